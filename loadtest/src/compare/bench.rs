@@ -1,0 +1,175 @@
+//! The method: servers on one core, the load on another, and CPU time read around short runs.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use indicatif::{ProgressBar, ProgressIterator, ProgressStyle};
+use muster_rigs::{LOCALHOST, Launch, Muster, Process, Redis, free_ports};
+
+use crate::fleet::Fleet;
+use crate::http1::{self, Connection};
+use crate::pinger::{Pinger, Pings};
+
+pub(crate) const SERVER_CORE: &str = "0";
+pub(crate) const LOAD_CORE: &str = "1";
+pub(crate) const GAME: &str = "bench";
+pub(crate) const KEY: &str = "the-key-of-every-simulated-server";
+/// For renewals that are still on their way when a run ends.
+const SETTLING: Duration = Duration::from_millis(120);
+
+pub(crate) struct Bench {
+    muster: PathBuf,
+    pub fleet: Fleet,
+    pairs: u32,
+    pub run: Duration,
+}
+
+impl Bench {
+    pub(crate) fn new(
+        muster: Option<PathBuf>,
+        fleet: Fleet,
+        pairs: u32,
+        run: Duration,
+    ) -> Result<Self> {
+        let muster =
+            muster.map_or(std::env::current_exe()?.with_file_name("muster"), PathBuf::from);
+        ensure!(
+            muster.exists(),
+            "there is no {}; run `cargo build --release --workspace`",
+            muster.display()
+        );
+        pin(std::process::id(), LOAD_CORE)?;
+        Ok(Self { muster: muster.canonicalize()?, fleet, pairs, run })
+    }
+
+    /// Default settings, but for letting one connection register for a whole fleet.
+    pub(crate) fn launch(&self, settings: &str) -> Launch {
+        Launch::new(&self.muster)
+            .under(&["taskset", "-c", SERVER_CORE])
+            .env("MUSTER_UDP", "0.0.0.0:0")
+            .settings(&format!(
+                "proxy = {{ trusted = [\"127.0.0.1\"], http = \"x-forwarded-for\" }}\n{settings}"
+            ))
+    }
+
+    /// On the load's core, where it takes no time from the front end.
+    pub(crate) async fn redis(&self) -> Redis {
+        Redis::start("").await
+    }
+
+    /// An echo, and a pinger for it that sends `payloads`.
+    pub(crate) async fn echo(&self, payloads: Vec<Vec<u8>>) -> Result<(Process, Pinger)> {
+        let [address] = free_ports(LOCALHOST);
+        let mut echo =
+            Process::spawn(pinned(std::env::current_exe()?).args(["echo", &address.to_string()]));
+        echo.until_logged("listening").await;
+        let pings = Pings { payloads, is_good: |reply| reply == crate::echo::REPLY };
+        Ok((echo, Pinger::new(address, self.fleet, pings)?))
+    }
+
+    /// Calls `round` once for each pair, and returns its figures as series.
+    pub(crate) async fn alternate<const N: usize>(
+        &self,
+        what: &'static str,
+        mut round: impl AsyncFnMut() -> Result<[f64; N]>,
+    ) -> Result<[Vec<f64>; N]> {
+        let mut series = [const { Vec::new() }; N];
+        for _ in (0..self.pairs).progress_with(bar(what, self.pairs)) {
+            for (series, figure) in series.iter_mut().zip(round().await?) {
+                series.push(figure);
+            }
+        }
+        Ok(series)
+    }
+
+    /// Good answers per CPU-second of `server`, in one run.
+    pub(crate) async fn pings(&self, server: &Process, pinger: &mut Pinger) -> Result<f64> {
+        let [rate] = per_cpu_second([server], async { pinger.run_for(self.run) }).await?;
+        Ok(rate)
+    }
+}
+
+/// The count that `work` returns, divided by the CPU time that each process took meanwhile.
+pub(crate) async fn per_cpu_second<const N: usize>(
+    processes: [&Process; N],
+    work: impl Future<Output = Result<u64>>,
+) -> Result<[f64; N]> {
+    let before = processes.map(Process::cpu_time);
+    let count = work.await?;
+    ensure!(count > 0, "nothing was answered");
+    tokio::time::sleep(SETTLING).await;
+    Ok(std::array::from_fn(|n| count as f64 / (processes[n].cpu_time() - before[n]).as_secs_f64()))
+}
+
+pub(crate) fn pinned(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", SERVER_CORE]).arg(program);
+    command
+}
+
+pub(crate) fn pin(process: u32, core: &str) -> Result<()> {
+    let status = Command::new("taskset")
+        .args(["-a", "-p", "-c", core, &process.to_string()])
+        .stdout(Stdio::null())
+        .status()?;
+    ensure!(status.success(), "the comparison needs two cores");
+    Ok(())
+}
+
+fn bar(what: &'static str, length: u32) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
+        .unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::new(length.into()).with_style(style).with_message(what)
+}
+
+/// Lists the fleet as Red Faction servers.
+pub(crate) async fn list_red_faction(muster: &Muster, fleet: Fleet) -> Result<Pinger> {
+    let mut pinger = Pinger::new(muster.udp, fleet, Pings::red_faction())?;
+    for _ in 0..3 {
+        pinger.round()?;
+        if muster.metric("muster_servers{game=\"redfaction\"}").await == f64::from(fleet.size) {
+            return Ok(pinger);
+        }
+    }
+    anyhow::bail!("not every server was listed")
+}
+
+/// A write by one of the fleet, as a trusted proxy would pass it on.
+pub(crate) fn write(fleet: Fleet, server: u32, method: &str, suffix: &str, body: &str) -> Vec<u8> {
+    let headers =
+        format!("Authorization: Bearer {KEY}\r\nX-Forwarded-For: {}\r\n", fleet.address(server));
+    http1::request(method, &format!("/v1/games/{GAME}/servers/7777{suffix}"), &headers, body)
+}
+
+/// Registers the fleet over HTTP, and returns the tickets.
+pub(crate) async fn register(
+    http: SocketAddr,
+    fleet: Fleet,
+    fields: impl Fn(u32) -> String,
+) -> Result<Vec<Vec<u8>>> {
+    const CONNECTIONS: u32 = 64;
+    #[derive(serde::Deserialize)]
+    struct Listed<'a> {
+        ping: &'a str,
+    }
+    let (tickets, bar) =
+        (RefCell::new(vec![Vec::new(); fleet.size as usize]), bar("registering", fleet.size));
+    let share = async |first: u32| {
+        let mut connection = Connection::open(http).await?;
+        for server in (first..fleet.size).step_by(CONNECTIONS as usize) {
+            let body =
+                connection.exchange(&write(fleet, server, "PUT", "", &fields(server)), 201).await?;
+            tickets.borrow_mut()[server as usize] =
+                hex::decode(serde_json::from_slice::<Listed>(body)?.ping)?;
+            bar.inc(1);
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..CONNECTIONS).map(share)).await?;
+    Ok(tickets.take())
+}

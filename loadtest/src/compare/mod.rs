@@ -1,0 +1,61 @@
+//! Measures Muster beside its baselines.
+//!
+//! A shared machine's speed drifts by more than any difference here, so only ratios of short runs
+//! that alternate are reported.
+
+mod bench;
+mod pings;
+mod result;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use self::bench::Bench;
+use crate::fleet::Fleet;
+use crate::table;
+
+#[derive(clap::Args)]
+pub(crate) struct Compare {
+    /// What to measure [default: all]
+    groups: Vec<Group>,
+    #[arg(long, default_value_t = 1_000_000)]
+    servers: u32,
+    /// How many times each contender runs
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pairs: u32,
+    /// The length of one run, in milliseconds
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(100..=10_000))]
+    run_ms: u64,
+    /// The `muster` to measure [default: the one beside this program]
+    #[arg(long)]
+    muster: Option<PathBuf>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Group {
+    /// Pings and memory on the embedded store, beside a bare echo
+    Pings,
+    /// Pings and memory on Redis
+    Redis,
+}
+
+impl Compare {
+    pub(crate) async fn run(self) -> Result<()> {
+        let fleet = Fleet::on_loopback(self.servers)?;
+        let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
+        let mut results = Vec::new();
+        for group in if self.groups.is_empty() { Group::value_variants() } else { &self.groups } {
+            results.extend(match group {
+                Group::Pings => pings::embedded(&bench).await?,
+                Group::Redis => pings::redis(&bench).await?,
+            });
+        }
+        table::print(&results, self.json)
+    }
+}

@@ -1,0 +1,96 @@
+//! One line of the comparison.
+
+use serde::Serialize;
+
+use crate::table::Row;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    what: String,
+    unit: &'static str,
+    /// Medians, in `unit`.
+    muster: f64,
+    baseline: Option<f64>,
+    /// The median of the pairs' ratios or, with no baseline, the figure itself.
+    result: f64,
+    target: Target,
+    met: bool,
+}
+
+impl Finding {
+    /// `muster` and `baseline` hold a figure for each pair of runs.
+    pub(crate) fn ratio(
+        what: &str,
+        unit: &'static str,
+        muster: &[f64],
+        baseline: &[f64],
+        target: Target,
+    ) -> Self {
+        let ratios: Vec<_> =
+            muster.iter().zip(baseline).map(|(muster, baseline)| muster / baseline).collect();
+        let finding = Self::figure(what, unit, median(&ratios), target);
+        Self { muster: median(muster), baseline: Some(median(baseline)), ..finding }
+    }
+
+    pub(crate) fn speed(what: &str, muster: &[f64], baseline: &[f64], at_least: f64) -> Self {
+        Self::ratio(what, "per CPU-second", muster, baseline, Target::AtLeast(at_least))
+    }
+
+    pub(crate) fn figure(what: &str, unit: &'static str, result: f64, target: Target) -> Self {
+        let met = match target {
+            Target::AtLeast(bound) => result >= bound,
+            Target::AtMost(bound) => result <= bound,
+            Target::None => true,
+        };
+        Self { what: what.into(), unit, muster: result, baseline: None, result, target, met }
+    }
+}
+
+pub(crate) fn median(figures: &[f64]) -> f64 {
+    let mut sorted = figures.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+impl Row for Finding {
+    const HEADER: &str = "WHAT\tMUSTER\tBASELINE\tUNIT\tRATIO\tTARGET";
+
+    fn cells(&self) -> String {
+        let figure = |figure: f64| format!("{figure:.*}", if figure < 100.0 { 2 } else { 0 });
+        let (baseline, ratio) = self
+            .baseline
+            .map(|baseline| (figure(baseline), figure(self.result)))
+            .unwrap_or_default();
+        let verdict = if self.met { "met" } else { "MISSED" };
+        let target = match self.target {
+            Target::AtLeast(bound) => format!(">= {bound} {verdict}"),
+            Target::AtMost(bound) => format!("<= {bound} {verdict}"),
+            Target::None => String::new(),
+        };
+        format!(
+            "{}\t{}\t{baseline}\t{}\t{ratio}\t{target}",
+            self.what,
+            figure(self.muster),
+            self.unit
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ratio_is_the_median_of_the_pairs_and_not_the_ratio_of_the_medians() {
+        let finding = Finding::speed("", &[1.0, 4.0, 90.0], &[2.0, 100.0, 100.0], 0.6);
+        assert_eq!((finding.result, finding.met), (0.5, false));
+    }
+}

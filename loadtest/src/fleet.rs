@@ -1,0 +1,53 @@
+//! The addresses of simulated servers.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use anyhow::{Result, ensure};
+use ipnet::Ipv4Net;
+
+/// 8,388,608 loopback addresses, none of them 127.0.0.1.
+pub(crate) const LOOPBACK: &str = "127.128.0.0/9";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Fleet {
+    network: Ipv4Net,
+    pub size: u32,
+}
+
+impl Fleet {
+    pub(crate) fn new(network: Ipv4Net, size: u32) -> Result<Self> {
+        let room = u64::from(network.hostmask().to_bits()) + 1;
+        ensure!(
+            (1..=room).contains(&size.into()),
+            "{network} has room for 1 to {room} servers, not {size}"
+        );
+        Ok(Self { network, size })
+    }
+
+    pub(crate) fn on_loopback(size: u32) -> Result<Self> {
+        Self::new(LOOPBACK.parse()?, size)
+    }
+
+    /// Scattered, because addresses in order would flatter a tree. An odd factor makes no two alike.
+    pub(crate) fn address(self, server: u32) -> IpAddr {
+        let offset = server.wrapping_mul(0x2545_f491) & self.network.hostmask().to_bits();
+        Ipv4Addr::from_bits(self.network.network().to_bits() | offset).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_server_has_an_address_of_its_own() {
+        let network: Ipv4Net = "127.5.0.0/20".parse().unwrap();
+        let fleet = Fleet::new(network, 4096).unwrap();
+        let addresses: HashSet<_> = (0..fleet.size).map(|server| fleet.address(server)).collect();
+        assert_eq!(addresses.len(), 4096);
+        assert!(addresses.iter().all(|ip| ipnet::IpNet::from(network).contains(ip)));
+        assert!(Fleet::new(network, 4097).is_err());
+    }
+}

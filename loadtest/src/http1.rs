@@ -1,0 +1,68 @@
+//! The least HTTP/1.1 that can keep a server busy from one core.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+pub(crate) struct Connection {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+}
+
+/// `headers` are whole lines.
+pub(crate) fn request(method: &str, path: &str, headers: &str, body: &str) -> Vec<u8> {
+    format!(
+        "{method} {path} HTTP/1.1\r\nHost: tracker\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .into()
+}
+
+impl Connection {
+    pub(crate) async fn open(address: SocketAddr) -> Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, buffer: Vec::with_capacity(4096) })
+    }
+
+    /// Returns the body of a reply that has the `expected` status.
+    pub(crate) async fn exchange(&mut self, request: &[u8], expected: u16) -> Result<&[u8]> {
+        self.stream.write_all(request).await?;
+        self.buffer.clear();
+        let (status, body) = loop {
+            self.read().await?;
+            let mut headers = [httparse::EMPTY_HEADER; 24];
+            let mut reply = httparse::Response::new(&mut headers);
+            if let httparse::Status::Complete(start) = reply.parse(&self.buffer)? {
+                let length = reply
+                    .headers
+                    .iter()
+                    .find(|header| header.name.eq_ignore_ascii_case("content-length"));
+                let length: usize =
+                    length.map_or(Ok("0"), |header| str::from_utf8(header.value))?.parse()?;
+                break (reply.code.context("no status")?, start..start + length);
+            }
+        };
+        self.buffer.reserve(body.end.saturating_sub(self.buffer.len()));
+        while self.buffer.len() < body.end {
+            self.read().await?;
+        }
+        let body = &self.buffer[body];
+        ensure!(
+            status == expected,
+            "status {status} instead of {expected}: {}",
+            String::from_utf8_lossy(body)
+        );
+        Ok(body)
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        ensure!(
+            self.stream.read_buf(&mut self.buffer).await? > 0,
+            "the server closed the connection"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! Loads a Muster deployment, and compares Muster with its baselines.
+
+mod compare;
+mod echo;
+mod fleet;
+mod http1;
+// The tracker's own batched socket calls, so that the workspace has one module of `unsafe`.
+#[path = "../../src/frontend/udp/mmsg.rs"]
+#[allow(dead_code)]
+mod mmsg;
+mod pinger;
+mod table;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about, max_term_width = 100)]
+enum Command {
+    /// Start Muster and its baselines on this machine, and measure them in turn
+    Compare(compare::Compare),
+    /// Answer every datagram with 10 bytes: the floor for any UDP server
+    #[command(hide = true)]
+    Echo { address: SocketAddr },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Compare(compare) => compare.run().await,
+        Command::Echo { address } => echo::run(address),
+    }
+}

@@ -1,0 +1,25 @@
+//! Results, for people or for programs.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+pub(crate) trait Row: Serialize {
+    /// With tabs between the cells, like [`Self::cells`].
+    const HEADER: &str;
+
+    fn cells(&self) -> String;
+}
+
+pub(crate) fn print<R: Row>(rows: &[R], as_json: bool) -> Result<()> {
+    if as_json {
+        return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(rows)?)?);
+    }
+    let mut table = TabWriter::new(stdout());
+    for line in std::iter::once(R::HEADER.to_owned()).chain(rows.iter().map(R::cells)) {
+        writeln!(table, "{line}")?;
+    }
+    Ok(table.flush()?)
+}

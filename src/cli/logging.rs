@@ -1,0 +1,54 @@
+//! Logs, on standard error.
+
+use std::io::{IsTerminal, stderr};
+
+use anyhow::{Context as _, Result};
+use tracing::callsite::Identifier;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+use crate::config::{LogFormat, Rate};
+use crate::gate::Limiter;
+
+pub(super) fn start(format: LogFormat) -> Result<()> {
+    let levels = match std::env::var("RUST_LOG") {
+        Ok(levels) if !levels.is_empty() => levels.parse().context("RUST_LOG")?,
+        _ => Targets::new().with_default(Level::INFO),
+    };
+    let lines = fmt::layer().with_writer(stderr).with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    let restraint = Restraint(Limiter::small(Rate::new(1, 32)));
+    Ok(tracing_subscriber::registry().with(lines).with(levels).with(restraint).try_init()?)
+}
+
+/// Keeps out the libraries' own logs, which can hold headers and URLs and so keys, and limits
+/// each of Muster's log statements, so that a flood of traffic is no flood of lines.
+struct Restraint(Limiter<Identifier>);
+
+impl<S: Subscriber> Layer<S> for Restraint {
+    fn register_callsite(
+        &self,
+        metadata: &'static Metadata<'static>,
+    ) -> tracing::subscriber::Interest {
+        use tracing::subscriber::Interest;
+        if is_ours(metadata) { Interest::always() } else { Interest::never() }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        is_ours(metadata)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+        self.0.spend(&event.metadata().callsite()).is_ok()
+    }
+}
+
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("muster")
+}

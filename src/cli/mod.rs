@@ -1,0 +1,95 @@
+//! The command line.
+
+mod list;
+mod logging;
+mod output;
+mod remote;
+mod serve;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::config::Flags;
+
+/// A game-server tracker: servers say that they are alive, and players ask who is up.
+#[derive(Parser)]
+#[command(name = "muster", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a front end (the default)
+    Serve,
+    /// Check the settings, and print the effective ones with secrets masked
+    CheckConfig,
+    /// Print a game's servers
+    List(list::List),
+}
+
+/// Runs the `muster` command.
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(error)
+            if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {}", output::harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The settings' flags are good before or after any command, but a command's help shows only
+/// those that it uses.
+fn command() -> clap::Command {
+    fn show_only(command: clap::Command, shown: &[&str]) -> clap::Command {
+        let hide = |flag: clap::Arg| {
+            let is_hidden = flag.is_global_set()
+                && flag.get_help_heading() == Some("Settings")
+                && !shown.contains(&flag.get_id().as_str());
+            flag.hide(is_hidden)
+        };
+        command.mut_args(hide).mut_subcommands(|command| show_only(command, shown))
+    }
+    let mut command = Cli::command();
+    command.build();
+    command.mut_subcommands(|command| match command.get_name() {
+        "serve" | "check-config" => command,
+        _ => show_only(command, &[]),
+    })
+}
+
+fn run(Cli { command, settings }: Cli) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match command.unwrap_or(Command::Serve) {
+            Command::Serve => serve::run(&settings).await,
+            Command::CheckConfig => check_config(&settings),
+            Command::List(list) => list.run().await,
+        }
+    });
+    // Dropping it would wait for a blocked read of standard input.
+    runtime.shutdown_background();
+    result
+}
+
+fn check_config(flags: &Flags) -> Result<()> {
+    let settings = flags.load()?;
+    if settings.tls.cert.is_some() {
+        crate::frontend::tls::Identity::load(&settings)?;
+    }
+    Ok(write!(std::io::stdout(), "{}", toml::to_string(&settings)?)?)
+}

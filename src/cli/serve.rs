@@ -1,0 +1,155 @@
+//! `muster serve`: starts a front end, watches over its parts, and stops it cleanly.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::logging;
+use crate::admin::Admin;
+use crate::config::{Flags, Settings};
+use crate::frontend::http::Api;
+use crate::frontend::http::tcp::{CLOSING, Kind, Server};
+use crate::frontend::sockets::Sockets;
+use crate::frontend::tls::{Certificate, Identity};
+use crate::frontend::{quic, udp};
+use crate::metrics::Metrics;
+use crate::tracker::Tracker;
+
+pub(super) async fn run(flags: &Flags) -> Result<()> {
+    let settings = flags.load()?;
+    logging::start(settings.log.format)?;
+    let mut signals = StopSignals::new()?;
+    let metrics = Arc::new(Metrics::new()?);
+    let sockets = Sockets::bind(&settings.listen)?;
+    let identity = Identity::load(&settings)?;
+    let generated = identity.generated.clone();
+    let certificate = Certificate::new(identity, &metrics);
+    // Last of what can fail: from here on, the store must be closed or its servers are lost.
+    let tracker = Tracker::open(settings.clone(), metrics).await?;
+
+    let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
+    info!(version = %env!("CARGO_PKG_VERSION"), %store, "started");
+    if let Some(path) = generated {
+        info!(path = %path.display(), "serving a self-signed certificate; set tls.cert and tls.key to use your own");
+    }
+    raise_file_limit(&settings);
+    sockets.log()?;
+    let mut background = start_background(&tracker);
+    let mut listeners = start_listeners(sockets, &certificate, &tracker);
+
+    let outcome = tokio::select! {
+        () = signals.next() => Ok(()),
+        failure = background.failure() => Err(failure),
+        failure = listeners.failure() => Err(failure),
+    };
+    tracker.draining.cancel();
+    if outcome.is_ok() && !settings.listen.drain.is_zero() {
+        info!(
+            "draining for {}; signal again to stop now",
+            humantime::format_duration(settings.listen.drain)
+        );
+        tokio::select! {
+            () = sleep(settings.listen.drain) => {}
+            () = signals.next() => {}
+        }
+    }
+    tracker.stopping.cancel();
+    tracker.work.close();
+    let _ =
+        timeout(CLOSING, async { tokio::join!(listeners.0.join_all(), tracker.work.wait()) }).await;
+    tracker.store.close().await?;
+    info!("stopped");
+    outcome
+}
+
+fn start_background(tracker: &Arc<Tracker>) -> Parts {
+    let mut parts = Parts::default();
+    let store = tracker.store.clone();
+    parts.start("the store", async { Err(store.run().await) });
+    parts.start("the secret's follower", tracker.clone().follow_secret());
+    parts
+}
+
+fn start_listeners(
+    sockets: Sockets,
+    certificate: &Arc<Certificate>,
+    tracker: &Arc<Tracker>,
+) -> Parts {
+    let mut parts = Parts::default();
+    let protocols = udp::Protocols::new(tracker);
+    for socket in sockets.udp.into_iter().flatten() {
+        parts.start("a UDP worker", udp::serve(socket, protocols.clone(), tracker.clone()));
+    }
+    let api = Arc::new(Api(tracker.clone()));
+    let public = |kind| Server { kind, handler: api.clone(), tracker: tracker.clone() };
+    let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
+    parts.start("the HTTP listener", public(Kind::Http).serve(sockets.http));
+    parts.start("the HTTPS listener", public(Kind::Https(tls.into())).serve(sockets.https));
+    parts.start(
+        "the HTTP/3 listener",
+        quic::serve(sockets.http3, certificate.server_config(&["h3"]), api.clone()),
+    );
+    let admin = Server {
+        kind: Kind::Admin,
+        handler: Arc::new(Admin(tracker.clone())),
+        tracker: tracker.clone(),
+    };
+    parts.start("the admin listener", admin.serve(sockets.admin));
+    parts
+}
+
+/// The usual soft limit of 1,024 files is far below `max_connections`.
+fn raise_file_limit(settings: &Settings) {
+    let wanted = u64::from(settings.limits.max_connections.get()) + 1024;
+    match rlimit::increase_nofile_limit(wanted) {
+        Ok(limit) if limit < wanted => {
+            info!(limit, "the limit on open files is below limits.max_connections")
+        }
+        Ok(_) => {}
+        Err(error) => warn!("cannot raise the limit on open files: {error}"),
+    }
+}
+
+/// Tasks that must all keep running: a front end without one of them would fail in silence.
+#[derive(Default)]
+struct Parts(JoinSet<anyhow::Error>);
+
+impl Parts {
+    fn start(
+        &mut self,
+        name: &'static str,
+        part: impl Future<Output = Result<()>> + Send + 'static,
+    ) {
+        self.0.spawn(async move {
+            part.await.err().unwrap_or(anyhow!("it ended")).context(format!("{name} stopped"))
+        });
+    }
+
+    async fn failure(&mut self) -> anyhow::Error {
+        match self.0.join_next().await {
+            Some(ended) => ended.unwrap_or_else(anyhow::Error::from),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+pub(super) struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub(super) fn new() -> Result<Self> {
+        let listen = |kind| signal(kind).context("cannot listen for signals");
+        Ok(Self([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]))
+    }
+
+    pub(super) async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

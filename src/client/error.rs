@@ -1,0 +1,41 @@
+//! What can go wrong for a client.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+/// Why a request failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The client's own settings or arguments are wrong, and trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    /// No reply came.
+    #[error("cannot reach {url}")]
+    Unreachable {
+        /// The tracker's URL.
+        url: String,
+        /// What stood in the way.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The tracker said no.
+    #[error("{} ({})", .0.detail, .0.code)]
+    Refused(Problem),
+    /// Something answered, but not as a tracker does. It may be a balancer with no front end.
+    #[error("the reply is not a tracker's: {0}")]
+    BadReply(String),
+}
+
+/// A tracker's reason for a refusal.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// For programs, such as `quota_exceeded`.
+    pub code: String,
+    /// For people: the field or limit, and the way out.
+    pub detail: String,
+    /// How long to wait before trying again.
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+}

@@ -1,0 +1,107 @@
+//! The client's HTTP/3.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+use h3::client::SendRequest;
+use http::{Request, Response, Uri};
+use http_body_util::BodyExt;
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{ClientConfig, Connection, Endpoint};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use super::Error;
+use super::transport::{Failure, MAX_REPLY_BYTES, RequestBody};
+
+type Sender = SendRequest<h3_quinn::OpenStreams, Bytes>;
+
+pub(super) struct Http3 {
+    host: String,
+    port: u16,
+    local_address: Option<IpAddr>,
+    config: ClientConfig,
+    open: Mutex<Option<(Connection, Sender)>>,
+}
+
+impl Http3 {
+    pub(super) fn new(
+        uri: &Uri,
+        mut tls: rustls::ClientConfig,
+        local_address: Option<IpAddr>,
+    ) -> Result<Self, Error> {
+        if uri.scheme_str() != Some("https") {
+            return Err(Error::Invalid("HTTP/3 needs a URL that starts with https://".into()));
+        }
+        tls.alpn_protocols = vec![b"h3".to_vec()];
+        let tls = QuicClientConfig::try_from(tls).map_err(|why| Error::Invalid(why.to_string()))?;
+        Ok(Self {
+            host: uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned(),
+            port: uri.port_u16().unwrap_or(443),
+            local_address,
+            config: ClientConfig::new(Arc::new(tls)),
+            open: Mutex::default(),
+        })
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Bytes>, Failure> {
+        let (head, body) = request.into_parts();
+        let mut stream = self.sender().await?.send_request(Request::from_parts(head, ())).await?;
+        // A tracker that has read enough to answer stops the rest, and the answer says why.
+        let body = body.collect().await?.to_bytes();
+        if body.is_empty() || stream.send_data(body).await.is_ok() {
+            let _ = stream.finish().await;
+        }
+        let reply = stream.recv_response().await?;
+        let mut body = Vec::new();
+        while let Some(data) = stream.recv_data().await? {
+            body.put(data);
+            if body.len() > MAX_REPLY_BYTES {
+                return Err("the reply is too long".into());
+            }
+        }
+        Ok(reply.map(|()| body.into()))
+    }
+
+    async fn sender(&self) -> Result<Sender, Failure> {
+        let mut open = self.open.lock().await;
+        if let Some((_, sender)) =
+            open.as_ref().filter(|(connection, _)| connection.close_reason().is_none())
+        {
+            return Ok(sender.clone());
+        }
+        let connection = self.connect().await?;
+        let (mut driver, sender) =
+            h3::client::new(h3_quinn::Connection::new(connection.clone())).await?;
+        tokio::spawn(async move { driver.wait_idle().await });
+        *open = Some((connection, sender.clone()));
+        Ok(sender)
+    }
+
+    /// Tries every address of the host at once, because one where nothing listens is just silent.
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let mut attempts = JoinSet::new();
+        let mut failure: Failure = "the host has no address".into();
+        for address in tokio::net::lookup_host((self.host.as_str(), self.port)).await? {
+            match self.start(address) {
+                Ok(connecting) => drop(attempts.spawn(connecting)),
+                Err(error) => failure = error,
+            }
+        }
+        Ok(attempts.join_next().await.ok_or(failure)???)
+    }
+
+    fn start(&self, address: SocketAddr) -> Result<quinn::Connecting, Failure> {
+        let any = if address.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let endpoint = Endpoint::client(SocketAddr::new(self.local_address.unwrap_or(any), 0))?;
+        Ok(endpoint.connect_with(self.config.clone(), address, &self.host)?)
+    }
+}

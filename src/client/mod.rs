@@ -1,0 +1,188 @@
+//! A client for a Muster tracker. It runs on Tokio.
+//!
+//! ```no_run
+//! # async fn list() -> Result<(), muster::client::Error> {
+//! let tracker = muster::client::Client::new("http://127.0.0.1:8080")?;
+//! for server in tracker.servers("mygame", &[("not_full", "true")]).await?.servers {
+//!     println!("{} at {}", server.name, server.address());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod error;
+#[cfg(feature = "http3")]
+mod http3;
+mod transport;
+mod types;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, RETRY_AFTER};
+use http::{Method, Request, Uri};
+use http_body_util::{BodyExt, Full};
+use serde::de::DeserializeOwned;
+
+pub use self::error::{Error, Problem};
+pub(crate) use self::transport::RequestBody;
+use self::transport::Transport;
+pub use self::types::{Server, ServerList};
+
+/// A connection to one tracker. Clones share it.
+#[derive(Clone)]
+pub struct Client {
+    /// Without a slash at its end.
+    url: Arc<str>,
+    transport: Arc<Transport>,
+    timeout: Duration,
+}
+
+/// The settings of a [`Client`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    url: String,
+    trusted_pem: Option<Vec<u8>>,
+    local_address: Option<IpAddr>,
+    timeout: Duration,
+    #[cfg(feature = "http3")]
+    http3: bool,
+}
+
+impl Builder {
+    /// Trusts the certificates in this PEM text instead of the system's.
+    pub fn trust(self, pem: impl Into<Vec<u8>>) -> Self {
+        Self { trusted_pem: Some(pem.into()), ..self }
+    }
+
+    /// Connects from this address. A server is listed under the address that it connects from.
+    pub fn local_address(self, address: IpAddr) -> Self {
+        Self { local_address: Some(address), ..self }
+    }
+
+    /// How long one request may take: 10 s unless it is set.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Uses HTTP/3, which needs an `https` URL.
+    #[cfg(feature = "http3")]
+    pub fn http3(self) -> Self {
+        Self { http3: true, ..self }
+    }
+
+    /// Checks the settings. It does not connect yet.
+    pub fn build(self) -> Result<Client, Error> {
+        let url = self.url.trim_end_matches('/');
+        let uri = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri = uri.ok_or_else(|| {
+            Error::Invalid(format!("{url:?} is not a URL that starts with http:// or https://"))
+        })?;
+        Ok(Client {
+            url: url.into(),
+            transport: Transport::new(&uri, &self)?.into(),
+            timeout: self.timeout,
+        })
+    }
+}
+
+impl Client {
+    /// A client with the default settings, for a URL such as `https://tracker.example.com:8443`.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        Self::builder(url).build()
+    }
+
+    /// Starts on a client with other settings.
+    pub fn builder(url: &str) -> Builder {
+        Builder {
+            url: url.into(),
+            trusted_pem: None,
+            local_address: None,
+            timeout: Duration::from_secs(10),
+            #[cfg(feature = "http3")]
+            http3: false,
+        }
+    }
+
+    /// Every server of `game` that matches `filters`, which are the list's URL parameters, such as
+    /// `("map", "dust")` or `("sort", "players")`. It waits out the rate limit between pages.
+    pub async fn servers(&self, game: &str, filters: &[(&str, &str)]) -> Result<ServerList, Error> {
+        let mut all = ServerList { servers: Vec::new(), stale: false };
+        let mut cursor = String::new();
+        loop {
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(filters)
+                .extend_pairs([("limit", "10000"), ("cursor", &cursor)])
+                .finish();
+            let path = format!("/v1/games/{}/servers?{query}", segment(game));
+            let page: types::Page =
+                match self.send(Method::GET, &path, None, whole(Bytes::new())).await {
+                    Err(Error::Refused(problem))
+                        if problem.code == "rate_limited" && !cursor.is_empty() =>
+                    {
+                        tokio::time::sleep(problem.retry_after.unwrap_or(Duration::from_secs(1)))
+                            .await;
+                        continue;
+                    }
+                    reply => parse(&reply?)?,
+                };
+            all.servers.extend(page.servers);
+            all.stale |= page.stale;
+            match page.next {
+                Some(next) => cursor = next,
+                None => return Ok(all),
+            }
+        }
+    }
+
+    /// The body of a successful reply.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        bearer: Option<&str>,
+        body: RequestBody,
+    ) -> Result<Bytes, Error> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(bearer) = bearer {
+            request = request.header(AUTHORIZATION, format!("Bearer {bearer}"));
+        }
+        let request = request
+            .body(body)
+            .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
+        let reply = match tokio::time::timeout(self.timeout, self.transport.send(request)).await {
+            Ok(reply) => reply,
+            Err(_) => Err(format!("no answer within {:?}", self.timeout).into()),
+        };
+        let (head, body) = reply
+            .map_err(|source| Error::Unreachable { url: self.url.to_string(), source })?
+            .into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let problem = serde_json::from_slice(&body)
+            .map_err(|_| Error::BadReply(format!("status {}", head.status)))?;
+        let seconds =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Error::Refused(Problem { retry_after: seconds.map(Duration::from_secs), ..problem }))
+    }
+}
+
+pub(crate) fn whole(body: impl Into<Bytes>) -> RequestBody {
+    Full::new(body.into()).boxed_unsync()
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(body).map_err(|why| Error::BadReply(why.to_string()))
+}
+
+/// Text as one segment of a path, so that the tracker is the one to judge it.
+pub(crate) fn segment(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}

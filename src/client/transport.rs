@@ -1,0 +1,84 @@
+//! Carries one request to the tracker and brings back the whole reply.
+
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use http::{Request, Response, Uri};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
+use super::{Builder, Error};
+
+pub(crate) type RequestBody = UnsyncBoxBody<Bytes, Infallible>;
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Above the largest reply that a tracker makes, which is an export of full block lists.
+pub(super) const MAX_REPLY_BYTES: usize = 1 << 30;
+
+pub(super) enum Transport {
+    Tcp(Box<Client<HttpsConnector<HttpConnector>, RequestBody>>),
+    #[cfg(feature = "http3")]
+    Quic(Box<super::http3::Http3>),
+}
+
+impl Transport {
+    pub(super) fn new(uri: &Uri, settings: &Builder) -> Result<Self, Error> {
+        let tls = tls(uri, settings.trusted_pem.as_deref())?;
+        #[cfg(feature = "http3")]
+        if settings.http3 {
+            return Ok(Self::Quic(
+                super::http3::Http3::new(uri, tls, settings.local_address)?.into(),
+            ));
+        }
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_local_address(settings.local_address);
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(tcp);
+        Ok(Self::Tcp(Client::builder(TokioExecutor::new()).build(connector).into()))
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Bytes>, Failure> {
+        match self {
+            Self::Tcp(client) => {
+                let (head, body) = client.request(request).await?.into_parts();
+                Ok(Response::from_parts(
+                    head,
+                    Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes(),
+                ))
+            }
+            #[cfg(feature = "http3")]
+            Self::Quic(client) => client.send(request).await,
+        }
+    }
+}
+
+fn tls(uri: &Uri, trusted_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
+    let mut roots = RootCertStore::empty();
+    if let Some(pem) = trusted_pem {
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+        if roots.is_empty() {
+            return Err(Error::Invalid("the certificate to trust is not in PEM format".into()));
+        }
+    } else if uri.scheme_str() == Some("https") {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    let config = ClientConfig::builder_with_provider(crate::crypto::provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|why| Error::Invalid(why.to_string()))?;
+    Ok(config.with_root_certificates(roots).with_no_client_auth())
+}

@@ -1,0 +1,237 @@
+//! Reads the settings from the file, the flags and the environment, and checks them.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Deserializer, de};
+
+use super::{LogFormat, ProxyMode, Role, Settings, Token};
+use crate::model::{Game, Protocol, Secret, Text};
+
+const TTLS: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
+
+/// The flags that override the settings file.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub(crate) struct Flags {
+    /// A TOML file of settings
+    #[arg(long, global = true, env = "MUSTER_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// For the embedded store, the generated admin token and certificate [default: muster-data]
+    #[arg(long, global = true, env = "MUSTER_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Addresses for datagrams, separated by commas [default: 0.0.0.0:18444,0.0.0.0:27950]
+    #[arg(long, global = true, env = "MUSTER_UDP", value_name = "IP:PORT", value_delimiter = ',')]
+    udp: Option<Vec<SocketAddr>>,
+    /// Address for HTTP [default: 0.0.0.0:8080]
+    #[arg(long, global = true, env = "MUSTER_HTTP", value_name = "IP:PORT")]
+    http: Option<SocketAddr>,
+    /// Address for HTTPS and HTTP/3 [default: 0.0.0.0:8443]
+    #[arg(long, global = true, env = "MUSTER_HTTPS", value_name = "IP:PORT")]
+    https: Option<SocketAddr>,
+    /// Address of the admin API, the console and /metrics [default: 127.0.0.1:9180]
+    #[arg(long, global = true, env = "MUSTER_ADMIN", value_name = "IP:PORT")]
+    admin: Option<SocketAddr>,
+    /// Keep records in Redis: redis://, redis+cluster:// or redis+sentinel://
+    // Parsed later, because clap would print a URL that it refuses, password and all.
+    #[arg(long, global = true, env = "MUSTER_REDIS", value_name = "URL", hide_env_values = true)]
+    redis: Option<Secret>,
+    /// Secrets for tickets and cookies, separated by commas; the first signs
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_SECRETS",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    secrets: Option<Vec<Secret>>,
+    /// A token for the admin API
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_ADMIN_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
+    admin_token: Option<Secret>,
+    /// How log lines are written [default: text]
+    #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+impl Flags {
+    /// The effective settings.
+    pub(crate) fn load(&self) -> Result<Settings> {
+        let mut settings = match &self.config {
+            Some(path) => std::fs::read_to_string(path)
+                .map_err(anyhow::Error::from)
+                .and_then(|text| parse(&text))
+                .with_context(|| format!("settings file {}", path.display()))?,
+            None => Settings::default(),
+        };
+        self.clone().apply(&mut settings)?;
+        validate(&settings)?;
+        Ok(settings)
+    }
+
+    fn apply(self, settings: &mut Settings) -> Result<()> {
+        fn set<T>(setting: &mut T, flag: Option<T>) {
+            if let Some(value) = flag {
+                *setting = value;
+            }
+        }
+        set(&mut settings.data_dir, self.data_dir);
+        set(&mut settings.listen.udp, self.udp);
+        set(&mut settings.listen.http, self.http);
+        set(&mut settings.listen.https, self.https);
+        set(&mut settings.listen.admin, self.admin);
+        set(&mut settings.secrets, self.secrets);
+        set(&mut settings.log.format, self.log_format);
+        if let Some(url) = self.redis {
+            settings.store.redis = Some(url.expose().parse().context("--redis")?);
+        }
+        if let Some(token) = self.admin_token {
+            settings
+                .admin
+                .tokens
+                .insert(0, Token { name: "admin".into(), token, role: Role::Admin });
+        }
+        Ok(())
+    }
+}
+
+/// The error names the line and the key. It does not quote the line, which may hold a secret.
+fn parse(text: &str) -> Result<Settings> {
+    let describe = |error: &toml::de::Error, key: String| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {key}{}", before.matches('\n').count() + 1, error.message().trim_end())
+    };
+    let document =
+        toml::Deserializer::parse(text).map_err(|error| describe(&error, String::new()))?;
+    serde_path_to_error::deserialize(document)
+        .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))
+}
+
+pub(super) fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Secret>, D::Error> {
+    // The usual message would quote the value.
+    Vec::deserialize(deserializer)
+        .map_err(|_| de::Error::custom(r#"must be a list, as in ["new", "old"]"#))
+}
+
+fn validate(settings: &Settings) -> Result<()> {
+    let Settings { listen, tls, store, proxy, limits, admin, .. } = settings;
+    let shortest = Secret::MIN_LENGTH;
+    ensure!(
+        !settings.secrets.iter().any(Secret::is_too_short),
+        "secrets: each must be at least {shortest} characters long"
+    );
+    ensure!(!listen.legacy.contains(&Protocol::Native), "listen.legacy: \"native\" is always on");
+    ensure!(tls.cert.is_some() == tls.key.is_some(), "tls.cert and tls.key must be set together");
+    ensure!(
+        store.client_cert.is_some() == store.client_key.is_some(),
+        "store.client_cert and store.client_key must be set together"
+    );
+    ensure!(
+        store.prefix.replace(':', "-").parse::<Game>().is_ok(),
+        "store.prefix must be 1 to 63 of the characters A-Z a-z 0-9 . _ - :"
+    );
+    ensure!(
+        proxy.udp != ProxyMode::XForwardedFor,
+        "proxy.udp must be \"none\" or \"proxy-protocol\""
+    );
+    ensure!(
+        !proxy.trusted.is_empty() || [proxy.http, proxy.https, proxy.udp] == [ProxyMode::None; 3],
+        "proxy.trusted is empty, so no proxy would be believed; list the proxies' addresses"
+    );
+    if let Some(network) = repeated(limits.overrides.iter().map(|entry| entry.network)) {
+        return Err(anyhow!("limits.overrides: {network} appears twice"));
+    }
+    for (game, section) in &settings.games {
+        ensure!(
+            section.ttl.is_none_or(|ttl| TTLS.contains(&ttl)),
+            "games.{game}.ttl must be from 1s to 30d"
+        );
+    }
+    for Token { name, token, .. } in &admin.tokens {
+        ensure!(
+            !name.is_empty() && name.parse::<Text<64>>().is_ok(),
+            "admin.tokens: a name is 1 to 64 printable characters"
+        );
+        ensure!(
+            !token.is_too_short() && token.expose().bytes().all(|byte| byte.is_ascii_graphic()),
+            "the admin token {name:?} must be at least {shortest} ASCII characters, without spaces"
+        );
+    }
+    ensure!(
+        repeated(admin.tokens.iter().map(|entry| entry.token.expose())).is_none(),
+        "admin.tokens: two entries have the same token"
+    );
+    Ok(())
+}
+
+fn repeated<T: Copy + Eq + Hash>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let mut seen = HashSet::new();
+    items.find(|&item| !seen.insert(item))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        parse(text).and_then(|settings| validate(&settings)).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_error_names_the_setting_on_one_line() {
+        for (text, expected) in [
+            ("[limits]\n\nserver_per_ip = 2", "line 3: limits.server_per_ip: unknown field"),
+            ("[listen]\ndrain = \"soon\"", "line 2: listen.drain:"),
+            ("[limits]\npings = { per_second = 0, burst = 1 }", "limits.pings.per_second:"),
+            (
+                "[proxy]\ntrusted = [\"10.0.0.0/33\"]",
+                "\"10.0.0.0/33\" is not an address or a network",
+            ),
+            ("[proxy]\nhttp = \"proxy-protocol\"", "proxy.trusted is empty"),
+            ("[games.a]\nttl = \"500ms\"", "games.a.ttl must be from 1s"),
+            ("[games.\"a b\"]", "a game's name is"),
+            ("[tls]\ncert = \"a.pem\"", "tls.cert and tls.key"),
+            ("[listen\n", "line 1:"),
+        ] {
+            let error = error(text);
+            assert!(error.contains(expected) && !error.contains('\n'), "{error}");
+        }
+    }
+
+    #[test]
+    fn an_error_never_quotes_a_secret() {
+        for text in [
+            "secrets = \"hunter2-hunter2-hunter2\"",
+            "secrets = [\"hunter2\"]",
+            "secrets = [hunter2]",
+            "[store]\nredis = \"redis://:hunter2@host:port\"",
+        ] {
+            assert!(!error(text).contains("hunter2"), "{}", error(text));
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let clean = "allowed_games = [\"a\"]\n[limits]\nservers_per_ip = 2\n";
+        assert_eq!(
+            parse(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).unwrap(),
+            parse(clean).unwrap()
+        );
+    }
+
+    #[test]
+    fn printed_defaults_read_back() {
+        let defaults = Settings::default();
+        assert_eq!(parse(&toml::to_string(&defaults).unwrap()).unwrap(), defaults);
+    }
+}

@@ -1,0 +1,129 @@
+//! Lists that are encoded once and shared, in bounded memory.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+use super::Query;
+use crate::metrics::{Held, Metrics};
+use crate::model::Refusal;
+
+const MIB: usize = 1 << 20;
+const CACHE_BYTES: usize = 64 * MIB;
+/// A slow reader keeps a list alive after the cache has let it go. Past this, only lists of under
+/// 1 MiB are made, and past twice this, none.
+const LIVE_BYTES: usize = 256 * MIB;
+/// A list of more than `LARGE` servers is reused for this long even if its game has changed. With
+/// the feed's delay, that stays within a second.
+const REUSE: Duration = Duration::from_millis(400);
+const LARGE: u64 = 1_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Document {
+    Servers(Query),
+    Games { limit: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub document: Document,
+    pub gzip: bool,
+}
+
+/// The state of the directory that a list shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub revision: u64,
+    pub stale: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Encoded {
+    pub body: Bytes,
+    /// From the content alone, so it is the same on every front end. It is weak because the
+    /// compressed form shares it.
+    pub etag: Bytes,
+    version: Version,
+    read_at: Instant,
+    total: u64,
+}
+
+impl Encoded {
+    /// `read_at` is from before the directory was read.
+    pub(crate) fn new(
+        body: Vec<u8>,
+        total: u64,
+        version: Version,
+        read_at: Instant,
+        metrics: &Metrics,
+    ) -> Result<Self, Refusal> {
+        let etag = format!("W/\"{}\"", &blake3::hash(&body).to_hex()[..24]).into();
+        Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
+    }
+
+    pub(crate) fn compressed(&self, metrics: &Metrics) -> Result<Self, Refusal> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
+        let body = encoder
+            .write_all(&self.body)
+            .and_then(|()| encoder.finish())
+            .expect("memory takes every write");
+        Ok(Self { body: account(body, metrics)?, ..self.clone() })
+    }
+
+    /// Whether this may answer a request that came at `asked_at` and found `version`.
+    pub(crate) fn serves(&self, version: Version, asked_at: Instant) -> bool {
+        let tolerance = if self.total > LARGE { REUSE } else { Duration::ZERO };
+        self.version == version || self.read_at + tolerance >= asked_at
+    }
+}
+
+/// Counts `body` against [`LIVE_BYTES`] until its last reader is done.
+fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
+    struct Accounted {
+        body: Vec<u8>,
+        _held: Held,
+    }
+    impl AsRef<[u8]> for Accounted {
+        fn as_ref(&self) -> &[u8] {
+            &self.body
+        }
+    }
+    let limit = if body.len() < MIB { 2 * LIVE_BYTES } else { LIVE_BYTES };
+    if metrics.list_bytes.get() as usize + body.len() > limit {
+        return Err(super::busy());
+    }
+    body.shrink_to_fit();
+    Ok(Bytes::from_owner(Accounted { _held: Held::new(&metrics.list_bytes, body.len()), body }))
+}
+
+#[derive(Clone)]
+pub(super) struct BySize;
+
+impl Weighter<Key, Encoded> for BySize {
+    fn weight(&self, key: &Key, list: &Encoded) -> u64 {
+        const ENTRY: usize = 1024;
+        let text = match &key.document {
+            Document::Servers(query) => query.text_bytes(),
+            Document::Games { .. } => 0,
+        };
+        (ENTRY + text + list.body.len()) as u64
+    }
+}
+
+pub(super) type Lists = Cache<Key, Encoded, BySize>;
+
+pub(super) fn new() -> Lists {
+    // One shard, so that the largest list fits.
+    let options = OptionsBuilder::new()
+        .shards(1)
+        .estimated_items_capacity(4096)
+        .weight_capacity(CACHE_BYTES as u64)
+        .build();
+    let options = options.expect("the options are complete");
+    Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default())
+}

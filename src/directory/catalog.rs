@@ -1,0 +1,141 @@
+//! Each game's servers in address order, with running counts.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Bound, ControlFlow};
+use std::sync::Arc;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use strum::EnumCount;
+
+use crate::model::{Details, Endpoint, Game, Listing, Protocol, ServerId};
+use crate::store::Observer;
+
+/// Rows that a scan reads before it lets a waiting change through.
+const SCAN_CHUNK: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) struct Row {
+    pub protocol: Protocol,
+    pub details: Arc<Details>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    servers: [u32; Protocol::COUNT],
+    pub players: u64,
+    /// Differs whenever the rows that are counted here differ.
+    pub revision: u64,
+}
+
+impl Counts {
+    pub(crate) fn servers(&self) -> u64 {
+        self.servers.iter().copied().map(u64::from).sum()
+    }
+
+    pub(crate) fn servers_of(&self, protocol: Protocol) -> u64 {
+        self.servers[protocol as usize].into()
+    }
+
+    fn replace(&mut self, old: Option<&Row>, new: Option<&Row>, revision: u64) {
+        if let Some(old) = old {
+            self.servers[old.protocol as usize] -= 1;
+            self.players -= u64::from(old.details.players());
+        }
+        if let Some(new) = new {
+            self.servers[new.protocol as usize] += 1;
+            self.players += u64::from(new.details.players());
+        }
+        self.revision = revision;
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog(RwLock<Shelves>);
+
+#[derive(Default)]
+struct Shelves {
+    games: HashMap<Game, Shelf>,
+    /// By servers, so that the largest games are found without looking at the rest.
+    ranking: BTreeSet<(Reverse<usize>, Game)>,
+    totals: Counts,
+}
+
+#[derive(Default)]
+struct Shelf {
+    rows: BTreeMap<Endpoint, Row>,
+    counts: Counts,
+}
+
+impl Catalog {
+    pub(crate) fn totals(&self) -> Counts {
+        self.0.read().totals
+    }
+
+    pub(crate) fn counts(&self, game: &Game) -> Counts {
+        self.0.read().games.get(game).map(|shelf| shelf.counts).unwrap_or_default()
+    }
+
+    /// The `limit` largest games, how many games there are, and the totals at that moment.
+    pub(crate) fn largest(&self, limit: usize) -> (Vec<(Game, Counts)>, usize, Counts) {
+        let shelves = self.0.read();
+        let largest = shelves
+            .ranking
+            .iter()
+            .take(limit)
+            .map(|(_, game)| (game.clone(), shelves.games[game].counts));
+        (largest.collect(), shelves.games.len(), shelves.totals)
+    }
+
+    /// Visits a game's servers in address order. Changes go on meanwhile, and every server that
+    /// stays listed throughout is visited exactly once.
+    pub(crate) fn scan(
+        &self,
+        game: &Game,
+        mut after: Option<Endpoint>,
+        mut visit: impl FnMut(Endpoint, &Row) -> ControlFlow<()>,
+    ) {
+        let mut shelves = self.0.read();
+        while let Some(shelf) = shelves.games.get(game) {
+            let start = after.take().map_or(Bound::Unbounded, Bound::Excluded);
+            for (&endpoint, row) in shelf.rows.range((start, Bound::Unbounded)).take(SCAN_CHUNK) {
+                if visit(endpoint, row).is_break() {
+                    return;
+                }
+                after = Some(endpoint);
+            }
+            if after.is_none() {
+                return;
+            }
+            RwLockReadGuard::bump(&mut shelves);
+        }
+    }
+}
+
+impl Observer for Catalog {
+    fn changed(&self, id: &ServerId, listing: Option<&Listing>) {
+        let new = listing
+            .map(|listing| Row { protocol: listing.protocol, details: listing.details.clone() });
+        let Shelves { games, ranking, totals } = &mut *self.0.write();
+        let shelf = games.entry(id.game.clone()).or_default();
+        let size_before = shelf.rows.len();
+        let old = match &new {
+            Some(row) => shelf.rows.insert(id.endpoint, row.clone()),
+            None => shelf.rows.remove(&id.endpoint),
+        };
+        let revision = totals.revision + 1;
+        totals.replace(old.as_ref(), new.as_ref(), revision);
+        shelf.counts.replace(old.as_ref(), new.as_ref(), revision);
+
+        let size = shelf.rows.len();
+        if size != size_before {
+            ranking.remove(&(Reverse(size_before), id.game.clone()));
+            if size > 0 {
+                ranking.insert((Reverse(size), id.game.clone()));
+            }
+        }
+        if size == 0 {
+            games.remove(&id.game);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Lists as bytes.
+
+use serde::Serialize;
+
+use super::{Counts, Format, Page, Query};
+use crate::model::{Details, Endpoint, Game, Ip, Meta};
+
+/// A listed server.
+#[derive(Serialize)]
+pub(crate) struct Server<'a> {
+    ip: Ip,
+    port: u16,
+    name: &'a str,
+    map: &'a str,
+    mode: &'a str,
+    version: &'a str,
+    players: u16,
+    max_players: u16,
+    password: bool,
+    meta: &'a Meta,
+}
+
+impl<'a> Server<'a> {
+    pub(crate) fn new(endpoint: Endpoint, details: &'a Details) -> Self {
+        Self {
+            ip: endpoint.ip,
+            port: endpoint.port,
+            name: details.name(),
+            map: &details.map,
+            mode: &details.mode,
+            version: &details.version,
+            players: details.players(),
+            max_players: details.max_players,
+            password: details.password,
+            meta: &details.meta,
+        }
+    }
+}
+
+/// One page of a game's servers.
+#[derive(Serialize)]
+pub(crate) struct ServerList<'a> {
+    servers: Vec<Server<'a>>,
+    /// All matches, on every page.
+    total: u64,
+    /// The `cursor` of the next page, if there is one.
+    next: Option<String>,
+    /// The tracker is without its store, and some of these servers may have gone.
+    stale: bool,
+}
+
+/// The games that have servers, the largest first.
+#[derive(Serialize)]
+pub(crate) struct GameList<'a> {
+    games: Vec<GameCounts<'a>>,
+    /// All games, whatever the `limit`.
+    total: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct GameCounts<'a> {
+    game: &'a str,
+    servers: u64,
+    players: u64,
+}
+
+impl<'a> GameCounts<'a> {
+    pub(crate) fn all(games: &'a [(Game, Counts)]) -> Vec<Self> {
+        let counts = |(game, counts): &'a (Game, Counts)| Self {
+            game: game.as_str(),
+            servers: counts.servers(),
+            players: counts.players,
+        };
+        games.iter().map(counts).collect()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct SkullrushServer<'a> {
+    name: &'a str,
+    map: &'a str,
+    game_mode: &'a str,
+    players: u16,
+    max_players: u16,
+    #[serde(rename = "IP")]
+    ip: Ip,
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("Muster's replies have only text for keys")
+}
+
+pub(crate) fn servers(query: &Query, page: &Page, stale: bool) -> Vec<u8> {
+    let servers = page.servers.iter().map(|(endpoint, details)| Server::new(*endpoint, details));
+    match query.format {
+        Format::Json => json(&ServerList {
+            servers: servers.collect(),
+            total: page.total,
+            next: page.next.as_ref().map(|cursor| cursor.encode(query.sort)),
+            stale,
+        }),
+        Format::Compact => compact(page),
+        Format::Skullrush => {
+            let servers =
+                servers.map(|Server { name, map, mode, players, max_players, ip, .. }| {
+                    SkullrushServer { name, map, game_mode: mode, players, max_players, ip }
+                });
+            json(&servers.collect::<Vec<_>>())
+        }
+    }
+}
+
+pub(crate) fn games(games: &[(Game, Counts)], total: usize) -> Vec<u8> {
+    json(&GameList { games: GameCounts::all(games), total })
+}
+
+fn compact(page: &Page) -> Vec<u8> {
+    let family = |is_ipv4| {
+        page.servers.iter().map(|&(endpoint, _)| endpoint).filter(move |e| e.is_ipv4() == is_ipv4)
+    };
+    let (v4, v6) = (family(true).count(), family(false).count());
+    let mut bytes = Vec::with_capacity(8 + v4 * Endpoint::IPV4_BYTES + v6 * Endpoint::IPV6_BYTES);
+    bytes.extend((v4 as u32).to_be_bytes());
+    bytes.extend((v6 as u32).to_be_bytes());
+    for endpoint in family(true).chain(family(false)) {
+        endpoint.write(&mut bytes);
+    }
+    bytes
+}

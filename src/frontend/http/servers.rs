@@ -1,0 +1,103 @@
+//! A game server's writes.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use serde::{Serialize, Serializer};
+
+use super::fields::{self, Fields};
+use super::reply::{self, Reply};
+use super::routes::Verb;
+use crate::directory::encode::Server;
+use crate::metrics::Departure;
+use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Protocol, Refusal, ServerId};
+use crate::registry::{Proof, Registered, Target};
+use crate::tracker::Tracker;
+use crate::wire::native;
+
+/// What a listed server is told.
+#[derive(Serialize)]
+pub(super) struct Listed<'a> {
+    server: Server<'a>,
+    /// Seconds until the listing expires, unless it is renewed.
+    #[serde(serialize_with = "seconds")]
+    ttl: Duration,
+    /// Seconds between heartbeats or pings: a third of the TTL, so that one may be lost.
+    #[serde(serialize_with = "seconds")]
+    heartbeat_interval: Duration,
+    /// The bytes of a UDP ping, in hexadecimal.
+    ping: String,
+}
+
+/// Whole seconds, rounded down, so that a game may read them as integers. Only the heartbeat
+/// interval of a TTL under 3 s is a fraction.
+fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    match duration.as_secs() {
+        0 => serializer.serialize_f64(duration.as_millis() as f64 / 1000.0),
+        whole => serializer.serialize_u64(whole),
+    }
+}
+
+/// A write whose path and key are good.
+pub(super) struct Write {
+    verb: Verb,
+    id: ServerId,
+    key: KeyHash,
+}
+
+impl Write {
+    pub(super) fn new(
+        verb: Verb,
+        ip: Ip,
+        game: Game,
+        port: &str,
+        headers: &HeaderMap,
+    ) -> Result<Self, Refusal> {
+        let port = parse_port(port)?;
+        let key = reply::bearer(headers).ok_or_else(|| {
+            Refusal::new(
+                Code::MissingKey,
+                "make up a key of 16 to 256 characters, and send it as `Authorization: Bearer KEY`",
+            )
+        })?;
+        let key =
+            fields::key(key).map_err(|why| Refusal::invalid(format_args!("the key {why}")))?;
+        Ok(Self { verb, id: ServerId { endpoint: Endpoint { ip, port }, game }, key })
+    }
+
+    pub(super) async fn apply(self, tracker: &Tracker, body: &[u8]) -> Result<Reply, Refusal> {
+        let target =
+            Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) };
+        let registry = &tracker.registry;
+        if self.verb == Verb::Remove {
+            registry.remove(&target, Departure::Unlisted).await?;
+            return Ok(reply::empty(StatusCode::NO_CONTENT));
+        }
+        let Fields { patch, new_key } = fields::parse(body, self.verb == Verb::Heartbeat)?;
+        let Registered { listing, is_new } = match self.verb {
+            Verb::Register => {
+                registry
+                    .register(target.id, target.protocol, Some(self.key), patch.into_details())
+                    .await?
+            }
+            _ => Registered {
+                listing: registry.heartbeat(&target, patch, new_key).await?,
+                is_new: false,
+            },
+        };
+        let listed = Listed {
+            server: Server::new(listing.id.endpoint, &listing.details),
+            ttl: listing.ttl(),
+            heartbeat_interval: listing.heartbeat_interval(),
+            ping: hex::encode(native::ticket(&listing, &tracker.gate.signer())),
+        };
+        Ok(reply::json(if is_new { StatusCode::CREATED } else { StatusCode::OK }, &listed))
+    }
+}
+
+pub(super) fn parse_port(text: &str) -> Result<u16, Refusal> {
+    text.parse()
+        .map(NonZeroU16::get)
+        .map_err(|_| Refusal::invalid("the port must be a number from 1 to 65535"))
+}

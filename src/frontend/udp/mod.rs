@@ -1,0 +1,119 @@
+//! The datagram path: a thread and a socket for each worker, and no allocation for a known ping.
+
+mod exchange;
+mod mmsg;
+mod native;
+mod red_faction;
+
+use std::io;
+use std::net::{Shutdown, UdpSocket};
+use std::sync::Arc;
+
+use socket2::SockRef;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use self::exchange::{Batch, Exchange};
+use self::mmsg::{Datagram, Inbox, Outbox};
+use crate::metrics::{Carrier, Dropped};
+use crate::model::Protocol;
+use crate::tracker::Tracker;
+
+/// Joins one codec in `wire` to the tracker.
+trait Adapter: Send + Sync {
+    /// The protocol, and the bytes with which its datagrams begin.
+    fn speaks(&self) -> (Protocol, &'static [u8]);
+
+    /// Either answers through `exchange`, which counts the datagram, or says why it was dropped.
+    fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped>;
+}
+
+/// The datagram protocols, which every UDP port speaks.
+pub(crate) struct Protocols(Vec<(Protocol, &'static [u8], Arc<dyn Adapter>)>);
+
+impl Protocols {
+    pub(crate) fn new(tracker: &Arc<Tracker>) -> Arc<Self> {
+        let adapters: [Arc<dyn Adapter>; _] =
+            [Arc::new(native::Native::default()), red_faction::RedFaction::start(tracker)];
+        Arc::new(Self(
+            adapters.map(|adapter| (adapter.speaks().0, adapter.speaks().1, adapter)).into(),
+        ))
+    }
+
+    fn handle(
+        &self,
+        batch: &Batch<'_>,
+        datagram: &Datagram<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Dropped> {
+        let (peer, payload) =
+            (datagram.path.peer.into(), datagram.payload.ok_or(Dropped::Malformed)?);
+        let (client, payload) =
+            batch.policy.proxies.unwrap_datagram(peer, payload).ok_or(Dropped::ProxyHeader)?;
+        let speaker = self.0.iter().find(|(_, magic, _)| payload.starts_with(magic));
+        let (protocol, _, adapter) =
+            speaker.filter(|_| client.port != 0).ok_or(Dropped::Malformed)?;
+        if !batch.policy.speaks(*protocol) {
+            return Err(Dropped::Disabled);
+        }
+        adapter.handle(&mut Exchange { batch, client, payload, path: datagram.path, outbox })
+    }
+}
+
+/// Serves `socket` on a thread of its own until the tracker stops.
+pub(crate) async fn serve(
+    socket: UdpSocket,
+    protocols: Arc<Protocols>,
+    tracker: Arc<Tracker>,
+) -> anyhow::Result<()> {
+    mmsg::configure(&socket)?;
+    let (socket, stopping) = (Arc::new(socket), tracker.stopping.clone());
+    let (report, mut ended) = oneshot::channel();
+    let worker = Worker { socket: socket.clone(), protocols, tracker, runtime: Handle::current() };
+    std::thread::Builder::new().name("udp".into()).spawn(move || report.send(worker.run()))?;
+    tokio::select! {
+        result = &mut ended => Ok(result??),
+        () = stopping.cancelled() => {
+            // Linux calls the socket unconnected, but wakes the thread all the same.
+            let _ = SockRef::from(&*socket).shutdown(Shutdown::Read);
+            Ok(ended.await??)
+        }
+    }
+}
+
+struct Worker {
+    socket: Arc<UdpSocket>,
+    protocols: Arc<Protocols>,
+    tracker: Arc<Tracker>,
+    runtime: Handle,
+}
+
+impl Worker {
+    fn run(self) -> io::Result<()> {
+        let Self { socket, protocols, tracker, runtime } = &self;
+        let (metrics, stopping) = (&tracker.metrics, tracker.stopping.child_token());
+        let (mut inbox, mut outbox) = (Inbox::new(), Outbox::default());
+        loop {
+            let drops_before = inbox.kernel_drops;
+            let datagrams = match inbox.receive(socket) {
+                _ if stopping.is_cancelled() => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result?,
+            };
+            let (policy, signer, now) =
+                (tracker.gate.policy(), tracker.gate.signer(), tracker.mirror.clock.now());
+            let batch = Batch { tracker, policy: &policy, signer: &signer, now, socket, runtime };
+            let mut bytes = 0;
+            for datagram in datagrams {
+                bytes += datagram.payload.map_or(0, <[u8]>::len);
+                if let Err(reason) = protocols.handle(&batch, &datagram, &mut outbox) {
+                    metrics.udp_dropped[reason].inc();
+                }
+            }
+            exchange::flush(&mut outbox, socket, metrics);
+            metrics.received_bytes[Carrier::Udp].inc_by(bytes as u64);
+            metrics.udp_dropped[Dropped::Kernel]
+                .inc_by(inbox.kernel_drops.wrapping_sub(drops_before).into());
+        }
+    }
+}

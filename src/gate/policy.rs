@@ -1,0 +1,146 @@
+//! The settings that say who may do what, in a form that is quick to consult.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use prefix_trie::joint::JointPrefixMap;
+use strum::{EnumIter, IntoEnumIterator};
+
+use super::{Limiter, Proxies};
+use crate::config::{Limits, Override, Rate, Settings};
+use crate::model::{Code, Game, Host, Ip, Protocol, Quotas, Refusal};
+
+/// A host's separate rate allowances. What can be forged never spends what cannot, and list
+/// queries never spend what heartbeats need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter)]
+pub(crate) enum Allowance {
+    UnprovenPings,
+    ProvenPings,
+    UnprovenUdpLists,
+    ProvenUdpLists,
+    Writes,
+    Lists,
+}
+
+impl Allowance {
+    /// The setting's name and its value.
+    pub(crate) fn setting(self, limits: &Limits) -> (&'static str, Rate) {
+        match self {
+            Self::UnprovenPings | Self::ProvenPings => ("pings", limits.pings),
+            Self::UnprovenUdpLists | Self::ProvenUdpLists => ("udp_lists", limits.udp_lists),
+            Self::Writes => ("writes", limits.writes),
+            Self::Lists => ("lists", limits.lists),
+        }
+    }
+}
+
+pub(crate) struct Policy {
+    pub settings: Settings,
+    pub proxies: Proxies,
+    overrides: JointPrefixMap<IpNet, Override>,
+    limiters: Vec<Limiter<Host>>,
+}
+
+impl Policy {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let limits = &settings.limits;
+        Self {
+            proxies: Proxies::new(settings.proxy.clone()),
+            overrides: limits.overrides.iter().map(|entry| (entry.network.get(), *entry)).collect(),
+            limiters: Allowance::iter()
+                .map(|allowance| Limiter::new(allowance.setting(limits).1))
+                .collect(),
+            settings,
+        }
+    }
+
+    /// Spends one of the host's allowance, or says how long until it can.
+    pub(crate) fn spend(&self, allowance: Allowance, ip: Ip) -> Result<(), Duration> {
+        if self.is_rate_limited(ip) {
+            self.limiters[allowance as usize].spend(&ip.host())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn is_rate_limited(&self, ip: Ip) -> bool {
+        self.overridden(ip, |entry| entry.rate_limited).unwrap_or(true)
+    }
+
+    pub(crate) fn speaks(&self, protocol: Protocol) -> bool {
+        protocol == Protocol::Native || self.settings.listen.legacy.contains(&protocol)
+    }
+
+    pub(crate) fn check_game(&self, game: &Game) -> Result<(), Refusal> {
+        match &self.settings.allowed_games {
+            Some(allowed) if !allowed.contains(game) => Err(Refusal::new(
+                Code::GameRefused,
+                format!(
+                    "this tracker does not list {game}; its operator can add it to allowed_games"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn ttl_ms(&self, game: &Game, protocol: Protocol) -> u32 {
+        let ttl = self.settings.games.get(game).and_then(|section| section.ttl);
+        ttl.unwrap_or(protocol.default_ttl()).as_millis() as u32
+    }
+
+    /// A network's override comes before a game's section, and that before `[limits]`.
+    pub(crate) fn quotas(&self, ip: Ip, game: Option<&Game>) -> Quotas {
+        let limits = &self.settings.limits;
+        let of_game = game.and_then(|game| self.settings.games.get(game)?.servers_per_ip);
+        let quota = |field: fn(&Override) -> Option<NonZeroU32>, default| {
+            self.overridden(ip, field).unwrap_or(default).get()
+        };
+        Quotas {
+            servers_per_ip: quota(
+                |entry| entry.servers_per_ip,
+                of_game.unwrap_or(limits.servers_per_ip),
+            ),
+            games_per_ip: quota(|entry| entry.games_per_ip, limits.games_per_ip),
+            servers_per_subnet: quota(|entry| entry.servers_per_subnet, limits.servers_per_subnet),
+        }
+    }
+
+    /// The value from the longest prefix that sets `field`.
+    fn overridden<T>(&self, ip: Ip, field: impl Fn(&Override) -> Option<T>) -> Option<T> {
+        if self.overrides.is_empty() {
+            return None;
+        }
+        self.overrides.cover_values(&IpNet::from(ip.get())).filter_map(field).last()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_limit_comes_from_the_longest_prefix_that_sets_it() {
+        let policy = Policy::new(
+            toml::from_str(
+                r#"
+                games.big.servers_per_ip = 4
+                limits.overrides = [
+                    { network = "10.1.2.0/24", servers_per_ip = 32 },
+                    { network = "10.1.0.0/16", servers_per_ip = 8, games_per_ip = 2, rate_limited = false },
+                ]
+                "#,
+            )
+            .unwrap(),
+        );
+        let limits = |ip: &str, game: &str| {
+            let ip = ip.parse().unwrap();
+            let quotas = policy.quotas(ip, Some(&game.parse().unwrap()));
+            (quotas.servers_per_ip, quotas.games_per_ip, policy.is_rate_limited(ip))
+        };
+        assert_eq!(limits("10.1.2.3", "big"), (32, 2, false));
+        assert_eq!(limits("10.1.3.3", "big"), (8, 2, false));
+        assert_eq!(limits("10.2.0.1", "big"), (4, 8, true));
+        assert_eq!(limits("10.2.0.1", "small"), (1, 8, true));
+    }
+}

@@ -1,0 +1,125 @@
+//! The real client behind a trusted proxy.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+use proxy_header::{ParseConfig, ProxyHeader};
+
+use crate::config::{self, ProxyMode};
+use crate::model::{Endpoint, Ip};
+
+pub(crate) struct Proxies {
+    settings: config::Proxy,
+    /// Attempts to list a server, from private addresses that are not trusted.
+    attempts: Mutex<HashMap<Ip, u32>>,
+}
+
+impl Proxies {
+    const HINT_AFTER: u32 = 10;
+    const MAX_WATCHED: usize = 1024;
+
+    pub(super) fn new(settings: config::Proxy) -> Self {
+        Self { settings, attempts: Mutex::default() }
+    }
+
+    pub(crate) fn trusts(&self, ip: Ip) -> bool {
+        self.settings.trusted.iter().any(|network| network.contains(ip))
+    }
+
+    /// A datagram's real sender and its payload. `None` if a trusted proxy named no client.
+    pub(crate) fn unwrap_datagram<'a>(
+        &self,
+        peer: Endpoint,
+        datagram: &'a [u8],
+    ) -> Option<(Endpoint, &'a [u8])> {
+        if self.settings.udp == ProxyMode::None || !self.trusts(peer.ip) {
+            return Some((peer, datagram));
+        }
+        let (header, length) = ProxyHeader::parse(
+            datagram,
+            ParseConfig { include_tlvs: false, ..ParseConfig::default() },
+        )
+        .ok()?;
+        Some((header.proxied_address()?.source.into(), datagram.get(length..)?))
+    }
+
+    /// The right-most address in `X-Forwarded-For` that is not a trusted proxy: all to its left
+    /// is the client's own invention. If every hop is trusted, the first of them is the client.
+    pub(crate) fn forwarded_client(&self, headers: &HeaderMap) -> Option<Ip> {
+        let mut client = None;
+        for hop in right_to_left(headers, "x-forwarded-for") {
+            let hop = str::from_utf8(hop).ok()?;
+            let with_port = || hop.parse::<SocketAddr>().ok().map(|address| address.ip().into());
+            let ip = hop.trim_matches(['[', ']']).parse().ok().or_else(with_port)?;
+            client = Some(ip);
+            if !self.trusts(ip) {
+                break;
+            }
+        }
+        client
+    }
+
+    /// What the nearest proxy says in `X-Forwarded-Proto`, if it says anything.
+    pub(crate) fn forwarded_tls(headers: &HeaderMap) -> Option<bool> {
+        right_to_left(headers, "x-forwarded-proto")
+            .next()
+            .map(|scheme| scheme.eq_ignore_ascii_case(b"https"))
+    }
+
+    /// Tells the operator when every server seems to come from one balancer.
+    pub(crate) fn note_registration(&self, ip: Ip) {
+        if !ip.is_private() || self.trusts(ip) {
+            return;
+        }
+        let mut attempts = self.attempts.lock();
+        if attempts.len() == Self::MAX_WATCHED {
+            attempts.clear();
+        }
+        let count = attempts.entry(ip).or_default();
+        *count = count.saturating_add(1);
+        if *count == Self::HINT_AFTER {
+            tracing::warn!(
+                %ip,
+                "many registrations come from one private address; if it is a load balancer, add it to \
+                 proxy.trusted and set proxy.http, proxy.https or proxy.udp"
+            );
+        }
+    }
+}
+
+fn right_to_left<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterator<Item = &'a [u8]> {
+    let lines = headers.get_all(name).into_iter().rev();
+    lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_client_is_the_right_most_untrusted_hop() {
+        let trusted = vec!["10.0.0.0/8".parse().unwrap()];
+        let proxies = Proxies::new(config::Proxy { trusted, ..Default::default() });
+        for (lines, client) in [
+            (&["6.6.6.6, 192.0.2.1 ,10.0.0.2"][..], Some("192.0.2.1")),
+            (&["6.6.6.6", "192.0.2.1:5000", "10.0.0.2"], Some("192.0.2.1")),
+            (&["rubbish, [2001:db8::1]:443"], Some("2001:db8::1")),
+            (&["::ffff:192.0.2.1"], Some("192.0.2.1")),
+            (&["10.0.0.3, 10.0.0.2"], Some("10.0.0.3")),
+            (&["6.6.6.6, unknown"], None),
+            (&[], None),
+        ] {
+            let mut headers = HeaderMap::new();
+            for line in lines {
+                headers.append("x-forwarded-for", line.parse().unwrap());
+            }
+            assert_eq!(
+                proxies.forwarded_client(&headers),
+                client.map(|ip| ip.parse().unwrap()),
+                "{lines:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Muster is a game-server tracker: servers tell it that they are alive, and players ask it who is up.
+//!
+//! Games use [`client`]. With `default-features = false` that is all that the crate builds.
+
+pub mod client;
+mod crypto;
+
+#[cfg(feature = "server")]
+mod admin;
+#[cfg(feature = "server")]
+mod cli;
+#[cfg(feature = "server")]
+mod config;
+#[cfg(feature = "server")]
+mod directory;
+#[cfg(feature = "server")]
+mod frontend;
+#[cfg(feature = "server")]
+mod gate;
+#[cfg(feature = "server")]
+mod metrics;
+#[cfg(feature = "server")]
+mod model;
+#[cfg(feature = "server")]
+mod registry;
+#[cfg(feature = "server")]
+mod store;
+#[cfg(all(test, feature = "server"))]
+mod testing;
+#[cfg(feature = "server")]
+mod tracker;
+#[cfg(feature = "server")]
+mod wire;
+
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub use cli::main;

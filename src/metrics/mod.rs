@@ -1,0 +1,231 @@
+//! Prometheus metrics.
+
+mod labels;
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
+use prometheus::{
+    Gauge, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry,
+    Result, TextEncoder, histogram_opts, opts,
+};
+use strum::{EnumCount, IntoEnumIterator};
+
+use self::labels::{By, Label};
+pub(crate) use self::labels::{
+    Carrier, Departure, Dropped, Message, Operation, Route, Shed, Transport,
+};
+use crate::model::Code;
+
+pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+const SECONDS: &[f64] =
+    &[0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
+/// `ok`, and every [`Code`].
+const OUTCOMES: usize = 1 + Code::COUNT;
+
+/// What is counted as it happens.
+pub(crate) struct Metrics {
+    requests: Vec<IntCounter>,
+    pub request_duration: By<Transport, Histogram>,
+    pub connections: By<Transport, IntGauge>,
+    pub connections_shed: By<Shed, IntCounter>,
+    pub received_bytes: By<Carrier, IntCounter>,
+    pub sent_bytes: By<Carrier, IntCounter>,
+    pub udp_dropped: By<Dropped, IntCounter>,
+    pub udp_writes_pending: IntGauge,
+    pub list_transfers: IntGauge,
+    pub registered: IntCounter,
+    pub removed: By<Departure, IntCounter>,
+    pub store_duration: Histogram,
+    pub renewals: IntCounter,
+    pub renewals_pending: IntGauge,
+    pub directory_reloads: IntCounter,
+    pub lists_built: IntCounter,
+    pub list_bytes: IntGauge,
+    pub certificate_expiry: IntGauge,
+    /// Locked for a scrape, which empties and refills the games' series.
+    levels: Mutex<LevelGauges>,
+    registry: Registry,
+}
+
+/// What is measured at each scrape.
+pub(crate) struct Levels {
+    /// The label, servers and players of each game that has a label.
+    pub games: Vec<(String, u64, u64)>,
+    pub max_servers: u32,
+    pub bans: usize,
+    pub store_up: bool,
+    pub directory_lag: Duration,
+    pub awaiting_recovery: usize,
+}
+
+struct LevelGauges {
+    servers: IntGaugeVec,
+    players: IntGaugeVec,
+    max_servers: IntGauge,
+    bans: IntGauge,
+    store_up: IntGauge,
+    directory_lag: Gauge,
+    awaiting_recovery: IntGauge,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Result<Self> {
+        let new = Builder(Registry::new_custom(None, None)?);
+        new.0.register(Box::new(ProcessCollector::for_self()))?;
+        new.gauges("build_info", "Always 1, with the running version.", "version")?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let requests = new.add(IntCounterVec::new(
+            opts!(
+                "muster_requests_total",
+                "Requests and datagrams, by what they asked and how they ended."
+            ),
+            &["protocol", "op", "outcome"],
+        ))?;
+        let outcomes = || std::iter::once("ok").chain(Code::iter().map(<&str>::from));
+        Ok(Self {
+            requests: Operation::all()
+                .map(Operation::labels)
+                .flat_map(|[protocol, op]| outcomes().map(move |outcome| [protocol, op, outcome]))
+                .map(|labels| requests.with_label_values(&labels))
+                .collect(),
+            request_duration: By::new(&new.add(HistogramVec::new(
+                histogram_opts!(
+                    "muster_request_duration_seconds",
+                    "Time to answer an HTTP request.",
+                    SECONDS.into()
+                ),
+                &["protocol"],
+            ))?),
+            connections: By::new(&new.gauges("connections", "Open connections.", "protocol")?),
+            connections_shed: new.counters(
+                "connections_shed_total",
+                "Connections turned away or cut.",
+                "reason",
+            )?,
+            received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
+            sent_bytes: new.counters("sent_bytes_total", "Bytes sent.", "protocol")?,
+            udp_dropped: new.counters(
+                "udp_dropped_total",
+                "Datagrams that were not served.",
+                "reason",
+            )?,
+            udp_writes_pending: new
+                .gauge("udp_writes_pending", "Datagrams that wait for the store.")?,
+            list_transfers: new
+                .gauge("list_transfers", "Red Faction lists being sent, or lately sent.")?,
+            registered: new
+                .counter("servers_registered_total", "New servers that this front end listed.")?,
+            removed: new.counters(
+                "servers_removed_total",
+                "Servers that this front end unlisted.",
+                "reason",
+            )?,
+            store_duration: new.add(Histogram::with_opts(histogram_opts!(
+                "muster_store_duration_seconds",
+                "Time that the store takes for a write.",
+                SECONDS.into()
+            )))?,
+            renewals: new.counter("renewals_total", "Renewals that Redis has confirmed.")?,
+            renewals_pending: new.gauge("renewals_pending", "Renewals on their way to Redis.")?,
+            directory_reloads: new
+                .counter("directory_reloads_total", "Shards reloaded after a gap in their feed.")?,
+            lists_built: new.counter("lists_built_total", "Lists that were not in the cache.")?,
+            list_bytes: new
+                .gauge("list_memory_bytes", "Encoded lists that are cached or being sent.")?,
+            certificate_expiry: new.gauge(
+                "tls_certificate_expiry_timestamp_seconds",
+                "When the served certificate expires.",
+            )?,
+            levels: Mutex::new(LevelGauges {
+                servers: new.gauges("servers", "Listed servers, in the whole tracker.", "game")?,
+                players: new.gauges(
+                    "players",
+                    "Players on listed servers, in the whole tracker.",
+                    "game",
+                )?,
+                max_servers: new.gauge("max_servers", "The limit on listed servers.")?,
+                bans: new.gauge("bans", "Bans in force, in the whole tracker.")?,
+                store_up: new.gauge("store_up", "1 if every shard of the store answers.")?,
+                directory_lag: new.add(Gauge::new(
+                    "muster_directory_lag_seconds",
+                    "How long ago every shard's copy was known to be current.",
+                ))?,
+                awaiting_recovery: new.gauge(
+                    "servers_awaiting_recovery",
+                    "Servers that Redis lost, listed for recovery_grace.",
+                )?,
+            }),
+            registry: new.0,
+        })
+    }
+
+    /// Counts one request. `refusal` is `None` if it succeeded.
+    pub(crate) fn count(&self, operation: impl Into<Operation>, refusal: Option<Code>) {
+        let outcome = refusal.map_or(0, |code| 1 + code as usize);
+        self.requests[operation.into().index() * OUTCOMES + outcome].inc();
+    }
+
+    /// Everything, in Prometheus's text format.
+    pub(crate) fn render(&self, levels: &Levels) -> Result<String> {
+        let gauges = self.levels.lock();
+        gauges.servers.reset();
+        gauges.players.reset();
+        for (game, servers, players) in &levels.games {
+            gauges.servers.with_label_values(&[game]).set(*servers as i64);
+            gauges.players.with_label_values(&[game]).set(*players as i64);
+        }
+        gauges.max_servers.set(levels.max_servers.into());
+        gauges.bans.set(levels.bans as i64);
+        gauges.store_up.set(levels.store_up.into());
+        gauges.directory_lag.set(levels.directory_lag.as_secs_f64());
+        gauges.awaiting_recovery.set(levels.awaiting_recovery as i64);
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+/// Adds to a gauge for as long as it lives.
+pub(crate) struct Held(IntGauge, i64);
+
+impl Held {
+    pub(crate) fn new(gauge: &IntGauge, amount: usize) -> Self {
+        gauge.add(amount as i64);
+        Self(gauge.clone(), amount as i64)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.sub(self.1);
+    }
+}
+
+/// Makes metrics under the `muster_` prefix, and registers them.
+struct Builder(Registry);
+
+impl Builder {
+    fn add<M: Collector + Clone + 'static>(&self, metric: Result<M>) -> Result<M> {
+        let metric = metric?;
+        self.0.register(Box::new(metric.clone()))?;
+        Ok(metric)
+    }
+
+    fn counter(&self, name: &str, help: &str) -> Result<IntCounter> {
+        self.add(IntCounter::with_opts(opts!(name, help).namespace("muster")))
+    }
+
+    fn counters<L: Label>(&self, name: &str, help: &str, label: &str) -> Result<By<L, IntCounter>> {
+        Ok(By::new(&self.add(IntCounterVec::new(opts!(name, help).namespace("muster"), &[label]))?))
+    }
+
+    fn gauge(&self, name: &str, help: &str) -> Result<IntGauge> {
+        self.add(IntGauge::with_opts(opts!(name, help).namespace("muster")))
+    }
+
+    fn gauges(&self, name: &str, help: &str, label: &str) -> Result<IntGaugeVec> {
+        self.add(IntGaugeVec::new(opts!(name, help).namespace("muster"), &[label]))
+    }
+}

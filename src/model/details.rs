@@ -1,0 +1,138 @@
+//! What a server says about itself.
+
+use std::sync::{Arc, LazyLock};
+
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
+
+use super::{Text, fold, quoted};
+
+/// The fields of a listing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Details {
+    name: Text<128>,
+    pub map: Text<64>,
+    pub mode: Text<64>,
+    pub version: Text<64>,
+    /// As reported, which may be above `max_players`: see [`Self::players`].
+    reported_players: u16,
+    pub max_players: u16,
+    pub password: bool,
+    pub meta: Meta,
+    folded_name: CompactString,
+}
+
+impl Details {
+    /// The details of a server that has given none. All such servers share one allocation.
+    pub(crate) fn blank() -> Arc<Self> {
+        static BLANK: LazyLock<Arc<Details>> = LazyLock::new(Arc::default);
+        BLANK.clone()
+    }
+
+    /// These details with the given fields replaced.
+    pub(crate) fn patched(self: &Arc<Self>, patch: Patch) -> Arc<Self> {
+        let mut details = Self::clone(self);
+        if let Some(name) = patch.name {
+            details.folded_name = fold(&name);
+            details.name = name;
+        }
+        details.map = patch.map.unwrap_or(details.map);
+        details.mode = patch.mode.unwrap_or(details.mode);
+        details.version = patch.version.unwrap_or(details.version);
+        details.reported_players = patch.players.unwrap_or(details.reported_players);
+        details.max_players = patch.max_players.unwrap_or(details.max_players);
+        details.password = patch.password.unwrap_or(details.password);
+        details.meta = patch.meta.unwrap_or(details.meta);
+        if details == **self { self.clone() } else { Arc::new(details) }
+    }
+
+    /// The patch that turns any details into these.
+    pub(crate) fn to_patch(&self) -> Patch {
+        Patch {
+            name: Some(self.name.clone()),
+            map: Some(self.map.clone()),
+            mode: Some(self.mode.clone()),
+            version: Some(self.version.clone()),
+            players: Some(self.reported_players),
+            max_players: Some(self.max_players),
+            password: Some(self.password),
+            meta: Some(self.meta.clone()),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn folded_name(&self) -> &str {
+        &self.folded_name
+    }
+
+    /// A server that reports more players than places is listed as full.
+    pub(crate) fn players(&self) -> u16 {
+        if self.is_full() { self.max_players } else { self.reported_players }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.max_players > 0 && self.reported_players >= self.max_players
+    }
+}
+
+/// The fields that a write names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Patch {
+    pub name: Option<Text<128>>,
+    pub map: Option<Text<64>>,
+    pub mode: Option<Text<64>>,
+    pub version: Option<Text<64>>,
+    pub players: Option<u16>,
+    pub max_players: Option<u16>,
+    pub password: Option<bool>,
+    pub meta: Option<Meta>,
+}
+
+impl Patch {
+    /// The details of a server that has given these fields and no others.
+    pub(crate) fn into_details(self) -> Arc<Details> {
+        Details::blank().patched(self)
+    }
+}
+
+type MetaText = Text<{ Meta::MAX_BYTES }>;
+
+/// A game's own pairs of text, in the order of their keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Meta(Box<[(MetaText, MetaText)]>);
+
+impl Meta {
+    pub(crate) const MAX_PAIRS: usize = 16;
+    /// Of all keys and values together, in UTF-8.
+    pub(crate) const MAX_BYTES: usize = 1024;
+
+    pub(crate) fn new(mut pairs: Vec<(&str, &str)>) -> Result<Self, String> {
+        if pairs.len() > Self::MAX_PAIRS {
+            return Err(format!("must have at most {} pairs", Self::MAX_PAIRS));
+        }
+        if pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > Self::MAX_BYTES
+        {
+            return Err(format!("must have at most {} bytes of keys and values", Self::MAX_BYTES));
+        }
+        pairs.sort_unstable();
+        let pair = |(key, value): (&str, &str)| {
+            let parse =
+                |text: &str| text.parse().map_err(|why| format!("{why} (see {})", quoted(key)));
+            Ok((parse(key)?, parse(value)?))
+        };
+        pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl Serialize for Meta {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.pairs())
+    }
+}

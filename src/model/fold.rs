@@ -1,0 +1,87 @@
+//! Text as a reader perceives it, for searching, sorting and word rules.
+
+use std::iter;
+
+use compact_str::CompactString;
+use unicode_normalization::UnicodeNormalization;
+
+/// Lower case, without accents, colour codes or invisible characters.
+pub(crate) fn fold(text: &str) -> CompactString {
+    let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
+    without_colours(&visible)
+        .nfkd()
+        // Through upper case, so that `ß` meets `ss` and `ς` meets `σ`.
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .filter(|&c| !is_accent(c))
+        .map(without_stroke)
+        .collect()
+}
+
+/// The characters that remain without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.
+pub(crate) fn without_colours(mut text: &str) -> impl Iterator<Item = char> {
+    iter::from_fn(move || {
+        loop {
+            match text.as_bytes() {
+                [b'^', b'0'..=b'9', ..] => text = &text[2..],
+                [b'^', b'x', r, g, b, ..] if [r, g, b].iter().all(|d| d.is_ascii_hexdigit()) => {
+                    text = &text[5..];
+                }
+                _ => {
+                    let mut rest = text.chars();
+                    let next = rest.next();
+                    text = rest.as_str();
+                    return next;
+                }
+            }
+        }
+    })
+}
+
+/// Unicode's default-ignorable code points.
+fn is_invisible(c: char) -> bool {
+    matches!(c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
+        | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}'
+        | '\u{fff0}'..='\u{fff8}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}'
+        | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// The blocks of diacritical marks. Other combining marks, such as Indic vowels, spell words.
+fn is_accent(c: char) -> bool {
+    matches!(c,
+        '\u{300}'..='\u{36f}' | '\u{1ab0}'..='\u{1aff}' | '\u{1dc0}'..='\u{1dff}'
+        | '\u{20d0}'..='\u{20ff}' | '\u{fe20}'..='\u{fe2f}')
+}
+
+/// Unicode does not decompose a stroke, though readers take it for an accent.
+fn without_stroke(c: char) -> char {
+    match c {
+        'ø' => 'o',
+        'ł' => 'l',
+        'đ' => 'd',
+        'ħ' => 'h',
+        'ŧ' => 't',
+        _ => c,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_sees_through_disguises() {
+        for (text, folded) in [
+            ("Café ÅNGSTRØM", "cafe angstrom"),
+            ("^1R^2e^xF80d^", "red^"),
+            ("b\u{200b}a\u{ad}d^\u{200d}1", "bad"),
+            ("Ｗｉｄｅ 𝐁𝐨𝐥𝐝", "wide bold"),
+            ("Straße İZMİR", "strasse izmir"),
+            ("2^x", "2^x"),
+        ] {
+            assert_eq!(fold(text), folded);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The name of a game.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::str::FromStr;
+
+use arcstr::{ArcStr, literal};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// 1 to 63 of `A-Z a-z 0-9 . _ -`, and so safe in a URL, a Redis key and a metric label.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Game(ArcStr);
+
+impl Game {
+    pub(crate) const RED_FACTION: Self = Self(literal!("redfaction"));
+    pub(crate) const SKULLRUSH: Self = Self(literal!("skullrush"));
+    /// The name that sorts before every other.
+    pub(crate) const FIRST: Self = Self(literal!("-"));
+    const MAX_LENGTH: usize = 63;
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The text is not a game's name.
+#[derive(Debug, thiserror::Error)]
+#[error("a game's name is 1 to 63 of the characters A-Z a-z 0-9 . _ -")]
+pub(crate) struct InvalidGame;
+
+impl FromStr for Game {
+    type Err = InvalidGame;
+
+    fn from_str(name: &str) -> Result<Self, InvalidGame> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let valid = (1..=Self::MAX_LENGTH).contains(&name.len()) && name.bytes().all(allowed);
+        valid.then(|| Self(name.into())).ok_or(InvalidGame)
+    }
+}
+
+impl TryFrom<String> for Game {
+    type Error = InvalidGame;
+
+    fn try_from(name: String) -> Result<Self, InvalidGame> {
+        name.parse()
+    }
+}
+
+impl Borrow<str> for Game {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Serialize for Game {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+impl fmt::Display for Game {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,108 @@
+//! A listed server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumCount, FromRepr, IntoStaticStr};
+
+use super::{Details, Endpoint, Game, Timestamp};
+
+/// What names a server. The IP is the one Muster saw, never one from a payload.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ServerId {
+    // First, so that the servers of a host sort together.
+    pub endpoint: Endpoint,
+    pub game: Game,
+}
+
+/// The protocol that made a listing, and alone may change it. The numbers are stored.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumCount,
+    FromRepr,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[repr(u8)]
+pub enum Protocol {
+    Native = 0,
+    Skullrush = 1,
+    RedFaction = 2,
+    Quake3 = 3,
+}
+
+impl Protocol {
+    pub fn default_ttl(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Native | Self::Skullrush => 60,
+            Self::RedFaction => 256,
+            Self::Quake3 => 15 * 60,
+        })
+    }
+
+    /// Whether one forged datagram can make such a listing.
+    pub fn is_unverified(self) -> bool {
+        self == Self::RedFaction
+    }
+}
+
+/// Tells a listing from earlier and later ones at the same address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Registration(pub [u8; 8]);
+
+impl Registration {
+    /// It is no secret: tickets and claims are signed.
+    pub(crate) fn generate() -> Self {
+        Self(fastrand::u64(..).to_be_bytes())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Listing {
+    pub id: ServerId,
+    pub protocol: Protocol,
+    pub registration: Registration,
+    pub registered_at: Timestamp,
+    /// Four bytes rather than a `Duration`'s sixteen: there are millions of listings.
+    pub ttl_ms: u32,
+    pub details: Arc<Details>,
+}
+
+impl Listing {
+    pub(crate) fn ttl(&self) -> Duration {
+        Duration::from_millis(self.ttl_ms.into())
+    }
+
+    /// Short enough that one heartbeat may be lost.
+    pub(crate) fn heartbeat_interval(&self) -> Duration {
+        self.ttl() / 3
+    }
+}
+
+/// The quotas that apply to one registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Quotas {
+    /// In one game.
+    pub servers_per_ip: u32,
+    pub games_per_ip: u32,
+    /// In all games together.
+    pub servers_per_subnet: u32,
+}
+
+/// One of the [`Quotas`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Quota {
+    ServersPerIp,
+    GamesPerIp,
+    ServersPerSubnet,
+}

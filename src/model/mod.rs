@@ -1,0 +1,28 @@
+//! Addresses, games, listings and keys: plain types that are valid by construction.
+
+mod address;
+mod details;
+mod fold;
+mod game;
+mod key;
+mod listing;
+mod refusal;
+mod text;
+mod time;
+
+pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
+pub(crate) use details::{Details, Meta, Patch};
+pub(crate) use fold::{fold, without_colours};
+pub(crate) use game::Game;
+pub(crate) use key::{KeyHash, Secret};
+pub(crate) use listing::{Listing, Protocol, Quota, Quotas, Registration, ServerId};
+pub(crate) use refusal::{Code, Refusal};
+pub(crate) use text::{Text, quoted};
+pub(crate) use time::Timestamp;
+
+/// Bytes that nobody can guess.
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    bytes
+}

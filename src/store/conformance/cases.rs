@@ -1,0 +1,198 @@
+//! The promises of the `Store` interface, one by one.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::{Subject, TTL};
+use crate::model::{KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration};
+use crate::store::{Proof, Target, Update, WriteError};
+use crate::testing::listing;
+
+const QUOTAS: Quotas = Quotas { servers_per_ip: 1, games_per_ip: 2, servers_per_subnet: 3 };
+
+pub(super) async fn run_all(subject: &Subject) {
+    macro_rules! run {
+        ($($case:ident),*) => {$(
+            $case(subject).await;
+            subject.clear().await;
+        )*};
+    }
+    run!(
+        a_key_holds_its_address,
+        a_rotation_can_be_repeated_and_nothing_else,
+        a_patch_changes_only_what_it_names,
+        quotas_count_hosts_and_subnets,
+        racing_registrations_cannot_exceed_a_quota,
+        a_listing_changes_only_through_its_protocol,
+        only_a_renewal_or_a_ping_puts_off_expiry
+    );
+}
+
+fn key(text: &str) -> KeyHash {
+    KeyHash::of(text.as_bytes())
+}
+
+fn offer(game: &str, address: &str) -> Listing {
+    Listing {
+        ttl_ms: TTL.as_millis() as u32,
+        registration: Registration::generate(),
+        ..listing(game, address)
+    }
+}
+
+fn target(listing: &Listing, proof: Proof) -> Target {
+    Target { id: listing.id.clone(), protocol: listing.protocol, proof }
+}
+
+impl Subject {
+    async fn register(&self, game: &str, address: &str) -> Result<Listing, WriteError> {
+        self.store.register(offer(game, address), Some(key("first")), QUOTAS).await
+    }
+
+    async fn update(
+        &self,
+        listing: &Listing,
+        with: &str,
+        update: Update,
+    ) -> Result<Listing, WriteError> {
+        self.store.update(&target(listing, Proof::Key(key(with))), update).await
+    }
+}
+
+async fn a_key_holds_its_address(subject: &Subject) {
+    let first = subject.register("game", "192.0.2.1:1").await.unwrap();
+    assert_eq!(subject.register("game", "192.0.2.1:1").await, Ok(first.clone()));
+    let rival =
+        subject.store.register(offer("game", "192.0.2.1:1"), Some(key("rival")), QUOTAS).await;
+    let Err(WriteError::AddressTaken { holder, expires_in }) = rival else { panic!("{rival:?}") };
+    assert_eq!(holder, first);
+    assert!(expires_in <= TTL && expires_in > TTL - Duration::from_secs(60));
+
+    for proof in
+        [Proof::Key(key("rival")), Proof::Address, Proof::Registration(Registration::generate())]
+    {
+        assert_eq!(subject.store.remove(&target(&first, proof)).await, Err(WriteError::NotYours));
+    }
+    let owner = target(&first, Proof::Registration(first.registration));
+    assert_eq!(subject.store.remove(&owner).await, Ok(()));
+    assert_eq!(subject.store.remove(&owner).await, Err(WriteError::NotRegistered));
+}
+
+async fn a_rotation_can_be_repeated_and_nothing_else(subject: &Subject) {
+    let listing = subject.register("game", "192.0.2.1:1").await.unwrap();
+    let rotate = async |from, to: Option<&str>| {
+        subject
+            .update(&listing, from, Update { new_key: to.map(key), ..Update::default() })
+            .await
+            .is_ok()
+    };
+    assert!(rotate("first", Some("second")).await);
+    assert!(rotate("first", Some("second")).await);
+    assert!(!rotate("first", Some("third")).await);
+    assert!(!rotate("first", None).await);
+    assert!(!rotate("stranger", Some("second")).await);
+    assert!(rotate("second", Some("third")).await);
+    assert!(!rotate("first", Some("second")).await);
+}
+
+async fn a_patch_changes_only_what_it_names(subject: &Subject) {
+    let listing = subject.register("game", "[2001:db8::1]:1").await.unwrap();
+    let value = "v".repeat(Meta::MAX_BYTES - 1);
+    let full = Patch {
+        name: "🦀".repeat(128).parse().ok(),
+        map: "m".parse().ok(),
+        mode: "o".parse().ok(),
+        version: "v".parse().ok(),
+        players: Some(u16::MAX),
+        max_players: Some(u16::MAX),
+        password: Some(true),
+        meta: Meta::new(vec![("k", &value), ("", "")]).ok(),
+    };
+    subject
+        .update(&listing, "first", Update { patch: full.clone(), ..Update::default() })
+        .await
+        .unwrap();
+    let patch = Patch { map: "".parse().ok(), players: Some(0), ..Patch::default() };
+    let patched = subject
+        .update(&listing, "first", Update { patch: patch.clone(), ..Update::default() })
+        .await
+        .unwrap();
+    assert_eq!(
+        patched.details.to_patch(),
+        Patch { map: patch.map, players: patch.players, ..full }
+    );
+    subject.until_mirrored(&[patched]).await;
+}
+
+async fn quotas_count_hosts_and_subnets(subject: &Subject) {
+    let families = [
+        ["192.0.2.1:1", "192.0.2.1:2", "192.0.2.16:1", "192.0.2.255:1", "192.0.3.1:1"],
+        [
+            "[2001:db8::1]:1",
+            "[2001:db8::2]:1",
+            "[2001:db8:0:1::1]:1",
+            "[2001:db8:0:ffff::1]:1",
+            "[2001:db8:1::1]:1",
+        ],
+    ];
+    for [address, same_host, neighbour, second_neighbour, elsewhere] in families {
+        let refusal = async |game, address| subject.register(game, address).await.err();
+        let first = subject.register("a", address).await.unwrap();
+        assert_eq!(refusal("a", same_host).await, Some(WriteError::Quota(Quota::ServersPerIp)));
+        assert_eq!(refusal("a.b", same_host).await, None);
+        assert_eq!(refusal("c", address).await, Some(WriteError::Quota(Quota::GamesPerIp)));
+        assert_eq!(refusal("a", neighbour).await, None);
+        assert_eq!(
+            refusal("a", second_neighbour).await,
+            Some(WriteError::Quota(Quota::ServersPerSubnet))
+        );
+        assert_eq!(refusal("a", elsewhere).await, None);
+        subject.store.remove(&target(&first, Proof::Key(key("first")))).await.unwrap();
+        assert_eq!(refusal("c", address).await, None);
+    }
+}
+
+async fn racing_registrations_cannot_exceed_a_quota(subject: &Subject) {
+    let racers = (1..=50).map(|port| {
+        let (store, offer) = (subject.store.clone(), offer("game", &format!("192.0.2.1:{port}")));
+        tokio::spawn(async move { store.register(offer, None, QUOTAS).await })
+    });
+    let winners: Vec<_> =
+        join_all(racers).await.into_iter().filter_map(|result| result.unwrap().ok()).collect();
+    assert_eq!(winners.len(), 1);
+    subject.until_mirrored(&winners).await;
+}
+
+async fn a_listing_changes_only_through_its_protocol(subject: &Subject) {
+    let native = subject.register("game", "192.0.2.1:1").await.unwrap();
+    let other = Listing { protocol: Protocol::Skullrush, ..native.clone() };
+    let taken = subject.store.register(other.clone(), Some(key("first")), QUOTAS).await;
+    assert!(matches!(taken, Err(WriteError::AddressTaken { .. })));
+    assert_eq!(subject.update(&other, "first", Update::default()).await, Err(WriteError::NotYours));
+    assert_eq!(
+        subject.store.remove(&target(&other, Proof::Key(key("first")))).await,
+        Err(WriteError::NotYours)
+    );
+    subject.until_mirrored(&[native]).await;
+}
+
+async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
+    let mut all = Vec::new();
+    for address in ["192.0.2.1:1", "192.0.3.1:1", "192.0.4.1:1"] {
+        all.push(subject.register("game", address).await.unwrap());
+    }
+    subject.advance(TTL * 3 / 5, &all).await;
+    subject
+        .update(&all[0], "first", Update { ttl_ms: Some(all[0].ttl_ms), ..Update::default() })
+        .await
+        .unwrap();
+    assert!(subject.mirror.roster.renew("game", all[1].id.endpoint, subject.now(), |_| true));
+    let patch = Patch { players: Some(1), ..Patch::default() };
+    subject.update(&all[2], "first", Update { patch, ..Update::default() }).await.unwrap();
+    subject.advance(TTL * 3 / 5, &all[..2]).await;
+    assert_eq!(
+        subject.update(&all[2], "first", Update::default()).await,
+        Err(WriteError::NotRegistered)
+    );
+}

@@ -1,0 +1,121 @@
+//! One suite for every store, so that the Rust and the Lua cannot drift apart.
+
+mod cases;
+mod model;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_rigs::{RedisGroup, eventually};
+use tempfile::TempDir;
+
+use super::{Mirror, Observer, Shard, Store};
+use crate::config::Settings;
+use crate::metrics::Metrics;
+use crate::model::{Listing, ServerId, Timestamp};
+
+/// Long, so that the real time which a test takes is nothing beside it.
+const TTL: Duration = Duration::from_secs(1000);
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn changed(&self, _: &ServerId, _: Option<&Listing>) {}
+}
+
+struct Subject {
+    store: Arc<dyn Store>,
+    mirror: Arc<Mirror>,
+    redis: Option<RedisGroup>,
+    _directory: TempDir,
+}
+
+impl Subject {
+    async fn open(redis: Option<RedisGroup>) -> Self {
+        let directory = TempDir::new().unwrap();
+        let mut settings = Settings { data_dir: directory.path().into(), ..Settings::default() };
+        settings.store.redis = redis.as_ref().map(|redis| redis.url.parse().unwrap());
+        // A busy machine can look like an outage, and this suite is not about those.
+        settings.store.recovery_grace = Duration::ZERO;
+        let mirror = Arc::new(Mirror::new(Arc::new(Unobserved)));
+        let store =
+            super::open(&settings, mirror.clone(), Metrics::new().unwrap().into()).await.unwrap();
+        tokio::spawn(store.clone().run());
+        mirror.until_loaded().await;
+        Self { store, mirror, redis, _directory: directory }
+    }
+
+    fn listings(&self) -> Vec<Listing> {
+        let mut listings: Vec<_> = Shard::all()
+            .flat_map(|shard| self.mirror.roster.entries(shard))
+            .map(|entry| entry.listing)
+            .collect();
+        listings.sort_by(|a, b| a.id.cmp(&b.id));
+        listings
+    }
+
+    async fn until_mirrored(&self, expected: &[Listing]) {
+        eventually("the mirror has every write", async || self.listings() == expected).await;
+    }
+
+    /// Moves the store's time on, and waits until only `survivors` are left.
+    async fn advance(&self, elapsed: Duration, survivors: &[Listing]) {
+        let Some(redis) = &self.redis else {
+            self.mirror.clock.follow(self.mirror.clock.now() + elapsed);
+            return self.until_mirrored(survivors).await;
+        };
+        // Redis's clock cannot be moved, so its TTLs are shortened and the deadlines forgotten.
+        self.store.close().await.unwrap();
+        for primary in redis.primaries() {
+            primary.age("*:s:*", elapsed);
+        }
+        eventually("the expired are gone", async || {
+            let listings = self.listings();
+            for gone in listings
+                .iter()
+                .filter(|listing| !survivors.iter().any(|other| other.id == listing.id))
+            {
+                self.mirror.roster.forget_deadline(&gone.id);
+            }
+            listings == survivors
+        })
+        .await;
+        let records: usize = redis.primaries().map(|primary| primary.keys("*:s:*").len()).sum();
+        assert_eq!(records, survivors.len());
+    }
+
+    async fn clear(&self) {
+        self.advance(2 * TTL, &[]).await;
+    }
+
+    fn now(&self) -> Timestamp {
+        self.mirror.clock.now()
+    }
+}
+
+fn conforms(redis: impl Future<Output = Option<RedisGroup>>) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let subject = runtime.block_on(async { Subject::open(redis.await).await });
+    runtime.block_on(cases::run_all(&subject));
+    model::check(&runtime, &subject);
+}
+
+#[test]
+fn the_embedded_store_conforms() {
+    conforms(async { None });
+}
+
+#[test]
+fn a_single_redis_conforms() {
+    conforms(async { Some(RedisGroup::single().await) });
+}
+
+#[test]
+fn a_cluster_conforms() {
+    conforms(async { Some(RedisGroup::cluster(false, "").await) });
+}
+
+#[test]
+fn a_sentinel_group_conforms() {
+    conforms(async { Some(RedisGroup::sentinel().await) });
+}

@@ -1,0 +1,108 @@
+//! Where records live: one interface, with an embedded store and Redis behind it.
+//!
+//! A store decides each write atomically, and keeps this front end's [`Mirror`] up to date.
+
+mod clock;
+mod codec;
+#[cfg(test)]
+mod conformance;
+mod embedded;
+mod mirror;
+mod redis;
+mod roster;
+mod shard;
+mod table;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use self::mirror::Mirror;
+pub(crate) use self::roster::Observer;
+pub(crate) use self::shard::Shard;
+use crate::config::Settings;
+use crate::metrics::Metrics;
+use crate::model::{KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId};
+
+/// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
+/// is slow.
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// Lists a server. If the same protocol and key hold the address, replaces the details and the
+    /// TTL, and keeps the registration.
+    async fn register(
+        &self,
+        listing: Listing,
+        key: Option<KeyHash>,
+        quotas: Quotas,
+    ) -> Result<Listing, WriteError>;
+
+    async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError>;
+
+    async fn remove(&self, target: &Target) -> Result<(), WriteError>;
+
+    /// How long ago the whole mirror was known to be current.
+    fn lag(&self) -> Duration;
+
+    /// Expires records and keeps the mirror current. Returns only if that has become impossible.
+    async fn run(self: Arc<Self>) -> anyhow::Error;
+
+    /// Saves what only this process holds.
+    async fn close(&self) -> anyhow::Result<()>;
+}
+
+pub(crate) async fn open(
+    settings: &Settings,
+    mirror: Arc<Mirror>,
+    metrics: Arc<Metrics>,
+) -> anyhow::Result<Arc<dyn Store>> {
+    Ok(match &settings.store.redis {
+        Some(url) => {
+            Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics).await?)
+        }
+        None => Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?),
+    })
+}
+
+/// A listing to change, and the caller's right to change it.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub id: ServerId,
+    pub protocol: Protocol,
+    pub proof: Proof,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Proof {
+    Key(KeyHash),
+    /// Vouched for by a signed ticket or claim, or by an admin.
+    Registration(Registration),
+    /// The sender's address alone, which is enough only for a listing that has no key.
+    Address,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Update {
+    pub patch: Patch,
+    /// Replaces the key. The old key is then good only for repeating this same rotation.
+    pub new_key: Option<KeyHash>,
+    /// Renews the listing, with this TTL from now on.
+    pub ttl_ms: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum WriteError {
+    NotRegistered,
+    /// The listing belongs to another key, registration or protocol.
+    NotYours,
+    AddressTaken {
+        holder: Listing,
+        expires_in: Duration,
+    },
+    Quota(Quota),
+    /// Redis is out of memory.
+    Full,
+    /// The write may or may not have happened.
+    Unavailable,
+}

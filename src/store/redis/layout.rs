@@ -1,0 +1,71 @@
+//! The names of Muster's keys.
+//!
+//! ```text
+//! PREFIX:{TAG}:s:NAME   string, with a TTL   one server's record
+//! PREFIX:{TAG}:i:N      sorted set           the names in one of the shard's 256 indexes
+//! PREFIX:{TAG}:feed     stream, capped       the shard's changes
+//! PREFIX:{TAG}:lease    hash                 who checks the shard's expiry, and its last outage
+//! ```
+//!
+//! What belongs to no server lives under the first shard's tag.
+
+use crate::model::ServerId;
+use crate::store::shard::PerShard;
+use crate::store::{Shard, codec};
+
+const SLOTS: u16 = 16_384;
+
+pub(super) struct Layout {
+    stems: PerShard<String>,
+}
+
+impl Layout {
+    pub(super) fn new(prefix: &str) -> Self {
+        Self { stems: PerShard::new(|shard| format!("{prefix}:{{{}}}:", tag(shard))) }
+    }
+
+    pub(super) fn write_record(&self, id: &ServerId, key: &mut Vec<u8>) {
+        key.extend(self.stems[Shard::of(id.endpoint.ip)].as_bytes());
+        key.extend(b"s:");
+        codec::write_name(id, key);
+    }
+
+    pub(super) fn record(&self, id: &ServerId) -> Vec<u8> {
+        let mut key = Vec::with_capacity(96);
+        self.write_record(id, &mut key);
+        key
+    }
+
+    /// A subnet lies in one index. Redis packs a sorted set of up to 128 members into a fifth of
+    /// the memory, and with 256 to a shard they stay that small up to about 1,500,000 servers.
+    pub(super) fn index_of(&self, id: &ServerId) -> String {
+        let ip = id.endpoint.ip;
+        self.index(Shard::of(ip), (ip.subnet().stable_hash() >> 48) as u8)
+    }
+
+    pub(super) fn index(&self, shard: Shard, number: u8) -> String {
+        format!("{}i:{number}", self.stems[shard])
+    }
+
+    pub(super) fn key(&self, shard: Shard, name: &str) -> String {
+        [&self.stems[shard], name].concat()
+    }
+}
+
+/// The cluster slot that holds a shard.
+pub(super) fn slot(shard: Shard) -> u16 {
+    slot_of(tag(shard))
+}
+
+/// The first number whose slot is in the shard's own 64th of the slots. Any even division of the
+/// slots between primaries then divides the shards evenly too.
+fn tag(shard: Shard) -> u32 {
+    let share = SLOTS / Shard::COUNT as u16;
+    (0..)
+        .find(|&tag| slot_of(tag) / share == u16::from(shard.number()))
+        .expect("CRC-16 reaches every slot")
+}
+
+fn slot_of(tag: u32) -> u16 {
+    crc16::State::<crc16::XMODEM>::calculate(tag.to_string().as_bytes()) % SLOTS
+}

@@ -1,0 +1,227 @@
+//! The store that many front ends share: a single Redis, a cluster or a Sentinel group.
+
+mod control;
+mod follower;
+mod layout;
+mod load;
+mod locator;
+mod node;
+mod recovery;
+mod renewals;
+mod router;
+mod scripts;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use redis::{Script, ScriptInvocation};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
+use tracing::warn;
+
+use self::follower::{Follower, Progress};
+use self::layout::Layout;
+use self::locator::Locator;
+use self::node::Command;
+use self::router::{Failure, Router};
+use super::codec::{self, Keys};
+use super::shard::PerShard;
+use super::{Mirror, Proof, Shard, Store, Target, Update, WriteError};
+use crate::config::{self, RedisUrl};
+use crate::metrics::Metrics;
+use crate::model::{KeyHash, Listing, Quotas, ServerId, random_bytes};
+
+/// More at once would queue so much on a connection that writes time out.
+const CONCURRENT_RELOADS: usize = 4;
+
+pub(super) struct RedisStore {
+    mirror: Arc<Mirror>,
+    metrics: Arc<Metrics>,
+    router: Router,
+    layout: Layout,
+    /// This front end's name in leases.
+    name: String,
+    recovery_grace: Duration,
+    opened: Instant,
+    progress: PerShard<Progress>,
+    reloads: Semaphore,
+    shards_loaded: AtomicUsize,
+    flushes: TaskTracker,
+}
+
+impl RedisStore {
+    pub(super) async fn connect(
+        url: &RedisUrl,
+        settings: &config::Store,
+        mirror: Arc<Mirror>,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<Self> {
+        let connect = async {
+            mirror.roster.record_renewals();
+            let store = Self {
+                mirror,
+                metrics,
+                router: Router::connect(Locator::new(url, settings)?).await?,
+                layout: Layout::new(&settings.prefix),
+                name: hex::encode(random_bytes::<8>()),
+                recovery_grace: settings.recovery_grace,
+                opened: Instant::now(),
+                progress: PerShard::default(),
+                reloads: Semaphore::new(CONCURRENT_RELOADS),
+                shards_loaded: AtomicUsize::new(0),
+                flushes: TaskTracker::new(),
+            };
+            codec::check_format(store.sync_control().await?)?;
+            anyhow::Ok(store)
+        };
+        connect.await.with_context(|| format!("cannot use Redis at {url}"))
+    }
+
+    fn shard_loaded(&self) {
+        if self.shards_loaded.fetch_add(1, SeqCst) + 1 == Shard::COUNT {
+            self.mirror.loaded.send_replace(true);
+        }
+    }
+
+    /// A call of `script` with the keys and the first argument that every write has.
+    fn call(&self, script: &'static Script, id: &ServerId) -> ScriptInvocation<'static> {
+        let mut call = script.key(self.layout.record(id));
+        let feed = self.layout.key(Shard::of(id.endpoint.ip), "feed");
+        call.key(self.layout.index_of(id)).key(feed).arg(codec::name(id));
+        call
+    }
+
+    fn call_on(&self, script: &'static Script, target: &Target) -> ScriptInvocation<'static> {
+        let (kind, proof): (_, &[u8]) = match &target.proof {
+            Proof::Key(key) => ("key", &key.0),
+            Proof::Registration(registration) => ("registration", &registration.0),
+            Proof::Address => ("address", &[]),
+        };
+        let mut call = self.call(script, &target.id);
+        call.arg(target.protocol as u8).arg(kind).arg(proof);
+        call
+    }
+
+    async fn write(
+        &self,
+        id: &ServerId,
+        call: ScriptInvocation<'static>,
+    ) -> Result<Listing, WriteError> {
+        let shard = Shard::of(id.endpoint.ip);
+        if !self.mirror.is_reachable(shard) {
+            return Err(WriteError::Unavailable);
+        }
+        let timer = self.metrics.store_duration.start_timer();
+        let reply = self.router.query(shard, &Command::Script(call)).await;
+        timer.observe_duration();
+        let (outcome, listing, expires_in): (String, Vec<u8>, u64) = reply.map_err(write_error)?;
+        let listing = codec::read_listing(id.clone(), &listing).ok_or(WriteError::Unavailable);
+        match outcome.as_str() {
+            "changed" => {
+                self.progress[shard].catch_up().await;
+                listing
+            }
+            "unchanged" => listing,
+            "not_registered" => Err(WriteError::NotRegistered),
+            "not_yours" => Err(WriteError::NotYours),
+            "address_taken" => Err(WriteError::AddressTaken {
+                holder: listing?,
+                expires_in: Duration::from_millis(expires_in),
+            }),
+            quota => Err(quota.parse().map_or(WriteError::Unavailable, WriteError::Quota)),
+        }
+    }
+
+    /// A renewal is not in the feed, and knowing of it saves asking Redis at the old deadline.
+    async fn write_renewing(
+        &self,
+        id: &ServerId,
+        call: ScriptInvocation<'static>,
+    ) -> Result<Listing, WriteError> {
+        let now = self.mirror.clock.now();
+        let listing = self.write(id, call).await?;
+        self.mirror.roster.extend(id, now + listing.ttl());
+        Ok(listing)
+    }
+}
+
+fn write_error(failure: Failure) -> WriteError {
+    warn!("a write failed: {failure}");
+    match failure {
+        Failure::OutOfMemory => WriteError::Full,
+        Failure::Unavailable(_) => WriteError::Unavailable,
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn register(
+        &self,
+        listing: Listing,
+        key: Option<KeyHash>,
+        quotas: Quotas,
+    ) -> Result<Listing, WriteError> {
+        let mut call = self.call(&scripts::REGISTER, &listing.id);
+        call.arg(codec::record(&listing, key.map(Keys::new)));
+        call.arg(&[quotas.servers_per_ip, quotas.games_per_ip, quotas.servers_per_subnet]);
+        self.write_renewing(&listing.id, call).await
+    }
+
+    async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
+        let mut call = self.call_on(&scripts::UPDATE, target);
+        call.arg(update.new_key.as_ref().map_or(&[][..], |key| &key.0));
+        call.arg(update.ttl_ms.map(|ttl| ttl.to_string()).unwrap_or_default());
+        call.arg(codec::fields(&update.patch));
+        match update.ttl_ms {
+            Some(_) => self.write_renewing(&target.id, call).await,
+            None => self.write(&target.id, call).await,
+        }
+    }
+
+    async fn remove(&self, target: &Target) -> Result<(), WriteError> {
+        let result = self.write(&target.id, self.call_on(&scripts::REMOVE, target)).await.map(drop);
+        // Only the mirror has a ghost. A key cannot be checked against it, but a registration can.
+        match (&result, target.proof) {
+            (Err(WriteError::NotRegistered), Proof::Registration(registration))
+                if self.mirror.roster.remove_if(&target.id, |entry| {
+                    entry.is_ghost && entry.listing.registration == registration
+                }) =>
+            {
+                Ok(())
+            }
+            _ => result,
+        }
+    }
+
+    fn lag(&self) -> Duration {
+        let oldest = self.progress.iter().map(|progress| progress.synced_ms.load(SeqCst)).min();
+        self.opened.elapsed().saturating_sub(Duration::from_millis(oldest.unwrap_or(0)))
+    }
+
+    async fn run(self: Arc<Self>) -> anyhow::Error {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(self.clone().carry_renewals());
+        for shard in Shard::all() {
+            tasks.spawn(Follower::new(self.clone(), shard).run());
+        }
+        tokio::select! {
+            error = self.follow_control() => error,
+            () = self.router.maintain() => anyhow!("the Redis router stopped"),
+            ended = tasks.join_next() => anyhow!("a Redis task stopped: {ended:?}"),
+        }
+    }
+
+    async fn close(&self) -> anyhow::Result<()> {
+        let flush =
+            |shard| async move { self.renew(shard, &self.mirror.roster.take_renewed(shard)).await };
+        join_all(Shard::all().map(flush)).await;
+        self.flushes.close();
+        self.flushes.wait().await;
+        Ok(())
+    }
+}

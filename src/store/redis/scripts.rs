@@ -1,0 +1,25 @@
+//! The Lua scripts. Each declares every key that it touches, so it is safe while a slot moves.
+
+use std::sync::LazyLock;
+
+use redis::Script;
+
+/// Housekeeping must go on when memory is full: expiry is what frees it.
+const ALWAYS: &str = "#!lua flags=allow-oom\n";
+/// Without a header, Redis refuses a script for lack of memory only if its first write needs some.
+const UNLESS_GROWING: &str = "";
+
+macro_rules! script {
+    ($header:expr, $file:literal) => {
+        LazyLock::new(|| {
+            Script::new(&[$header, include_str!("lua/prelude.lua"), include_str!($file)].concat())
+        })
+    };
+}
+
+pub(super) static REGISTER: LazyLock<Script> = script!(UNLESS_GROWING, "lua/register.lua");
+pub(super) static UPDATE: LazyLock<Script> = script!(UNLESS_GROWING, "lua/update.lua");
+pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/remove.lua");
+pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/expire.lua");
+pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/poll.lua");
+pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");

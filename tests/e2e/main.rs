@@ -1,0 +1,13 @@
+//! Drives the real binary over real sockets, on the embedded store and on real Redis.
+
+#![allow(clippy::unwrap_used)]
+
+#[macro_use]
+mod support;
+
+mod gate;
+mod lists;
+mod red_faction;
+mod servers;
+mod skullrush;
+mod starting;

@@ -1,0 +1,52 @@
+//! What the tests share.
+
+use std::net::IpAddr;
+
+use muster_rigs::{Launch, Muster, Reply};
+use serde_json::Value;
+
+pub(crate) const KEY: &str = "a-key-that-must-stay-secret";
+pub(crate) const OTHER_KEY: &str = "another-key-that-must-stay-secret";
+pub(crate) const SERVER: &str = "/v1/games/game/servers/7777";
+pub(crate) const HEARTBEAT: &str = "/v1/games/game/servers/7777/heartbeat";
+pub(crate) const LIST: &str = "/v1/games/game/servers";
+
+pub(crate) const LISTED: &[u8] = b"MSTR\0";
+pub(crate) const REGISTER_AGAIN: &[u8] = b"MSTR\x01";
+pub(crate) const WRONG_ADDRESS: &[u8] = b"MSTR\x02";
+
+pub(crate) fn launch() -> Launch {
+    Launch::new(env!("CARGO_BIN_EXE_muster"))
+}
+
+/// Lists `ip` on port 7777 of the game `game`.
+pub(crate) async fn register(muster: &Muster, ip: IpAddr, fields: Value) -> Reply {
+    let reply = muster.from(ip).key(KEY).send("PUT", SERVER, fields).await;
+    reply.expect(201);
+    reply
+}
+
+/// Runs `muster` with these arguments. Returns its output, or its error output if it fails.
+pub(crate) fn run(launch: &Launch, arguments: &[&str]) -> Result<String, String> {
+    let output = launch.command().args(arguments).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+/// Makes two tests of each `async fn name(launch: Launch)`: one for each store.
+macro_rules! on_both_stores {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn embedded() {
+                super::$name($crate::support::launch()).await;
+            }
+
+            #[tokio::test]
+            async fn redis() {
+                let redis = muster_rigs::Redis::start("").await;
+                super::$name($crate::support::launch().redis(&redis.url())).await;
+            }
+        }
+    )*};
+}

@@ -1,0 +1,208 @@
+//! HTTP requests from a chosen address.
+
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+use http::{HeaderMap, HeaderName, Request};
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use quinn::crypto::rustls::QuicClientConfig;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+type Failure = Box<dyn Error + Send + Sync>;
+pub(crate) type Http3 = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Http,
+    Https,
+    Http2,
+    Http3,
+}
+
+impl Via {
+    pub const ALL: [Self; 4] = [Self::Http, Self::Https, Self::Http2, Self::Http3];
+}
+
+/// Clones share their connections, which stay open.
+#[derive(Clone)]
+pub struct Caller {
+    source: IpAddr,
+    target: SocketAddr,
+    via: Via,
+    tls: ClientConfig,
+    headers: HeaderMap,
+    tcp: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http3: Arc<OnceCell<Http3>>,
+}
+
+impl Caller {
+    pub fn plain(source: IpAddr, target: SocketAddr) -> Self {
+        Self::new(source, target, Via::Http, RootCertStore::empty())
+    }
+
+    /// Trusts every certificate in the file.
+    pub fn secure(source: IpAddr, target: SocketAddr, via: Via, certificates: &Path) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            CertificateDer::pem_file_iter(certificates).unwrap().flatten(),
+        );
+        Self::new(source, target, via, roots)
+    }
+
+    fn new(source: IpAddr, target: SocketAddr, via: Via, roots: RootCertStore) -> Self {
+        #[allow(deprecated, reason = "only one provider is built")]
+        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_local_address(Some(source));
+        let name = hyper_rustls::FixedServerNameResolver::new("localhost".try_into().unwrap());
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls.clone())
+            .https_or_http()
+            .with_server_name_resolver(name);
+        let connector = match via {
+            Via::Http2 => connector.enable_http2().wrap_connector(tcp),
+            _ => connector.enable_http1().wrap_connector(tcp),
+        };
+        let tcp =
+            Client::builder(TokioExecutor::new()).http2_only(via == Via::Http2).build(connector);
+        Self { source, target, via, tls, headers: HeaderMap::new(), tcp, http3: Arc::default() }
+    }
+
+    /// The same caller, sending one more header.
+    pub fn header(&self, name: &str, value: &str) -> Self {
+        let mut caller = self.clone();
+        caller.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        caller
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        self.header("authorization", &format!("Bearer {key}"))
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.send("GET", path, "").await
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: impl ToString) -> Reply {
+        self.try_send(method, path, body.to_string()).await.unwrap()
+    }
+
+    pub async fn try_send(
+        &self,
+        method: &str,
+        path: &str,
+        body: impl Into<Bytes>,
+    ) -> Result<Reply, Failure> {
+        let mut request = Request::builder().method(method).uri(self.url(path)).body(())?;
+        *request.headers_mut() = self.headers.clone();
+        tokio::time::timeout(crate::PATIENCE, self.exchange(request, body.into())).await?
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}://{}{path}", if self.via == Via::Http { "http" } else { "https" }, self.target)
+    }
+
+    async fn exchange(&self, request: Request<()>, body: Bytes) -> Result<Reply, Failure> {
+        if self.via != Via::Http3 {
+            let (head, body) =
+                self.tcp.request(request.map(|()| Full::new(body))).await?.into_parts();
+            return Ok(Reply {
+                status: head.status.as_u16(),
+                headers: head.headers,
+                body: body.collect().await?.to_bytes(),
+            });
+        }
+        let mut stream = self.http3().await?.send_request(request).await?;
+        // The tracker may answer, and stop the stream, before all is sent.
+        if body.is_empty() || stream.send_data(body).await.is_ok() {
+            let _ = stream.finish().await;
+        }
+        let (head, mut body) = (stream.recv_response().await?.into_parts().0, Vec::new());
+        while let Some(data) = stream.recv_data().await? {
+            body.put(data);
+        }
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.into() })
+    }
+
+    async fn http3(&self) -> Result<Http3, Failure> {
+        let connect = async || {
+            let (mut driver, sender) =
+                h3::client::new(h3_quinn::Connection::new(self.quic().await?)).await?;
+            tokio::spawn(async move { driver.wait_idle().await });
+            Ok::<_, Failure>(sender)
+        };
+        self.http3.get_or_try_init(connect).await.cloned()
+    }
+
+    /// A new QUIC connection on which nothing has been said.
+    pub async fn quic(&self) -> Result<quinn::Connection, Failure> {
+        let mut tls = self.tls.clone();
+        tls.alpn_protocols = vec![b"h3".to_vec()];
+        let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
+        Ok(quinn::Endpoint::client((self.source, 0).into())?
+            .connect_with(config, self.target, "localhost")?
+            .await?)
+    }
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    pub fn text(&self) -> String {
+        String::from_utf8(self.body.to_vec()).unwrap()
+    }
+
+    /// `null` if the body is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).unwrap_or_else(|| panic!("no {name} in {self:?}")).to_str().unwrap()
+    }
+
+    #[track_caller]
+    pub fn expect(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{self:?}");
+        self.json()
+    }
+
+    /// Asserts that this is an error of the API, and returns its `detail`.
+    #[track_caller]
+    pub fn refused(&self, status: u16, code: &str) -> String {
+        let problem = self.expect(status);
+        assert_eq!(
+            (self.header("content-type"), &problem["code"]),
+            ("application/problem+json", &code.into())
+        );
+        problem["detail"].as_str().unwrap().to_owned()
+    }
+
+    /// The bytes of a member that is written in hexadecimal.
+    #[track_caller]
+    pub fn bytes_of(&self, member: &str) -> Vec<u8> {
+        hex::decode(
+            self.json()[member].as_str().unwrap_or_else(|| panic!("no {member} in {self:?}")),
+        )
+        .unwrap()
+    }
+}

@@ -1,0 +1,69 @@
+//! Starts real Muster and Redis processes on loopback, and talks to them. It shares no code with
+//! the tracker. Anything that goes wrong is a panic, and a process ends when its value is dropped.
+
+#![allow(clippy::unwrap_used, missing_docs)]
+
+mod caller;
+mod muster;
+mod process;
+mod redis;
+mod udp;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::time::{Duration, Instant};
+
+pub use self::caller::{Caller, Reply, Via};
+pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
+pub use self::process::Process;
+pub use self::redis::{Redis, RedisGroup};
+pub use self::udp::{RedFaction, Udp};
+
+pub const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+/// Far above anything expected, so that a busy machine fails no test.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The `n`th of 4,000,000 loopback hosts. Neighbouring numbers are in different subnets.
+pub fn host(n: u32) -> IpAddr {
+    let subnet = n % 16_384;
+    Ipv4Addr::new(127, 1 + (subnet / 256) as u8, subnet as u8, 1 + (n / 16_384) as u8).into()
+}
+
+/// A loopback address of its own, for a program that cannot take port 0 or must come back on the
+/// same port.
+pub fn private_host() -> IpAddr {
+    Ipv4Addr::new(127, fastrand::u8(200..250), fastrand::u8(..), fastrand::u8(1..255)).into()
+}
+
+/// Ports that the system has just called free.
+pub fn free_ports<const N: usize>(ip: IpAddr) -> [SocketAddr; N] {
+    [(); N]
+        .map(|()| TcpListener::bind((ip, 0)).unwrap())
+        .map(|listener| listener.local_addr().unwrap())
+}
+
+/// Waits until `condition` holds.
+pub async fn eventually(what: &str, condition: impl AsyncFnMut() -> bool) {
+    within(PATIENCE, what, condition).await;
+}
+
+/// Waits until `condition` holds, where Muster promises that it will within `limit`.
+pub async fn within(limit: Duration, what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + limit;
+    loop {
+        let is_late = Instant::now() > deadline;
+        if condition().await {
+            return;
+        }
+        assert!(!is_late, "waited {limit:?} in vain until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Runs `check` again and again for `period`, to show that something does not happen.
+pub async fn throughout(period: Duration, mut check: impl AsyncFnMut()) {
+    let end = Instant::now() + period;
+    while Instant::now() < end {
+        check().await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}

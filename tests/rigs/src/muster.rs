@@ -1,0 +1,199 @@
+//! A running front end.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Caller, LOCALHOST, Process, Via, eventually};
+
+pub const ADMIN_TOKEN: &str = "the-admin-token-of-the-tests";
+
+/// How to start a front end. Clones share a directory, as a restart does.
+#[derive(Clone)]
+pub struct Launch {
+    binary: PathBuf,
+    directory: Arc<TempDir>,
+    settings: String,
+    environment: Vec<(String, String)>,
+    wrapper: Vec<String>,
+}
+
+impl Launch {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let launch = Self {
+            binary: binary.into(),
+            directory: TempDir::new().unwrap().into(),
+            settings: String::new(),
+            environment: Vec::new(),
+            wrapper: Vec::new(),
+        };
+        launch
+            .listen_on("127.0.0.1:0")
+            .env("MUSTER_ADMIN", "127.0.0.1:0")
+            .env("MUSTER_ADMIN_TOKEN", ADMIN_TOKEN)
+    }
+
+    /// The settings file. The rate limits are lifted for 127.0.0.1, from which tests watch.
+    pub fn settings(self, toml: &str) -> Self {
+        Self { settings: toml.into(), ..self }
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.environment.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.environment.retain(|(other, _)| other != name);
+        self
+    }
+
+    /// The address of every public listener.
+    pub fn listen_on(self, address: &str) -> Self {
+        self.env("MUSTER_UDP", address).env("MUSTER_HTTP", address).env("MUSTER_HTTPS", address)
+    }
+
+    pub fn redis(self, url: &str) -> Self {
+        self.env("MUSTER_REDIS", url)
+    }
+
+    /// Runs it under a program that then becomes it, such as `taskset`.
+    pub fn under(self, wrapper: &[&str]) -> Self {
+        Self { wrapper: wrapper.iter().map(ToString::to_string).collect(), ..self }
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.directory().join("muster-data")
+    }
+
+    pub fn write_settings(&self) {
+        let watcher = "[[limits.overrides]]\nnetwork = \"127.0.0.1\"\nrate_limited = false\n";
+        // Renamed into place, because another front end may be reading it.
+        let file = tempfile::NamedTempFile::new_in(self.directory()).unwrap();
+        std::fs::write(&file, format!("{}\n{watcher}", self.settings)).unwrap();
+        file.persist(self.directory().join("muster.toml")).unwrap();
+    }
+
+    /// `muster`, with these settings and no arguments.
+    pub fn command(&self) -> Command {
+        self.write_settings();
+        let mut words = self.wrapper.iter().map(Path::new).chain([self.binary.as_path()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.directory()).env("MUSTER_CONFIG", "muster.toml");
+        command.env_remove("RUST_LOG").envs(self.environment.clone());
+        command
+    }
+
+    /// Starts it, and waits until it is ready.
+    pub async fn start(&self) -> Muster {
+        let muster = self.start_unready().await;
+        eventually("Muster is ready", async || muster.admin().get("/readyz").await.status == 200)
+            .await;
+        muster
+    }
+
+    pub async fn start_unready(&self) -> Muster {
+        let mut process = Process::spawn(&mut self.command());
+        process.until_logged("protocol=admin address=").await;
+        let log = process.log();
+        let address = |protocol: &str| {
+            let marker = format!("protocol={protocol} address=");
+            let mut address: SocketAddr =
+                log.lines().find_map(|line| line.split_once(&marker)).unwrap().1.parse().unwrap();
+            if address.ip().is_unspecified() {
+                address.set_ip(LOCALHOST);
+            }
+            address
+        };
+        let [udp, http, https, admin] = ["udp", "http", "https", "admin"].map(address);
+        Muster { process, udp, http, https, admin, launch: self.clone() }
+    }
+}
+
+pub struct Muster {
+    pub process: Process,
+    pub udp: SocketAddr,
+    pub http: SocketAddr,
+    pub https: SocketAddr,
+    pub admin: SocketAddr,
+    pub launch: Launch,
+}
+
+impl Muster {
+    pub fn certificate(&self) -> PathBuf {
+        self.launch.data_dir().join("cert.pem")
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.http)
+    }
+
+    pub fn caller(&self, source: IpAddr, via: Via) -> Caller {
+        match via {
+            Via::Http => Caller::plain(source, self.http),
+            _ => Caller::secure(source, self.https, via, &self.certificate()),
+        }
+    }
+
+    pub fn from(&self, source: IpAddr) -> Caller {
+        self.caller(source, Via::Http)
+    }
+
+    pub fn admin(&self) -> Caller {
+        Caller::plain(LOCALHOST, self.admin).key(ADMIN_TOKEN)
+    }
+
+    /// The first 10,000 servers of a game.
+    pub async fn list(&self, game: &str) -> Value {
+        self.from(LOCALHOST).get(&format!("/v1/games/{game}/servers?limit=10000")).await.expect(200)
+    }
+
+    /// The `ip:port` of each of them.
+    pub async fn listed(&self, game: &str) -> Vec<String> {
+        let address = |server: &Value| {
+            SocketAddr::new(
+                server["ip"].as_str().unwrap().parse().unwrap(),
+                server["port"].as_u64().unwrap() as u16,
+            )
+        };
+        self.list(game).await["servers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|server| address(server).to_string())
+            .collect()
+    }
+
+    /// The sum of the series that are `series`, or begin with it if it has a label.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let text = self.admin().get("/metrics").await.text();
+        let is_wanted =
+            |name: &str| name == series || (series.contains('{') && name.starts_with(series));
+        let samples = text
+            .lines()
+            .filter_map(|line| line.rsplit_once(' '))
+            .filter(|(name, _)| is_wanted(name));
+        samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
+    }
+
+    /// Stops it cleanly, and returns its log.
+    pub async fn stop(mut self) -> String {
+        self.process.signal("TERM");
+        assert!(self.process.wait().await.success());
+        self.process.log()
+    }
+
+    /// How to start it again on the same ports.
+    pub fn successor(&self) -> Launch {
+        let launch = self.launch.clone().env("MUSTER_UDP", self.udp).env("MUSTER_HTTP", self.http);
+        launch.env("MUSTER_HTTPS", self.https)
+    }
+}

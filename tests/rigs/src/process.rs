@@ -1,0 +1,97 @@
+//! A child process and its output.
+
+use std::fs;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+pub struct Process {
+    child: Child,
+    log: NamedTempFile,
+    name: String,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let (log, name) =
+            (NamedTempFile::new().unwrap(), command.get_program().display().to_string());
+        let output = || log.as_file().try_clone().unwrap();
+        let child = command.stdin(Stdio::piped()).stdout(output()).stderr(output()).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {name}: {error}")),
+            log,
+            name,
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stdin(&mut self) -> &mut std::process::ChildStdin {
+        self.child.stdin.as_mut().unwrap()
+    }
+
+    /// Standard output and standard error so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
+    }
+
+    pub async fn until_logged(&mut self, text: &str) {
+        crate::eventually(&format!("{} logs {text:?}", self.name), async || {
+            let has_ended = self.has_ended();
+            let is_logged = self.log().contains(text);
+            assert!(is_logged || !has_ended, "{} ended before it logged {text:?}", self.name);
+            is_logged
+        })
+        .await;
+    }
+
+    /// Sends a signal, such as `TERM` or `STOP`.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub async fn wait(&mut self) -> ExitStatus {
+        crate::eventually(&format!("{} ends", self.name), async || self.has_ended()).await;
+        self.child.wait().unwrap()
+    }
+
+    /// As `kill -9` does.
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// User and system time, of all threads that have ever run.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+        Duration::from_millis(
+            fields.skip(11).take(2).map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum(),
+        )
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- {}\n{}", self.name, lines[lines.len().saturating_sub(12)..].join("\n"));
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Real Redis processes: alone, as a cluster, or watched by sentinels.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::time::Duration;
+
+use redis::{FromRedisValue, RedisResult, Value};
+use tempfile::TempDir;
+
+use crate::{Process, eventually, free_ports, private_host};
+
+pub struct Redis {
+    pub process: Process,
+    pub address: SocketAddr,
+    directory: TempDir,
+}
+
+impl Redis {
+    /// `settings` are lines of `redis.conf`, in which `{ip}` is the address of this process and
+    /// `{spare}` a free port on it.
+    pub async fn start(settings: &str) -> Self {
+        let ([address, spare], directory) = (free_ports(private_host()), TempDir::new().unwrap());
+        let (ip, port) = (address.ip().to_string(), address.port());
+        let settings = settings.replace("{ip}", &ip).replace("{spare}", &spare.port().to_string());
+        let common = format!(
+            "bind {ip}\nbind-source-addr {ip}\nport {port}\nprotected-mode no\nsave \"\"\n"
+        );
+        std::fs::write(
+            directory.path().join("redis.conf"),
+            common + "repl-diskless-sync-delay 0\n" + &settings,
+        )
+        .unwrap();
+        let redis = Self { process: Self::spawn(&directory), address, directory };
+        redis.until_up().await;
+        redis
+    }
+
+    fn spawn(directory: &TempDir) -> Process {
+        let is_sentinel = std::fs::read_to_string(directory.path().join("redis.conf"))
+            .unwrap()
+            .contains("sentinel monitor");
+        let mut command = Command::new("redis-server");
+        Process::spawn(
+            command
+                .arg("redis.conf")
+                .args(is_sentinel.then_some("--sentinel"))
+                .current_dir(directory),
+        )
+    }
+
+    async fn until_up(&self) {
+        let answers = |result: RedisResult<Value>| {
+            result.map_or_else(|error| error.code() == Some("NOAUTH"), |_| true)
+        };
+        eventually("Redis answers", async || answers(self.try_query(&["PING"]))).await;
+    }
+
+    /// Kills it, and starts it again with whatever it had saved.
+    pub async fn restart(&mut self) {
+        self.process.kill();
+        self.process = Self::spawn(&self.directory);
+        self.until_up().await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
+
+    pub fn connection(&self) -> RedisResult<redis::Connection> {
+        let connection =
+            redis::Client::open(self.url())?.get_connection_with_timeout(Duration::from_secs(5))?;
+        connection.set_read_timeout(Some(crate::PATIENCE))?;
+        Ok(connection)
+    }
+
+    pub fn try_query<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connection()?)
+    }
+
+    #[track_caller]
+    pub fn query<T: FromRedisValue>(&self, words: &[&str]) -> T {
+        self.try_query(words).unwrap()
+    }
+
+    #[track_caller]
+    pub fn run(&self, words: &[&str]) {
+        self.query::<Value>(words);
+    }
+
+    /// A field of `INFO`, or nothing if the process does not answer.
+    pub fn info(&self, field: &str) -> String {
+        self.try_query::<redis::InfoDict>(&["INFO"])
+            .ok()
+            .and_then(|info| info.get(field))
+            .unwrap_or_default()
+    }
+
+    pub fn keys(&self, pattern: &str) -> Vec<String> {
+        self.query(&["KEYS", pattern])
+    }
+
+    /// Moves time on for the keys that match, by taking `elapsed` off their TTLs.
+    pub fn age(&self, pattern: &str, elapsed: Duration) {
+        let connection = &mut self.connection().unwrap();
+        for key in self.keys(pattern) {
+            let left: i64 = redis::cmd("PTTL").arg(&key).query(connection).unwrap();
+            redis::cmd("PEXPIRE")
+                .arg(&key)
+                .arg(left - elapsed.as_millis() as i64)
+                .exec(connection)
+                .unwrap();
+        }
+    }
+}
+
+/// Several processes that act as one store.
+pub struct RedisGroup {
+    /// The first primaries, then their replicas in the same order.
+    pub nodes: Vec<Redis>,
+    pub sentinels: Vec<Redis>,
+    pub url: String,
+}
+
+impl RedisGroup {
+    pub async fn single() -> Self {
+        let redis = Redis::start("").await;
+        Self { url: redis.url(), nodes: vec![redis], sentinels: Vec::new() }
+    }
+
+    /// Three primaries with a third of the slots each.
+    pub async fn cluster(with_replicas: bool, settings: &str) -> Self {
+        let settings = format!(
+            "cluster-enabled yes\ncluster-port {{spare}}\ncluster-node-timeout 2000\n{settings}"
+        );
+        let mut nodes = Vec::new();
+        for _ in 0..if with_replicas { 6 } else { 3 } {
+            nodes.push(Redis::start(&settings).await);
+        }
+        for (number, slots) in
+            [["0", "5460"], ["5461", "10922"], ["10923", "16383"]].iter().enumerate()
+        {
+            nodes[number].run(&["CLUSTER", "ADDSLOTSRANGE", slots[0], slots[1]]);
+            nodes[number].run(&["CLUSTER", "SET-CONFIG-EPOCH", &(number + 1).to_string()]);
+        }
+        for (number, node) in nodes.iter().enumerate() {
+            let (_, bus): (String, String) = node.query(&["CONFIG", "GET", "cluster-port"]);
+            for other in &nodes[..number] {
+                other.run(&[
+                    "CLUSTER",
+                    "MEET",
+                    &node.address.ip().to_string(),
+                    &node.address.port().to_string(),
+                    &bus,
+                ]);
+            }
+        }
+        for (primary, replica) in nodes.iter().zip(&nodes[3..]) {
+            let id: String = primary.query(&["CLUSTER", "MYID"]);
+            eventually("the replica knows its primary", async || {
+                replica.try_query::<()>(&["CLUSTER", "REPLICATE", &id]).is_ok()
+            })
+            .await;
+            until_in_sync(replica).await;
+        }
+        let is_formed = |node: &Redis| {
+            node.query::<String>(&["CLUSTER", "INFO"])
+                .contains("cluster_state:ok\r\ncluster_slots_assigned:16384")
+                && node.query::<String>(&["CLUSTER", "NODES"]).matches("slave").count()
+                    == nodes.len() - 3
+        };
+        eventually("the cluster has formed", async || nodes.iter().all(is_formed)).await;
+        Self {
+            url: format!("redis+cluster://{}", addresses(&nodes[..3])),
+            nodes,
+            sentinels: Vec::new(),
+        }
+    }
+
+    /// A primary, a replica and three sentinels.
+    pub async fn sentinel() -> Self {
+        let primary = Redis::start("").await;
+        let place = format!("{} {}", primary.address.ip(), primary.address.port());
+        let replica = Redis::start(&format!("replicaof {place}")).await;
+        until_in_sync(&replica).await;
+        let mut sentinels = Vec::new();
+        for _ in 0..3 {
+            let timing =
+                "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 4000";
+            sentinels
+                .push(Redis::start(&format!("sentinel monitor main {place} 2\n{timing}\n")).await);
+        }
+        let knows_all =
+            |sentinel: &Redis| sentinel.info("master0").ends_with("slaves=1,sentinels=3");
+        eventually("the sentinels have met", async || sentinels.iter().all(knows_all)).await;
+        Self {
+            url: format!("redis+sentinel://{}/main", addresses(&sentinels)),
+            nodes: vec![primary, replica],
+            sentinels,
+        }
+    }
+
+    pub fn primaries(&self) -> impl Iterator<Item = &Redis> {
+        self.nodes.iter().filter(|node| node.info("role") == "master")
+    }
+}
+
+async fn until_in_sync(replica: &Redis) {
+    eventually("the replica is in sync", async || replica.info("master_link_status") == "up").await;
+}
+
+fn addresses(nodes: &[Redis]) -> String {
+    nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(",")
+}

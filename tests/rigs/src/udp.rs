@@ -1,0 +1,114 @@
+//! Datagrams from a chosen address.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use tokio::net::UdpSocket;
+use tokio::time::timeout;
+
+use crate::PATIENCE;
+
+/// A connected socket, which hears only the address that it asks.
+pub struct Udp(UdpSocket);
+
+impl Udp {
+    pub async fn new(source: IpAddr, target: SocketAddr) -> Self {
+        Self::bound((source, 0).into(), target).await
+    }
+
+    pub async fn bound(source: SocketAddr, target: SocketAddr) -> Self {
+        let udp = Self(UdpSocket::bind(source).await.unwrap());
+        udp.turn_to(target).await;
+        udp
+    }
+
+    pub async fn turn_to(&self, target: SocketAddr) {
+        self.0.connect(target).await.unwrap();
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap()
+    }
+
+    pub async fn send(&self, datagram: &[u8]) {
+        // An error is the echo of an earlier datagram that nobody was there for.
+        if self.0.send(datagram).await.is_err() {
+            let _ = self.0.send(datagram).await;
+        }
+    }
+
+    pub async fn receive_within(&self, limit: Duration) -> Option<Vec<u8>> {
+        let mut buffer = vec![0; 2048];
+        let length = timeout(limit, self.0.recv(&mut buffer)).await.ok()?.ok()?;
+        buffer.truncate(length);
+        Some(buffer)
+    }
+
+    pub async fn receive(&self) -> Vec<u8> {
+        self.receive_within(PATIENCE).await.expect("an answer")
+    }
+
+    pub async fn ask(&self, datagram: &[u8]) -> Vec<u8> {
+        self.send(datagram).await;
+        self.receive().await
+    }
+
+    pub async fn is_ignored(&self, datagram: &[u8]) -> bool {
+        self.send(datagram).await;
+        self.receive_within(Duration::from_millis(300)).await.is_none()
+    }
+}
+
+/// Behaves as Red Faction's tracker code does, and panics at what the game would not survive.
+pub struct RedFaction(pub Udp);
+
+impl RedFaction {
+    pub const PING: [u8; 11] = Self::request(4, [0; 4]);
+    pub const STOP: [u8; 11] = Self::request(3, [0; 4]);
+    pub const LIST: [u8; 11] = Self::request(5, [0; 4]);
+    pub const PONG: [u8; 10] = [2, 6, 0, 0, 0, 0, 0, 0, 10, 0];
+
+    const fn request(operation: u8, [a, b, c, d]: [u8; 4]) -> [u8; 11] {
+        [2, 6, operation, 0, a, b, c, d, 10, 0, 0]
+    }
+
+    pub fn acknowledgement(of: &[u8]) -> [u8; 11] {
+        Self::request(1, of[4..8].try_into().unwrap())
+    }
+
+    /// A server that has been listed.
+    pub async fn server(source: IpAddr, tracker: SocketAddr) -> Self {
+        let udp = Udp::new(source, tracker).await;
+        assert_eq!(udp.ask(&Self::PING).await, Self::PONG);
+        Self(udp)
+    }
+
+    /// The list, duplicates and all. `is_lost` drops the tracker's nth datagram, counted from 1.
+    pub async fn list(&self, is_lost: impl Fn(usize) -> bool) -> Vec<String> {
+        self.0.send(&Self::LIST).await;
+        self.read_list(is_lost).await
+    }
+
+    pub async fn read_list(&self, is_lost: impl Fn(usize) -> bool) -> Vec<String> {
+        let (mut servers, mut heard) = (Vec::new(), 0);
+        loop {
+            let datagram = self.0.receive().await;
+            assert!(datagram.len() <= 510, "it overruns the game's buffer");
+            assert_eq!(usize::from(u16::from_le_bytes([datagram[8], datagram[9]])), datagram.len());
+            heard += 1;
+            if is_lost(heard) {
+                continue;
+            }
+            self.0.send(&Self::acknowledgement(&datagram)).await;
+            if datagram[2] == 7 {
+                return servers;
+            }
+            assert_eq!((datagram[2], datagram.len()), (6, 15 + 6 * usize::from(datagram[10])));
+            for &[a, b, c, d, high, low] in datagram[15..].as_chunks().0 {
+                servers.push(
+                    SocketAddr::from(([a, b, c, d], u16::from_be_bytes([high, low]))).to_string(),
+                );
+            }
+        }
+    }
+}
