@@ -5,8 +5,11 @@
 #[macro_use]
 mod support;
 
+mod faults;
+mod fleet;
 mod gate;
 mod lists;
+mod proxies;
 mod red_faction;
 mod servers;
 mod skullrush;

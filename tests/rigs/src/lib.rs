@@ -7,6 +7,7 @@ mod caller;
 mod muster;
 mod process;
 mod redis;
+mod servers;
 mod udp;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
@@ -16,6 +17,7 @@ pub use self::caller::{Caller, Reply, Via};
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
 pub use self::redis::{Redis, RedisGroup};
+pub use self::servers::Servers;
 pub use self::udp::{RedFaction, Udp};
 
 pub const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);

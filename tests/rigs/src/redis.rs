@@ -1,6 +1,6 @@
 //! Real Redis processes: alone, as a cluster, or watched by sentinels.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,16 +12,24 @@ use crate::{Process, eventually, free_ports, private_host};
 pub struct Redis {
     pub process: Process,
     pub address: SocketAddr,
+    /// Where it speaks TLS, if its settings say so.
+    pub tls: SocketAddr,
     directory: TempDir,
 }
 
 impl Redis {
-    /// `settings` are lines of `redis.conf`, in which `{ip}` is the address of this process and
-    /// `{spare}` a free port on it.
+    /// `settings` are lines of `redis.conf`.
     pub async fn start(settings: &str) -> Self {
-        let ([address, spare], directory) = (free_ports(private_host()), TempDir::new().unwrap());
-        let (ip, port) = (address.ip().to_string(), address.port());
-        let settings = settings.replace("{ip}", &ip).replace("{spare}", &spare.port().to_string());
+        Self::start_on(private_host(), settings).await
+    }
+
+    /// In `settings`, `{tls}` and `{bus}` stand for free ports.
+    pub async fn start_on(ip: IpAddr, settings: &str) -> Self {
+        let ([address, tls, bus], directory) = (free_ports(ip), TempDir::new().unwrap());
+        let port = address.port();
+        let settings = settings
+            .replace("{tls}", &tls.port().to_string())
+            .replace("{bus}", &bus.port().to_string());
         let common = format!(
             "bind {ip}\nbind-source-addr {ip}\nport {port}\nprotected-mode no\nsave \"\"\n"
         );
@@ -30,7 +38,7 @@ impl Redis {
             common + "repl-diskless-sync-delay 0\n" + &settings,
         )
         .unwrap();
-        let redis = Self { process: Self::spawn(&directory), address, directory };
+        let redis = Self { process: Self::spawn(&directory), address, tls, directory };
         redis.until_up().await;
         redis
     }
@@ -129,12 +137,16 @@ impl RedisGroup {
 
     /// Three primaries with a third of the slots each.
     pub async fn cluster(with_replicas: bool, settings: &str) -> Self {
+        Self::cluster_on(private_host(), with_replicas, settings).await
+    }
+
+    pub async fn cluster_on(ip: IpAddr, with_replicas: bool, settings: &str) -> Self {
         let settings = format!(
-            "cluster-enabled yes\ncluster-port {{spare}}\ncluster-node-timeout 2000\n{settings}"
+            "cluster-enabled yes\ncluster-port {{bus}}\ncluster-node-timeout 2000\n{settings}"
         );
         let mut nodes = Vec::new();
         for _ in 0..if with_replicas { 6 } else { 3 } {
-            nodes.push(Redis::start(&settings).await);
+            nodes.push(Redis::start_on(ip, &settings).await);
         }
         for (number, slots) in
             [["0", "5460"], ["5461", "10922"], ["10923", "16383"]].iter().enumerate()

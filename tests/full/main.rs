@@ -1,0 +1,10 @@
+//! The suites that need balancers, game servers or namespaces. `tests/run --full` runs them.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../e2e/support.rs"]
+#[allow(dead_code, unused_macros)]
+mod support;
+
+mod balancers;
+mod namespace;
