@@ -12,6 +12,8 @@ mod cli;
 #[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
+mod data_dir;
+#[cfg(feature = "server")]
 mod directory;
 #[cfg(feature = "server")]
 mod frontend;

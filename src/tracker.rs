@@ -19,6 +19,8 @@ pub(crate) struct Tracker {
     pub store: Arc<dyn Store>,
     pub mirror: Arc<Mirror>,
     pub metrics: Arc<Metrics>,
+    /// Held for an admin's change, so that those made through one front end do not collide.
+    pub editing: tokio::sync::Mutex<()>,
     /// Cancelled when the front end is to report itself unready, though it still serves.
     pub draining: CancellationToken,
     /// Cancelled when it is to take no new work.
@@ -43,7 +45,9 @@ impl Tracker {
             gate: gate.clone(),
             directory: directory.clone(),
             metrics: metrics.clone(),
+            adopting: Default::default(),
         };
+        registry.adopt_ledger().await;
         Ok(Arc::new(Self {
             gate,
             registry,
@@ -51,6 +55,7 @@ impl Tracker {
             store,
             mirror,
             metrics,
+            editing: Default::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             work: TaskTracker::new(),

@@ -12,7 +12,7 @@ pub(super) fn metrics(tracker: &Tracker) -> Reply {
     let levels = Levels {
         games: games(tracker),
         max_servers: tracker.gate.policy().settings.limits.max_servers,
-        bans: 0,
+        bans: tracker.gate.sanctions().bans.len(),
         store_up: tracker.mirror.is_store_up(),
         directory_lag: tracker.store.lag(),
         awaiting_recovery: tracker.mirror.roster.ghosts(),

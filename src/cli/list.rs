@@ -34,7 +34,7 @@ impl List {
             )?);
         }
         output::table(
-            ["ADDRESS", "PLAYERS", "MAP", "MODE", "VERSION", "NAME"],
+            &["ADDRESS", "PLAYERS", "MAP", "MODE", "VERSION", "NAME"],
             list.servers.into_iter().map(row),
         )?;
         if list.stale {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod admin;
 mod list;
 mod logging;
 mod output;
@@ -32,6 +33,8 @@ enum Command {
     CheckConfig,
     /// Print a game's servers
     List(list::List),
+    #[command(flatten)]
+    Admin(admin::Command),
 }
 
 /// Runs the `muster` command.
@@ -68,7 +71,8 @@ fn command() -> clap::Command {
     command.build();
     command.mut_subcommands(|command| match command.get_name() {
         "serve" | "check-config" => command,
-        _ => show_only(command, &[]),
+        "list" | "announce" | "completions" => show_only(command, &[]),
+        _ => show_only(command, &["config", "data_dir", "admin", "admin_token"]),
     })
 }
 
@@ -78,6 +82,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
         match command.unwrap_or(Command::Serve) {
             Command::Serve => serve::run(&settings).await,
             Command::CheckConfig => check_config(&settings),
+            Command::Admin(command) => command.run(&settings).await,
             Command::List(list) => list.run().await,
         }
     });

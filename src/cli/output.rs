@@ -14,13 +14,18 @@ pub(super) fn harmless(text: &str) -> String {
     text.chars().map(|c| if is_harmful(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(super) fn table(
+    header: &[&str],
+    rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
 ) -> io::Result<()> {
     let mut table = TabWriter::new(BufWriter::new(io::stdout().lock()));
-    for row in std::iter::once(header.map(String::from)).chain(rows) {
-        writeln!(table, "{}", row.map(|cell| harmless(&cell)).join("\t"))?;
+    writeln!(table, "{}", header.join("\t"))?;
+    for row in rows {
+        writeln!(
+            table,
+            "{}",
+            row.into_iter().map(|cell| harmless(&cell)).collect::<Vec<_>>().join("\t")
+        )?;
     }
     table.flush()?;
     table.into_inner().map_err(|error| error.error().kind())?.flush()

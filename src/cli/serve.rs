@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::logging;
-use crate::admin::Admin;
+use crate::admin::{self, Admin};
 use crate::config::{Flags, Settings};
 use crate::frontend::http::Api;
 use crate::frontend::http::tcp::{CLOSING, Kind, Server};
@@ -28,6 +28,7 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     let identity = Identity::load(&settings)?;
     let generated = identity.generated.clone();
     let certificate = Certificate::new(identity, &metrics);
+    let token = admin::generated_token(&settings)?;
     // Last of what can fail: from here on, the store must be closed or its servers are lost.
     let tracker = Tracker::open(settings.clone(), metrics).await?;
 
@@ -36,10 +37,14 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     if let Some(path) = generated {
         info!(path = %path.display(), "serving a self-signed certificate; set tls.cert and tls.key to use your own");
     }
+    if token.is_some() {
+        info!(path = %admin::token_path(&settings).display(), "the admin token is in a file");
+    }
     raise_file_limit(&settings);
     sockets.log()?;
     let mut background = start_background(&tracker);
-    let mut listeners = start_listeners(sockets, &certificate, &tracker);
+    let mut listeners =
+        start_listeners(sockets, &certificate, Admin::new(tracker.clone(), token), &tracker);
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),
@@ -71,12 +76,16 @@ fn start_background(tracker: &Arc<Tracker>) -> Parts {
     let store = tracker.store.clone();
     parts.start("the store", async { Err(store.run().await) });
     parts.start("the secret's follower", tracker.clone().follow_secret());
+    let (follower, enforcer) = (tracker.clone(), tracker.clone());
+    parts.start("the bans' follower", async move { follower.registry.follow_ledger().await });
+    parts.start("the bans' enforcement", async move { enforcer.registry.enforce().await });
     parts
 }
 
 fn start_listeners(
     sockets: Sockets,
     certificate: &Arc<Certificate>,
+    admin: Admin,
     tracker: &Arc<Tracker>,
 ) -> Parts {
     let mut parts = Parts::default();
@@ -93,11 +102,7 @@ fn start_listeners(
         "the HTTP/3 listener",
         quic::serve(sockets.http3, certificate.server_config(&["h3"]), api.clone()),
     );
-    let admin = Server {
-        kind: Kind::Admin,
-        handler: Arc::new(Admin(tracker.clone())),
-        tracker: tracker.clone(),
-    };
+    let admin = Server { kind: Kind::Admin, handler: admin.into(), tracker: tracker.clone() };
     parts.start("the admin listener", admin.serve(sockets.admin));
     parts
 }

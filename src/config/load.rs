@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{LogFormat, ProxyMode, Role, Settings, Token};
+use super::{LogFormat, ProxyMode, Settings, Token};
 use crate::model::{Game, Protocol, Secret, Text};
 
 const TTLS: std::ops::RangeInclusive<Duration> =
@@ -65,6 +65,10 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
+    pub(crate) fn admin_token(&self) -> Option<&Secret> {
+        self.admin_token.as_ref()
+    }
+
     /// The effective settings.
     pub(crate) fn load(&self) -> Result<Settings> {
         let mut settings = match &self.config {
@@ -96,10 +100,7 @@ impl Flags {
             settings.store.redis = Some(url.expose().parse().context("--redis")?);
         }
         if let Some(token) = self.admin_token {
-            settings
-                .admin
-                .tokens
-                .insert(0, Token { name: "admin".into(), token, role: Role::Admin });
+            settings.admin.tokens.insert(0, Token::admin(token));
         }
         Ok(())
     }

@@ -187,9 +187,26 @@ pub(crate) struct Token {
     pub role: Role,
 }
 
+impl Token {
+    /// The token of a flag, or the generated one.
+    pub(crate) fn admin(token: Secret) -> Self {
+        Self { name: "admin".into(), token, role: Role::Admin }
+    }
+}
+
 /// Each role may do all that the ones before it may.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

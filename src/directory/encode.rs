@@ -1,12 +1,13 @@
 //! Lists as bytes.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Counts, Format, Page, Query};
 use crate::model::{Details, Endpoint, Game, Ip, Meta};
 
 /// A listed server.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Server<'a> {
     ip: Ip,
     port: u16,
@@ -38,7 +39,7 @@ impl<'a> Server<'a> {
 }
 
 /// One page of a game's servers.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct ServerList<'a> {
     servers: Vec<Server<'a>>,
     /// All matches, on every page.
@@ -50,24 +51,24 @@ pub(crate) struct ServerList<'a> {
 }
 
 /// The games that have servers, the largest first.
-#[derive(Serialize)]
-pub(crate) struct GameList<'a> {
-    games: Vec<GameCounts<'a>>,
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct GameList {
+    games: Vec<GameCounts>,
     /// All games, whatever the `limit`.
     total: usize,
 }
 
-#[derive(Serialize)]
-pub(crate) struct GameCounts<'a> {
-    game: &'a str,
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct GameCounts {
+    game: Game,
     servers: u64,
     players: u64,
 }
 
-impl<'a> GameCounts<'a> {
-    pub(crate) fn all(games: &'a [(Game, Counts)]) -> Vec<Self> {
-        let counts = |(game, counts): &'a (Game, Counts)| Self {
-            game: game.as_str(),
+impl GameCounts {
+    pub(crate) fn all(games: &[(Game, Counts)]) -> Vec<Self> {
+        let counts = |(game, counts): &(Game, Counts)| Self {
+            game: game.clone(),
             servers: counts.servers(),
             players: counts.players,
         };

@@ -1,8 +1,6 @@
 //! The certificate that HTTPS and HTTP/3 share.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,8 +14,8 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 use crate::config::Settings;
-use crate::crypto;
 use crate::metrics::Metrics;
+use crate::{crypto, data_dir};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -81,12 +79,9 @@ impl ResolvesServerCert for Certificate {
     }
 }
 
-fn self_signed(data_dir: &Path) -> Result<(PathBuf, PathBuf)> {
-    let (cert_path, key_path) = (data_dir.join("cert.pem"), data_dir.join("key.pem"));
-    fs::create_dir_all(data_dir)?;
-    // Front ends that share a directory and start together must not each write half a pair.
-    let directory = File::open(data_dir)?;
-    directory.lock()?;
+fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
+    let (cert_path, key_path) = (directory.join("cert.pem"), directory.join("key.pem"));
+    let _lock = data_dir::lock(directory)?;
     if !(cert_path.exists() && key_path.exists()) {
         let hostname = gethostname::gethostname().into_string().ok().filter(|name| name.is_ascii());
         let names: Vec<_> = ["localhost", "127.0.0.1", "::1"]
@@ -99,9 +94,7 @@ fn self_signed(data_dir: &Path) -> Result<(PathBuf, PathBuf)> {
         params.not_before = (SystemTime::now() - DAY).into();
         params.not_after = (SystemTime::now() + 3650 * DAY).into();
         let key = rcgen::KeyPair::generate()?;
-        let mut key_file =
-            File::options().write(true).create(true).truncate(true).mode(0o600).open(&key_path)?;
-        key_file.write_all(key.serialize_pem().as_bytes())?;
+        data_dir::write_secret(&key_path, &key.serialize_pem())?;
         fs::write(&cert_path, params.self_signed(&key)?.pem())?;
     }
     Ok((cert_path, key_path))

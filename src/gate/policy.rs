@@ -68,6 +68,11 @@ impl Policy {
         self.overridden(ip, |entry| entry.rate_limited).unwrap_or(true)
     }
 
+    /// Block lists often hold private ranges, and so a balancer's own address.
+    pub(crate) fn can_bar(&self, ip: Ip) -> bool {
+        !self.proxies.trusts(ip)
+    }
+
     pub(crate) fn speaks(&self, protocol: Protocol) -> bool {
         protocol == Protocol::Native || self.settings.listen.legacy.contains(&protocol)
     }

@@ -28,6 +28,14 @@ impl Ip {
         Subnet(self.truncated(24, 48))
     }
 
+    /// The first 64 bits, which tell hosts apart. An IPv4 address is padded with zeroes.
+    pub(crate) fn leading_bits(self) -> u64 {
+        match self.0 {
+            IpAddr::V4(ip) => u64::from(ip.to_bits()) << 32,
+            IpAddr::V6(ip) => (ip.to_bits() >> 64) as u64,
+        }
+    }
+
     /// Whether the address cannot have come from the internet.
     pub(crate) fn is_private(self) -> bool {
         match self.0 {
@@ -92,6 +100,11 @@ impl Host {
 pub(crate) struct Subnet(Ip);
 
 impl Subnet {
+    pub(crate) fn network(self) -> Network {
+        let first = self.0.get();
+        Network(IpNet::new_assert(first, if first.is_ipv4() { 24 } else { 48 }))
+    }
+
     /// A hash that is the same in every process and every release: stored data depends on it.
     pub(crate) fn stable_hash(self) -> u64 {
         let bits = match self.0.get() {
@@ -177,6 +190,20 @@ impl Network {
 
     pub(crate) fn contains(self, ip: Ip) -> bool {
         self.0.contains(&ip.0)
+    }
+
+    /// Widened, if it is only a part of an IPv6 host.
+    pub(crate) fn whole_hosts(self) -> Self {
+        Self(IpNet::new_assert(self.0.addr(), self.0.prefix_len().min(64)).trunc())
+    }
+
+    /// Whether it is so wide that to ban it is probably a slip. Public block lists hold
+    /// 224.0.0.0/3, where no client can be.
+    pub(crate) fn is_vast(self) -> bool {
+        match self.0 {
+            IpNet::V4(network) => network.prefix_len() < 8 && network.addr().octets()[0] < 224,
+            IpNet::V6(network) => network.prefix_len() < 16,
+        }
     }
 }
 

@@ -68,6 +68,14 @@ impl Details {
         &self.folded_name
     }
 
+    /// Every text, after the name of its field.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        texts(
+            [Some(&self.name), Some(&self.map), Some(&self.mode), Some(&self.version)],
+            Some(&self.meta),
+        )
+    }
+
     /// A server that reports more players than places is listed as full.
     pub(crate) fn players(&self) -> u16 {
         if self.is_full() { self.max_players } else { self.reported_players }
@@ -96,6 +104,34 @@ impl Patch {
     pub(crate) fn into_details(self) -> Arc<Details> {
         Details::blank().patched(self)
     }
+
+    /// Every text that it sets, after the name of its field.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        texts(
+            [
+                self.name.as_deref(),
+                self.map.as_deref(),
+                self.mode.as_deref(),
+                self.version.as_deref(),
+            ],
+            self.meta.as_ref(),
+        )
+    }
+}
+
+fn texts<'a>(
+    plain: [Option<&'a str>; 4],
+    meta: Option<&'a Meta>,
+) -> impl Iterator<Item = (&'static str, &'a str)> {
+    let plain = ["name", "map", "mode", "version"]
+        .into_iter()
+        .zip(plain)
+        .filter_map(|(field, text)| Some((field, text?)));
+    plain.chain(
+        meta.into_iter()
+            .flat_map(Meta::pairs)
+            .flat_map(|(key, value)| [("meta", key), ("meta", value)]),
+    )
 }
 
 type MetaText = Text<{ Meta::MAX_BYTES }>;

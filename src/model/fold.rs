@@ -4,9 +4,13 @@ use std::iter;
 
 use compact_str::CompactString;
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// Lower case, without accents, colour codes or invisible characters.
 pub(crate) fn fold(text: &str) -> CompactString {
+    if text.is_ascii() {
+        return without_colours(text).map(|c| c.to_ascii_lowercase()).collect();
+    }
     let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
     without_colours(&visible)
         .nfkd()
@@ -16,6 +20,13 @@ pub(crate) fn fold(text: &str) -> CompactString {
         .filter(|&c| !is_accent(c))
         .map(without_stroke)
         .collect()
+}
+
+/// The runs of letters in folded text.
+pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
+    folded
+        .split(|c: char| !c.is_alphabetic() && !is_combining_mark(c))
+        .filter(|word| !word.is_empty())
 }
 
 /// The characters that remain without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.

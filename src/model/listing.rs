@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{EnumCount, FromRepr, IntoStaticStr};
+use strum::{EnumCount, FromRepr};
 
 use super::{Details, Endpoint, Game, Timestamp};
 
@@ -18,22 +19,11 @@ pub(crate) struct ServerId {
 
 /// The protocol that made a listing, and alone may change it. The numbers are stored.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumCount,
-    FromRepr,
-    IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, EnumCount, FromRepr, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
-pub enum Protocol {
+pub(crate) enum Protocol {
     Native = 0,
     Skullrush = 1,
     RedFaction = 2,
@@ -41,7 +31,7 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    pub fn default_ttl(self) -> Duration {
+    pub(crate) fn default_ttl(self) -> Duration {
         Duration::from_secs(match self {
             Self::Native | Self::Skullrush => 60,
             Self::RedFaction => 256,
@@ -50,7 +40,7 @@ impl Protocol {
     }
 
     /// Whether one forged datagram can make such a listing.
-    pub fn is_unverified(self) -> bool {
+    pub(crate) fn is_unverified(self) -> bool {
         self == Self::RedFaction
     }
 }
@@ -82,6 +72,11 @@ impl Listing {
         Duration::from_millis(self.ttl_ms.into())
     }
 
+    /// Every text that the server chose, after the name of its field.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        std::iter::once(("the game's name", self.id.game.as_str())).chain(self.details.texts())
+    }
+
     /// Short enough that one heartbeat may be lost.
     pub(crate) fn heartbeat_interval(&self) -> Duration {
         self.ttl() / 3
@@ -89,7 +84,7 @@ impl Listing {
 }
 
 /// The quotas that apply to one registration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub(crate) struct Quotas {
     /// In one game.
     pub servers_per_ip: u32,

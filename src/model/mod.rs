@@ -6,17 +6,22 @@ mod fold;
 mod game;
 mod key;
 mod listing;
+mod networks;
 mod refusal;
+mod sanction;
+mod schema;
 mod text;
 mod time;
 
 pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
 pub(crate) use details::{Details, Meta, Patch};
-pub(crate) use fold::{fold, without_colours};
+pub(crate) use fold::{fold, without_colours, words};
 pub(crate) use game::Game;
 pub(crate) use key::{KeyHash, Secret};
 pub(crate) use listing::{Listing, Protocol, Quota, Quotas, Registration, ServerId};
+pub(crate) use networks::Networks;
 pub(crate) use refusal::{Code, Refusal};
+pub(crate) use sanction::{AuditEntry, Author, Ban, BanTarget, Blocklist, Id, Reason, Rule, Word};
 pub(crate) use text::{Text, quoted};
 pub(crate) use time::Timestamp;
 

@@ -13,6 +13,8 @@ pub enum Code {
     TooLarge,
     MissingKey,
     WrongKey,
+    /// An admin's role is too weak.
+    Forbidden,
     Banned,
     TextRefused,
     GameRefused,

@@ -1,5 +1,7 @@
 //! The rules of a listing: the one door for every protocol's writes.
 
+mod enforcement;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ pub(crate) struct Registry {
     pub gate: Arc<Gate>,
     pub directory: Arc<Directory>,
     pub metrics: Arc<Metrics>,
+    pub adopting: tokio::sync::Mutex<()>,
 }
 
 pub(crate) struct Registered {
@@ -37,17 +40,30 @@ impl Registry {
         key: Option<KeyHash>,
         details: Arc<Details>,
     ) -> Result<Registered, Refusal> {
+        let ip = id.endpoint.ip;
+        let result = self.try_register(id, protocol, key, details).await;
+        // A datagram's sender is not told, so an admin may be asked.
+        result.inspect_err(|refusal| self.gate.refusals.note(ip, refusal, self.mirror.clock.now()))
+    }
+
+    async fn try_register(
+        &self,
+        id: ServerId,
+        protocol: Protocol,
+        key: Option<KeyHash>,
+        details: Arc<Details>,
+    ) -> Result<Registered, Refusal> {
         let (ttl_ms, quotas) = {
             let policy = self.gate.policy();
-            policy.check_game(&id.game)?;
             (policy.ttl_ms(&id.game, protocol), policy.quotas(id.endpoint.ip, Some(&id.game)))
         };
-        if self.mirror.roster.get(&id).is_none() {
-            self.check_room(protocol)?;
-        }
         let (registration, registered_at) = (Registration::generate(), self.mirror.clock.now());
         let offered =
             Listing { id: id.clone(), protocol, registration, registered_at, ttl_ms, details };
+        self.gate.check_listing(&offered)?;
+        if self.mirror.roster.get(&id).is_none() {
+            self.check_room(protocol)?;
+        }
         let result = self.store.register(offered, key, quotas).await;
         let is_new = result.as_ref().is_ok_and(|listing| listing.registration == registration);
         if is_new || matches!(result, Err(WriteError::Quota(_) | WriteError::AddressTaken { .. })) {
@@ -80,12 +96,16 @@ impl Registry {
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, Refusal> {
-        self.gate.policy().check_game(&target.id.game)?;
+        self.gate.check_write(&target.id, update.patch.texts())?;
         self.store.update(target, update).await.map_err(|error| self.explain(error, &target.id))
     }
 
     /// Whether the tracker takes one more server.
     fn check_room(&self, protocol: Protocol) -> Result<(), Refusal> {
+        if self.gate.sanctions().is_paused {
+            let detail = "the tracker's admins have paused new registrations; try again later";
+            return Err(Refusal::new(Code::RegistrationPaused, detail).retry_after(WHEN_FULL));
+        }
         let policy = self.gate.policy();
         let (limits, totals) = (&policy.settings.limits, self.directory.catalog.totals());
         let (name, limit) = if totals.servers() >= limits.max_servers.into() {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::watch;
 
+use super::Ledger;
 use super::clock::Clock;
 use super::roster::{Observer, Roster};
 use super::shard::Shard;
@@ -16,6 +17,7 @@ pub(crate) struct Mirror {
     pub clock: Clock,
     /// The generated secret that all front ends of this store share.
     pub(super) secret: watch::Sender<Secret>,
+    pub(super) ledger: watch::Sender<Arc<Ledger>>,
     pub(super) loaded: watch::Sender<bool>,
     /// One bit for each shard.
     unreachable: AtomicU64,
@@ -27,6 +29,7 @@ impl Mirror {
             roster: Roster::new(observer),
             clock: Clock::new(),
             secret: watch::Sender::new(Secret::generate()),
+            ledger: watch::Sender::default(),
             loaded: watch::Sender::new(false),
             unreachable: AtomicU64::new(0),
         }
@@ -34,6 +37,14 @@ impl Mirror {
 
     pub(crate) fn secret(&self) -> watch::Receiver<Secret> {
         self.secret.subscribe()
+    }
+
+    pub(crate) fn ledger(&self) -> Arc<Ledger> {
+        self.ledger.borrow().clone()
+    }
+
+    pub(crate) fn watch_ledger(&self) -> watch::Receiver<Arc<Ledger>> {
+        self.ledger.subscribe()
     }
 
     /// Whether every shard has been read once.

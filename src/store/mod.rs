@@ -7,9 +7,11 @@ mod codec;
 #[cfg(test)]
 mod conformance;
 mod embedded;
+mod ledger;
 mod mirror;
 mod redis;
 mod roster;
+mod sections;
 mod shard;
 mod table;
 
@@ -17,13 +19,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::ledger::Ledger;
 pub(crate) use self::mirror::Mirror;
 pub(crate) use self::roster::Observer;
 pub(crate) use self::shard::Shard;
 use crate::config::Settings;
 use crate::metrics::Metrics;
-use crate::model::{KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId};
+use crate::model::{
+    Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId, Timestamp,
+};
 
 /// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
 /// is slow.
@@ -41,6 +48,14 @@ pub(crate) trait Store: Send + Sync {
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError>;
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError>;
+
+    /// Replaces `base` with `next`, durably. The mirror then has `next`.
+    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError>;
+
+    /// Brings the mirror's ledger up to date now, if the store can be reached.
+    async fn refresh_ledger(&self);
+
+    fn front_ends(&self) -> Vec<FrontEnd>;
 
     /// How long ago the whole mirror was known to be current.
     fn lag(&self) -> Duration;
@@ -105,4 +120,31 @@ pub(crate) enum WriteError {
     Full,
     /// The write may or may not have happened.
     Unavailable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CommitError {
+    /// The base is no longer the stored ledger.
+    Conflict,
+    /// The commit may or may not have happened.
+    Unavailable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FrontEnd {
+    pub id: Id,
+    pub host: String,
+    pub version: String,
+    pub started_at: Timestamp,
+}
+
+impl FrontEnd {
+    fn this_one(mirror: &Mirror) -> Self {
+        Self {
+            id: Id::generate(),
+            host: gethostname::gethostname().to_string_lossy().into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            started_at: mirror.clock.now(),
+        }
+    }
 }

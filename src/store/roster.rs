@@ -48,7 +48,12 @@ impl Roster {
     }
 
     /// A copy, so that the caller's work on it holds up no ping.
-    pub(crate) fn entries(&self, shard: Shard) -> Vec<Entry> {
+    pub(crate) fn listings(&self, shard: Shard) -> Vec<Listing> {
+        let table = self.tables[shard].lock();
+        table.slots().map(|slot| table.listing(slot).clone()).collect()
+    }
+
+    pub(super) fn entries(&self, shard: Shard) -> Vec<Entry> {
         let table = self.tables[shard].lock();
         table.slots().map(|slot| entry(&table, slot)).collect()
     }

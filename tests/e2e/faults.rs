@@ -347,8 +347,9 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
 
     drop(servers);
     neighbour.send("DELETE", "/v1/games/churn/servers/2", "").await.expect(204);
-    let is_housekeeping =
-        |key: &String| [":feed", ":lease", ":control"].iter().any(|end| key.ends_with(end));
+    let is_housekeeping = |key: &String| {
+        [":feed", ":lease", ":control", ":frontends"].iter().any(|end| key.ends_with(end))
+    };
     eventually("Redis holds no server", async || redis.keys("*").iter().all(is_housekeeping)).await;
     assert!(redis.keys("*:feed").iter().all(|feed| redis.query::<u32>(&["XLEN", feed]) < 2200));
 }

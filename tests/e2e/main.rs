@@ -5,6 +5,8 @@
 #[macro_use]
 mod support;
 
+mod admin;
+mod bans;
 mod faults;
 mod fleet;
 mod gate;

@@ -9,7 +9,6 @@ use crate::table::Row;
 pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
-    None,
 }
 
 #[derive(Serialize)]
@@ -48,7 +47,6 @@ impl Finding {
         let met = match target {
             Target::AtLeast(bound) => result >= bound,
             Target::AtMost(bound) => result <= bound,
-            Target::None => true,
         };
         Self { what: what.into(), unit, muster: result, baseline: None, result, target, met }
     }
@@ -73,7 +71,6 @@ impl Row for Finding {
         let target = match self.target {
             Target::AtLeast(bound) => format!(">= {bound} {verdict}"),
             Target::AtMost(bound) => format!("<= {bound} {verdict}"),
-            Target::None => String::new(),
         };
         format!(
             "{}\t{}\t{baseline}\t{}\t{ratio}\t{target}",

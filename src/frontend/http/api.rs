@@ -64,7 +64,25 @@ impl Api {
             Call::Ready => return Ok(health::ready(tracker)),
             Call::Gated(call) => call,
         };
-        let client = self.admit(peer, head, call.allowance())?;
+        let client = peer.client(&head.headers, &tracker.gate.policy().proxies)?;
+        let is_write = call.allowance() == Allowance::Writes;
+        self.serve(call, client, peer, head, body).await.inspect_err(|refusal| {
+            if is_write {
+                tracker.gate.refusals.note(client, refusal, tracker.mirror.clock.now());
+            }
+        })
+    }
+
+    async fn serve(
+        &self,
+        call: Gated<'_>,
+        client: Ip,
+        peer: &Peer,
+        head: &Parts,
+        body: impl RequestBody,
+    ) -> Result<Reply, Refusal> {
+        let tracker = &self.0;
+        self.admit(client, peer, head, call.allowance())?;
         match call {
             Gated::Write { verb, game, port } => {
                 let write =
@@ -89,19 +107,25 @@ impl Api {
         }
     }
 
-    fn admit(&self, peer: &Peer, head: &Parts, allowance: Allowance) -> Result<Ip, Refusal> {
-        let (gate, headers) = (&self.0.gate, &head.headers);
-        let policy = gate.policy();
-        let client = peer.client(headers, &policy.proxies)?;
+    fn admit(
+        &self,
+        client: Ip,
+        peer: &Peer,
+        head: &Parts,
+        allowance: Allowance,
+    ) -> Result<(), Refusal> {
+        let gate = &self.0.gate;
         gate.admit(client, allowance)?;
-        if allowance == Allowance::Writes && policy.settings.tls.required && !peer.used_tls(headers)
+        if allowance == Allowance::Writes
+            && gate.policy().settings.tls.required
+            && !peer.used_tls(&head.headers)
         {
             return Err(Refusal::new(
                 Code::TlsRequired,
                 "this tracker takes writes only over HTTPS or HTTP/3",
             ));
         }
-        Ok(client)
+        Ok(())
     }
 }
 

@@ -1,7 +1,10 @@
 //! Builds replies.
 
 use bytes::Bytes;
-use http::header::{ALLOW, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{
+    ALLOW, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, RETRY_AFTER,
+    WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::Body as _;
@@ -68,6 +71,20 @@ pub(crate) fn with<const N: usize>(
     reply
 }
 
+/// For a page: it may use Muster's own files and nothing else, and no other site may frame it.
+pub(crate) fn locked_down(reply: Reply) -> Reply {
+    let policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                  form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    with(
+        reply,
+        [
+            (CONTENT_SECURITY_POLICY, policy),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (REFERRER_POLICY, "no-referrer"),
+        ],
+    )
+}
+
 /// RFC 9457.
 pub(crate) fn problem(refusal: &Refusal) -> Reply {
     let status = status(refusal.code);
@@ -99,6 +116,7 @@ pub(crate) fn status(code: Code) -> StatusCode {
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::MissingKey => StatusCode::UNAUTHORIZED,
         Code::WrongKey
+        | Code::Forbidden
         | Code::Banned
         | Code::TextRefused
         | Code::GameRefused
@@ -118,7 +136,7 @@ pub(crate) fn not_found() -> Refusal {
     Refusal::new(Code::NotFound, "there is no such route; /openapi.json lists them")
 }
 
-pub(crate) fn wrong_method(allowed: &'static str) -> Refusal {
+pub(crate) fn wrong_method(allowed: &str) -> Refusal {
     Refusal::new(Code::MethodNotAllowed, format!("this route takes {allowed}"))
         .with("allow", allowed.to_owned())
 }

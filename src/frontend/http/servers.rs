@@ -96,7 +96,7 @@ impl Write {
     }
 }
 
-pub(super) fn parse_port(text: &str) -> Result<u16, Refusal> {
+pub(crate) fn parse_port(text: &str) -> Result<u16, Refusal> {
     text.parse()
         .map(NonZeroU16::get)
         .map_err(|_| Refusal::invalid("the port must be a number from 1 to 65535"))

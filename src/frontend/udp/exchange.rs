@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::mmsg::{Outbox, Path};
-use crate::gate::{Allowance, Policy};
+use crate::gate::{Allowance, Policy, Sanctions};
 use crate::metrics::{Carrier, Dropped, Held, Message, Metrics};
 use crate::model::{Code, Endpoint, Timestamp};
 use crate::tracker::Tracker;
@@ -21,6 +21,7 @@ const MAX_AMPLIFICATION: usize = 3;
 pub(super) struct Batch<'a> {
     pub tracker: &'a Arc<Tracker>,
     pub policy: &'a Policy,
+    pub sanctions: &'a Sanctions,
     pub signer: &'a Signer,
     pub now: Timestamp,
     pub socket: &'a Arc<UdpSocket>,

@@ -50,6 +50,9 @@ impl Protocols {
             (datagram.path.peer.into(), datagram.payload.ok_or(Dropped::Malformed)?);
         let (client, payload) =
             batch.policy.proxies.unwrap_datagram(peer, payload).ok_or(Dropped::ProxyHeader)?;
+        if batch.sanctions.bars(client.ip, batch.policy) {
+            return Err(Dropped::Banned);
+        }
         let speaker = self.0.iter().find(|(_, magic, _)| payload.starts_with(magic));
         let (protocol, _, adapter) =
             speaker.filter(|_| client.port != 0).ok_or(Dropped::Malformed)?;
@@ -102,7 +105,16 @@ impl Worker {
             };
             let (policy, signer, now) =
                 (tracker.gate.policy(), tracker.gate.signer(), tracker.mirror.clock.now());
-            let batch = Batch { tracker, policy: &policy, signer: &signer, now, socket, runtime };
+            let sanctions = tracker.gate.sanctions();
+            let batch = Batch {
+                tracker,
+                policy: &policy,
+                sanctions: &sanctions,
+                signer: &signer,
+                now,
+                socket,
+                runtime,
+            };
             let mut bytes = 0;
             for datagram in datagrams {
                 bytes += datagram.payload.map_or(0, <[u8]>::len);

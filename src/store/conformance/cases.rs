@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::{Subject, TTL};
 use crate::model::{KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration};
-use crate::store::{Proof, Target, Update, WriteError};
+use crate::store::{CommitError, Proof, Target, Update, WriteError};
 use crate::testing::listing;
 
 const QUOTAS: Quotas = Quotas { servers_per_ip: 1, games_per_ip: 2, servers_per_subnet: 3 };
@@ -25,7 +25,8 @@ pub(super) async fn run_all(subject: &Subject) {
         quotas_count_hosts_and_subnets,
         racing_registrations_cannot_exceed_a_quota,
         a_listing_changes_only_through_its_protocol,
-        only_a_renewal_or_a_ping_puts_off_expiry
+        only_a_renewal_or_a_ping_puts_off_expiry,
+        a_commit_needs_the_stored_ledger_as_its_base
     );
 }
 
@@ -195,4 +196,17 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
         subject.update(&all[2], "first", Update::default()).await,
         Err(WriteError::NotRegistered)
     );
+}
+
+async fn a_commit_needs_the_stored_ledger_as_its_base(subject: &Subject) {
+    let base = subject.mirror.ledger();
+    let with = |bytes: Vec<u8>| {
+        let mut next = base.successor();
+        next.set("section", Some(bytes.into()));
+        next
+    };
+    assert_eq!(subject.store.commit(&base, with(vec![1; 3 << 20])).await, Ok(()));
+    assert_eq!(subject.store.commit(&base, with(vec![2])).await, Err(CommitError::Conflict));
+    subject.store.refresh_ledger().await;
+    assert_eq!(subject.mirror.ledger().get("section").unwrap(), &vec![1; 3 << 20]);
 }

@@ -46,10 +46,8 @@ impl Subject {
     }
 
     fn listings(&self) -> Vec<Listing> {
-        let mut listings: Vec<_> = Shard::all()
-            .flat_map(|shard| self.mirror.roster.entries(shard))
-            .map(|entry| entry.listing)
-            .collect();
+        let mut listings: Vec<_> =
+            Shard::all().flat_map(|shard| self.mirror.roster.listings(shard)).collect();
         listings.sort_by(|a, b| a.id.cmp(&b.id));
         listings
     }

@@ -4,13 +4,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use redb::{Database, DatabaseError, ReadableTable, TableDefinition};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::model::Secret;
-use crate::store::Shard;
 use crate::store::codec::{self, FORMAT};
+use crate::store::{Ledger, Shard};
 
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
+/// The ledger's sections, by hash. Its manifest is in `META`.
+const BLOBS: TableDefinition<&str, &[u8]> = TableDefinition::new("blobs");
 /// Each shard's servers, between a clean shutdown and the next start.
 const SERVERS: TableDefinition<u8, &[u8]> = TableDefinition::new("servers");
 
@@ -43,6 +45,38 @@ impl Disk {
         };
         transaction.commit()?;
         Ok((Self(database), secret.into()))
+    }
+
+    pub(super) fn load_ledger(&self) -> Result<Ledger> {
+        let transaction = self.0.begin_read()?;
+        let meta = transaction.open_table(META)?;
+        let Some(manifest) = meta.get("manifest")? else {
+            return Ok(Ledger::default());
+        };
+        let blobs = transaction.open_table(BLOBS)?;
+        let blobs =
+            blobs.iter()?.map(|row| Ok(row?.1.value().to_vec().into())).collect::<Result<_>>()?;
+        Ledger::default()
+            .updated(serde_json::from_str(manifest.value())?, blobs)
+            .context("the bans and rules are damaged")
+    }
+
+    /// Returns once `next` would survive a loss of power.
+    pub(super) fn save_ledger(&self, base: &Ledger, next: &Ledger) -> Result<()> {
+        let transaction = self.0.begin_write()?;
+        {
+            let mut blobs = transaction.open_table(BLOBS)?;
+            for dropped in base.manifest().beyond(next.manifest()) {
+                blobs.remove(dropped.hash.as_str())?;
+            }
+            for added in next.manifest().beyond(base.manifest()) {
+                blobs.insert(added.hash.as_str(), &next.bytes(added)[..])?;
+            }
+            transaction
+                .open_table(META)?
+                .insert("manifest", str::from_utf8(&next.manifest().encode())?)?;
+        }
+        Ok(transaction.commit()?)
     }
 
     /// Reads the saved servers and deletes them. After a crash they would be out of date, and

@@ -17,7 +17,9 @@ use self::holdings::Holdings;
 use super::codec::{self, Keys};
 use super::roster::Entry;
 use super::shard::PerShard;
-use super::{Mirror, Proof, Shard, Store, Target, Update, WriteError};
+use super::{
+    CommitError, FrontEnd, Ledger, Mirror, Proof, Shard, Store, Target, Update, WriteError,
+};
 use crate::metrics::{Departure, Metrics};
 use crate::model::{KeyHash, Listing, Quotas, ServerId, Timestamp};
 
@@ -28,7 +30,9 @@ pub(super) struct EmbeddedStore {
     mirror: Arc<Mirror>,
     /// A write holds its shard's lock from its first read to its last change.
     holdings: PerShard<Mutex<Holdings>>,
-    disk: Disk,
+    /// Locked for the whole of a commit.
+    disk: Arc<Mutex<Disk>>,
+    own: FrontEnd,
     metrics: Arc<Metrics>,
 }
 
@@ -42,8 +46,10 @@ impl EmbeddedStore {
         let open = || {
             std::fs::create_dir_all(data_dir)?;
             let (disk, secret) = Disk::open(&path)?;
-            let store = Self { mirror, holdings: PerShard::default(), disk, metrics };
-            store.disk.take_servers(|saved| store.restore(saved))?;
+            mirror.ledger.send_replace(disk.load_ledger()?.into());
+            let (disk, own) = (Arc::new(disk.into()), FrontEnd::this_one(&mirror));
+            let store = Self { mirror, holdings: PerShard::default(), disk, own, metrics };
+            store.disk.lock().take_servers(|saved| store.restore(saved))?;
             store.mirror.secret.send_replace(secret);
             store.mirror.loaded.send_replace(true);
             anyhow::Ok(store)
@@ -167,6 +173,30 @@ impl Store for EmbeddedStore {
         Ok(())
     }
 
+    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
+        let (disk, mirror, expected) =
+            (self.disk.clone(), self.mirror.clone(), base.manifest().clone());
+        let commit = move || {
+            let (disk, held) = (disk.lock(), mirror.ledger());
+            if *held.manifest() != expected {
+                return Err(CommitError::Conflict);
+            }
+            disk.save_ledger(&held, &next).map_err(|error| {
+                tracing::error!("cannot write to the data directory: {error:#}");
+                CommitError::Unavailable
+            })?;
+            mirror.ledger.send_replace(next.into());
+            Ok(())
+        };
+        tokio::task::spawn_blocking(commit).await.unwrap_or(Err(CommitError::Unavailable))
+    }
+
+    async fn refresh_ledger(&self) {}
+
+    fn front_ends(&self) -> Vec<FrontEnd> {
+        vec![self.own.clone()]
+    }
+
     fn lag(&self) -> Duration {
         Duration::ZERO
     }
@@ -182,6 +212,6 @@ impl Store for EmbeddedStore {
     }
 
     async fn close(&self) -> anyhow::Result<()> {
-        self.disk.save_servers(|shard| self.save(shard)).context("cannot save the servers")
+        self.disk.lock().save_servers(|shard| self.save(shard)).context("cannot save the servers")
     }
 }

@@ -1,8 +1,9 @@
-//! What belongs to no server: the format, the secret and the time.
+//! What belongs to no server: the format, the secret, the time, and who else is running.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tracing::warn;
 
 use super::node::Command;
 use super::router::Failure;
@@ -12,6 +13,7 @@ use crate::store::Shard;
 use crate::store::codec::{self, FORMAT};
 
 const INTERVAL: Duration = Duration::from_millis(200);
+const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
 /// A slower reply says little about the time.
 const PROMPT: Duration = Duration::from_millis(200);
 
@@ -20,20 +22,25 @@ impl RedisStore {
     pub(super) async fn follow_control(&self) -> anyhow::Error {
         loop {
             sleep(INTERVAL).await;
-            // The first shard's follower reports an outage.
-            if let Ok(Err(error)) = self.sync_control().await.map(codec::check_format) {
-                return error.context("Redis");
+            match self.sync_control().await {
+                Err(Failure::Incompatible(error)) => return error.context("Redis"),
+                // Otherwise the first shard's follower has reported the outage.
+                Err(failure) if self.mirror.is_reachable(Shard::FIRST) => {
+                    warn!("cannot read the bans and rules: {failure}");
+                }
+                _ => {}
             }
         }
     }
 
-    /// Puts the secret back if it has vanished, adopts whichever is stored, and returns the format.
-    pub(super) async fn sync_control(&self) -> Result<u32, Failure> {
+    /// Puts back the secret and the ledger if Redis has lost them, and otherwise adopts Redis's.
+    pub(super) async fn sync_control(&self) -> Result<(), Failure> {
         let mut script = scripts::CONTROL.key(self.layout.key(Shard::FIRST, "control"));
         script.arg(FORMAT).arg(self.mirror.secret.borrow().expose());
         let asked = Instant::now();
-        let (now, format, secret): (u64, u32, String) =
+        let (now, format, secret, fingerprint): (u64, u32, String, String) =
             self.router.query(Shard::FIRST, &Command::Script(script)).await?;
+        codec::check_format(format).map_err(Failure::Incompatible)?;
         if asked.elapsed() < PROMPT || !self.mirror.is_loaded() {
             self.mirror.clock.follow(Timestamp(now));
         }
@@ -41,6 +48,24 @@ impl RedisStore {
         self.mirror
             .secret
             .send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
-        Ok(format)
+        self.sync_ledger(&fingerprint).await
+    }
+
+    pub(super) async fn announce_presence(&self) {
+        loop {
+            let mut script = scripts::PRESENCE.key(self.layout.key(Shard::FIRST, "frontends"));
+            script.arg(self.presence());
+            if let Ok(all) =
+                self.router.query::<Vec<Vec<u8>>>(Shard::FIRST, &Command::Script(script)).await
+            {
+                *self.front_ends.lock() =
+                    all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect();
+            }
+            sleep(PRESENCE_INTERVAL).await;
+        }
+    }
+
+    fn presence(&self) -> Vec<u8> {
+        serde_json::to_vec(&self.own).expect("it has only text for keys")
     }
 }

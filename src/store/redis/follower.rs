@@ -166,12 +166,12 @@ impl Follower {
     }
 
     async fn poll(&self) -> Result<Poll, Failure> {
-        let RedisStore { layout, router, name, .. } = &*self.store;
+        let RedisStore { layout, router, own, .. } = &*self.store;
         let mut script = scripts::POLL.key(layout.key(self.shard, "feed"));
         script
             .key(layout.key(self.shard, "lease"))
             .arg(&self.position)
-            .arg(name)
+            .arg(own.id.as_str())
             .arg(CHANGES_PER_POLL);
         let (now, holds_lease, outage, outage_end, continuity, position, changes): (
             _,

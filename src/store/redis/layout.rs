@@ -7,7 +7,13 @@
 //! PREFIX:{TAG}:lease    hash                 who checks the shard's expiry, and its last outage
 //! ```
 //!
-//! What belongs to no server lives under the first shard's tag.
+//! What belongs to no server lives under the first shard's tag:
+//!
+//! ```text
+//! PREFIX:{TAG}:control       hash         the format, the secret and the ledger's manifest
+//! PREFIX:{TAG}:blob:HASH:N   string       a chunk of a section of the ledger
+//! PREFIX:{TAG}:frontends     sorted set   who is running
+//! ```
 
 use crate::model::ServerId;
 use crate::store::shard::PerShard;

@@ -17,7 +17,7 @@ impl RedisStore {
     /// Returns the listings that the mirror has and Redis does not.
     pub(super) async fn load(&self, shard: Shard) -> Result<HashSet<ServerId>, Failure> {
         let mut unseen: HashSet<_> =
-            self.mirror.roster.entries(shard).into_iter().map(|entry| entry.listing.id).collect();
+            self.mirror.roster.listings(shard).into_iter().map(|listing| listing.id).collect();
         let mut cursors: Vec<_> = (0..=u8::MAX).map(|index| (index, b"-".to_vec())).collect();
         while !cursors.is_empty() {
             let batch = cursors.split_off(cursors.len().saturating_sub(INDEXES_AT_ONCE));

@@ -3,6 +3,7 @@
 mod control;
 mod follower;
 mod layout;
+mod ledger;
 mod load;
 mod locator;
 mod node;
@@ -31,10 +32,12 @@ use self::node::Command;
 use self::router::{Failure, Router};
 use super::codec::{self, Keys};
 use super::shard::PerShard;
-use super::{Mirror, Proof, Shard, Store, Target, Update, WriteError};
+use super::{
+    CommitError, FrontEnd, Ledger, Mirror, Proof, Shard, Store, Target, Update, WriteError,
+};
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
-use crate::model::{KeyHash, Listing, Quotas, ServerId, random_bytes};
+use crate::model::{KeyHash, Listing, Quotas, ServerId};
 
 /// More at once would queue so much on a connection that writes time out.
 const CONCURRENT_RELOADS: usize = 4;
@@ -44,8 +47,10 @@ pub(super) struct RedisStore {
     metrics: Arc<Metrics>,
     router: Router,
     layout: Layout,
-    /// This front end's name in leases.
-    name: String,
+    own: FrontEnd,
+    front_ends: parking_lot::Mutex<Vec<FrontEnd>>,
+    /// Of the mirror's ledger, and locked while that is being replaced.
+    ledger_fingerprint: tokio::sync::Mutex<String>,
     recovery_grace: Duration,
     opened: Instant,
     progress: PerShard<Progress>,
@@ -64,11 +69,13 @@ impl RedisStore {
         let connect = async {
             mirror.roster.record_renewals();
             let store = Self {
+                own: FrontEnd::this_one(&mirror),
                 mirror,
                 metrics,
                 router: Router::connect(Locator::new(url, settings)?).await?,
                 layout: Layout::new(&settings.prefix),
-                name: hex::encode(random_bytes::<8>()),
+                front_ends: Default::default(),
+                ledger_fingerprint: Default::default(),
                 recovery_grace: settings.recovery_grace,
                 opened: Instant::now(),
                 progress: PerShard::default(),
@@ -76,7 +83,7 @@ impl RedisStore {
                 shards_loaded: AtomicUsize::new(0),
                 flushes: TaskTracker::new(),
             };
-            codec::check_format(store.sync_control().await?)?;
+            store.sync_control().await?;
             anyhow::Ok(store)
         };
         connect.await.with_context(|| format!("cannot use Redis at {url}"))
@@ -154,7 +161,7 @@ fn write_error(failure: Failure) -> WriteError {
     warn!("a write failed: {failure}");
     match failure {
         Failure::OutOfMemory => WriteError::Full,
-        Failure::Unavailable(_) => WriteError::Unavailable,
+        Failure::Unavailable(_) | Failure::Incompatible(_) => WriteError::Unavailable,
     }
 }
 
@@ -198,6 +205,28 @@ impl Store for RedisStore {
         }
     }
 
+    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
+        if !self.mirror.is_reachable(Shard::FIRST) {
+            return Err(CommitError::Unavailable);
+        }
+        let is_committed = self.commit_ledger(base, next.into()).await.map_err(|failure| {
+            warn!("an admin's change failed: {failure}");
+            CommitError::Unavailable
+        })?;
+        is_committed.then_some(()).ok_or(CommitError::Conflict)
+    }
+
+    async fn refresh_ledger(&self) {
+        if self.mirror.is_reachable(Shard::FIRST) {
+            // What is held will do, and `follow_control` reports the failure.
+            let _ = self.sync_control().await;
+        }
+    }
+
+    fn front_ends(&self) -> Vec<FrontEnd> {
+        self.front_ends.lock().clone()
+    }
+
     fn lag(&self) -> Duration {
         let oldest = self.progress.iter().map(|progress| progress.synced_ms.load(SeqCst)).min();
         self.opened.elapsed().saturating_sub(Duration::from_millis(oldest.unwrap_or(0)))
@@ -212,6 +241,7 @@ impl Store for RedisStore {
         tokio::select! {
             error = self.follow_control() => error,
             () = self.router.maintain() => anyhow!("the Redis router stopped"),
+            () = self.announce_presence() => anyhow!("the announcements stopped"),
             ended = tasks.join_next() => anyhow!("a Redis task stopped: {ended:?}"),
         }
     }

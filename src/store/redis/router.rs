@@ -26,6 +26,9 @@ pub(super) enum Failure {
     OutOfMemory,
     #[error("{0}")]
     Unavailable(String),
+    /// A newer release has taken over the store.
+    #[error(transparent)]
+    Incompatible(anyhow::Error),
 }
 
 pub(super) struct Router {

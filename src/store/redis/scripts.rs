@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use redis::Script;
 
-/// Housekeeping must go on when memory is full: expiry is what frees it.
+/// Housekeeping and bans must go on when memory is full: they are what frees it.
 const ALWAYS: &str = "#!lua flags=allow-oom\n";
 /// Without a header, Redis refuses a script for lack of memory only if its first write needs some.
 const UNLESS_GROWING: &str = "";
@@ -23,3 +23,6 @@ pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/remove.lua");
 pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/expire.lua");
 pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/poll.lua");
 pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");
+pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "lua/presence.lua");
+pub(super) static STAGE: LazyLock<Script> = script!(ALWAYS, "lua/stage.lua");
+pub(super) static COMMIT: LazyLock<Script> = script!(ALWAYS, "lua/commit.lua");

@@ -2,5 +2,5 @@
 local control = KEYS[1]
 redis.call('HSETNX', control, 'format', ARGV[1])
 redis.call('HSETNX', control, 'secret', ARGV[2])
-local format, secret = unpack(redis.call('HMGET', control, 'format', 'secret'))
-return { milliseconds(), format, secret }
+local format, secret, fingerprint = unpack(redis.call('HMGET', control, 'format', 'secret', 'fingerprint'))
+return { milliseconds(), format, secret, fingerprint or '' }

@@ -1,0 +1,123 @@
+//! Who an admin is, and what they may do.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use http::HeaderMap;
+use http::header::{HOST, ORIGIN};
+use quick_cache::sync::Cache;
+use tokio::sync::Mutex;
+
+use crate::config::{Rate, Role, Settings, Token};
+use crate::data_dir;
+use crate::frontend::http::{Peer, reply};
+use crate::gate::{Gate, Limiter};
+use crate::model::{Code, Host, KeyHash, Refusal, Secret};
+
+const GUESSES: Rate = Rate::new(1, 20);
+/// What each attempt costs a host that has guessed too often. A right token then still works, so
+/// a broken script cannot lock its admin out, but guessing gains nothing from that.
+const THROTTLE: Duration = Duration::from_millis(250);
+
+pub(super) struct Auth {
+    generated: Option<Token>,
+    guesses: Limiter<Host>,
+    throttled_until: Cache<Host, Instant>,
+    throttle: Mutex<()>,
+}
+
+impl Auth {
+    pub(super) fn new(generated: Option<Secret>) -> Self {
+        Self {
+            generated: generated.map(Token::admin),
+            guesses: Limiter::small(GUESSES),
+            throttled_until: Cache::new(1024),
+            throttle: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn authenticate(
+        &self,
+        gate: &Gate,
+        peer: &Peer,
+        headers: &HeaderMap,
+    ) -> Result<Token, Refusal> {
+        if is_cross_site(headers) {
+            return Err(Refusal::new(
+                Code::Forbidden,
+                "the admin API does not answer the pages of other sites",
+            ));
+        }
+        let offered = reply::bearer(headers).map(KeyHash::of).ok_or_else(|| {
+            Refusal::new(Code::MissingKey, "send an admin token as `Authorization: Bearer TOKEN`")
+        })?;
+        let host = peer.client(headers, &gate.policy().proxies)?.host();
+        if self.throttled_until.get(&host).is_some_and(|until| Instant::now() < until) {
+            let _turn = self.throttle.lock().await;
+            tokio::time::sleep(THROTTLE).await;
+        }
+
+        let policy = gate.policy();
+        let configured = policy.settings.admin.tokens.as_slice();
+        let tokens = if configured.is_empty() { self.generated.as_slice() } else { configured };
+        if let Some(token) =
+            tokens.iter().find(|token| KeyHash::of(token.token.expose().as_bytes()) == offered)
+        {
+            return Ok(token.clone());
+        }
+        tracing::warn!(ip = %host.first(), "a wrong admin token was tried");
+        Err(match self.guesses.spend(&host) {
+            Ok(()) => Refusal::new(Code::WrongKey, "this is not an admin token of this front end"),
+            Err(wait) => {
+                self.throttled_until.insert(host, Instant::now() + wait);
+                Refusal::new(Code::RateLimited, "too many wrong tokens have come from this host")
+                    .retry_after(wait)
+            }
+        })
+    }
+}
+
+pub(super) fn authorize(token: &Token, needed: Role) -> Result<(), Refusal> {
+    if token.role >= needed {
+        return Ok(());
+    }
+    Err(Refusal::new(
+        Code::Forbidden,
+        format!("this needs the role {needed}, and the token has {}", token.role),
+    ))
+}
+
+/// No cookie is ever used, so another site has no token to borrow. This is a second line.
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    let own = headers.get(HOST).and_then(|host| host.to_str().ok());
+    headers.get(ORIGIN).is_some_and(|origin| {
+        origin.to_str().ok().and_then(|origin| Some(origin.split_once("://")?.1)) != own
+    })
+}
+
+pub(crate) fn token_path(settings: &Settings) -> PathBuf {
+    settings.data_dir.join("admin-token")
+}
+
+/// The data directory's token, made on first use, unless the settings name some.
+pub(crate) fn generated_token(settings: &Settings) -> anyhow::Result<Option<Secret>> {
+    if !settings.admin.tokens.is_empty() {
+        return Ok(None);
+    }
+    let path = token_path(settings);
+    let read_or_make = || {
+        let _lock = data_dir::lock(&settings.data_dir)?;
+        if !path.exists() {
+            data_dir::write_secret(&path, &format!("{}\n", Secret::generate().expose()))?;
+        }
+        let token = Secret::from(fs::read_to_string(&path)?.trim().to_owned());
+        ensure!(!token.is_too_short(), "it is too short; delete it, and a new one is made");
+        Ok(Some(token))
+    };
+    read_or_make().with_context(|| format!("cannot keep an admin token in {}", path.display()))
+}

@@ -1,0 +1,115 @@
+//! Bans.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, Deed, Hits, Why, not_found};
+use super::paging::{Paging, Position};
+use super::route::{Json, Made};
+use crate::model::{Ban, BanTarget, Id, Reason, Refusal};
+
+const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Caution {
+    /// Report whom it would hit, and change nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Allow a network wider than a /8, or for IPv6 a /16.
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewBan {
+    target: BanTarget,
+    /// The banned client is shown it.
+    reason: Reason,
+    /// Such as `90s`, `15m` or `7d`. Without it, the ban does not end.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>", example = &"7d")]
+    duration: Option<Duration>,
+    /// The same as the parameter.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct BanMade {
+    #[serde(flatten)]
+    ban: Ban,
+    dry_run: bool,
+    hits: Hits,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Bans {
+    bans: Vec<Ban>,
+    #[serde(flatten)]
+    position: Position,
+}
+
+pub(super) async fn list(call: Call, paging: Paging, (): ()) -> Result<Json<Bans>, Refusal> {
+    let sanctions = call.sanctions();
+    let (bans, position) = paging
+        .page(sanctions.bans.iter().map(|ban| ((Reverse(ban.created_at), ban.id.clone()), ban)))?;
+    Ok(Json(Bans { bans: bans.into_iter().cloned().collect(), position }))
+}
+
+pub(super) async fn add(
+    call: Call,
+    caution: Caution,
+    Json(new): Json<NewBan>,
+) -> Result<Made<BanMade>, Refusal> {
+    let (NewBan { target, reason, duration, force }, dry_run) = (new, caution.dry_run);
+    if duration.is_some_and(|duration| duration.as_millis() == 0 || duration > LONGEST) {
+        return Err(Refusal::invalid(
+            "duration: must be above zero and at most 36500d; leave it out for no end",
+        ));
+    }
+    if matches!(target, BanTarget::Network(network) if network.is_vast())
+        && !(force || caution.force || dry_run)
+    {
+        return Err(Refusal::invalid(format_args!(
+            "{target} is wider than a /8 (IPv6: /16); set `force` if you mean it"
+        )));
+    }
+    let created_at = call.now();
+    let expires_at = duration.map(|duration| created_at + duration);
+    let ban =
+        Ban { id: Id::generate(), target, reason, author: call.author(), created_at, expires_at };
+
+    let (gate, stored) = (call.tracker.gate.clone(), ban.clone());
+    let is_hit = move |listing: &crate::model::Listing| {
+        let server = listing.id.endpoint;
+        target.covers(server)
+            && (target == BanTarget::Server(server) || gate.policy().can_bar(server.ip))
+    };
+    let hits = call.sanction(dry_run, is_hit, move |ledger, now| {
+        ledger.put_bans(vec![stored.clone()], now);
+        let until = stored.expires_at.map(|end| format!(" until {end}")).unwrap_or_default();
+        Ok(Deed {
+            action: "ban.add",
+            target: format!("{target}{until}"),
+            reason: stored.reason.clone(),
+        })
+    });
+    Ok(Made { value: BanMade { hits: hits.await?, ban, dry_run }, is_dry_run: dry_run })
+}
+
+pub(super) async fn lift(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
+    let id = call.id();
+    call.change(move |ledger, now| {
+        let ban = id
+            .as_ref()
+            .and_then(|id| ledger.remove_ban(id, now))
+            .ok_or_else(|| not_found("ban in force"))?;
+        Ok(Deed { action: "ban.lift", target: ban.target.to_string(), reason: reason.clone() })
+    })
+    .await
+}

@@ -1,0 +1,104 @@
+use super::*;
+
+const EXPECTED: [&str; 3] = ["192.0.2.0/24", "198.51.100.7/32", "2001:db8:bad::/48"];
+
+const SHAPES: [&str; 7] = [
+    "#\n# a netset\n#\n198.51.100.7\n192.0.2.0/24\n2001:db8:bad::/48\n",
+    "; a drop list, from 203.0.113.1\n192.0.2.0/24 ; REF1\n198.51.100.7/32 ; REF2\n2001:db8:bad::/48 ; REF3\n",
+    "{\"cidr\":\"192.0.2.0/24\",\"by\":\"203.0.113.1\"}\n{\"ip\":\"198.51.100.7\"}\n{\"cidr\":\"2001:db8:bad::/48\"}\n\
+     {\"type\":\"metadata\",\"records\":3}\n",
+    "create s hash:net family inet\nadd s 192.0.2.0/24\nadd s 203.0.113.0/28 nomatch\nadd s 198.51.100.7 timeout 60\n\
+     add s6 2001:db8:bad::/48\n",
+    "allow 203.0.113.1;\n  deny 192.0.2.0/24; deny  198.51.100.7; # floods\ndeny 2001:db8:bad::/48;\ndeny all;\n",
+    "# Report\n\"seen\",\"reporter\",\"IP address\",\"note\"\n\"1 May\",\"203.0.113.1\",\"192.0.2.0/24\",\"fakes\"\n\
+     \"2 May\",\"203.0.113.1\",\"198.51.100.7\",\"see\n203.0.113.9\"\n,,,\n\"3 May\",\"\",\"2001:db8:bad::/48\",\"\"\n",
+    "\n192.0.2.0 - 192.0.2.255  # adverts\n192.0.2.77/24\n192.0.2.0/255.255.255.0\n ::ffff:198.51.100.7\t\n\
+     198.51.100.7:27960 the spammer\n2001:DB8:BAD::/48",
+];
+
+fn networks(contents: &Contents) -> Vec<String> {
+    contents.networks.iter().map(|network| network.to_string()).collect()
+}
+
+fn as_people_save_it(text: &str) -> Vec<Vec<u8>> {
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let mut files = vec![
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.into_bytes(),
+        [b"# caf\xe9\n", text.as_bytes()].concat(),
+    ];
+    let mut texts = vec![text.to_owned(), text.replace('\n', "\r"), text.replace('\n', " \n\n")];
+    if text.contains("reporter") {
+        texts.extend([";", "\t", "|"].map(|separator| text.replace(',', separator)));
+        texts.push(text.to_uppercase());
+    }
+    files.extend(texts.into_iter().map(String::into_bytes));
+    files
+}
+
+#[test]
+fn every_shape_gives_the_same_networks_however_it_is_saved() {
+    for shape in SHAPES {
+        for file in as_people_save_it(shape) {
+            let contents = read(&file, false).unwrap();
+            assert_eq!(
+                (networks(&contents), contents.warnings),
+                (EXPECTED.map(String::from).into(), vec![]),
+                "{shape}"
+            );
+        }
+        for file in as_people_save_it(&format!("Blocked addresses, December\n\n{shape}")) {
+            let contents = read(&file, false).unwrap();
+            assert_eq!(
+                (networks(&contents), contents.skipped),
+                (EXPECTED.map(String::from).into(), 1),
+                "{shape}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_is_doubtful_is_reported_by_line_and_never_guessed() {
+    for (file, warning) in [
+        ("192.0.2.1\r\n192.0.2.256", "line 2: \"192.0.2.256\" is not an address"),
+        ("192.0.2.1\n192.0.2.010", "line 2:"),
+        ("192.0.2.1\n192.0.2.9 - 192.0.2.5", "line 2:"),
+        ("192.0.2.1\n203.0.113.0 24", "line 2:"),
+        (
+            "192.0.2.1\n203.0.113.1, 203.0.113.2",
+            "line 2: \"203.0.113.1, 203.0.113.2\" has several addresses",
+        ),
+        ("192.0.2.1\n0.0.0.0/0", "line 2: \"0.0.0.0/0\" is wider than a /8"),
+        ("\r\nip,note\r\n192.0.2.1,\"a\r\nb\"\r\n\r\nnone,c\r\n", "line 6: \"none,c\""),
+        ("ip,note\n192.0.2.1,a\n203.0.113.1,\"b\n203.0.113.2,c\n", "line 3:"),
+        ("allow 192.0.2.1;\ndeny 192.0.2.1;", "line 1: 192.0.2.1/32 is blocked all the same"),
+    ] {
+        let contents = read(file.as_bytes(), false).unwrap();
+        assert_eq!(networks(&contents), ["192.0.2.1/32"]);
+        assert!(contents.warnings[0].starts_with(warning), "{:?}", contents.warnings);
+    }
+}
+
+#[test]
+fn private_and_reserved_networks_are_taken_and_an_ipv6_address_is_its_host() {
+    let contents = read(b"10.0.0.0/8\n224.0.0.0/3\n2001:db8::1", false).unwrap();
+    assert_eq!(networks(&contents), ["10.0.0.0/8", "224.0.0.0/3", "2001:db8::/64"]);
+    assert!(contents.warnings[0].contains("private networks, such as 10.0.0.0/8"));
+    assert_eq!(networks(&read(b"0.0.0.0/0", true).unwrap()), ["0.0.0.0/0"]);
+}
+
+#[test]
+fn a_file_without_a_network_is_refused() {
+    for file in [
+        &b""[..],
+        b"# nothing\n",
+        b"<html>Not found</html>",
+        b"\x1f\x8b\x08\0\xff",
+        b"ip\n",
+        b"deny all;",
+    ] {
+        assert_eq!(read(file, false).unwrap_err().code, Code::Invalid);
+    }
+}

@@ -1,0 +1,188 @@
+//! Finding servers across all games, and keeping them out without a ban.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, Deed, Why, blocking};
+use super::paging::{Paging, Position};
+use super::route::Json;
+use crate::directory::encode::Server;
+use crate::frontend::http::parse_port;
+use crate::model::{
+    Code, Endpoint, Game, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp, fold,
+};
+use crate::store::{Mirror, Shard};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    /// Any text field, or the game's name, contains this, ignoring case, accents and colour codes.
+    q: Option<String>,
+    game: Option<Game>,
+    /// An address or a network.
+    network: Option<Network>,
+    /// Registered at most this long ago, such as `15m`.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>", example = &"15m")]
+    max_age: Option<Duration>,
+    /// Registered at least this long ago.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>", example = &"1s")]
+    min_age: Option<Duration>,
+    /// The page size, 1,000 by default.
+    limit: Option<usize>,
+    /// The previous page's `next`.
+    cursor: Option<String>,
+}
+
+impl Search {
+    fn paging(&self) -> Paging {
+        Paging { limit: self.limit, cursor: self.cursor.clone() }
+    }
+
+    fn matches<'a>(&'a self, mirror: &'a Mirror) -> impl Iterator<Item = Listing> {
+        let (now, wanted) = (mirror.clock.now(), self.q.as_deref().map(fold));
+        let ages = self.min_age.unwrap_or(Duration::ZERO)..=self.max_age.unwrap_or(Duration::MAX);
+        Shard::all().flat_map(|shard| mirror.roster.listings(shard)).filter(move |listing| {
+            self.game.as_ref().is_none_or(|game| *game == listing.id.game)
+                && self
+                    .network
+                    .is_none_or(|network| network.whole_hosts().contains(listing.id.endpoint.ip))
+                && ages.contains(&(now - listing.registered_at))
+                && wanted.as_ref().is_none_or(|wanted| {
+                    listing.texts().any(|(_, text)| fold(text).contains(&**wanted))
+                })
+        })
+    }
+}
+
+/// A listing, as an admin sees it.
+pub(super) struct ListedServer(pub Listing);
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ListedServer")]
+struct View<'a> {
+    game: &'a Game,
+    #[serde(flatten)]
+    server: Server<'a>,
+    protocol: Protocol,
+    registered_at: Timestamp,
+}
+
+impl Serialize for ListedServer {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Listing { id, details, protocol, registered_at, .. } = &self.0;
+        let server = Server::new(id.endpoint, details);
+        View { game: &id.game, server, protocol: *protocol, registered_at: *registered_at }
+            .serialize(serializer)
+    }
+}
+
+impl JsonSchema for ListedServer {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        View::schema_name()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        View::json_schema(generator)
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Found {
+    servers: Vec<ListedServer>,
+    #[serde(flatten)]
+    position: Position,
+}
+
+pub(super) async fn search(call: Call, search: Search, (): ()) -> Result<Json<Found>, Refusal> {
+    blocking(move || {
+        let matches = search.matches(&call.tracker.mirror);
+        let keyed = matches
+            .map(|listing| ((listing.id.endpoint, listing.id.game.clone()), ListedServer(listing)));
+        search.paging().page(keyed).map(|(servers, position)| Json(Found { servers, position }))
+    })
+    .await
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Ranking {
+    subnets: Vec<RankedSubnet>,
+    #[serde(flatten)]
+    position: Position,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RankedSubnet {
+    /// A /24, or for IPv6 a /48.
+    subnet: Network,
+    servers: usize,
+    /// The one that registered last.
+    newest: ListedServer,
+}
+
+pub(super) async fn subnets(call: Call, search: Search, (): ()) -> Result<Json<Ranking>, Refusal> {
+    blocking(move || {
+        let mut subnets = HashMap::<Subnet, (usize, Listing)>::new();
+        for listing in search.matches(&call.tracker.mirror) {
+            let (servers, newest) = subnets
+                .entry(listing.id.endpoint.ip.subnet())
+                .or_insert_with(|| (0, listing.clone()));
+            *servers += 1;
+            if listing.registered_at > newest.registered_at {
+                *newest = listing;
+            }
+        }
+        let keyed = subnets.into_iter().map(|(subnet, (servers, newest))| {
+            let subnet = subnet.network();
+            (
+                (Reverse(servers), subnet),
+                RankedSubnet { subnet, servers, newest: ListedServer(newest) },
+            )
+        });
+        search.paging().page(keyed).map(|(subnets, position)| Json(Ranking { subnets, position }))
+    })
+    .await
+}
+
+pub(super) async fn unlist(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
+    let endpoint = Endpoint { ip: call.parsed(1)?, port: parse_port(call.argument(2))? };
+    let id = ServerId { game: call.parsed(0)?, endpoint };
+    let target = format!("{endpoint} in {}", id.game);
+    let entry = call.tracker.mirror.roster.get(&id);
+    let entry =
+        entry.ok_or_else(|| Refusal::new(Code::NotRegistered, format!("there is no {target}")))?;
+    call.change(move |_, _| {
+        Ok(Deed { action: "server.unlist", target: target.clone(), reason: reason.clone() })
+    })
+    .await?;
+    call.tracker.registry.unlist(vec![entry.listing]).await
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Pause {
+    /// While it is `true`, new servers are refused and the known ones are kept.
+    paused: bool,
+}
+
+pub(super) async fn pause(
+    call: Call,
+    Why { reason }: Why,
+    Json(Pause { paused }): Json<Pause>,
+) -> Result<Json<Pause>, Refusal> {
+    call.change(move |ledger, _| {
+        ledger.set_paused(paused);
+        Ok(Deed {
+            action: if paused { "pause.on" } else { "pause.off" },
+            target: String::new(),
+            reason: reason.clone(),
+        })
+    })
+    .await?;
+    Ok(Json(Pause { paused }))
+}

@@ -1,0 +1,164 @@
+//! Finds the admin listener and a token, and asks.
+
+use std::convert::Infallible;
+use std::io::Read;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::Method;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+
+use super::Common;
+use crate::admin;
+use crate::cli::output;
+use crate::client::{self, Client, RequestBody};
+use crate::config::{Flags, Settings};
+use crate::directory::query::MAX_LIMIT;
+
+/// The parameters of a URL. One without a value is left out.
+pub(super) type Parameters<'a> = &'a [(&'a str, Option<&'a str>)];
+
+pub(super) struct Session {
+    client: Client,
+    token: String,
+    pub wants_json: bool,
+}
+
+impl Session {
+    pub(super) fn open(common: &Common, flags: &Flags) -> Result<Self> {
+        let settings = flags.load()?;
+        let mut address = settings.listen.admin;
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        let url = common.url.clone().unwrap_or_else(|| format!("http://{address}"));
+        let client = Client::builder(&url).timeout(Duration::from_secs(600)).build()?;
+        Ok(Self { client, token: token(flags, &settings)?, wants_json: common.json })
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        parameters: Parameters<'_>,
+        body: RequestBody,
+    ) -> Result<Bytes> {
+        let given = parameters.iter().filter_map(|&(name, value)| Some((name, value?)));
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        Ok(self
+            .client
+            .send(method, &format!("/admin/v1/{path}?{query}"), Some(&self.token), body)
+            .await?)
+    }
+
+    pub(super) async fn ask(
+        &self,
+        method: Method,
+        path: &str,
+        parameters: Parameters<'_>,
+        body: Option<Value>,
+    ) -> Result<Value> {
+        let body = client::whole(body.map(|body| body.to_string()).unwrap_or_default());
+        let reply = self.send(method, path, parameters, body).await?;
+        Ok(if reply.is_empty() { Value::Null } else { client::parse(&reply)? })
+    }
+
+    /// Up to `limit` items of a collection, in the shape of one page.
+    pub(super) async fn collect(
+        &self,
+        name: &str,
+        parameters: Parameters<'_>,
+        limit: u32,
+    ) -> Result<Value> {
+        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+        loop {
+            let size = (limit as usize - items.len()).min(MAX_LIMIT).to_string();
+            let parameters =
+                [parameters, &[("limit", Some(&size)), ("cursor", cursor.as_deref())]].concat();
+            let mut page = self.ask(Method::GET, name, &parameters, None).await?;
+            items.append(
+                page.get_mut(name)
+                    .and_then(Value::as_array_mut)
+                    .context("the reply is not a tracker's")?,
+            );
+            cursor = page["next"].as_str().map(String::from);
+            if cursor.is_none() || items.len() >= limit as usize {
+                page[name] = items.into();
+                return Ok(page);
+            }
+        }
+    }
+
+    /// Sends a file, with a progress bar if standard error is a terminal.
+    pub(super) async fn upload(
+        &self,
+        method: Method,
+        path: &str,
+        parameters: Parameters<'_>,
+        file: &Path,
+    ) -> Result<Value> {
+        let bytes =
+            Bytes::from(read(file).with_context(|| format!("cannot read {}", file.display()))?);
+        let style =
+            ProgressStyle::with_template("{spinner} {msg} {wide_bar} {bytes}/{total_bytes}")?;
+        let bar = ProgressBar::new(bytes.len() as u64).with_style(style).with_message("importing");
+        bar.enable_steady_tick(Duration::from_millis(100));
+        let chunks: Vec<_> = bytes.chunks(256 << 10).map(|chunk| bytes.slice_ref(chunk)).collect();
+        let progress = bar.clone();
+        let frames = chunks.into_iter().map(move |chunk| {
+            progress.inc(chunk.len() as u64);
+            Ok::<_, Infallible>(Frame::data(chunk))
+        });
+        let reply = self
+            .send(
+                method,
+                path,
+                parameters,
+                StreamBody::new(futures_util::stream::iter(frames)).boxed_unsync(),
+            )
+            .await;
+        bar.finish_and_clear();
+        Ok(client::parse(&reply?)?)
+    }
+
+    /// Prints `answer` as JSON, or as `for_people` does.
+    pub(super) fn print(
+        &self,
+        answer: &Value,
+        for_people: impl FnOnce(&Value) -> std::io::Result<()>,
+    ) -> Result<()> {
+        Ok(if self.wants_json { output::json(answer) } else { for_people(answer) }?)
+    }
+}
+
+/// The flag's, or else the strongest in the settings, or else the generated one.
+fn token(flags: &Flags, settings: &Settings) -> Result<String> {
+    let strongest =
+        settings.admin.tokens.iter().rev().max_by_key(|entry| entry.role).map(|entry| &entry.token);
+    if let Some(token) = flags.admin_token().or(strongest) {
+        return Ok(token.expose().into());
+    }
+    let path = admin::token_path(settings);
+    let token = std::fs::read_to_string(&path).with_context(|| {
+        format!("no admin token: set MUSTER_ADMIN_TOKEN, or give the tracker's --data-dir; cannot read {}", path.display())
+    })?;
+    Ok(token.trim().into())
+}
+
+fn read(file: &Path) -> std::io::Result<Vec<u8>> {
+    if file != Path::new("-") {
+        return std::fs::read(file);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+}

@@ -1,0 +1,163 @@
+//! The admin API's answers, for people.
+
+use std::io::{Result, Write, stdout};
+
+use serde_json::Value;
+
+use crate::cli::output::{self, harmless};
+
+/// Each column's title, and a JSON pointer to its value in a row.
+type Columns = &'static [(&'static str, &'static str)];
+
+const ADDRESS: &str = "";
+const SERVERS: Columns =
+    &[("ADDRESS", ADDRESS), ("GAME", "/game"), ("REGISTERED", "/registered_at"), ("NAME", "/name")];
+const HITS_SHOWN: usize = 20;
+
+pub(super) fn line(text: &str) -> Result<()> {
+    writeln!(stdout(), "{}", harmless(text))
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn table<'a>(columns: Columns, rows: impl Iterator<Item = &'a Value>) -> Result<()> {
+    let cell = |row: &Value, pointer: &str| match (pointer, text(&row["ip"])) {
+        (ADDRESS, ip) if ip.contains(':') => format!("[{ip}]:{}", row["port"]),
+        (ADDRESS, ip) => format!("{ip}:{}", row["port"]),
+        _ => text(row.pointer(pointer).unwrap_or(&Value::Null)),
+    };
+    let rows =
+        rows.map(|row| columns.iter().map(|(_, pointer)| cell(row, pointer)).collect::<Vec<_>>());
+    output::table(&columns.iter().map(|&(title, _)| title).collect::<Vec<_>>(), rows)
+}
+
+pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
+    let columns: Columns = match name {
+        "servers" => SERVERS,
+        "subnets" => &[
+            ("SUBNET", "/subnet"),
+            ("SERVERS", "/servers"),
+            ("GAME", "/newest/game"),
+            ("NEWEST", "/newest/name"),
+        ],
+        "bans" => &[
+            ("ID", "/id"),
+            ("TARGET", "/target"),
+            ("ENDS", "/expires_at"),
+            ("BY", "/author"),
+            ("REASON", "/reason"),
+        ],
+        "rules" => &[("ID", "/id"), ("WORD", "/word"), ("BY", "/author"), ("REASON", "/reason")],
+        "blocklists" => &[
+            ("NAME", "/name"),
+            ("NETWORKS", "/networks"),
+            ("UPDATED", "/updated_at"),
+            ("BY", "/author"),
+        ],
+        _ => &[
+            ("WHEN", "/at"),
+            ("WHO", "/author"),
+            ("DID", "/action"),
+            ("TO", "/target"),
+            ("WHY", "/reason"),
+        ],
+    };
+    table(columns, items(&page[name]))?;
+    if !page["next"].is_null() {
+        eprintln!(
+            "These are {} of {}; --limit shows more.",
+            items(&page[name]).count(),
+            page["total"]
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn status(stats: &Value) -> Result<()> {
+    let [servers, players, bans, rules, blocked, store] =
+        ["servers", "players", "bans", "rules", "blocked_networks", "store"]
+            .map(|name| &stats[name]);
+    line(&format!(
+        "{servers} servers, {players} players; {bans} bans, {rules} rules, {blocked} blocked networks"
+    ))?;
+    let state = match (store["up"] == true, store["stale"] == true) {
+        (false, _) => "DOWN, so lists are stale and writes are refused",
+        (true, true) => "up, and waiting for lost servers to register again",
+        (true, false) => "up",
+    };
+    line(&format!("The store ({}) is {state}.", text(&store["kind"])))?;
+    if stats["paused"] == true {
+        line("Registration is PAUSED.")?;
+    }
+    line("")?;
+    table(
+        &[("GAME", "/game"), ("SERVERS", "/servers"), ("PLAYERS", "/players")],
+        items(&stats["games"]),
+    )?;
+    line("")?;
+    table(
+        &[("FRONT END", "/host"), ("VERSION", "/version"), ("STARTED", "/started_at")],
+        items(&stats["frontends"]),
+    )
+}
+
+pub(super) fn why(explanation: &Value) -> Result<()> {
+    items(&explanation["summary"]).try_for_each(|sentence| line(&text(sentence)))?;
+    if items(&explanation["listings"]).next().is_some() {
+        line("")?;
+        table(SERVERS, items(&explanation["listings"]))?;
+    }
+    Ok(())
+}
+
+pub(super) fn ban(ban: &Value) -> Result<()> {
+    let until = ban["expires_at"].as_str().map(|end| format!(" until {end}")).unwrap_or_default();
+    sanction(ban, &format!("Banned {}{until} (id {}).", text(&ban["target"]), text(&ban["id"])))
+}
+
+pub(super) fn rule(rule: &Value) -> Result<()> {
+    sanction(rule, &format!("Refusing the word {} (id {}).", rule["word"], text(&rule["id"])))
+}
+
+pub(super) fn blocklist(list: &Value) -> Result<()> {
+    for warning in items(&list["warnings"]) {
+        eprintln!("warning: {}", harmless(&text(warning)));
+    }
+    line(&format!("Read {} networks, and skipped {} lines.", list["networks"], list["skipped"]))?;
+    sanction(list, &format!("Replaced the block list {}.", text(&list["name"])))
+}
+
+fn sanction(answer: &Value, done: &str) -> Result<()> {
+    let (hits, total) = (&answer["hits"]["servers"], &answer["hits"]["total"]);
+    if answer["dry_run"] == true {
+        line(&format!("This would unlist {total} server(s). Nothing was changed."))?;
+    } else {
+        line(&format!("{done} Unlisted {total} server(s)."))?;
+    }
+    if total != 0 {
+        table(SERVERS, items(hits).take(HITS_SHOWN))?;
+    }
+    Ok(())
+}
+
+pub(super) fn removed(answer: &Value) -> Result<()> {
+    items(&answer["removed"]).try_for_each(|which| line(&format!("Removed {}.", text(which))))
+}
+
+pub(super) fn imported(counts: &Value) -> Result<()> {
+    let [bans, rules, lists, audit] =
+        ["bans", "rules", "blocklists", "audit"].map(|name| &counts[name]);
+    line(&format!(
+        "Imported {bans} bans, {rules} rules, {lists} block lists and {audit} audit entries."
+    ))
+}

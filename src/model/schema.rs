@@ -1,0 +1,47 @@
+//! How the types that are written as text appear in the OpenAPI documents.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use super::{BanTarget, Game, Ip, Meta, Network, Text, Timestamp, Word};
+
+const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
+
+macro_rules! schemas {
+    ($($(<const $max:ident>)? for $type:ty => $schema:tt)*) => {$(
+        impl$(<const $max: usize>)? JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                std::any::type_name::<Self>().into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+schemas! {
+    <const MAX> for Text<MAX> => { "type": "string", "maxLength": MAX, "pattern": PRINTABLE }
+    for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
+    for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
+    for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
+    for BanTarget => {
+        "type": "string",
+        "description": "An IP, a network, or `IP:PORT` for one server alone. An IPv6 address means its /64.",
+        "examples": ["192.0.2.0/24"],
+    }
+    for Word => { "type": "string", "description": "One run of letters.", "examples": ["cheats"] }
+    for Timestamp => { "type": "string", "format": "date-time" }
+    for Meta => {
+        "type": "object",
+        "description": "The game's own pairs of text, 1 KiB in all.",
+        "maxProperties": Meta::MAX_PAIRS,
+        "additionalProperties": { "type": "string", "maxLength": Meta::MAX_BYTES, "pattern": PRINTABLE },
+    }
+}
