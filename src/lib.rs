@@ -4,6 +4,7 @@
 
 pub mod client;
 mod crypto;
+mod secret_file;
 
 #[cfg(feature = "server")]
 mod admin;
@@ -37,3 +38,7 @@ mod wire;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub use cli::main;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;

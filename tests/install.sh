@@ -20,3 +20,28 @@ need() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
+
+tools=${CARGO_TARGET_DIR:-$PWD/target}
+
+# Puts the tools of tests/requirements.txt on the PATH.
+python_tools() {
+  if ! cmp -s tests/requirements.txt "$tools/venv/requirements.txt"; then
+    need python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || need ensurepip:python3-venv
+    python3 -m venv "$tools/venv"
+    "$tools/venv/bin/pip" install -q -r tests/requirements.txt
+    cp tests/requirements.txt "$tools/venv/"
+  fi
+  PATH=$tools/venv/bin:$PATH
+}
+
+# Puts the tools of tests/package.json on the PATH.
+node_tools() {
+  if ! cmp -s tests/package.json "$tools/node/installed.json"; then
+    need node:nodejs npm:npm
+    install -D -m 644 tests/package.json "$tools/node/package.json"
+    npm install --silent --no-audit --no-fund --prefix "$tools/node"
+    cp tests/package.json "$tools/node/installed.json"
+  fi
+  PATH=$tools/node/node_modules/.bin:$PATH
+}

@@ -113,7 +113,7 @@ pub(crate) fn generated_token(settings: &Settings) -> anyhow::Result<Option<Secr
     let read_or_make = || {
         let _lock = data_dir::lock(&settings.data_dir)?;
         if !path.exists() {
-            data_dir::write_secret(&path, &format!("{}\n", Secret::generate().expose()))?;
+            crate::secret_file::write(&path, &format!("{}\n", Secret::generate().expose()))?;
         }
         let token = Secret::from(fs::read_to_string(&path)?.trim().to_owned());
         ensure!(!token.is_too_short(), "it is too short; delete it, and a new one is made");

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod admin;
+mod announce;
 mod list;
 mod logging;
 mod output;
@@ -33,6 +34,8 @@ enum Command {
     CheckConfig,
     /// Print a game's servers
     List(list::List),
+    /// Keep a server listed until stopped; lines of JSON on standard input change its fields
+    Announce(Box<announce::Announce>),
     #[command(flatten)]
     Admin(admin::Command),
 }
@@ -83,6 +86,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
             Command::Serve => serve::run(&settings).await,
             Command::CheckConfig => check_config(&settings),
             Command::Admin(command) => command.run(&settings).await,
+            Command::Announce(announce) => announce.run().await,
             Command::List(list) => list.run().await,
         }
     });

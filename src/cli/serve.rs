@@ -89,11 +89,12 @@ fn start_listeners(
     tracker: &Arc<Tracker>,
 ) -> Parts {
     let mut parts = Parts::default();
+    let ping_port = sockets.udp.first().and_then(|group| Some(group[0].local_addr().ok()?.port()));
     let protocols = udp::Protocols::new(tracker);
     for socket in sockets.udp.into_iter().flatten() {
         parts.start("a UDP worker", udp::serve(socket, protocols.clone(), tracker.clone()));
     }
-    let api = Arc::new(Api(tracker.clone()));
+    let api = Arc::new(Api { tracker: tracker.clone(), ping_port });
     let public = |kind| Server { kind, handler: api.clone(), tracker: tracker.clone() };
     let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
     parts.start("the HTTP listener", public(Kind::Http).serve(sockets.http));

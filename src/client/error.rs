@@ -27,6 +27,32 @@ pub enum Error {
     BadReply(String),
 }
 
+impl Error {
+    /// The `code` of the tracker's refusal, if this is one.
+    pub fn code(&self) -> Option<&str> {
+        self.problem().map(|problem| problem.code.as_str())
+    }
+
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        self.problem()?.retry_after
+    }
+
+    pub(super) fn is_about_fields(&self) -> bool {
+        matches!(self.code(), Some("invalid" | "too_large" | "text_refused"))
+    }
+
+    /// Whether the same request will always fail.
+    pub(super) fn is_permanent(&self) -> bool {
+        matches!(self, Self::Invalid(_))
+            || self.is_about_fields()
+            || matches!(self.code(), Some("game_refused" | "tls_required" | "not_found"))
+    }
+
+    fn problem(&self) -> Option<&Problem> {
+        if let Self::Refused(problem) = self { Some(problem) } else { None }
+    }
+}
+
 /// A tracker's reason for a refusal.
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
@@ -38,4 +64,7 @@ pub struct Problem {
     /// How long to wait before trying again.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    pub(super) claim: Option<String>,
+    #[serde(skip)]
+    pub(super) ping_port: Option<u16>,
 }

@@ -9,8 +9,12 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! A game server calls [`Client::announce`].
 
+mod announce;
 mod error;
+mod fields;
 #[cfg(feature = "http3")]
 mod http3;
 mod transport;
@@ -22,20 +26,27 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{Method, Request, Uri};
+use http::{HeaderMap, HeaderName, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use serde::de::DeserializeOwned;
 
+pub use self::announce::{Announcement, Announcer, Event};
 pub use self::error::{Error, Problem};
+pub use self::fields::Fields;
 pub(crate) use self::transport::RequestBody;
 use self::transport::Transport;
 pub use self::types::{Server, ServerList};
+
+/// In the reply to a registration: the UDP port on which that front end takes pings.
+pub(crate) const PING_PORT_HEADER: HeaderName = HeaderName::from_static("muster-ping-port");
 
 /// A connection to one tracker. Clones share it.
 #[derive(Clone)]
 pub struct Client {
     /// Without a slash at its end.
     url: Arc<str>,
+    host: Arc<str>,
+    local_address: Option<IpAddr>,
     transport: Arc<Transport>,
     timeout: Duration,
 }
@@ -86,6 +97,8 @@ impl Builder {
         })?;
         Ok(Client {
             url: url.into(),
+            host: uri.host().unwrap_or_default().into(),
+            local_address: self.local_address,
             transport: Transport::new(&uri, &self)?.into(),
             timeout: self.timeout,
         })
@@ -130,7 +143,7 @@ impl Client {
                             .await;
                         continue;
                     }
-                    reply => parse(&reply?)?,
+                    reply => parse(reply?.body())?,
                 };
             all.servers.extend(page.servers);
             all.stale |= page.stale;
@@ -141,14 +154,14 @@ impl Client {
         }
     }
 
-    /// The body of a successful reply.
+    /// A reply that is not a success is an error.
     pub(crate) async fn send(
         &self,
         method: Method,
         path: &str,
         bearer: Option<&str>,
         body: RequestBody,
-    ) -> Result<Bytes, Error> {
+    ) -> Result<Response<Bytes>, Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(bearer) = bearer {
             request = request.header(AUTHORIZATION, format!("Bearer {bearer}"));
@@ -164,14 +177,21 @@ impl Client {
             .map_err(|source| Error::Unreachable { url: self.url.to_string(), source })?
             .into_parts();
         if head.status.is_success() {
-            return Ok(body);
+            return Ok(Response::from_parts(head, body));
         }
         let problem = serde_json::from_slice(&body)
             .map_err(|_| Error::BadReply(format!("status {}", head.status)))?;
-        let seconds =
-            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Error::Refused(Problem { retry_after: seconds.map(Duration::from_secs), ..problem }))
+        let retry_after = number(&head.headers, RETRY_AFTER).map(Duration::from_secs);
+        Err(Error::Refused(Problem {
+            retry_after,
+            ping_port: number(&head.headers, PING_PORT_HEADER),
+            ..problem
+        }))
     }
+}
+
+fn number<T: std::str::FromStr>(headers: &HeaderMap, name: HeaderName) -> Option<T> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
 }
 
 pub(crate) fn whole(body: impl Into<Bytes>) -> RequestBody {

@@ -35,6 +35,14 @@ pub(super) struct Key {
     pub gzip: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    /// With every change made before the request.
+    Current,
+    /// A large list may be a moment old.
+    Recent,
+}
+
 /// The state of the directory that a list shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Version {
@@ -76,8 +84,12 @@ impl Encoded {
     }
 
     /// Whether this may answer a request that came at `asked_at` and found `version`.
-    pub(crate) fn serves(&self, version: Version, asked_at: Instant) -> bool {
-        let tolerance = if self.total > LARGE { REUSE } else { Duration::ZERO };
+    pub(crate) fn serves(&self, version: Version, asked_at: Instant, freshness: Freshness) -> bool {
+        let tolerance = if self.total > LARGE && freshness == Freshness::Recent {
+            REUSE
+        } else {
+            Duration::ZERO
+        };
         self.version == version || self.read_at + tolerance >= asked_at
     }
 }

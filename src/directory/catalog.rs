@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use strum::EnumCount;
+use tokio::sync::watch;
 
+use super::journal::Journal;
 use crate::model::{Details, Endpoint, Game, Listing, Protocol, ServerId};
 use crate::store::Observer;
 
@@ -59,6 +61,8 @@ struct Shelves {
     /// By servers, so that the largest games are found without looking at the rest.
     ranking: BTreeSet<(Reverse<usize>, Game)>,
     totals: Counts,
+    /// Only for the games that have event readers.
+    journals: HashMap<Game, watch::Sender<Journal>>,
 }
 
 #[derive(Default)]
@@ -85,6 +89,17 @@ impl Catalog {
             .take(limit)
             .map(|(_, game)| (game.clone(), shelves.games[game].counts));
         (largest.collect(), shelves.games.len(), shelves.totals)
+    }
+
+    pub(super) fn open_journal(&self, game: &Game) -> watch::Receiver<Journal> {
+        self.0.write().journals.entry(game.clone()).or_default().subscribe()
+    }
+
+    pub(super) fn close_journal_if_unread(&self, game: &Game) {
+        let journals = &mut self.0.write().journals;
+        if journals.get(game).is_some_and(watch::Sender::is_closed) {
+            journals.remove(game);
+        }
     }
 
     /// Visits a game's servers in address order. Changes go on meanwhile, and every server that
@@ -116,7 +131,7 @@ impl Observer for Catalog {
     fn changed(&self, id: &ServerId, listing: Option<&Listing>) {
         let new = listing
             .map(|listing| Row { protocol: listing.protocol, details: listing.details.clone() });
-        let Shelves { games, ranking, totals } = &mut *self.0.write();
+        let Shelves { games, ranking, totals, journals } = &mut *self.0.write();
         let shelf = games.entry(id.game.clone()).or_default();
         let size_before = shelf.rows.len();
         let old = match &new {
@@ -126,6 +141,10 @@ impl Observer for Catalog {
         let revision = totals.revision + 1;
         totals.replace(old.as_ref(), new.as_ref(), revision);
         shelf.counts.replace(old.as_ref(), new.as_ref(), revision);
+
+        if let Some(journal) = journals.get(&id.game) {
+            journal.send_modify(|journal| journal.push(id.endpoint, old, new));
+        }
 
         let size = shelf.rows.len();
         if size != size_before {

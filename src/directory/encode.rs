@@ -116,6 +116,11 @@ pub(crate) fn games(games: &[(Game, Counts)], total: usize) -> Vec<u8> {
     json(&GameList { games: GameCounts::all(games), total })
 }
 
+/// A server-sent event. Compact JSON has no line break to end it early.
+pub(super) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
+    [b"event: ", name.as_bytes(), b"\ndata: ", &json(data), b"\n\n"].concat()
+}
+
 fn compact(page: &Page) -> Vec<u8> {
     let family = |is_ipv4| {
         page.servers.iter().map(|&(endpoint, _)| endpoint).filter(move |e| e.is_ipv4() == is_ipv4)

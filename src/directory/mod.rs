@@ -4,6 +4,7 @@ mod cache;
 mod catalog;
 pub(crate) mod encode;
 mod filter;
+mod journal;
 mod order;
 pub(crate) mod query;
 mod select;
@@ -14,10 +15,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub(crate) use self::cache::{Document, Encoded};
+pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
 pub(crate) use self::catalog::{Catalog, Counts, Row};
 pub(crate) use self::filter::Filter;
+pub(crate) use self::journal::Subscription;
 pub(crate) use self::order::{Cursor, Rank, Sort};
 pub(crate) use self::query::{Format, Query};
 pub(crate) use self::select::Page;
@@ -58,7 +60,12 @@ impl Directory {
     }
 
     /// The document's bytes. Callers who ask for the same one at once share one encoding.
-    pub(crate) async fn encoded(&self, document: Document, gzip: bool) -> Result<Encoded, Refusal> {
+    pub(crate) async fn encoded(
+        &self,
+        document: Document,
+        gzip: bool,
+        freshness: Freshness,
+    ) -> Result<Encoded, Refusal> {
         let (asked_at, version) = (Instant::now(), version(&self.catalog, &self.mirror, &document));
         let key = Key { document, gzip };
         loop {
@@ -70,10 +77,10 @@ impl Directory {
                     return Ok(list);
                 }
             };
-            if list.serves(version, asked_at) {
+            if list.serves(version, asked_at, freshness) {
                 return Ok(list);
             }
-            self.lists.remove_if(&key, |cached| !cached.serves(version, asked_at));
+            self.lists.remove_if(&key, |cached| !cached.serves(version, asked_at, freshness));
         }
     }
 

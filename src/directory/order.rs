@@ -8,7 +8,10 @@ use compact_str::CompactString;
 
 use crate::model::{Details, Endpoint};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, schemars::JsonSchema,
+)]
+#[schemars(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Sort {
     #[default]

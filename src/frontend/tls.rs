@@ -94,7 +94,7 @@ fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
         params.not_before = (SystemTime::now() - DAY).into();
         params.not_after = (SystemTime::now() + 3650 * DAY).into();
         let key = rcgen::KeyPair::generate()?;
-        data_dir::write_secret(&key_path, &key.serialize_pem())?;
+        crate::secret_file::write(&key_path, &key.serialize_pem())?;
         fs::write(&cert_path, params.self_signed(&key)?.pem())?;
     }
     Ok((cert_path, key_path))

@@ -33,6 +33,11 @@ impl Connections {
         counts.total += 1;
         Ok(Place { counts: self.0.clone(), host: None })
     }
+
+    pub(crate) fn admit_client(&self, client: Ip, policy: &Policy) -> Result<Place, Shed> {
+        let mut place = self.admit(policy)?;
+        place.assign(client, policy).map(|()| place)
+    }
 }
 
 impl Place {

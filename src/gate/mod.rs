@@ -31,6 +31,8 @@ pub(crate) struct Gate {
     /// Servers that were let in may no longer be welcome.
     pub changed: Notify,
     pub connections: Connections,
+    /// Counted apart, because one connection can carry many streams.
+    pub event_readers: Connections,
     pub refusals: Refusals,
 }
 
@@ -43,6 +45,7 @@ impl Gate {
             sanctions: ArcSwap::default(),
             changed: Notify::new(),
             connections: Connections::default(),
+            event_readers: Connections::default(),
             refusals: Refusals::default(),
         }
     }

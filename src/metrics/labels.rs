@@ -56,7 +56,7 @@ labels! {
     Departure { Expired, Unlisted, Claimed, Moderated }
 
     /// Why a connection was turned away or cut.
-    Shed { Full, PerHost, Timeout, Handshake, Oversized }
+    Shed { Full, PerHost, Timeout, Handshake, Oversized, FellBehind }
 }
 
 impl From<Transport> for Carrier {

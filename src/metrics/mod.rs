@@ -31,6 +31,7 @@ pub(crate) struct Metrics {
     pub request_duration: By<Transport, Histogram>,
     pub connections: By<Transport, IntGauge>,
     pub connections_shed: By<Shed, IntCounter>,
+    pub event_readers: IntGauge,
     pub received_bytes: By<Carrier, IntCounter>,
     pub sent_bytes: By<Carrier, IntCounter>,
     pub udp_dropped: By<Dropped, IntCounter>,
@@ -106,6 +107,7 @@ impl Metrics {
                 "Connections turned away or cut.",
                 "reason",
             )?,
+            event_readers: new.gauge("event_readers", "Open streams of server-sent events.")?,
             received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
             sent_bytes: new.counters("sent_bytes_total", "Bytes sent.", "protocol")?,
             udp_dropped: new.counters(

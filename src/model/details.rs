@@ -87,7 +87,8 @@ impl Details {
 }
 
 /// The fields that a write names.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, schemars::JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub(crate) struct Patch {
     pub name: Option<Text<128>>,
     pub map: Option<Text<64>>,

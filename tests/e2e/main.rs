@@ -6,12 +6,15 @@
 mod support;
 
 mod admin;
+mod announcing;
 mod bans;
+mod events;
 mod faults;
 mod fleet;
 mod gate;
 mod lists;
 mod proxies;
+mod queries;
 mod red_faction;
 mod servers;
 mod skullrush;

@@ -5,6 +5,7 @@
 
 mod bench;
 mod pings;
+mod queries;
 mod result;
 
 use std::path::PathBuf;
@@ -43,6 +44,8 @@ enum Group {
     Pings,
     /// Pings and memory on Redis
     Redis,
+    /// Filtered pages and event readers, in a game of 100,000 servers
+    Queries,
 }
 
 impl Compare {
@@ -53,6 +56,7 @@ impl Compare {
         for group in if self.groups.is_empty() { Group::value_variants() } else { &self.groups } {
             results.extend(match group {
                 Group::Pings => pings::embedded(&bench).await?,
+                Group::Queries => queries::run(&bench).await?,
                 Group::Redis => pings::redis(&bench).await?,
             });
         }

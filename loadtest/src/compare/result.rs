@@ -9,6 +9,7 @@ use crate::table::Row;
 pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
+    None,
 }
 
 #[derive(Serialize)]
@@ -47,6 +48,7 @@ impl Finding {
         let met = match target {
             Target::AtLeast(bound) => result >= bound,
             Target::AtMost(bound) => result <= bound,
+            Target::None => true,
         };
         Self { what: what.into(), unit, muster: result, baseline: None, result, target, met }
     }
@@ -71,6 +73,7 @@ impl Row for Finding {
         let target = match self.target {
             Target::AtLeast(bound) => format!(">= {bound} {verdict}"),
             Target::AtMost(bound) => format!("<= {bound} {verdict}"),
+            Target::None => String::new(),
         };
         format!(
             "{}\t{}\t{baseline}\t{}\t{ratio}\t{target}",

@@ -36,6 +36,11 @@ pub(super) fn read(line: &str) -> Meaning {
     if line.starts_with('{') {
         return json(line);
     }
+    if line == "[" || line.starts_with("[{") {
+        return Meaning::Unreadable(
+            "opens a JSON list; give each object a line of its own, as `jq -c '.[]'` does",
+        );
+    }
     if is_comment(line) {
         return Meaning::Nothing;
     }

@@ -58,7 +58,8 @@ impl Session {
         Ok(self
             .client
             .send(method, &format!("/admin/v1/{path}?{query}"), Some(&self.token), body)
-            .await?)
+            .await?
+            .into_body())
     }
 
     pub(super) async fn ask(

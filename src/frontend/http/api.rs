@@ -13,26 +13,40 @@ use hyper::body::Body as _;
 
 use super::body::{self, RequestBody};
 use super::reply::{self, Reply};
-use super::routes::{Call, Gated, Resource};
-use super::{Handler, Peer, browser, health, lists, servers, skullrush};
+use super::routes::{Call, Gated, Resource, Verb};
+use super::{Handler, Peer, browser, document, events, health, lists, servers, skullrush};
+use crate::client::PING_PORT_HEADER;
 use crate::gate::Allowance;
 use crate::model::{Code, Game, Ip, Protocol, Refusal};
 use crate::tracker::Tracker;
 
-pub(crate) struct Api(pub Arc<Tracker>);
+pub(crate) struct Api {
+    pub tracker: Arc<Tracker>,
+    /// Where this front end takes pings, which a registration is told.
+    pub ping_port: Option<u16>,
+}
 
 impl Handler for Api {
     async fn handle(&self, peer: &Peer, request: Request<impl RequestBody>) -> Reply {
-        let (started, metrics) = (Instant::now(), &self.0.metrics);
+        let (started, metrics) = (Instant::now(), &self.tracker.metrics);
         let (head, body) = request.into_parts();
-        let call =
-            Call::parse(&head.method, &head.uri, self.0.gate.policy().speaks(Protocol::Skullrush));
+        let call = Call::parse(
+            &head.method,
+            &head.uri,
+            self.tracker.gate.policy().speaks(Protocol::Skullrush),
+        );
         let operation = call.operation(peer.transport);
         let is_read = matches!(&call, Call::Gated(call) if call.allowance() == Allowance::Lists);
+
+        let is_registration =
+            matches!(call, Call::Gated(Gated::Write { verb: Verb::Register, .. }));
 
         let result = self.answer(call, peer, &head, body).await;
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
         let mut reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
+        if let Some(port) = self.ping_port.filter(|_| is_registration) {
+            reply.headers_mut().insert(PING_PORT_HEADER, port.into());
+        }
         if is_read {
             let cors = [
                 (ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
@@ -58,7 +72,7 @@ impl Api {
         head: &Parts,
         body: impl RequestBody,
     ) -> Result<Reply, Refusal> {
-        let tracker = &self.0;
+        let tracker = &self.tracker;
         let call = match call {
             Call::Alive => return Ok(health::alive()),
             Call::Ready => return Ok(health::ready(tracker)),
@@ -81,7 +95,7 @@ impl Api {
         head: &Parts,
         body: impl RequestBody,
     ) -> Result<Reply, Refusal> {
-        let tracker = &self.0;
+        let tracker = &self.tracker;
         self.admit(client, peer, head, call.allowance())?;
         match call {
             Gated::Write { verb, game, port } => {
@@ -95,7 +109,14 @@ impl Api {
                 lists::servers(tracker, parse_game(game)?, head).await
             }
             Gated::Read(Resource::Games) => lists::games(tracker, head).await,
-            Gated::Read(Resource::HomePage) => browser::home(tracker).await,
+            Gated::Read(Resource::HomePage) => Box::pin(browser::home(tracker, peer, head)).await,
+            Gated::Read(Resource::Events { game }) => {
+                Box::pin(events::stream(tracker, parse_game(game)?, client, peer, head)).await
+            }
+            Gated::Read(Resource::Asset { name }) => browser::asset(name),
+            Gated::Read(Resource::OpenApi) => {
+                Ok(reply::bytes(StatusCode::OK, reply::JSON, document::OPENAPI.clone()))
+            }
             Gated::Read(Resource::GamePage { game }) => {
                 Box::pin(browser::game(tracker, parse_game(game)?, head)).await
             }
@@ -114,7 +135,7 @@ impl Api {
         head: &Parts,
         allowance: Allowance,
     ) -> Result<(), Refusal> {
-        let gate = &self.0.gate;
+        let gate = &self.tracker.gate;
         gate.admit(client, allowance)?;
         if allowance == Allowance::Writes
             && gate.policy().settings.tls.required

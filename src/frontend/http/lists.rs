@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::reply::{self, JSON, Reply};
 use crate::directory::query::{self, DEFAULT_LIMIT, for_each_parameter};
-use crate::directory::{Document, Format, Query};
+use crate::directory::{Document, Format, Freshness, Query};
 use crate::model::{Game, Refusal};
 use crate::tracker::Tracker;
 
@@ -34,7 +34,7 @@ pub(super) async fn send(
         _ => JSON,
     };
     let gzip = accepts_gzip(headers);
-    let list = tracker.directory.encoded(document, gzip).await?;
+    let list = tracker.directory.encoded(document, gzip, Freshness::Recent).await?;
     let mut reply = if is_cached(headers, &list.etag) {
         reply::empty(StatusCode::NOT_MODIFIED)
     } else if gzip {

@@ -4,6 +4,8 @@ mod api;
 pub(crate) mod assets;
 pub(crate) mod body;
 mod browser;
+mod document;
+mod events;
 mod fields;
 pub(crate) mod health;
 mod lists;

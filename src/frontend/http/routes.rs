@@ -39,6 +39,9 @@ pub(super) enum Verb {
 pub(super) enum Resource<'a> {
     Games,
     Servers { game: &'a str },
+    Events { game: &'a str },
+    OpenApi,
+    Asset { name: &'a str },
     HomePage,
     GamePage { game: &'a str },
 }
@@ -70,6 +73,9 @@ impl<'a> Call<'a> {
                 _ => Gated::Refused(wrong_method("PUT, PATCH, DELETE")),
             },
             ["v1", "games", game, "servers"] => read(Resource::Servers { game }),
+            ["v1", "games", game, "events"] => read(Resource::Events { game }),
+            ["openapi.json"] => read(Resource::OpenApi),
+            ["assets", name] => read(Resource::Asset { name }),
             ["v1", "games"] => read(Resource::Games),
             [""] => read(Resource::HomePage),
             ["games", game] => read(Resource::GamePage { game }),
@@ -93,7 +99,8 @@ impl<'a> Call<'a> {
             Gated::Write { verb: Verb::Remove, .. } => Route::Remove,
             Gated::Read(Resource::Games) => Route::Games,
             Gated::Read(Resource::Servers { .. }) => Route::List,
-            Gated::Read(Resource::HomePage | Resource::GamePage { .. }) => Route::Page,
+            Gated::Read(Resource::Events { .. }) => Route::Events,
+            Gated::Read(_) => Route::Page,
             Gated::Preflight | Gated::Refused(_) => Route::Other,
         };
         Operation::Api(transport, route)

@@ -17,14 +17,16 @@ use crate::tracker::Tracker;
 use crate::wire::native;
 
 /// What a listed server is told.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub(super) struct Listed<'a> {
     server: Server<'a>,
     /// Seconds until the listing expires, unless it is renewed.
     #[serde(serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     ttl: Duration,
     /// Seconds between heartbeats or pings: a third of the TTL, so that one may be lost.
     #[serde(serialize_with = "seconds")]
+    #[schemars(with = "f64")]
     heartbeat_interval: Duration,
     /// The bytes of a UDP ping, in hexadecimal.
     ping: String,

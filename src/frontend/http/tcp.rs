@@ -191,6 +191,7 @@ impl<H: Handler> Server<H> {
         let connection = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES as u32)
+            .max_send_buf_size(32 << 10)
             .initial_stream_window_size(64 << 10)
             .initial_connection_window_size(256 << 10)
             .serve_connection(TokioIo::new(stream), self.service(&peer));

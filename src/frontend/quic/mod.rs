@@ -42,7 +42,7 @@ pub(crate) async fn serve(
         socket,
         Arc::new(TokioRuntime),
     )?;
-    let Tracker { gate, metrics, stopping, work, .. } = &*api.0;
+    let Tracker { gate, metrics, stopping, work, .. } = &*api.tracker;
     while let Some(Some(incoming)) = stopping.run_until_cancelled(endpoint.accept()).await {
         // A forged address must not cost a handshake, nor spend its owner's connections.
         if !incoming.remote_address_validated() {
@@ -50,11 +50,7 @@ pub(crate) async fn serve(
             continue;
         }
         let (client, policy) = (incoming.remote_address().ip().into(), gate.policy());
-        let place = gate
-            .connections
-            .admit(&policy)
-            .and_then(|mut place| place.assign(client, &policy).map(|()| place));
-        match place {
+        match gate.connections.admit_client(client, &policy) {
             Ok(place) => drop(work.spawn(run(incoming, client, place, api.clone()))),
             Err(reason) => {
                 metrics.connections_shed[reason].inc();
@@ -83,7 +79,7 @@ fn config(tls: rustls::ServerConfig) -> anyhow::Result<ServerConfig> {
 }
 
 async fn run(incoming: Incoming, client: Ip, _place: Place, api: Arc<Api>) {
-    let metrics = &api.0.metrics;
+    let metrics = &api.tracker.metrics;
     let _open = Held::new(&metrics.connections[Transport::Http3], 1);
     let ending = match timeout(Patience::OPENING, incoming.into_future()).await {
         Ok(Ok(connection)) => {
@@ -119,7 +115,7 @@ async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(),
             },
             Some(_) = answering.next() => {}
             () = overflowed.notified() => return Err(Shed::Oversized),
-            () = api.0.stopping.cancelled() => break,
+            () = api.tracker.stopping.cancelled() => break,
         }
     }
     let finish = async {

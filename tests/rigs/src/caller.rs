@@ -5,8 +5,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::{BufMut, Bytes};
-use http::{HeaderMap, HeaderName, Request};
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderName, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -19,6 +20,9 @@ use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use crate::Events;
+
+pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
 type Failure = Box<dyn Error + Send + Sync>;
 pub(crate) type Http3 = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
@@ -106,35 +110,54 @@ impl Caller {
         path: &str,
         body: impl Into<Bytes>,
     ) -> Result<Reply, Failure> {
-        let mut request = Request::builder().method(method).uri(self.url(path)).body(())?;
+        let exchange = async {
+            let (head, mut chunks) = self.open(method, path, body.into()).await?.into_parts();
+            let mut body = Vec::new();
+            while let Some(chunk) = chunks.try_next().await? {
+                body.put(chunk);
+            }
+            Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.into() })
+        };
+        tokio::time::timeout(crate::PATIENCE, exchange).await?
+    }
+
+    pub async fn events(&self, path: &str) -> Events {
+        let reply = self.open("GET", path, Bytes::new()).await.unwrap();
+        assert_eq!(reply.headers()["content-type"], "text/event-stream");
+        Events::new(reply.into_body())
+    }
+
+    async fn open(
+        &self,
+        method: &str,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Chunks>, Failure> {
+        let url = format!(
+            "{}://{}{path}",
+            if self.via == Via::Http { "http" } else { "https" },
+            self.target
+        );
+        let mut request = Request::builder().method(method).uri(url).body(())?;
         *request.headers_mut() = self.headers.clone();
-        tokio::time::timeout(crate::PATIENCE, self.exchange(request, body.into())).await?
-    }
-
-    pub fn url(&self, path: &str) -> String {
-        format!("{}://{}{path}", if self.via == Via::Http { "http" } else { "https" }, self.target)
-    }
-
-    async fn exchange(&self, request: Request<()>, body: Bytes) -> Result<Reply, Failure> {
         if self.via != Via::Http3 {
-            let (head, body) =
-                self.tcp.request(request.map(|()| Full::new(body))).await?.into_parts();
-            return Ok(Reply {
-                status: head.status.as_u16(),
-                headers: head.headers,
-                body: body.collect().await?.to_bytes(),
-            });
+            let reply = self.tcp.request(request.map(|()| Full::new(body))).await?;
+            return Ok(reply.map(|body| body.into_data_stream().err_into().boxed()));
         }
-        let mut stream = self.http3().await?.send_request(request).await?;
+        // The connection closes with its last sender, so the body keeps one.
+        let mut sender = self.http3().await?;
+        let mut stream = sender.send_request(request).await?;
         // The tracker may answer, and stop the stream, before all is sent.
         if body.is_empty() || stream.send_data(body).await.is_ok() {
             let _ = stream.finish().await;
         }
-        let (head, mut body) = (stream.recv_response().await?.into_parts().0, Vec::new());
-        while let Some(data) = stream.recv_data().await? {
-            body.put(data);
-        }
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.into() })
+        let reply = stream.recv_response().await?;
+        let chunks = stream::poll_fn(move |context| {
+            let _ = &sender;
+            let data = stream.poll_recv_data(context).map(Result::transpose);
+            data.map_ok(|mut data| data.copy_to_bytes(data.remaining()))
+        });
+        Ok(reply.map(|()| chunks.err_into().boxed()))
     }
 
     async fn http3(&self) -> Result<Http3, Failure> {

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, missing_docs)]
 
 mod caller;
+mod events;
 mod muster;
 mod process;
 mod redis;
@@ -14,6 +15,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
 pub use self::caller::{Caller, Reply, Via};
+pub use self::events::Events;
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
 pub use self::redis::{Redis, RedisGroup};

@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""A game server's side of Muster, and a player's, with the standard library alone.
+
+game.py URL serve PORT NAME    stay listed until stopped
+game.py URL list
+"""
+
+import json
+import secrets
+import signal
+import socket
+import sys
+import time
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
+
+SERVERS = "/v1/games/example/servers"
+KEY = secrets.token_hex(16)
+LISTED = b"MSTR\0"
+
+
+def ask(method: str, url: str, fields: dict[str, Any] | None = None) -> tuple[dict[str, Any], int]:
+    """The reply or the refusal, and the tracker's UDP port."""
+    body = json.dumps(fields).encode() if fields else None
+    try:
+        reply = urlopen(Request(url, body, {"Authorization": f"Bearer {KEY}"}, method=method), timeout=10)
+    except HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return json.loads(reply.read() or "{}"), int(reply.headers.get("Muster-Ping-Port", 18444))
+
+
+def send(game: socket.socket, hexadecimal: str, tracker: tuple[str, int]) -> bytes:
+    """A real game would find the answer among its players' datagrams: it begins with MSTR."""
+    game.sendto(bytes.fromhex(hexadecimal), tracker)
+    try:
+        return game.recv(2048)
+    except TimeoutError:
+        return b""
+
+
+def stay_listed(game: socket.socket, url: str, name: str) -> None:
+    """Registers, and pings until the tracker no longer says that we are listed."""
+    reply, ping_port = ask("PUT", url, {"name": name, "max_players": 8})
+    tracker = (urlsplit(url).hostname or "", ping_port)
+    if "ping" not in reply:
+        print(reply["detail"], file=sys.stderr)
+        # After a crash the old listing holds our address. Only the owner of the port can claim it.
+        if "claim" not in reply or not send(game, reply["claim"], tracker):
+            time.sleep(5)
+        return
+    time.sleep(reply["heartbeat_interval"])
+    while send(game, reply["ping"], tracker) == LISTED:
+        time.sleep(reply["heartbeat_interval"])
+
+
+def serve(tracker: str, port: int, name: str) -> None:
+    url = f"{tracker}{SERVERS}/{port}"
+    game = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    game.bind(("", port))
+    game.settimeout(1)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        while True:
+            try:
+                stay_listed(game, url, name)
+            except (OSError, ValueError) as error:
+                print(f"the tracker is away: {error}", file=sys.stderr)
+                time.sleep(5)
+    except KeyboardInterrupt:
+        ask("DELETE", url)
+
+
+def list_servers(tracker: str) -> None:
+    cursor = ""
+    while cursor is not None:
+        page, _ = ask("GET", f"{tracker}{SERVERS}?cursor={cursor}")
+        for server in page["servers"]:
+            print(f"{server['ip']}:{server['port']} {server['name']}")
+        cursor = page["next"]
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case [tracker_url, "serve", game_port, server_name]:
+            serve(tracker_url, int(game_port), server_name)
+        case [tracker_url, "list"]:
+            list_servers(tracker_url)
+        case _:
+            sys.exit(__doc__)

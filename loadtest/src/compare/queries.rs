@@ -1,0 +1,128 @@
+//! The cost of filtered pages and of event readers, in one game of 100,000 servers.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use muster_rigs::{LOCALHOST, Muster};
+use serde_json::json;
+
+use super::bench::{Bench, GAME, per_cpu_second, register, write};
+use super::result::{Finding, Target, median};
+use crate::fleet::Fleet;
+use crate::http1::{self, Connection};
+
+const READERS: usize = 1000;
+
+/// Fields of a usual size.
+pub(crate) fn fields(server: u32) -> String {
+    let pick =
+        |salt: u32, choices: u32| (server ^ salt).wrapping_mul(0x9e37_79b1).swap_bytes() % choices;
+    let name = format!(
+        "^{}{} Arena {server} | no cheats",
+        pick(1, 8),
+        ["Café", "Rocket", "Night", "Zero"][pick(2, 4) as usize]
+    );
+    json!({
+        "name": name, "map": format!("map_{}", pick(3, 12)), "mode": "deathmatch", "version": "1.4.2",
+        "players": pick(4, 17), "max_players": 16, "password": pick(5, 10) == 0,
+        "meta": { "region": (["eu", "na", "asia"][pick(6, 3) as usize]) },
+    })
+    .to_string()
+}
+
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+    let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
+    let muster = bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).start().await;
+    register(muster.http, fleet, fields).await?;
+    let memory = muster.process.resident_bytes() as f64 / f64::from(fleet.size);
+    let mut findings = vec![Finding::figure(
+        "Front-end memory, with fields",
+        "bytes a server",
+        memory,
+        Target::None,
+    )];
+    for filter in [
+        "map=map_3&not_full=true",
+        "q=cafe&sort=players",
+        "meta.region=eu&not_empty=true&sort=name",
+    ] {
+        findings.push(page(bench, &muster, filter).await?);
+    }
+    findings.push(readers(&muster, fleet).await?);
+    Ok(findings)
+}
+
+async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
+    const PAGES: u64 = 50;
+    let (mut connection, mut limit) = (Connection::open(muster.http).await?, 1000);
+    let round = async || {
+        let pages = async {
+            for _ in 0..PAGES {
+                // Each has another size, so that none comes from the cache.
+                limit += 1;
+                let path =
+                    format!("/v1/games/{GAME}/servers?{filter}&limit={}", 500 + limit % 1000);
+                connection
+                    .exchange(
+                        &http1::request("GET", &path, "X-Forwarded-For: 127.0.0.1\r\n", ""),
+                        200,
+                    )
+                    .await?;
+            }
+            Ok(PAGES)
+        };
+        let built = muster.metric("muster_lists_built_total").await;
+        let [rate] = per_cpu_second([&muster.process], pages).await?;
+        ensure!(
+            muster.metric("muster_lists_built_total").await - built == PAGES as f64,
+            "a page came from the cache"
+        );
+        Ok([1000.0 / rate])
+    };
+    let [times] = bench.alternate("filtered pages", round).await?;
+    Ok(Finding::figure(
+        &format!("A page of {filter}"),
+        "ms of CPU",
+        median(&times),
+        Target::AtMost(10.0),
+    ))
+}
+
+/// Each reads a snapshot of 1,000 servers, and then 500 changes.
+async fn readers(muster: &Muster, fleet: Fleet) -> Result<Finding> {
+    const CHANGES: u32 = 500;
+    let before = muster.process.resident_bytes();
+    let (player, mut streams) =
+        (muster.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1"), Vec::new());
+    for _ in 0..READERS {
+        let mut stream = player.events(&format!("/v1/games/{GAME}/events")).await;
+        ensure!(stream.next().await.is_some(), "a stream had no snapshot");
+        streams.push(stream);
+    }
+    let mut writer = Connection::open(muster.http).await?;
+    for change in 0..CHANGES {
+        writer
+            .exchange(
+                &write(
+                    fleet,
+                    change % fleet.size,
+                    "PATCH",
+                    "",
+                    &json!({ "map": change.to_string() }).to_string(),
+                ),
+                200,
+            )
+            .await?;
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    let while_busy = muster.process.resident_bytes();
+    for stream in &mut streams {
+        for _ in 0..CHANGES {
+            ensure!(stream.next().await.is_some(), "a reader was dropped");
+        }
+    }
+    let each = while_busy.max(muster.process.resident_bytes()).saturating_sub(before) as f64
+        / READERS as f64
+        / 1000.0;
+    Ok(Finding::figure("Memory of 1,000 event readers", "KB a reader", each, Target::AtMost(100.0)))
+}

@@ -1,0 +1,127 @@
+//! Keeps a server listed.
+
+mod keys;
+mod ping;
+mod task;
+
+use std::net::UdpSocket;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use self::keys::Keys;
+use self::task::Task;
+use super::{Client, Error, Fields, Problem, Server};
+
+/// A server that is about to be announced. [`Client::announce`] makes one.
+#[must_use]
+pub struct Announcement {
+    client: Client,
+    game: String,
+    port: u16,
+    fields: Fields,
+    key_file: Option<PathBuf>,
+    ping_address: Option<String>,
+    game_socket: Option<UdpSocket>,
+    rotation: Duration,
+}
+
+impl Client {
+    /// Prepares to list the server that players join on `port`.
+    pub fn announce(&self, game: &str, port: u16, fields: Fields) -> Announcement {
+        Announcement {
+            client: self.clone(),
+            game: game.into(),
+            port,
+            fields,
+            key_file: None,
+            ping_address: None,
+            game_socket: None,
+            rotation: Duration::from_secs(600),
+        }
+    }
+}
+
+impl Announcement {
+    /// Keeps the key in this file, so that after a crash the server need not wait for its old
+    /// listing to expire.
+    pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { key_file: Some(path.into()), ..self }
+    }
+
+    /// The other way to come back at once: a clone of the socket that players join, from which the
+    /// old listing is then claimed. The tracker's answer, `MSTR` and one byte, goes to the game.
+    pub fn game_socket(self, socket: UdpSocket) -> Self {
+        Self { game_socket: Some(socket), ..self }
+    }
+
+    /// Where pings go, as `HOST:PORT`. By default that is the URL's host, and the port that the
+    /// tracker names. If they get no answer, HTTP heartbeats are sent.
+    pub fn ping_address(self, address: &str) -> Self {
+        Self { ping_address: Some(address.into()), ..self }
+    }
+
+    /// How often the key is replaced: every 10 minutes unless it is set.
+    pub fn rotate_every(self, rotation: Duration) -> Self {
+        Self { rotation, ..self }
+    }
+
+    /// Starts a task on the current Tokio runtime. It fails only if the key file cannot be used.
+    pub fn start(self) -> Result<Announcer, Error> {
+        let keys = Keys::open(self.key_file.clone())?;
+        let (updates, (report, events), (stop, stopped)) =
+            (watch::Sender::default(), mpsc::channel(16), oneshot::channel());
+        let task = tokio::spawn(Task::new(self, keys, updates.clone(), report).run(stopped));
+        Ok(Announcer { updates, events, stop, task })
+    }
+}
+
+/// Keeps a server listed: it registers, pings, rotates its key, registers again when it is told to,
+/// and backs off while the tracker is away. Dropping it unlists the server in the background.
+pub struct Announcer {
+    updates: watch::Sender<Fields>,
+    events: mpsc::Receiver<Event>,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<Result<(), Error>>,
+}
+
+/// News of an [`Announcer`], for a log.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The server is listed, for the first time or again.
+    Listed(Box<Server>),
+    /// Something failed, and will be tried again.
+    Retrying {
+        /// What failed.
+        error: Error,
+        /// How long until the next attempt.
+        wait: Duration,
+    },
+    /// The tracker refused an update of one field, which keeps its old value.
+    Rejected(Problem),
+}
+
+impl Announcer {
+    /// Changes the fields given. It never waits, so a game may call it every frame: changes are
+    /// merged, and sent at most five times a second.
+    pub fn update(&self, fields: Fields) {
+        self.updates.send_modify(|pending| pending.merge(fields));
+    }
+
+    /// The next event. They need not be read. `None` means that the tracker will never take this
+    /// server, and [`Self::stop`] says why.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        self.events.recv().await
+    }
+
+    /// Unlists the server.
+    pub async fn stop(self) -> Result<(), Error> {
+        drop(self.stop);
+        self.task
+            .await
+            .unwrap_or_else(|why| Err(Error::Invalid(format!("the announcer's task ended: {why}"))))
+    }
+}

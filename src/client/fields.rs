@@ -1,0 +1,76 @@
+//! What a server says about itself.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Some of a server's fields. The tracker checks them, and its refusal names the one at fault.
+///
+/// ```
+/// let fields = muster::client::Fields::new().name("Friday night").players(3).max_players(16);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct Fields(pub(super) Map<String, Value>);
+
+impl Fields {
+    /// No fields.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Up to 128 characters.
+    pub fn name(self, name: &str) -> Self {
+        self.with("name", name)
+    }
+
+    /// Up to 64 characters.
+    pub fn map(self, map: &str) -> Self {
+        self.with("map", map)
+    }
+
+    /// Up to 64 characters.
+    pub fn mode(self, mode: &str) -> Self {
+        self.with("mode", mode)
+    }
+
+    /// Up to 64 characters.
+    pub fn version(self, version: &str) -> Self {
+        self.with("version", version)
+    }
+
+    /// How many are playing.
+    pub fn players(self, players: u16) -> Self {
+        self.with("players", players)
+    }
+
+    /// How many may play.
+    pub fn max_players(self, max_players: u16) -> Self {
+        self.with("max_players", max_players)
+    }
+
+    /// Whether joining needs a password.
+    pub fn password(self, password: bool) -> Self {
+        self.with("password", password)
+    }
+
+    /// Up to 16 pairs of the game's own, 1 KiB in all. They replace all earlier pairs.
+    pub fn meta<K: Into<String>, V: Into<String>>(
+        self,
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.with(
+            "meta",
+            pairs.into_iter().map(|(key, value)| (key, value.into())).collect::<Value>(),
+        )
+    }
+
+    fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.0.insert(name.into(), value.into());
+        self
+    }
+
+    /// Takes over the fields that `later` sets.
+    pub(super) fn merge(&mut self, later: Self) {
+        self.0.extend(later.0.into_iter().filter(|(_, value)| !value.is_null()));
+    }
+}

@@ -1,0 +1,130 @@
+//! Live updates, as server-sent events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::StatusCode;
+use http::header::{CACHE_CONTROL, HeaderName};
+use http::request::Parts;
+use http_body_util::{Either, StreamBody};
+use hyper::body::Frame;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::reply::{self, Reply};
+use super::{Patience, Peer};
+use crate::directory::{Document, Format, Freshness, Query, Subscription};
+use crate::gate::Place;
+use crate::metrics::{Held, Shed};
+use crate::model::{Code, Game, Ip, Refusal};
+use crate::tracker::Tracker;
+
+/// Changes gather for this long, so that a busy game costs a reader ten writes a second.
+const GATHERING: Duration = Duration::from_millis(100);
+/// How soon an idle stream notices a ban or a shutdown.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(super) async fn stream(
+    tracker: &Arc<Tracker>,
+    game: Game,
+    client: Ip,
+    peer: &Peer,
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    let query = Query::new(game).with_parameters(head.uri.query().unwrap_or_default())?;
+    if query.format != Format::Json || query.after.is_some() {
+        return Err(Refusal::invalid(
+            "events take the parameters of a list, but not \"format\" or \"cursor\"",
+        ));
+    }
+    let place = tracker
+        .gate
+        .event_readers
+        .admit_client(client, &tracker.gate.policy())
+        .map_err(too_many)?;
+    // Subscribed first, and the snapshot no older, so that no change falls between the two.
+    let changes = Subscription::new(
+        tracker.directory.catalog.clone(),
+        query.game.clone(),
+        query.filter.clone(),
+    );
+    let snapshot =
+        tracker.directory.encoded(Document::Servers(query), false, Freshness::Current).await?;
+
+    let reader = Reader {
+        tracker: tracker.clone(),
+        client,
+        changes,
+        patience: peer.patience.clone(),
+        _place: place,
+        _counted: Held::new(&tracker.metrics.event_readers, 1),
+    };
+    let opening = [
+        Bytes::from_static(b"event: snapshot\ndata: "),
+        snapshot.body,
+        Bytes::from_static(b"\n\n"),
+    ];
+    let later = stream::unfold(reader, async |mut reader| Some((reader.next().await?, reader)));
+    let sent = tracker.metrics.sent_bytes[peer.transport.into()].clone();
+    let frames = stream::iter(opening).chain(later).map(move |bytes| {
+        sent.inc_by(bytes.len() as u64);
+        Ok(Frame::data(bytes))
+    });
+    let reply = reply::bytes(StatusCode::OK, "text/event-stream", "")
+        .map(|_| Either::Right(StreamBody::new(frames.boxed())));
+    // The second keeps nginx from holding events back.
+    Ok(reply::with(
+        reply,
+        [(CACHE_CONTROL, "no-store"), (HeaderName::from_static("x-accel-buffering"), "no")],
+    ))
+}
+
+fn too_many(reason: Shed) -> Refusal {
+    let (code, limit) = match reason {
+        Shed::PerHost => (Code::RateLimited, "connections_per_ip"),
+        _ => (Code::Full, "max_connections"),
+    };
+    Refusal::new(code, format!("as many event streams are open as limits.{limit} allows"))
+        .retry_after(KEEP_ALIVE)
+}
+
+struct Reader {
+    tracker: Arc<Tracker>,
+    client: Ip,
+    changes: Subscription,
+    patience: Patience,
+    _place: Place,
+    _counted: Held,
+}
+
+impl Reader {
+    /// `None` ends the stream. A client that connects again starts from a new snapshot.
+    async fn next(&mut self) -> Option<Bytes> {
+        // This is called only when the connection has room for more, which is progress.
+        self.patience.renew(0);
+        let quiet_until = Instant::now() + KEEP_ALIVE;
+        while Instant::now() < quiet_until {
+            if self.changes.is_caught_up()
+                && timeout(CHECK_INTERVAL, self.changes.until_changed()).await.is_ok()
+            {
+                sleep(GATHERING).await;
+            }
+            let Tracker { gate, metrics, stopping, .. } = &*self.tracker;
+            if stopping.is_cancelled() || gate.sanctions().bars(self.client, &gate.policy()) {
+                return None;
+            }
+            let events = self
+                .changes
+                .read()
+                .inspect_err(|_| metrics.connections_shed[Shed::FellBehind].inc())
+                .ok()?;
+            if !events.is_empty() {
+                return Some(events.into());
+            }
+            tokio::task::consume_budget().await;
+        }
+        Some(Bytes::from_static(b":\n\n"))
+    }
+}

@@ -1,0 +1,233 @@
+//! `muster announce`, the client behind it, the examples, and the commands in the docs.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use muster::client::{Client, Event, Fields};
+use muster_rigs::{LOCALHOST, Muster, Process, eventually, free_ports, host, private_host};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn announce(muster: &Muster, arguments: &str) -> Process {
+    let mut command = muster.launch.command();
+    command.args([
+        "announce",
+        "game",
+        "--port",
+        "7777",
+        "--source",
+        &host(1).to_string(),
+        "--url",
+        &muster.url(),
+    ]);
+    Process::spawn(command.args(arguments.split_whitespace()))
+}
+
+async fn until_listed(muster: &Muster, field: &str, value: Value) {
+    eventually(&format!("{field} is {value}"), async || {
+        muster.list("game").await["servers"][0][field] == value
+    })
+    .await;
+}
+
+async fn until_counted(muster: &Muster, op: &str, count: f64) {
+    let series = format!("muster_requests_total{{op=\"{op}\",outcome=\"ok\"");
+    eventually(&format!("{op} has happened"), async || muster.metric(&series).await >= count).await;
+}
+
+#[tokio::test]
+async fn announce_pings_rotates_updates_and_survives_an_empty_tracker() {
+    let launch =
+        launch().settings("games.game.ttl = \"2s\"").listen_on(&format!("{}:0", private_host()));
+    let mut muster = launch.start().await;
+    let mut announcer = announce(&muster, "--name First --meta a=b --rotate 2s");
+    until_listed(&muster, "meta", json!({"a": "b"})).await;
+    until_counted(&muster, "ping", 2.0).await;
+    until_counted(&muster, "heartbeat", 2.0).await;
+
+    let lines = "\u{feff}{\"players\": 3}\r\n\nnonsense\n{\"colour\": 1}\n{\"map\": \"dust\"}\n";
+    announcer.stdin().write_all(lines.as_bytes()).unwrap();
+    announcer.until_logged("\"colour\" is unknown").await;
+    until_listed(&muster, "players", json!(3)).await;
+    assert!(announcer.log().contains("line 3 of the input"));
+    assert_eq!(muster.metric("muster_servers_registered_total").await, 1.0);
+
+    muster.process.kill();
+    announcer.until_logged("trying again").await;
+    announcer.stdin().write_all(b"{\"mode\": \"ctf\"}\n").unwrap();
+    let muster = muster.successor().start().await;
+    until_listed(&muster, "mode", json!("ctf")).await;
+    let server = muster.list("game").await["servers"][0].take();
+    assert_eq!(
+        (&server["name"], &server["map"], &server["players"]),
+        (&json!("First"), &json!("dust"), &json!(3))
+    );
+
+    announcer.signal("TERM");
+    assert!(announcer.wait().await.success());
+    assert_eq!(muster.metric("muster_servers_removed_total{reason=\"unlisted\"}").await, 1.0);
+}
+
+#[tokio::test]
+async fn announce_uses_http_when_pings_go_unanswered_and_gives_up_on_a_bad_field() {
+    let muster = launch().settings("games.game.ttl = \"2s\"").start().await;
+    let [nowhere] = free_ports(private_host());
+    let _announcer = announce(&muster, &format!("--ping {nowhere}"));
+    until_counted(&muster, "register", 5.0).await;
+    assert_eq!(muster.metric("muster_servers_registered_total").await, 1.0);
+
+    let mut hopeless = announce(&muster, &format!("--name {}", "x".repeat(129)));
+    assert!(!hopeless.wait().await.success() && hopeless.log().contains("at most 128"));
+}
+
+#[tokio::test]
+async fn a_key_file_survives_a_crash_in_the_middle_of_a_rotation() {
+    let muster = launch().start().await;
+    let mut crashed = announce(&muster, "--name Before --key-file key");
+    until_listed(&muster, "name", json!("Before")).await;
+    crashed.kill();
+    let file = muster.launch.directory().join("key");
+    let known = std::fs::read_to_string(&file).unwrap().lines().next().unwrap().to_owned();
+    std::fs::write(&file, format!("{OTHER_KEY}\r\n{known}\r\n")).unwrap();
+
+    let _restarted = announce(&muster, "--name After --key-file key");
+    until_listed(&muster, "name", json!("After")).await;
+    muster.from(host(1)).key(OTHER_KEY).send("POST", HEARTBEAT, "").await.expect(200);
+
+    let mut mistaken = announce(&muster, "--key-file muster.toml");
+    assert!(
+        !mistaken.wait().await.success() && mistaken.log().contains("something other than a key")
+    );
+}
+
+#[tokio::test]
+async fn the_client_claims_its_address_through_the_game_s_socket() {
+    let muster = launch().start().await;
+    let socket = std::net::UdpSocket::bind((host(1), 0)).unwrap();
+    let address = socket.local_addr().unwrap();
+    muster
+        .from(host(1))
+        .key(KEY)
+        .send("PUT", &format!("{LIST}/{}", address.port()), "")
+        .await
+        .expect(201);
+
+    let certificate = std::fs::read(muster.certificate()).unwrap();
+    let client = Client::builder(&format!("https://{}", muster.https))
+        .trust(certificate)
+        .local_address(host(1))
+        .http3()
+        .build()
+        .unwrap();
+    let mut announcer = client
+        .announce("game", address.port(), Fields::new().name("Back"))
+        .game_socket(socket)
+        .start()
+        .unwrap();
+    assert!(
+        matches!(announcer.next_event().await, Some(Event::Listed(server)) if server.address() == address)
+    );
+    assert_eq!(client.servers("game", &[("q", "back")]).await.unwrap().servers.len(), 1);
+    announcer.stop().await.unwrap();
+    assert_eq!(muster.list("game").await["total"], 0);
+}
+
+#[tokio::test]
+async fn every_example_stays_listed_lists_and_unlists() {
+    let muster = launch().settings("games.example.ttl = \"3s\"").start().await;
+    let (examples, compiled) =
+        (Path::new(ROOT).join("examples"), muster.launch.directory().join("game"));
+    let mut cc = Command::new("cc");
+    assert!(
+        cc.args(["-Wall", "-Wextra", "-Werror", "-O2", "-o"])
+            .arg(&compiled)
+            .arg(examples.join("game.c"))
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    for (program, renewal) in [
+        (examples.join("game.sh"), "register"),
+        (examples.join("game.py"), "ping"),
+        (compiled, "ping"),
+    ] {
+        let port = std::net::UdpSocket::bind("0.0.0.0:0").unwrap().local_addr().unwrap().port();
+        let before =
+            muster.metric(&format!("muster_requests_total{{op=\"{renewal}\",outcome=\"ok\"")).await;
+        let serve = || {
+            Process::spawn(Command::new(&program).args([
+                &muster.url(),
+                "serve",
+                &port.to_string(),
+                "A \"quoted\" \\n name",
+            ]))
+        };
+        let mut server = serve();
+        until_counted(&muster, renewal, before + 2.0).await;
+        assert_eq!(muster.list("example").await["servers"][0]["name"], "A \"quoted\" \\n name");
+        let list = Command::new(&program).args([&muster.url(), "list"]).output().unwrap();
+        assert!(list.stdout.starts_with(format!("{LOCALHOST}:{port}").as_bytes()), "{list:?}");
+
+        if program.ends_with("game.py") {
+            server.kill();
+            server = serve();
+            until_counted(&muster, "claim", 1.0).await;
+            eventually("it is back", async || muster.list("example").await["total"] == 1).await;
+        }
+        let unlisted =
+            async || muster.metric("muster_servers_removed_total{reason=\"unlisted\"}").await;
+        let before = unlisted().await;
+        server.signal("TERM");
+        assert!(server.wait().await.success());
+        assert_eq!(unlisted().await, before + 1.0);
+    }
+}
+
+/// The `sh` blocks of a page that use `curl` or `muster`, aimed at this front end.
+fn commands(page: &str, muster: &Muster) -> Vec<Command> {
+    let text = std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
+    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap().display().to_string();
+    let command = |block: &str| {
+        let script = block
+            .replace("http://127.0.0.1:8080", &muster.url())
+            .replace("https://tracker.example.com:8443", &muster.url());
+        let mut shell = Command::new("bash");
+        shell.args(["-ec", &script]).current_dir(muster.launch.directory());
+        shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
+        shell.env("MUSTER_URL", muster.url()).env("MUSTER_ADMIN", muster.admin.to_string());
+        shell
+    };
+    blocks
+        .filter(|block| block.starts_with("curl") || block.starts_with("muster"))
+        .map(command)
+        .collect()
+}
+
+#[tokio::test]
+async fn the_commands_in_the_docs_work() {
+    let muster = launch().without_env("MUSTER_ADMIN_TOKEN").start().await;
+    let mut printed = String::new();
+    for mut command in
+        ["README.md", "docs/moderation.md"].into_iter().flat_map(|page| commands(page, &muster))
+    {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        printed += str::from_utf8(&output.stdout).unwrap();
+    }
+    for expected in ["\"total\":1", "0/16", "1 servers", "ban.lift"] {
+        assert!(printed.contains(expected), "{expected} is not in {printed}");
+    }
+
+    let muster = launch().start().await;
+    let _announcer = Process::spawn(&mut commands("docs/guide.md", &muster).remove(0));
+    eventually("it is listed", async || {
+        muster.list("mygame").await["servers"][0]["name"] == "Friday night"
+    })
+    .await;
+}
