@@ -9,8 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{LogFormat, ProxyMode, Settings, Token};
+use super::{LogFormat, ProxyMode, Settings, Tag, Token};
 use crate::model::{Game, Protocol, Secret, Text};
+use crate::wire::quake3::DARKPLACES;
+use crate::wire::quake3::challenge::SHORTEST_TAG;
 
 const TTLS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -156,6 +158,14 @@ fn validate(settings: &Settings) -> Result<()> {
         ensure!(
             section.ttl.is_none_or(|ttl| TTLS.contains(&ttl)),
             "games.{game}.ttl must be from 1s to 30d"
+        );
+    }
+    for Tag { tag, .. } in &settings.quake3.tags {
+        ensure!(
+            (SHORTEST_TAG..64).contains(&tag.len())
+                && tag.bytes().all(|byte| byte.is_ascii_graphic())
+                && tag != DARKPLACES,
+            "quake3.tags: {tag:?} must be {SHORTEST_TAG} to 63 ASCII characters, without spaces, and not {DARKPLACES}"
         );
     }
     for Token { name, token, .. } in &admin.tokens {

@@ -2,6 +2,7 @@
 
 mod limits;
 mod load;
+mod quake3;
 mod redis_url;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::limits::{Limits, Override, Rate};
 pub(crate) use self::load::Flags;
+pub(crate) use self::quake3::{Quake3, Tag};
 pub(crate) use self::redis_url::{Address, Credentials, RedisUrl, Topology};
 use crate::model::{Game, Network, Protocol, Secret};
 
@@ -34,6 +36,7 @@ pub(crate) struct Settings {
     pub log: Log,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
+    pub quake3: Quake3,
     pub admin: Admin,
 }
 
@@ -50,6 +53,7 @@ impl Default for Settings {
             limits: Limits::default(),
             log: Log::default(),
             games: BTreeMap::new(),
+            quake3: Quake3::default(),
             admin: Admin::default(),
         }
     }

@@ -1,5 +1,7 @@
 //! Lists as bytes.
 
+use std::hash::{BuildHasher, RandomState};
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -102,6 +104,7 @@ pub(crate) fn servers(query: &Query, page: &Page, stale: bool) -> Vec<u8> {
             stale,
         }),
         Format::Compact => compact(page),
+        Format::Spread => spread(page),
         Format::Skullrush => {
             let servers =
                 servers.map(|Server { name, map, mode, players, max_players, ip, .. }| {
@@ -133,4 +136,28 @@ fn compact(page: &Page) -> Vec<u8> {
         endpoint.write(&mut bytes);
     }
     bytes
+}
+
+/// Every subnet's first server, then every subnet's second, and so on. Within a round the order is
+/// random, so that no subnet is always last. The page must be in address order.
+fn spread(page: &Page) -> Vec<u8> {
+    let (subnets, lots) =
+        (page.servers.chunk_by(|a, b| a.0.ip.subnet() == b.0.ip.subnet()), RandomState::new());
+    let rounds = subnets.flat_map(|servers| servers.iter().enumerate());
+    let mut turns: Vec<_> =
+        rounds.map(|(round, &(endpoint, _))| (round, lots.hash_one(endpoint), endpoint)).collect();
+    turns.sort_unstable();
+    let mut bytes = Vec::new();
+    for (.., endpoint) in turns {
+        endpoint.write_prefixed(&mut bytes);
+    }
+    bytes
+}
+
+pub(crate) fn read_spread(mut bytes: &[u8]) -> impl Iterator<Item = Endpoint> {
+    std::iter::from_fn(move || {
+        let (endpoint, rest) = Endpoint::read_prefixed(bytes)?;
+        bytes = rest;
+        Some(endpoint)
+    })
 }

@@ -24,6 +24,8 @@ pub(crate) enum Format {
     /// Every match, unpaged, at 6 or 18 bytes a server.
     Compact,
     Skullrush,
+    /// Addresses alone, in an order that is fair to every subnet wherever it is cut.
+    Spread,
 }
 
 impl Query {

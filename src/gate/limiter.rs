@@ -42,6 +42,12 @@ impl<K: Hash + Eq + Clone, C: Clock> Limiter<K, C> {
         ))
     }
 
+    /// Spends `amount` if there is that much.
+    pub(crate) fn spend_many(&self, key: &K, amount: usize) -> bool {
+        let amount = u32::try_from(amount).ok().and_then(std::num::NonZeroU32::new);
+        amount.is_some_and(|amount| matches!(self.0.check_key_n(key, amount), Ok(Ok(()))))
+    }
+
     /// Spends one, or says how long until there is one to spend.
     pub(crate) fn spend(&self, key: &K) -> Result<(), Duration> {
         self.0.check_key(key).map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))

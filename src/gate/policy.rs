@@ -9,7 +9,8 @@ use strum::{EnumIter, IntoEnumIterator};
 
 use super::{Limiter, Proxies};
 use crate::config::{Limits, Override, Rate, Settings};
-use crate::model::{Code, Game, Host, Ip, Protocol, Quotas, Refusal};
+use crate::metrics::Budget;
+use crate::model::{Code, Game, Host, Ip, Protocol, Quotas, Refusal, Subnet};
 
 /// A host's separate rate allowances. What can be forged never spends what cannot, and list
 /// queries never spend what heartbeats need.
@@ -40,6 +41,8 @@ pub(crate) struct Policy {
     pub proxies: Proxies,
     overrides: JointPrefixMap<IpNet, Override>,
     limiters: Vec<Limiter<Host>>,
+    subnet_bytes: Limiter<Subnet>,
+    all_bytes: Limiter<()>,
 }
 
 impl Policy {
@@ -51,6 +54,8 @@ impl Policy {
             limiters: Allowance::iter()
                 .map(|allowance| Limiter::new(allowance.setting(limits).1))
                 .collect(),
+            subnet_bytes: Limiter::new(limits.quake3_bytes_per_subnet),
+            all_bytes: Limiter::small(limits.quake3_bytes),
             settings,
         }
     }
@@ -62,6 +67,13 @@ impl Policy {
         } else {
             Ok(())
         }
+    }
+
+    /// Pays for bytes to an address that may be forged. No override lifts this, because the victim
+    /// would be the network that it names.
+    pub(crate) fn spend_bytes(&self, ip: Ip, bytes: usize) -> Result<(), Budget> {
+        self.subnet_bytes.spend_many(&ip.subnet(), bytes).then_some(()).ok_or(Budget::Subnet)?;
+        self.all_bytes.spend_many(&(), bytes).then_some(()).ok_or(Budget::FrontEnd)
     }
 
     pub(crate) fn is_rate_limited(&self, ip: Ip) -> bool {

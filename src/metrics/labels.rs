@@ -52,6 +52,9 @@ labels! {
         Unsendable,
     }
 
+    /// Which budget of bytes cut a list short.
+    Budget { Subnet, FrontEnd }
+
     /// Why a server left the list.
     Departure { Expired, Unlisted, Claimed, Moderated }
 
@@ -78,6 +81,9 @@ pub(crate) enum Message {
     RedFactionStop,
     RedFactionList,
     RedFactionAck,
+    Quake3Heartbeat,
+    Quake3Info,
+    Quake3List,
     SkullrushRegister,
     SkullrushUpdate,
     SkullrushHeartbeat,
@@ -94,6 +100,9 @@ impl Message {
             Self::RedFactionStop => ["red-faction", "remove"],
             Self::RedFactionList => ["red-faction", "list"],
             Self::RedFactionAck => ["red-faction", "ack"],
+            Self::Quake3Heartbeat => ["quake3", "heartbeat"],
+            Self::Quake3Info => ["quake3", "register"],
+            Self::Quake3List => ["quake3", "list"],
             Self::SkullrushRegister => ["skullrush", "register"],
             Self::SkullrushUpdate => ["skullrush", "update"],
             Self::SkullrushHeartbeat => ["skullrush", "heartbeat"],

@@ -13,10 +13,10 @@ use prometheus::{
 };
 use strum::{EnumCount, IntoEnumIterator};
 
-use self::labels::{By, Label};
 pub(crate) use self::labels::{
-    Carrier, Departure, Dropped, Message, Operation, Route, Shed, Transport,
+    Budget, Carrier, Departure, Dropped, Message, Operation, Route, Shed, Transport,
 };
+use self::labels::{By, Label};
 use crate::model::Code;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -44,6 +44,7 @@ pub(crate) struct Metrics {
     pub renewals_pending: IntGauge,
     pub directory_reloads: IntCounter,
     pub lists_built: IntCounter,
+    pub lists_cut: By<Budget, IntCounter>,
     pub list_bytes: IntGauge,
     pub certificate_expiry: IntGauge,
     /// Locked for a scrape, which empties and refills the games' series.
@@ -116,7 +117,7 @@ impl Metrics {
                 "reason",
             )?,
             udp_writes_pending: new
-                .gauge("udp_writes_pending", "Datagrams that wait for the store.")?,
+                .gauge("udp_writes_pending", "Datagrams that wait for the store or for a list.")?,
             list_transfers: new
                 .gauge("list_transfers", "Red Faction lists being sent, or lately sent.")?,
             registered: new
@@ -136,6 +137,11 @@ impl Metrics {
             directory_reloads: new
                 .counter("directory_reloads_total", "Shards reloaded after a gap in their feed.")?,
             lists_built: new.counter("lists_built_total", "Lists that were not in the cache.")?,
+            lists_cut: new.counters(
+                "lists_cut_total",
+                "Quake III lists that a budget of bytes cut short or stopped.",
+                "budget",
+            )?,
             list_bytes: new
                 .gauge("list_memory_bytes", "Encoded lists that are cached or being sent.")?,
             certificate_expiry: new.gauge(

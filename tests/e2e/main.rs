@@ -14,6 +14,7 @@ mod fleet;
 mod gate;
 mod lists;
 mod proxies;
+mod quake3;
 mod queries;
 mod red_faction;
 mod servers;

@@ -7,4 +7,6 @@
 mod support;
 
 mod balancers;
+mod game_data;
 mod namespace;
+mod quake3;

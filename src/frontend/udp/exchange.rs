@@ -66,9 +66,15 @@ impl<Reply: AsRef<[u8]>> Answer<Reply> {
 /// cannot shut out another.
 pub(super) struct Queue(Arc<Semaphore>);
 
+impl Queue {
+    pub(super) fn new(length: usize) -> Self {
+        Self(Arc::new(Semaphore::new(length)))
+    }
+}
+
 impl Default for Queue {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(4096)))
+        Self::new(4096)
     }
 }
 
@@ -91,18 +97,28 @@ impl Exchange<'_> {
         queue: &Queue,
         work: impl Future<Output = Answer<Reply>> + Send + 'static,
     ) -> Result<(), Dropped> {
-        let place = queue.0.clone().try_acquire_owned().map_err(|_| Dropped::Overloaded)?;
-        let Tracker { metrics, work: tasks, .. } = &**self.batch.tracker;
-        let pending = Held::new(&metrics.udp_writes_pending, 1);
         let (metrics, back, request_length) =
-            (metrics.clone(), self.way_back(), self.payload.len());
-        let task = async move {
+            (self.batch.tracker.metrics.clone(), self.way_back(), self.payload.len());
+        self.later(queue, async move {
             if let Some(reply) = work.await.settle(message, request_length, &metrics) {
                 back.send(&metrics, |send| send(reply));
             }
+        })
+    }
+
+    /// Runs `work` off this thread, if the queue has room. It must count the datagram.
+    pub(super) fn later(
+        &self,
+        queue: &Queue,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), Dropped> {
+        let place = queue.0.clone().try_acquire_owned().map_err(|_| Dropped::Overloaded)?;
+        let pending = Held::new(&self.batch.tracker.metrics.udp_writes_pending, 1);
+        let task = async move {
+            work.await;
             drop((place, pending));
         };
-        tasks.spawn_on(task, self.batch.runtime);
+        self.batch.tracker.work.spawn_on(task, self.batch.runtime);
         Ok(())
     }
 
@@ -124,7 +140,7 @@ pub(super) struct WayBack {
 }
 
 impl WayBack {
-    /// Sends every datagram that `write` passes to its argument.
+    /// Sends every datagram that `write` passes to its argument, as `send_unbounded` does.
     pub(super) fn send(&self, metrics: &Metrics, write: impl FnOnce(&mut dyn FnMut(&[u8]))) {
         let mut outbox = Outbox::default();
         write(&mut |datagram| outbox.push(self.path, datagram));

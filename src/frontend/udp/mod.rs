@@ -3,6 +3,7 @@
 mod exchange;
 mod mmsg;
 mod native;
+mod quake3;
 mod red_faction;
 
 use std::io;
@@ -33,8 +34,11 @@ pub(crate) struct Protocols(Vec<(Protocol, &'static [u8], Arc<dyn Adapter>)>);
 
 impl Protocols {
     pub(crate) fn new(tracker: &Arc<Tracker>) -> Arc<Self> {
-        let adapters: [Arc<dyn Adapter>; _] =
-            [Arc::new(native::Native::default()), red_faction::RedFaction::start(tracker)];
+        let adapters: [Arc<dyn Adapter>; _] = [
+            Arc::new(native::Native::default()),
+            red_faction::RedFaction::start(tracker),
+            Arc::new(quake3::Quake3::default()),
+        ];
         Arc::new(Self(
             adapters.map(|adapter| (adapter.speaks().0, adapter.speaks().1, adapter)).into(),
         ))

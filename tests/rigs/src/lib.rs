@@ -20,7 +20,7 @@ pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
 pub use self::redis::{Redis, RedisGroup};
 pub use self::servers::Servers;
-pub use self::udp::{RedFaction, Udp};
+pub use self::udp::{Quake3, RedFaction, Udp};
 
 pub const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 /// Far above anything expected, so that a busy machine fails no test.

@@ -112,3 +112,69 @@ impl RedFaction {
         }
     }
 }
+
+/// A server or a client of the Quake III family.
+pub struct Quake3(pub Udp);
+
+impl Quake3 {
+    pub fn datagram(text: impl AsRef<[u8]>) -> Vec<u8> {
+        [&[0xff; 4], text.as_ref()].concat()
+    }
+
+    /// Returns the challenge.
+    pub async fn heartbeat(&self, tag: &str) -> Vec<u8> {
+        let heartbeat = Self::datagram(format!("heartbeat {tag}\n"));
+        let getinfo = self.0.ask(&heartbeat).await;
+        assert!(getinfo.len() <= heartbeat.len());
+        getinfo.strip_prefix(&Self::datagram("getinfo ")[..]).unwrap().into()
+    }
+
+    /// `pairs` come first, and so win over the usual ones.
+    pub fn info(challenge: &[u8], pairs: impl AsRef<[u8]>) -> Vec<u8> {
+        let usual = br"\protocol\68\clients\1\sv_maxclients\8\challenge\";
+        Self::datagram([b"infoResponse\n", pairs.as_ref(), usual, challenge].concat())
+    }
+
+    pub async fn server(
+        source: IpAddr,
+        tracker: SocketAddr,
+        tag: &str,
+        pairs: impl AsRef<[u8]>,
+    ) -> Self {
+        let server = Self(Udp::new(source, tracker).await);
+        server.0.send(&Self::info(&server.heartbeat(tag).await, pairs)).await;
+        server
+    }
+
+    /// The servers in order, and the bytes that they came in.
+    pub async fn list(&self, query: &str) -> (Vec<SocketAddr>, usize) {
+        self.0.send(&Self::datagram(query)).await;
+        let header = Self::datagram(format!("{}Response", query.split(' ').next().unwrap()));
+        let (mut servers, mut bytes) = (Vec::new(), 0);
+        loop {
+            let datagram = self.0.receive().await;
+            assert!(datagram.len() <= 1400);
+            bytes += datagram.len();
+            let mut rest = datagram.strip_prefix(&header[..]).unwrap();
+            while rest != b"\\" {
+                if rest == b"\\EOT\0\0\0" {
+                    servers.sort();
+                    return (servers, bytes);
+                }
+                let (ip, after): (IpAddr, _) =
+                    match rest.split_first().expect("a separator after each entry") {
+                        (b'/', entry) => entry
+                            .split_first_chunk::<16>()
+                            .map(|(&ip, after)| (ip.into(), after))
+                            .unwrap(),
+                        (_, entry) => entry
+                            .split_first_chunk::<4>()
+                            .map(|(&ip, after)| (ip.into(), after))
+                            .unwrap(),
+                    };
+                servers.push(SocketAddr::new(ip, u16::from_be_bytes([after[0], after[1]])));
+                rest = &after[2..];
+            }
+        }
+    }
+}

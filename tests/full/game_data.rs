@@ -1,0 +1,81 @@
+//! The least game data with which the real servers start a map, called `void`.
+
+use std::fs;
+use std::path::Path;
+
+fn words(numbers: &[i32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+}
+
+fn floats(numbers: &[f32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+}
+
+/// `start`, a table with the offset and the given count of each part, `end`, and then the parts.
+fn container(start: &[u8], parts: &[(Vec<u8>, usize)], end: &[u8]) -> Vec<u8> {
+    let (mut table, mut body) = (start.to_vec(), Vec::new());
+    for (part, count) in parts {
+        table.extend(words(&[
+            (start.len() + 8 * parts.len() + end.len() + body.len()) as i32,
+            *count as i32,
+        ]));
+        body.extend(part);
+        body.resize(body.len().next_multiple_of(4), 0);
+    }
+    [table, end.into(), body].concat()
+}
+
+/// A Quake III map: one plane that splits empty space into two leaves, and a place to spawn.
+fn map() -> Vec<u8> {
+    let bounds = [-256, -256, -256, 256, 256, 256];
+    let mut lumps = vec![Vec::new(); 17];
+    lumps[0] = b"{ \"classname\" \"worldspawn\" }\n{ \"classname\" \"info_player_deathmatch\" \"origin\" \"0 0 32\" }\n\0".into();
+    lumps[1] = [b"noshader".as_slice(), &[0; 64]].concat();
+    lumps[2] = floats(&[0.0, 0.0, 1.0, 0.0]).repeat(2);
+    lumps[3] = [words(&[0, -1, -2]), words(&bounds)].concat();
+    lumps[4] = [words(&[0; 2]), words(&bounds), words(&[0; 4])].concat().repeat(2);
+    lumps[7] = [floats(&bounds.map(|bound| bound as f32)), words(&[0; 4])].concat();
+    let lumps: Vec<_> = lumps.into_iter().map(|lump| (lump.clone(), lump.len())).collect();
+    container(&[b"IBSP".as_slice(), &words(&[46])].concat(), &lumps, &[])
+}
+
+/// A QuakeC program in which every function that the engine calls returns at once.
+fn program() -> Vec<u8> {
+    const VERSION_AND_CRC: [i32; 2] = [6, 5927];
+    const WORDS: usize = 128;
+    let (mut names, mut functions) = (vec![0], vec![0; 36]);
+    for name in ["main", "StartFrame", "worldspawn", "info_player_deathmatch"] {
+        functions.extend(words(&[1, 0, 0, 0, names.len() as i32, 0, 0, 0, 0]));
+        names.extend(name.bytes().chain([0]));
+    }
+    let (statements, definitions, globals) =
+        ((vec![0; 16], 2), (vec![0; 8], 1), (vec![0; 4 * WORDS], WORDS));
+    let parts = [
+        statements,
+        definitions.clone(),
+        definitions,
+        (functions, 5),
+        (names.clone(), names.len()),
+        globals,
+    ];
+    container(&words(&VERSION_AND_CRC), &parts, &words(&[WORDS as i32]))
+}
+
+/// `tiny` is for ioquake3, and `id1` for DarkPlaces, which runs `startup` first.
+pub(crate) fn write(root: &Path, startup: &str) {
+    let modules =
+        fs::read_dir("/usr/lib/ioquake3/baseq3").unwrap().map(|entry| entry.unwrap().path());
+    let module =
+        modules.into_iter().find(|path| path.to_string_lossy().contains("qagame")).unwrap();
+    for (name, bytes) in [
+        (Path::new("tiny").join(module.file_name().unwrap()), fs::read(&module).unwrap()),
+        ("tiny/default.cfg".into(), b"\n".into()),
+        ("tiny/maps/void.bsp".into(), map()),
+        ("id1/maps/void.bsp".into(), map()),
+        ("id1/progs.dat".into(), program()),
+        ("id1/quake.rc".into(), format!("{startup}\nstuffcmds\n").into()),
+    ] {
+        fs::create_dir_all(root.join(&name).parent().unwrap()).unwrap();
+        fs::write(root.join(name), bytes).unwrap();
+    }
+}
