@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
 
+pub(crate) const KEY: &str = "the-key-of-every-simulated-server";
 /// 8,388,608 loopback addresses, none of them 127.0.0.1.
 pub(crate) const LOOPBACK: &str = "127.128.0.0/9";
 
@@ -33,6 +34,23 @@ impl Fleet {
         let offset = server.wrapping_mul(0x2545_f491) & self.network.hostmask().to_bits();
         Ipv4Addr::from_bits(self.network.network().to_bits() | offset).into()
     }
+}
+
+/// Fields of a usual size.
+pub(crate) fn fields(server: u32) -> String {
+    let pick =
+        |salt: u32, choices: u32| (server ^ salt).wrapping_mul(0x9e37_79b1).swap_bytes() % choices;
+    let name = format!(
+        "^{}{} Arena {server} | no cheats",
+        pick(1, 8),
+        ["Café", "Rocket", "Night", "Zero"][pick(2, 4) as usize]
+    );
+    serde_json::json!({
+        "name": name, "map": format!("map_{}", pick(3, 12)), "mode": "deathmatch", "version": "1.4.2",
+        "players": pick(4, 17), "max_players": 16, "password": pick(5, 10) == 0,
+        "meta": { "region": (["eu", "na", "asia"][pick(6, 3) as usize]) },
+    })
+    .to_string()
 }
 
 #[cfg(test)]

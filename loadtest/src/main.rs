@@ -9,6 +9,7 @@ mod http1;
 #[allow(dead_code)]
 mod mmsg;
 mod pinger;
+mod run;
 mod table;
 
 use std::net::SocketAddr;
@@ -19,6 +20,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(about, max_term_width = 100)]
 enum Command {
+    /// Offer a running deployment load at a fixed rate
+    Run(run::Run),
     /// Start Muster and its baselines on this machine, and measure them in turn
     Compare(compare::Compare),
     /// Answer every datagram with 10 bytes: the floor for any UDP server
@@ -29,6 +32,7 @@ enum Command {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     match Command::parse() {
+        Command::Run(run) => run.run().await,
         Command::Compare(compare) => compare.run().await,
         Command::Echo { address } => echo::run(address),
     }

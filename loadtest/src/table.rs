@@ -3,6 +3,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -22,4 +23,11 @@ pub(crate) fn print<R: Row>(rows: &[R], as_json: bool) -> Result<()> {
         writeln!(table, "{line}")?;
     }
     Ok(table.flush()?)
+}
+
+/// It shows only on a terminal, and leaves nothing behind.
+pub(crate) fn bar(what: &'static str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
+        .unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_message(what)
 }

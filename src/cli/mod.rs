@@ -5,6 +5,7 @@ mod announce;
 mod list;
 mod logging;
 mod output;
+mod reload;
 mod remote;
 mod serve;
 
@@ -18,7 +19,7 @@ use crate::config::Flags;
 
 /// A game-server tracker: servers say that they are alive, and players ask who is up.
 #[derive(Parser)]
-#[command(name = "muster", version, max_term_width = 100)]
+#[command(name = "muster", version, max_term_width = 100, after_help = include_str!("examples.txt"))]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -38,6 +39,8 @@ enum Command {
     Announce(Box<announce::Announce>),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `muster` command.
@@ -87,6 +90,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
             Command::CheckConfig => check_config(&settings),
             Command::Admin(command) => command.run(&settings).await,
             Command::Announce(announce) => announce.run().await,
+            Command::Completions { shell } => completions(shell),
             Command::List(list) => list.run().await,
         }
     });
@@ -101,4 +105,10 @@ fn check_config(flags: &Flags) -> Result<()> {
         crate::frontend::tls::Identity::load(&settings)?;
     }
     Ok(write!(std::io::stdout(), "{}", toml::to_string(&settings)?)?)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

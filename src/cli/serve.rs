@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::logging;
+use super::{logging, reload};
 use crate::admin::{self, Admin};
 use crate::config::{Flags, Settings};
 use crate::frontend::http::Api;
@@ -23,6 +23,7 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     let settings = flags.load()?;
     logging::start(settings.log.format)?;
     let mut signals = StopSignals::new()?;
+    let hangups = signal(SignalKind::hangup())?;
     let metrics = Arc::new(Metrics::new()?);
     let sockets = Sockets::bind(&settings.listen)?;
     let identity = Identity::load(&settings)?;
@@ -43,6 +44,10 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     raise_file_limit(&settings);
     sockets.log()?;
     let mut background = start_background(&tracker);
+    background.start(
+        "the reloader",
+        reload::on_signal(hangups, flags.clone(), certificate.clone(), tracker.clone()),
+    );
     let mut listeners =
         start_listeners(sockets, &certificate, Admin::new(tracker.clone(), token), &tracker);
 
@@ -52,13 +57,11 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
         failure = listeners.failure() => Err(failure),
     };
     tracker.draining.cancel();
-    if outcome.is_ok() && !settings.listen.drain.is_zero() {
-        info!(
-            "draining for {}; signal again to stop now",
-            humantime::format_duration(settings.listen.drain)
-        );
+    let drain = tracker.gate.policy().settings.listen.drain;
+    if outcome.is_ok() && !drain.is_zero() {
+        info!("draining for {}; signal again to stop now", humantime::format_duration(drain));
         tokio::select! {
-            () = sleep(settings.listen.drain) => {}
+            () = sleep(drain) => {}
             () = signals.next() => {}
         }
     }

@@ -61,6 +61,11 @@ impl Certificate {
         Arc::new(Self(ArcSwap::from_pointee(identity.key)))
     }
 
+    pub(crate) fn replace(&self, identity: Identity, metrics: &Metrics) {
+        metrics.certificate_expiry.set(identity.expires);
+        self.0.store(identity.key.into());
+    }
+
     pub(crate) fn server_config(self: &Arc<Self>, protocols: &[&str]) -> ServerConfig {
         let mut config = ServerConfig::builder_with_provider(crypto::provider())
             .with_safe_default_protocol_versions()

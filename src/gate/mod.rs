@@ -92,6 +92,12 @@ impl Gate {
         sanctions.check_texts(texts)
     }
 
+    pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
+        self.policy.store(Policy::new(settings).into());
+        self.adopt_secret(generated);
+        self.changed.notify_one();
+    }
+
     pub(crate) fn adopt_secret(&self, generated: &Secret) {
         self.signer.store(signer(&self.policy().settings, generated).into());
     }

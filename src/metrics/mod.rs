@@ -46,6 +46,8 @@ pub(crate) struct Metrics {
     pub lists_built: IntCounter,
     pub lists_cut: By<Budget, IntCounter>,
     pub list_bytes: IntGauge,
+    pub reloads: IntCounter,
+    pub reload_succeeded: IntGauge,
     pub certificate_expiry: IntGauge,
     /// Locked for a scrape, which empties and refills the games' series.
     levels: Mutex<LevelGauges>,
@@ -144,6 +146,11 @@ impl Metrics {
             )?,
             list_bytes: new
                 .gauge("list_memory_bytes", "Encoded lists that are cached or being sent.")?,
+            reloads: new
+                .counter("settings_reloads_total", "Reloads of the settings, good or bad.")?,
+            reload_succeeded: new
+                .gauge("settings_last_reload_successful", "0 if the last reload was refused.")
+                .inspect(|gauge| gauge.set(1))?,
             certificate_expiry: new.gauge(
                 "tls_certificate_expiry_timestamp_seconds",
                 "When the served certificate expires.",

@@ -13,6 +13,7 @@ mod faults;
 mod fleet;
 mod gate;
 mod lists;
+mod operating;
 mod proxies;
 mod quake3;
 mod queries;

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::namespace::{Namespace, shell};
 use crate::support::*;
 
+const STREAM_MODULE: &str = "/usr/lib/nginx/modules/ngx_stream_module.so";
 const CLIENTS: u8 = 24;
 
 struct Site {
@@ -199,8 +200,10 @@ async fn haproxy_passes_on_addresses_in_forwarded_for() {
 async fn nginx_passes_on_the_addresses_of_datagrams() {
     let site = Site::build(r#"trusted = ["198.18.2.1"], udp = "proxy-protocol""#).await;
     let pid = site.front_ends[0].launch.directory().join("nginx.pid");
-    let global =
-        format!("daemon off; master_process off; error_log stderr notice; pid {};", pid.display());
+    let global = format!(
+        "load_module {STREAM_MODULE}; daemon off; master_process off; error_log stderr notice; pid {};",
+        pid.display()
+    );
     let _nginx = Process::spawn(Command::new("nginx").args([
         "-e",
         "stderr",

@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use indicatif::{ProgressBar, ProgressIterator, ProgressStyle};
+use indicatif::ProgressIterator;
 use muster_rigs::{LOCALHOST, Launch, Muster, Process, Redis, free_ports};
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, KEY};
 use crate::http1::{self, Connection};
 use crate::pinger::{Pinger, Pings};
+use crate::table::bar;
 
 pub(crate) const SERVER_CORE: &str = "0";
 pub(crate) const LOAD_CORE: &str = "1";
 pub(crate) const GAME: &str = "bench";
-pub(crate) const KEY: &str = "the-key-of-every-simulated-server";
 /// For renewals that are still on their way when a run ends.
 const SETTLING: Duration = Duration::from_millis(120);
 
@@ -79,7 +79,7 @@ impl Bench {
         mut round: impl AsyncFnMut() -> Result<[f64; N]>,
     ) -> Result<[Vec<f64>; N]> {
         let mut series = [const { Vec::new() }; N];
-        for _ in (0..self.pairs).progress_with(bar(what, self.pairs)) {
+        for _ in (0..self.pairs).progress_with(bar(what, self.pairs.into())) {
             for (series, figure) in series.iter_mut().zip(round().await?) {
                 series.push(figure);
             }
@@ -121,12 +121,6 @@ pub(crate) fn pin(process: u32, core: &str) -> Result<()> {
     Ok(())
 }
 
-fn bar(what: &'static str, length: u32) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
-        .unwrap_or(ProgressStyle::default_bar());
-    ProgressBar::new(length.into()).with_style(style).with_message(what)
-}
-
 /// Lists the fleet as Red Faction servers.
 pub(crate) async fn list_red_faction(muster: &Muster, fleet: Fleet) -> Result<Pinger> {
     let mut pinger = Pinger::new(muster.udp, fleet, Pings::red_faction())?;
@@ -157,8 +151,10 @@ pub(crate) async fn register(
     struct Listed<'a> {
         ping: &'a str,
     }
-    let (tickets, bar) =
-        (RefCell::new(vec![Vec::new(); fleet.size as usize]), bar("registering", fleet.size));
+    let (tickets, bar) = (
+        RefCell::new(vec![Vec::new(); fleet.size as usize]),
+        bar("registering", fleet.size.into()),
+    );
     let share = async |first: u32| {
         let mut connection = Connection::open(http).await?;
         for server in (first..fleet.size).step_by(CONNECTIONS as usize) {

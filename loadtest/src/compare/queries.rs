@@ -8,27 +8,10 @@ use serde_json::json;
 
 use super::bench::{Bench, GAME, per_cpu_second, register, write};
 use super::result::{Finding, Target, median};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, fields};
 use crate::http1::{self, Connection};
 
 const READERS: usize = 1000;
-
-/// Fields of a usual size.
-pub(crate) fn fields(server: u32) -> String {
-    let pick =
-        |salt: u32, choices: u32| (server ^ salt).wrapping_mul(0x9e37_79b1).swap_bytes() % choices;
-    let name = format!(
-        "^{}{} Arena {server} | no cheats",
-        pick(1, 8),
-        ["Café", "Rocket", "Night", "Zero"][pick(2, 4) as usize]
-    );
-    json!({
-        "name": name, "map": format!("map_{}", pick(3, 12)), "mode": "deathmatch", "version": "1.4.2",
-        "players": pick(4, 17), "max_players": 16, "password": pick(5, 10) == 0,
-        "meta": { "region": (["eu", "na", "asia"][pick(6, 3) as usize]) },
-    })
-    .to_string()
-}
 
 pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;

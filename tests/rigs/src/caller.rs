@@ -38,11 +38,30 @@ impl Via {
     pub const ALL: [Self; 4] = [Self::Http, Self::Https, Self::Http2, Self::Http3];
 }
 
+/// Where a tracker is, and whom to trust there.
+#[derive(Clone)]
+pub struct Site {
+    address: SocketAddr,
+    name: String,
+    tls: ClientConfig,
+}
+
+impl Site {
+    pub fn new(address: SocketAddr, name: &str, trusted_pem: &[u8]) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted_pem).flatten());
+        #[allow(deprecated, reason = "only one provider is built")]
+        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        Self { address, name: name.into(), tls }
+    }
+}
+
 /// Clones share their connections, which stay open.
 #[derive(Clone)]
 pub struct Caller {
     source: IpAddr,
     target: SocketAddr,
+    name: String,
     via: Via,
     tls: ClientConfig,
     headers: HeaderMap,
@@ -52,37 +71,39 @@ pub struct Caller {
 
 impl Caller {
     pub fn plain(source: IpAddr, target: SocketAddr) -> Self {
-        Self::new(source, target, Via::Http, RootCertStore::empty())
+        Self::new(source, &Site::new(target, &target.ip().to_string(), &[]), Via::Http)
     }
 
-    /// Trusts every certificate in the file.
+    /// Trusts every certificate in the file, for the name `localhost`.
     pub fn secure(source: IpAddr, target: SocketAddr, via: Via, certificates: &Path) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(
-            CertificateDer::pem_file_iter(certificates).unwrap().flatten(),
-        );
-        Self::new(source, target, via, roots)
+        Self::new(
+            source,
+            &Site::new(target, "localhost", &std::fs::read(certificates).unwrap()),
+            via,
+        )
     }
 
-    fn new(source: IpAddr, target: SocketAddr, via: Via, roots: RootCertStore) -> Self {
-        #[allow(deprecated, reason = "only one provider is built")]
-        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    pub fn new(source: IpAddr, site: &Site, via: Via) -> Self {
+        let (Site { address: target, name, tls }, mut headers) = (site.clone(), HeaderMap::new());
+        if matches!(via, Via::Http | Via::Https) {
+            headers.insert("host", format!("{name}:{}", target.port()).parse().unwrap());
+        }
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_local_address(Some(source));
-        let name = hyper_rustls::FixedServerNameResolver::new("localhost".try_into().unwrap());
+        let resolver = hyper_rustls::FixedServerNameResolver::new(name.clone().try_into().unwrap());
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(tls.clone())
             .https_or_http()
-            .with_server_name_resolver(name);
+            .with_server_name_resolver(resolver);
         let connector = match via {
             Via::Http2 => connector.enable_http2().wrap_connector(tcp),
             _ => connector.enable_http1().wrap_connector(tcp),
         };
         let tcp =
             Client::builder(TokioExecutor::new()).http2_only(via == Via::Http2).build(connector);
-        Self { source, target, via, tls, headers: HeaderMap::new(), tcp, http3: Arc::default() }
+        Self { source, target, via, tls, name, headers, tcp, http3: Arc::default() }
     }
 
     /// The same caller, sending one more header.
@@ -176,7 +197,7 @@ impl Caller {
         tls.alpn_protocols = vec![b"h3".to_vec()];
         let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
         Ok(quinn::Endpoint::client((self.source, 0).into())?
-            .connect_with(config, self.target, "localhost")?
+            .connect_with(config, self.target, &self.name)?
             .await?)
     }
 }

@@ -14,7 +14,7 @@ mod udp;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-pub use self::caller::{Caller, Reply, Via};
+pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::events::Events;
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;

@@ -1,0 +1,14 @@
+# From the project's root: docker build -f deploy/Dockerfile -t muster .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked && strip target/release/muster && mkdir /data
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /source/target/release/muster /usr/local/bin/muster
+COPY --from=build --chown=65532:65532 /data /var/lib/muster
+USER 65532:65532
+ENV MUSTER_DATA_DIR=/var/lib/muster
+VOLUME /var/lib/muster
+EXPOSE 8080/tcp 8443/tcp 8443/udp 18444/udp 27950/udp
+ENTRYPOINT ["muster"]

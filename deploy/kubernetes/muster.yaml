@@ -1,0 +1,163 @@
+# Front ends for a Redis that you already run. Set the image, and make the two secrets first:
+#
+#   kubectl create secret generic muster \
+#     --from-literal=MUSTER_REDIS=redis://… --from-literal=MUSTER_ADMIN_TOKEN=…
+#   kubectl create secret tls muster-tls --cert=fullchain.pem --key=privkey.pem
+#
+# Reach the console with `kubectl port-forward service/muster-admin 9180`.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: muster
+data:
+  muster.toml: |
+    [listen]
+    admin = "0.0.0.0:9180"
+    drain = "20s"
+
+    [tls]
+    cert = "/etc/muster-tls/tls.crt"
+    key = "/etc/muster-tls/tls.key"
+
+    [log]
+    format = "json"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: muster
+spec:
+  selector:
+    matchLabels: {app: muster}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels: {app: muster}
+    spec:
+      automountServiceAccountToken: false
+      # Otherwise the Service below becomes variables named MUSTER_….
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: muster}
+      containers:
+        - name: muster
+          image: muster:0.1.0
+          args: [--config, /etc/muster/muster.toml]
+          envFrom:
+            - secretRef: {name: muster}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: https, containerPort: 8443}
+            - {name: http3, containerPort: 8443, protocol: UDP}
+            - {name: ping, containerPort: 18444, protocol: UDP}
+            - {name: quake3, containerPort: 27950, protocol: UDP}
+            - {name: admin, containerPort: 9180}
+          startupProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 2
+            failureThreshold: 30
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 3
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            failureThreshold: 2
+          # For a million servers: see docs/scaling.md.
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/muster, readOnly: true}
+            - {name: tls, mountPath: /etc/muster-tls, readOnly: true}
+      volumes:
+        - name: settings
+          configMap: {name: muster}
+        - name: tls
+          secret: {secretName: muster-tls}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster
+spec:
+  # It must be a balancer that passes packets through, and takes TCP and UDP together.
+  type: LoadBalancer
+  # Keeps each client's address, under which its server is listed.
+  externalTrafficPolicy: Local
+  selector: {app: muster}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+    - {name: https, port: 8443, targetPort: https}
+    - {name: http3, port: 8443, targetPort: http3, protocol: UDP}
+    - {name: ping, port: 18444, targetPort: ping, protocol: UDP}
+    - {name: quake3, port: 27950, targetPort: quake3, protocol: UDP}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster-admin
+spec:
+  # Headless, so that Prometheus finds each front end.
+  clusterIP: None
+  selector: {app: muster}
+  ports:
+    - {name: admin, port: 9180, targetPort: admin}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: muster
+spec:
+  podSelector:
+    matchLabels: {app: muster}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - {port: http}
+        - {port: https}
+        - {port: http3, protocol: UDP}
+        - {port: ping, protocol: UDP}
+        - {port: quake3, protocol: UDP}
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - {port: admin}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: muster
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: muster}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: muster
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: muster}
+  minReplicas: 2
+  maxReplicas: 10
+  # Not memory: every front end holds every server, however many there are.
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: 60}

@@ -1,0 +1,80 @@
+# A job is one tracker. Every front end reports the whole tracker's servers, so those take `max`.
+groups:
+  - name: muster
+    rules:
+      - record: job:muster_servers:max
+        expr: max by (job) (sum by (job, instance) (muster_servers))
+
+      - alert: MusterFrontEndDown
+        expr: up{job="muster"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end does not answer Prometheus.
+          runbook: docs/runbook.md#musterfrontenddown
+
+      - alert: MusterStoreDown
+        expr: muster_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A front end cannot reach Redis, so its lists are stale and it refuses writes.
+          runbook: docs/runbook.md#musterstoredown
+
+      - alert: MusterDirectoryLagging
+        expr: muster_directory_lag_seconds > 2 and muster_store_up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end's lists are behind the store.
+          runbook: docs/runbook.md#musterdirectorylagging
+
+      - alert: MusterDatagramsDropped
+        expr: sum by (job, instance) (rate(muster_udp_dropped_total{reason=~"kernel|overloaded|unsendable"}[5m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end is losing datagrams that it should have served.
+          runbook: docs/runbook.md#musterdatagramsdropped
+
+      - alert: MusterServerCountCollapsed
+        expr: job:muster_servers:max < (max_over_time(job:muster_servers:max[30m]) >= 20) / 2
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Fewer than half the servers of the last half hour are listed.
+          runbook: docs/runbook.md#musterservercountcollapsed
+
+      - alert: MusterRefusalsSpiking
+        expr: |
+          (sum by (job) (rate(muster_requests_total{outcome!="ok"}[5m])) > 5)
+            / sum by (job) (rate(muster_requests_total[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a quarter of all requests are refused.
+          runbook: docs/runbook.md#musterrefusalsspiking
+
+      - alert: MusterNearCapacity
+        expr: job:muster_servers:max / min by (job) (muster_max_servers) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The tracker holds more than 90% of limits.max_servers.
+          runbook: docs/runbook.md#musternearcapacity
+
+      - alert: MusterCertificateExpiring
+        expr: muster_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end's certificate expires within 14 days.
+          runbook: docs/runbook.md#mustercertificateexpiring
+
+      - alert: MusterReloadFailed
+        expr: muster_settings_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end refused its new settings, and would not start with them.
+          runbook: docs/runbook.md#musterreloadfailed

@@ -1,0 +1,55 @@
+//! Every scenario against a real front end.
+
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+use std::process::Command;
+
+use muster_rigs::{Launch, Muster};
+use serde_json::Value;
+
+const LOADTEST: &str = env!("CARGO_BIN_EXE_loadtest");
+
+/// Returns whether it reported success, and its first line.
+fn run(muster: &Muster, scenario: &str) -> (bool, Value) {
+    let mut command = Command::new(LOADTEST);
+    command.args([
+        "run",
+        scenario,
+        "--servers=200",
+        "--rate=50",
+        "--seconds=1",
+        "--json",
+        "--url",
+        &muster.url(),
+    ]);
+    command
+        .args([format!("--udp={}", muster.udp), format!("--http3-port={}", muster.https.port())]);
+    let output = command.arg("--ca").arg(muster.certificate()).output().unwrap();
+    let mut lines: Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    (output.status.success(), lines[0].take())
+}
+
+fn launch() -> Launch {
+    Launch::new(Path::new(LOADTEST).with_file_name("muster"))
+}
+
+#[tokio::test]
+async fn every_scenario_succeeds() {
+    for scenario in "ping red-faction quake3 register heartbeat list list-http3 red-faction-list quake3-list mix".split(' ') {
+        let (is_clean, line) = run(&launch().start().await, scenario);
+        assert!(is_clean && line["succeeded_per_second"].as_f64().unwrap() >= 40.0, "{scenario}: {line}");
+    }
+}
+
+#[tokio::test]
+async fn refusals_are_reported() {
+    let (is_clean, line) =
+        run(&launch().settings("limits.max_servers = 0").start().await, "register");
+    assert!(
+        !is_clean
+            && line["failed"] == line["offered"]
+            && line["first_failure"].to_string().contains("max_servers")
+    );
+}

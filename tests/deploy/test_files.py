@@ -1,0 +1,131 @@
+"""Each deployment file, checked by its own tool."""
+
+import copy
+import json
+import os
+import re
+
+import jsonschema
+import pytest
+import yaml
+from common import DASHBOARDS, DEPLOY, ROOT, TARGET, run
+
+MUSTER = TARGET / "debug/muster"
+
+
+def test_dashboards_fit_grafanas_schema(tmp_path):
+    (tmp_path / "node_modules").symlink_to(TARGET / "node/node_modules")
+    (tmp_path / "board.ts").write_text('import { Dashboard } from "@grafana/schema"; export type Board = Dashboard;')
+    run(*"ts-json-schema-generator -p board.ts -t Board -o schema.json --no-type-check".split(), cwd=tmp_path)
+    schema = json.loads((tmp_path / "schema.json").read_text())
+    assert len(DASHBOARDS) == 3
+    for dashboard in DASHBOARDS.values():
+        jsonschema.validate(dashboard, schema)
+        for panel in dashboard["panels"]:
+            assert panel["type"] in ("stat", "timeseries")
+            assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
+        misspelt = copy.deepcopy(dashboard)
+        misspelt["panels"][0]["titel"] = ""
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(misspelt, schema)
+
+
+def test_compose():
+    environment = {**os.environ, "MUSTER_ADMIN_TOKEN": "token", "GRAFANA_PASSWORD": "password"}
+    run("docker-compose", "-f", "compose.yaml", "config", "-q", cwd=DEPLOY / "compose", env=environment)
+    mounted = re.findall(r"- (\.[^:]+):", (DEPLOY / "compose/compose.yaml").read_text())
+    assert mounted and all((DEPLOY / "compose" / path).exists() for path in mounted)
+
+
+def test_kubernetes(tmp_path):
+    manifest = DEPLOY / "kubernetes/muster.yaml"
+    documents = list(yaml.safe_load_all(manifest.read_text()))
+    assert run("kubernetes-validate", "--strict", manifest).count("passed") == len(documents)
+    (tmp_path / "muster.toml").write_text(re.sub(r"(cert|key) = .*", "", documents[0]["data"]["muster.toml"]))
+    run(MUSTER, "check-config", "--config", tmp_path / "muster.toml")
+
+
+def test_systemd(tmp_path):
+    unit = tmp_path / "muster.service"
+    unit.write_text((DEPLOY / "systemd/muster.service").read_text().replace("/usr/local/bin/muster", str(MUSTER)))
+    assert "muster.service" not in run("systemd-analyze", "verify", unit)
+    run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+
+def test_balancers(tmp_path):
+    run("haproxy", "-c", "-f", DEPLOY / "balancers/haproxy.cfg")
+    alone = ["unshare", "--user", "--map-root-user", "--net"] if os.geteuid() else ["unshare", "--net"]
+    run(*alone, "nft", "--check", "-f", DEPLOY / "balancers/nftables.conf")
+    module = f"load_module /usr/lib/nginx/modules/ngx_stream_module.so; user root; pid {tmp_path}/pid;"
+    run(*alone, "nginx", "-t", "-e", "stderr", "-c", DEPLOY / "balancers/nginx.conf", "-g", module)
+
+
+def test_settings_and_the_commented_ones(tmp_path):
+    run(MUSTER, "check-config", "--config", DEPLOY / "compose/muster.toml")
+    run(MUSTER, "check-config", "--config", DEPLOY / "muster.toml")
+    uncommented = re.sub(r"^# (?=\[|(?!cert|key)\w+ = )", "", (DEPLOY / "muster.toml").read_text(), flags=re.M)
+    (tmp_path / "muster.toml").write_text(uncommented)
+    assert "night-shift" in run(MUSTER, "check-config", "--config", tmp_path / "muster.toml")
+
+
+STEADY = "0+600x40"
+# For each alert: series that are near its threshold but healthy, and the change that fires it.
+ALERTS = {
+    "MusterFrontEndDown": ({"up": "1x29 0 1x10"}, {"up": "0x40"}),
+    "MusterStoreDown": ({"muster_store_up": "1x29 0 1x10"}, {"muster_store_up": "0x40"}),
+    "MusterDirectoryLagging": (
+        {"muster_directory_lag_seconds": "9x40", "muster_store_up": "0x40"},
+        {"muster_store_up": "1x40"},
+    ),
+    "MusterDatagramsDropped": (
+        {'muster_udp_dropped_total{reason="banned"}': "0+90000x40"},
+        {'muster_udp_dropped_total{reason="kernel"}': "0+900x40"},
+    ),
+    "MusterServerCountCollapsed": (
+        {'muster_servers{game="a"}': "600x20 0x20", 'muster_servers{game="b"}': "700x40"},
+        {'muster_servers{game="b"}': "700x20 600x20"},
+    ),
+    "MusterRefusalsSpiking": (
+        {'muster_requests_total{outcome="ok"}': "0+6000x40", 'muster_requests_total{outcome="banned"}': STEADY},
+        {'muster_requests_total{outcome="ok"}': STEADY},
+    ),
+    "MusterNearCapacity": (
+        {"muster_servers": "89x40", "muster_max_servers": "100x40"},
+        {"muster_servers": "91x40"},
+    ),
+    "MusterCertificateExpiring": (
+        {"muster_tls_certificate_expiry_timestamp_seconds": f"{15 * 86400}x40"},
+        {"muster_tls_certificate_expiry_timestamp_seconds": f"{13 * 86400}x40"},
+    ),
+    "MusterReloadFailed": (
+        {"muster_settings_last_reload_successful": "0x10 1x30"},
+        {"muster_settings_last_reload_successful": "0x40"},
+    ),
+}
+
+
+def alert_case(alert, series, fires):
+    """Two front ends report the same series, so a rule that adds up the whole tracker's gauges is caught."""
+    inputs = [
+        {"series": f'{name[:-1] + "," if "{" in name else name + "{"}job="muster",instance="{instance}"}}', "values": v}
+        for name, v in series.items()
+        for instance in "ab"
+    ]
+    firing = f'max(ALERTS{{alertname="{alert}",alertstate="firing"}})'
+    expected = [{"labels": "{}", "value": 1}] if fires else []
+    check = {"expr": firing, "eval_time": "30m", "exp_samples": expected}
+    return {"name": alert, "interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+
+def test_each_alert_fires_stays_quiet_and_has_a_runbook(tmp_path):
+    run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    rules = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+    runbooks = {rule["alert"]: rule["annotations"]["runbook"] for rule in rules if "alert" in rule}
+    assert runbooks == {alert: f"docs/runbook.md#{alert.lower()}" for alert in ALERTS}
+    assert re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), flags=re.M) == list(ALERTS)
+
+    cases = [alert_case(alert, quiet, False) for alert, (quiet, _) in ALERTS.items()]
+    cases += [alert_case(alert, quiet | change, True) for alert, (quiet, change) in ALERTS.items()]
+    suite = {"rule_files": [str(DEPLOY / "prometheus/alerts.yml")], "tests": cases}
+    (tmp_path / "suite.yml").write_text(yaml.safe_dump(suite))
+    run("promtool", "test", "rules", tmp_path / "suite.yml")
