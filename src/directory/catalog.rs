@@ -13,9 +13,6 @@ use super::journal::Journal;
 use crate::model::{Details, Endpoint, Game, Listing, Protocol, ServerId};
 use crate::store::Observer;
 
-/// Rows that a scan reads before it lets a waiting change through.
-const SCAN_CHUNK: usize = 1024;
-
 #[derive(Clone)]
 pub(crate) struct Row {
     pub protocol: Protocol,
@@ -102,26 +99,28 @@ impl Catalog {
         }
     }
 
-    /// Visits a game's servers in address order. Changes go on meanwhile, and every server that
-    /// stays listed throughout is visited exactly once.
+    /// Visits a game's servers in address order, `chunk` at a time. Changes go on between chunks, and
+    /// every server that stays listed throughout is visited exactly once.
     pub(crate) fn scan(
         &self,
         game: &Game,
         mut after: Option<Endpoint>,
-        mut visit: impl FnMut(Endpoint, &Row) -> ControlFlow<()>,
+        chunk: usize,
+        mut visit: impl FnMut(&[(&Endpoint, &Row)]) -> ControlFlow<()>,
     ) {
         let mut shelves = self.0.read();
         while let Some(shelf) = shelves.games.get(game) {
-            let start = after.take().map_or(Bound::Unbounded, Bound::Excluded);
-            for (&endpoint, row) in shelf.rows.range((start, Bound::Unbounded)).take(SCAN_CHUNK) {
-                if visit(endpoint, row).is_break() {
-                    return;
-                }
-                after = Some(endpoint);
-            }
-            if after.is_none() {
+            let mut rows = Vec::with_capacity(chunk);
+            rows.extend(
+                shelf
+                    .rows
+                    .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
+                    .take(chunk),
+            );
+            if visit(&rows).is_break() || rows.len() < chunk {
                 return;
             }
+            after = rows.last().map(|&(&endpoint, _)| endpoint);
             RwLockReadGuard::bump(&mut shelves);
         }
     }

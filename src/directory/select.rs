@@ -1,10 +1,14 @@
 //! Finds the page that a query asks for, in one pass and without sorting the whole game.
 
+use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{Catalog, Cursor, Filter, Query, Sort};
+use super::{Catalog, Cursor, Filter, Query, Row, Sort};
 use crate::model::{Details, Endpoint};
+
+/// Rows that are read before a waiting change gets through. Their details fit the processor's cache.
+const CHUNK: usize = 256;
 
 pub(crate) struct Page {
     pub servers: Vec<(Endpoint, Arc<Details>)>,
@@ -30,12 +34,13 @@ impl Catalog {
             cut_off: None,
         };
         let mut matches = 0;
-        self.scan(game, start, |endpoint, row| {
-            if filter.matches(row) {
+        self.scan(game, start, CHUNK, |rows| {
+            warm(rows, query);
+            for &(&endpoint, row) in rows.iter().filter(|(_, row)| filter.matches(row)) {
                 matches += 1;
                 best.offer(endpoint, &row.details, after);
             }
-            if counted.is_some() && best.servers.len() == best.wanted {
+            if counted.is_some() && best.servers.len() >= best.wanted {
                 return ControlFlow::Break(());
             }
             ControlFlow::Continue(())
@@ -49,6 +54,29 @@ impl Catalog {
         // A count from before the scan may be a moment out of date; a scan of everything is not.
         let saw_all = start.is_none() && !has_more;
         Page { servers, total: counted.filter(|_| !saw_all).unwrap_or(matches), next }
+    }
+}
+
+/// Details lie all over memory, and a filter's branches make it wait for each in turn. These loops
+/// have none, so their reads overlap, and the filter then finds everything in the cache.
+fn warm(rows: &[(&Endpoint, &Row)], query: &Query) {
+    let touch = |read: fn(&Details) -> usize| {
+        black_box(rows.iter().map(|(_, row)| read(&row.details)).sum::<usize>())
+    };
+    touch(|details| {
+        let texts = details.map.len()
+            + details.mode.len()
+            + details.version.len()
+            + details.folded_name().len();
+        texts + usize::from(details.max_players) + details.meta.pairs().len()
+    });
+    if query.sort == Sort::Name || !query.filter.name_contains.is_empty() {
+        touch(|details| details.folded_name().bytes().next().map_or(0, usize::from));
+    }
+    if !query.filter.meta.is_empty() {
+        touch(|details| {
+            details.meta.pairs().next().map_or(0, |(key, value)| key.len() + value.len())
+        });
     }
 }
 

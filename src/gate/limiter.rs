@@ -20,9 +20,9 @@ pub(crate) struct Limiter<K: Hash + Eq + Clone, C: Clock = MonotonicClock>(
 );
 
 impl<K: Hash + Eq + Clone> Limiter<K> {
-    /// 1 MiB, which tracks 81,920 callers who have not yet earned their allowance back.
+    /// Tracks the 20,480 callers who owe most, in 256 KiB, which stays in the processor's cache.
     pub(crate) fn new(rate: Rate) -> Self {
-        Self::with(rate, 1 << 14, MonotonicClock)
+        Self::with(rate, 1 << 12, MonotonicClock)
     }
 
     /// For a few hundred keys at most.
@@ -85,7 +85,8 @@ impl<K: Hash> StateStore for Debts<K> {
     {
         let hash = self.hasher.hash_one(key);
         let tag = (hash >> 48) as u16;
-        let mut ways = self.sets[hash as u32 as usize % self.sets.len()].0.lock();
+        let mut ways =
+            self.sets[(((hash & 0xffff_ffff) * self.sets.len() as u64) >> 32) as usize].0.lock();
         let own = ways.tags.iter().position(|&other| other == tag);
         let (decision, repaid_at) = decide(own.map(|way| ways.repaid_at[way].into()))?;
         let way = own.or_else(|| (0..WAYS).min_by_key(|&way| ways.repaid_at[way])).unwrap_or(0);

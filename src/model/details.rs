@@ -163,7 +163,7 @@ impl Meta {
         pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn pairs(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 }

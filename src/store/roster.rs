@@ -1,9 +1,11 @@
 //! Every listing and its deadline. For the embedded store this is the record itself; for Redis
 //! it is a copy.
 
+use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use arrayvec::ArrayVec;
 use parking_lot::Mutex;
 
 use super::shard::{PerShard, Shard};
@@ -60,6 +62,39 @@ impl Roster {
 
     pub(crate) fn ghosts(&self) -> usize {
         self.ghosts.load(Relaxed)
+    }
+
+    /// Brings into the processor's cache what pings for these endpoints are about to read.
+    ///
+    /// One look-up waits for memory three times in a row. Done a step at a time over a whole batch,
+    /// the waits overlap. Taking a lock between them would stop that, so all are taken first.
+    pub(crate) fn warm(&self, endpoints: impl Iterator<Item = Endpoint>) {
+        const BATCH: usize = 64;
+        let mut tables = [const { None }; Shard::COUNT];
+        let mut look_ups = ArrayVec::<_, BATCH>::new();
+        for endpoint in endpoints.take(BATCH) {
+            let shard = Shard::of(endpoint.ip);
+            let table = &mut tables[usize::from(shard.number())];
+            *table = table.take().or_else(|| self.tables[shard].try_lock());
+            look_ups.extend(
+                table.as_ref().map(|table| (usize::from(shard.number()), table.hash(endpoint))),
+            );
+        }
+        let slots: ArrayVec<_, BATCH> = look_ups
+            .into_iter()
+            .filter_map(|(shard, hash)| {
+                tables[shard].as_deref().and_then(|table| Some((table, table.likely_slot(hash)?)))
+            })
+            .collect();
+        for &(table, slot) in &slots {
+            let listing = table.listing(slot);
+            black_box((
+                listing.id.endpoint.port,
+                listing.ttl_ms,
+                listing.registration,
+                table.deadline(slot),
+            ));
+        }
     }
 
     /// The ping path: renews the listing if it is known and the caller `owns` it.

@@ -17,6 +17,7 @@ pub(super) struct Table {
     /// and a ping has no queue to reorder. Empty slots hold [`Timestamp::NEVER`].
     deadlines: Vec<Timestamp>,
     index: HashTable<Slot>,
+    /// Of the endpoint alone, which is in few games, so that it can be had before a ping is read.
     hasher: RandomState,
     /// Listings that the store has lost, and until when each is shown all the same.
     pub ghosts: HashMap<Slot, Timestamp>,
@@ -30,7 +31,16 @@ impl Table {
             let id = &self.listing(slot).id;
             id.endpoint == endpoint && id.game.as_str() == game
         };
-        self.index.find(hash(&self.hasher, game, endpoint), is_wanted).copied()
+        self.index.find(self.hash(endpoint), is_wanted).copied()
+    }
+
+    pub(super) fn hash(&self, endpoint: Endpoint) -> u64 {
+        self.hasher.hash_one(endpoint)
+    }
+
+    /// The slot that [`Self::find`] would try first.
+    pub(super) fn likely_slot(&self, hash: u64) -> Option<Slot> {
+        self.index.iter_hash(hash).next().copied()
     }
 
     pub(super) fn find_id(&self, id: &ServerId) -> Option<Slot> {
@@ -63,7 +73,8 @@ impl Table {
         let slot = self.listings.insert(listing) as Slot;
         self.deadlines.resize(self.deadlines.len().max(slot as usize + 1), Timestamp::NEVER);
         self.set_deadline(slot, deadline);
-        let hash_slot = |&slot: &Slot| hash_id(&self.hasher, &self.listings[slot as usize].id);
+        let hash_slot =
+            |&slot: &Slot| self.hasher.hash_one(self.listings[slot as usize].id.endpoint);
         self.index.insert_unique(hash_slot(&slot), slot, hash_slot);
     }
 
@@ -71,7 +82,7 @@ impl Table {
         let listing = self.listings.remove(slot as usize);
         self.set_deadline(slot, Timestamp::NEVER);
         if let Ok(entry) =
-            self.index.find_entry(hash_id(&self.hasher, &listing.id), |&other| other == slot)
+            self.index.find_entry(self.hash(listing.id.endpoint), |&other| other == slot)
         {
             entry.remove();
         }
@@ -83,17 +94,12 @@ impl Table {
     }
 
     pub(super) fn overdue(&self, now: Timestamp) -> impl Iterator<Item = Slot> {
-        (0..)
-            .zip(&self.deadlines)
-            .filter(move |&(_, &deadline)| deadline <= now)
-            .map(|(slot, _)| slot)
+        // Nearly every block has none, and a test without branches passes over those quickly.
+        const BLOCK: usize = 64;
+        let blocks = (0..).step_by(BLOCK).zip(self.deadlines.chunks(BLOCK));
+        let due =
+            blocks.filter(move |(_, block)| block.iter().min().is_some_and(|&first| first <= now));
+        let deadlines = due.flat_map(|(first, block)| (first..).zip(block));
+        deadlines.filter(move |&(_, &deadline)| deadline <= now).map(|(slot, _)| slot)
     }
-}
-
-fn hash(hasher: &RandomState, game: &str, endpoint: Endpoint) -> u64 {
-    hasher.hash_one((endpoint, game))
-}
-
-fn hash_id(hasher: &RandomState, id: &ServerId) -> u64 {
-    hash(hasher, id.game.as_str(), id.endpoint)
 }

@@ -87,6 +87,11 @@ pub(crate) fn decode<'a>(
     })
 }
 
+/// The server that a ticket claims to be for.
+pub(crate) fn unverified_endpoint(datagram: &[u8]) -> Option<Endpoint> {
+    Some(Endpoint::read_prefixed(datagram.get(MAGIC.len() + 1..)?)?.0)
+}
+
 fn verified<'a>(
     datagram: &'a [u8],
     sender: Endpoint,

@@ -16,7 +16,8 @@ MUSTER = TARGET / "debug/muster"
 def test_dashboards_fit_grafanas_schema(tmp_path):
     (tmp_path / "node_modules").symlink_to(TARGET / "node/node_modules")
     (tmp_path / "board.ts").write_text('import { Dashboard } from "@grafana/schema"; export type Board = Dashboard;')
-    run(*"ts-json-schema-generator -p board.ts -t Board -o schema.json --no-type-check".split(), cwd=tmp_path)
+    options = "--path board.ts --type Board --out schema.json --expose none --no-type-check"
+    run("ts-json-schema-generator", *options.split(), cwd=tmp_path)
     schema = json.loads((tmp_path / "schema.json").read_text())
     assert len(DASHBOARDS) == 3
     for dashboard in DASHBOARDS.values():

@@ -111,8 +111,8 @@ async fn limits_games_and_tokens_reload_and_a_bad_file_changes_nothing() {
 
 #[tokio::test]
 async fn logs_can_be_json_and_a_flood_does_not_flood_them() {
-    let mut process =
-        Process::spawn(launch().env("RUST_LOG", "debug").command().args(["--log-format", "json"]));
+    let launch = launch().env("RUST_LOG", "debug");
+    let mut process = Process::spawn(launch.command().args(["--log-format", "json"]));
     process.until_logged("\"protocol\":\"admin\"").await;
     let lines = || {
         process

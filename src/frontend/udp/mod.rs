@@ -10,20 +10,26 @@ use std::io;
 use std::net::{Shutdown, UdpSocket};
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
 use socket2::SockRef;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::exchange::{Batch, Exchange};
-use self::mmsg::{Datagram, Inbox, Outbox};
+use self::mmsg::{BATCH, Datagram, Inbox, Outbox};
 use crate::metrics::{Carrier, Dropped};
-use crate::model::Protocol;
+use crate::model::{Endpoint, Protocol};
 use crate::tracker::Tracker;
 
 /// Joins one codec in `wire` to the tracker.
 trait Adapter: Send + Sync {
     /// The protocol, and the bytes with which its datagrams begin.
     fn speaks(&self) -> (Protocol, &'static [u8]);
+
+    /// The server that the datagram probably renews. It is only a hint, and nothing is checked.
+    fn renews(&self, _client: Endpoint, _payload: &[u8]) -> Option<Endpoint> {
+        None
+    }
 
     /// Either answers through `exchange`, which counts the datagram, or says why it was dropped.
     fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped>;
@@ -44,26 +50,64 @@ impl Protocols {
         ))
     }
 
-    fn handle(
+    /// The datagram's real sender, its payload, and the adapter of its protocol.
+    fn route<'a>(
         &self,
         batch: &Batch<'_>,
-        datagram: &Datagram<'_>,
-        outbox: &mut Outbox,
-    ) -> Result<(), Dropped> {
+        datagram: &Datagram<'a>,
+    ) -> Result<(Endpoint, &'a [u8], &dyn Adapter), Dropped> {
         let (peer, payload) =
             (datagram.path.peer.into(), datagram.payload.ok_or(Dropped::Malformed)?);
         let (client, payload) =
             batch.policy.proxies.unwrap_datagram(peer, payload).ok_or(Dropped::ProxyHeader)?;
-        if batch.sanctions.bars(client.ip, batch.policy) {
-            return Err(Dropped::Banned);
-        }
         let speaker = self.0.iter().find(|(_, magic, _)| payload.starts_with(magic));
         let (protocol, _, adapter) =
             speaker.filter(|_| client.port != 0).ok_or(Dropped::Malformed)?;
-        if !batch.policy.speaks(*protocol) {
-            return Err(Dropped::Disabled);
+        batch
+            .policy
+            .speaks(*protocol)
+            .then_some((client, payload, &**adapter))
+            .ok_or(Dropped::Disabled)
+    }
+
+    fn handle<'a>(
+        &self,
+        batch: &Batch<'_>,
+        datagrams: impl Iterator<Item = Datagram<'a>>,
+        outbox: &mut Outbox,
+    ) {
+        let Tracker { metrics, mirror, .. } = &**batch.tracker;
+        let mut routed = ArrayVec::<_, BATCH>::new();
+        let mut bytes = 0;
+        for datagram in datagrams {
+            bytes += datagram.payload.map_or(0, <[u8]>::len);
+            match self.route(batch, &datagram) {
+                Ok((client, payload, adapter)) => {
+                    routed.push((datagram.path, client, payload, adapter))
+                }
+                Err(reason) => metrics.udp_dropped[reason].inc(),
+            }
         }
-        adapter.handle(&mut Exchange { batch, client, payload, path: datagram.path, outbox })
+        metrics.received_bytes[Carrier::Udp].inc_by(bytes as u64);
+
+        // Each step runs over the whole batch, so that its waits for memory overlap.
+        let admitted = routed.len();
+        routed.retain(|(_, client, ..)| !batch.sanctions.bars(client.ip, batch.policy));
+        metrics.udp_dropped[Dropped::Banned].inc_by((admitted - routed.len()) as u64);
+        if routed.len() > 1 {
+            mirror.roster.warm(
+                routed
+                    .iter()
+                    .filter_map(|&(_, client, payload, adapter)| adapter.renews(client, payload)),
+            );
+        }
+        for (path, client, payload, adapter) in routed {
+            if let Err(reason) =
+                adapter.handle(&mut Exchange { batch, client, payload, path, outbox })
+            {
+                metrics.udp_dropped[reason].inc();
+            }
+        }
     }
 }
 
@@ -119,15 +163,8 @@ impl Worker {
                 socket,
                 runtime,
             };
-            let mut bytes = 0;
-            for datagram in datagrams {
-                bytes += datagram.payload.map_or(0, <[u8]>::len);
-                if let Err(reason) = protocols.handle(&batch, &datagram, &mut outbox) {
-                    metrics.udp_dropped[reason].inc();
-                }
-            }
+            protocols.handle(&batch, datagrams, &mut outbox);
             exchange::flush(&mut outbox, socket, metrics);
-            metrics.received_bytes[Carrier::Udp].inc_by(bytes as u64);
             metrics.udp_dropped[Dropped::Kernel]
                 .inc_by(inbox.kernel_drops.wrapping_sub(drops_before).into());
         }

@@ -4,7 +4,7 @@ use super::Adapter;
 use super::exchange::{Answer, Exchange, Queue};
 use crate::gate::Allowance;
 use crate::metrics::{Departure, Dropped, Message};
-use crate::model::{Code, Listing, Patch, Protocol, Refusal, ServerId};
+use crate::model::{Code, Endpoint, Listing, Patch, Protocol, Refusal, ServerId};
 use crate::registry::{Proof, Target};
 use crate::wire::native::{self, Pong, Request, Subject};
 
@@ -16,6 +16,10 @@ pub(super) struct Native {
 impl Adapter for Native {
     fn speaks(&self) -> (Protocol, &'static [u8]) {
         (Protocol::Native, native::MAGIC)
+    }
+
+    fn renews(&self, _: Endpoint, payload: &[u8]) -> Option<Endpoint> {
+        native::unverified_endpoint(payload)
     }
 
     fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {

@@ -163,6 +163,10 @@ impl Adapter for RedFaction {
         (PROTOCOL, red_faction::MAGIC)
     }
 
+    fn renews(&self, client: Endpoint, _: &[u8]) -> Option<Endpoint> {
+        Some(client)
+    }
+
     fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {
         let request = red_faction::decode(exchange.payload).ok_or(Dropped::Malformed)?;
         match request.operation {
@@ -180,10 +184,9 @@ fn total(tracker: &Tracker) -> u32 {
 
 fn page_after(tracker: &Tracker, after: Option<Endpoint>) -> Vec<Endpoint> {
     let mut servers = Vec::with_capacity(PAGE_SERVERS);
-    tracker.directory.catalog.scan(&Game::RED_FACTION, after, |endpoint, row| {
-        if row.protocol == PROTOCOL {
-            servers.push(endpoint);
-        }
+    tracker.directory.catalog.scan(&Game::RED_FACTION, after, PAGE_SERVERS, |rows| {
+        let own = rows.iter().filter(|(_, row)| row.protocol == PROTOCOL);
+        servers.extend(own.map(|&(&endpoint, _)| endpoint).take(PAGE_SERVERS - servers.len()));
         if servers.len() == PAGE_SERVERS {
             ControlFlow::Break(())
         } else {

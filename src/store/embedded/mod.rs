@@ -100,7 +100,10 @@ impl EmbeddedStore {
         let mut saved = Vec::new();
         for Entry { listing, deadline, .. } in self.mirror.roster.entries(shard) {
             codec::write_sized(&codec::name(&listing.id), &mut saved);
-            codec::write_sized(&codec::record(&listing, holdings.keys(&listing.id)), &mut saved);
+            codec::write_sized(
+                &codec::record(&listing, holdings.keys.get(&listing.id).copied()),
+                &mut saved,
+            );
             saved.extend(((deadline - now).as_millis() as u32).to_be_bytes());
         }
         saved
@@ -112,7 +115,7 @@ impl EmbeddedStore {
             let id = codec::read_name(codec::read_sized(&mut saved)?)?;
             let (listing, keys) = codec::read_record(id, codec::read_sized(&mut saved)?)?;
             let left = Duration::from_millis(saved.try_get_u32().ok()?.into());
-            self.lock(&listing.id).set(&listing.id, keys);
+            self.lock(&listing.id).add(&listing.id, keys);
             self.mirror.roster.upsert(listing, Some(now + left));
         }
         Some(())
@@ -131,19 +134,22 @@ impl Store for EmbeddedStore {
         match self.mirror.roster.get(&listing.id) {
             Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
                 if holder.protocol != listing.protocol
-                    || holdings.keys(&holder.id).map(|keys| keys.current) != key
+                    || holdings.keys.get(&holder.id).copied().map(|keys| keys.current) != key
                 {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
                 }
                 listing = Listing { ttl_ms: listing.ttl_ms, details: listing.details, ..holder };
             }
             // Expired but not yet swept: the new listing takes its place in the quotas.
-            Some(_) => holdings.set(&listing.id, key.map(Keys::new)),
+            Some(_) => {
+                holdings.remove(&listing.id);
+                holdings.add(&listing.id, key.map(Keys::new));
+            }
             None => {
                 holdings.check(&listing.id, quotas).map_err(WriteError::Quota)?;
                 listing.id.game =
                     codec::shared(listing.id.game.as_str()).unwrap_or(listing.id.game);
-                holdings.set(&listing.id, key.map(Keys::new));
+                holdings.add(&listing.id, key.map(Keys::new));
             }
         }
         self.mirror.roster.upsert(listing.clone(), Some(now + listing.ttl()));
@@ -152,12 +158,14 @@ impl Store for EmbeddedStore {
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
         let (mut holdings, now) = (self.lock(&target.id), self.mirror.clock.now());
-        let keys = holdings.keys(&target.id);
+        let keys = holdings.keys.get(&target.id).copied();
         let mut listing = self.authorize(target, keys, update.new_key, now)?.listing;
         if let Some((keys, new_key)) = keys.zip(update.new_key)
             && new_key != keys.current
         {
-            holdings.set(&listing.id, Some(Keys { current: new_key, previous: keys.current }));
+            holdings
+                .keys
+                .insert(listing.id.clone(), Keys { current: new_key, previous: keys.current });
         }
         listing.details = listing.details.patched(update.patch);
         listing.ttl_ms = update.ttl_ms.unwrap_or(listing.ttl_ms);
@@ -167,7 +175,12 @@ impl Store for EmbeddedStore {
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError> {
         let mut holdings = self.lock(&target.id);
-        self.authorize(target, holdings.keys(&target.id), None, self.mirror.clock.now())?;
+        self.authorize(
+            target,
+            holdings.keys.get(&target.id).copied(),
+            None,
+            self.mirror.clock.now(),
+        )?;
         holdings.remove(&target.id);
         self.mirror.roster.remove_if(&target.id, |_| true);
         Ok(())
