@@ -18,6 +18,8 @@ mod data_dir;
 mod directory;
 #[cfg(feature = "server")]
 mod frontend;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub mod fuzz;
 #[cfg(feature = "server")]
 mod gate;
 #[cfg(feature = "server")]

@@ -37,7 +37,8 @@ impl Pings {
 
 pub(crate) struct Pinger {
     socket: UdpSocket,
-    target: SocketAddr,
+    /// Each batch goes to the next.
+    pub targets: Vec<SocketAddr>,
     fleet: Fleet,
     pings: Pings,
     /// Each run goes on where the last stopped, so that every server is pinged in turn.
@@ -54,12 +55,17 @@ pub(crate) fn fleet_socket() -> Result<UdpSocket> {
 
 impl Pinger {
     pub(crate) fn new(target: SocketAddr, fleet: Fleet, pings: Pings) -> Result<Self> {
-        Ok(Self { socket: fleet_socket()?, target, fleet, pings, next: 0 })
+        Ok(Self { socket: fleet_socket()?, targets: vec![target], fleet, pings, next: 0 })
     }
 
     /// Pings each server once, and returns how many got a good answer.
     pub(crate) fn round(&mut self) -> Result<u64> {
-        self.run(Duration::from_secs(600), self.fleet.size.into())
+        self.ping(self.fleet.size.into())
+    }
+
+    /// Pings the next `count` servers.
+    pub(crate) fn ping(&mut self, count: u64) -> Result<u64> {
+        self.run(Duration::from_secs(600), count)
     }
 
     /// Returns how many pings got a good answer.
@@ -84,12 +90,13 @@ impl Pinger {
             if is_sending && in_flight + BATCH <= WINDOW {
                 for _ in 0..unsent.min(BATCH as u64) {
                     let path =
-                        Path { peer: self.target, local: Some(self.fleet.address(self.next)) };
+                        Path { peer: self.targets[0], local: Some(self.fleet.address(self.next)) };
                     outbox.push(path, self.pings.payload(self.next));
                     (self.next, unsent, in_flight) =
                         ((self.next + 1) % self.fleet.size, unsent - 1, in_flight + 1);
                 }
                 outbox.flush(&self.socket);
+                self.targets.rotate_left(1);
                 progress = now;
             }
             for reply in inbox.receive(&self.socket).into_iter().flatten() {

@@ -5,7 +5,7 @@ mod audit;
 mod auth;
 mod backup;
 mod bans;
-mod blocklist_file;
+pub(crate) mod blocklist_file;
 mod blocklists;
 mod call;
 mod console;

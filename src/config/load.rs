@@ -109,7 +109,7 @@ impl Flags {
 }
 
 /// The error names the line and the key. It does not quote the line, which may hold a secret.
-fn parse(text: &str) -> Result<Settings> {
+pub(crate) fn parse(text: &str) -> Result<Settings> {
     let describe = |error: &toml::de::Error, key: String| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("line {}: {key}{}", before.matches('\n').count() + 1, error.message().trim_end())

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::limits::{Limits, Override, Rate};
 pub(crate) use self::load::Flags;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::load::parse;
 pub(crate) use self::quake3::{Quake3, Tag};
 pub(crate) use self::redis_url::{Address, Credentials, RedisUrl, Topology};
 use crate::model::{Game, Network, Protocol, Secret};

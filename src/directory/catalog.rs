@@ -1,23 +1,18 @@
 //! Each game's servers in address order, with running counts.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::{Bound, ControlFlow};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::ControlFlow;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use strum::EnumCount;
 use tokio::sync::watch;
 
 use super::journal::Journal;
-use crate::model::{Details, Endpoint, Game, Listing, Protocol, ServerId};
+use super::row::{OwnedRow, Row, View};
+use super::rows::Rows;
+use crate::model::{Endpoint, Game, Listing, Protocol, ServerId};
 use crate::store::Observer;
-
-#[derive(Clone)]
-pub(crate) struct Row {
-    pub protocol: Protocol,
-    pub details: Arc<Details>,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
@@ -39,11 +34,11 @@ impl Counts {
     fn replace(&mut self, old: Option<&Row>, new: Option<&Row>, revision: u64) {
         if let Some(old) = old {
             self.servers[old.protocol as usize] -= 1;
-            self.players -= u64::from(old.details.players());
+            self.players -= u64::from(old.players);
         }
         if let Some(new) = new {
             self.servers[new.protocol as usize] += 1;
-            self.players += u64::from(new.details.players());
+            self.players += u64::from(new.players);
         }
         self.revision = revision;
     }
@@ -56,7 +51,7 @@ pub(crate) struct Catalog(RwLock<Shelves>);
 struct Shelves {
     games: HashMap<Game, Shelf>,
     /// By servers, so that the largest games are found without looking at the rest.
-    ranking: BTreeSet<(Reverse<usize>, Game)>,
+    ranking: BTreeSet<(Reverse<u64>, Game)>,
     totals: Counts,
     /// Only for the games that have event readers.
     journals: HashMap<Game, watch::Sender<Journal>>,
@@ -64,7 +59,7 @@ struct Shelves {
 
 #[derive(Default)]
 struct Shelf {
-    rows: BTreeMap<Endpoint, Row>,
+    rows: Rows,
     counts: Counts,
 }
 
@@ -99,28 +94,21 @@ impl Catalog {
         }
     }
 
-    /// Visits a game's servers in address order, `chunk` at a time. Changes go on between chunks, and
-    /// every server that stays listed throughout is visited exactly once.
+    /// Visits a game's servers in address order. Changes go on between one run of rows and the next,
+    /// and every server that stays listed throughout is visited exactly once.
     pub(crate) fn scan(
         &self,
         game: &Game,
         mut after: Option<Endpoint>,
-        chunk: usize,
-        mut visit: impl FnMut(&[(&Endpoint, &Row)]) -> ControlFlow<()>,
+        mut visit: impl FnMut(View<'_>) -> ControlFlow<()>,
     ) {
         let mut shelves = self.0.read();
-        while let Some(shelf) = shelves.games.get(game) {
-            let mut rows = Vec::with_capacity(chunk);
-            rows.extend(
-                shelf
-                    .rows
-                    .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
-                    .take(chunk),
-            );
-            if visit(&rows).is_break() || rows.len() < chunk {
+        while let Some(run) = shelves.games.get(game).and_then(|shelf| shelf.rows.run_after(after))
+        {
+            if run.views_after(after).try_for_each(&mut visit).is_break() {
                 return;
             }
-            after = rows.last().map(|&(&endpoint, _)| endpoint);
+            after = run.last();
             RwLockReadGuard::bump(&mut shelves);
         }
     }
@@ -128,24 +116,21 @@ impl Catalog {
 
 impl Observer for Catalog {
     fn changed(&self, id: &ServerId, listing: Option<&Listing>) {
-        let new = listing
-            .map(|listing| Row { protocol: listing.protocol, details: listing.details.clone() });
+        let new = listing.map(OwnedRow::new);
         let Shelves { games, ranking, totals, journals } = &mut *self.0.write();
         let shelf = games.entry(id.game.clone()).or_default();
-        let size_before = shelf.rows.len();
-        let old = match &new {
-            Some(row) => shelf.rows.insert(id.endpoint, row.clone()),
-            None => shelf.rows.remove(&id.endpoint),
-        };
-        let revision = totals.revision + 1;
-        totals.replace(old.as_ref(), new.as_ref(), revision);
-        shelf.counts.replace(old.as_ref(), new.as_ref(), revision);
+        let size_before = shelf.counts.servers();
+        let old = shelf.rows.replace(id.endpoint, new.as_ref());
+        let (revision, [old_row, new_row]) =
+            (totals.revision + 1, [&old, &new].map(|owned| owned.as_ref().map(|owned| &owned.row)));
+        totals.replace(old_row, new_row, revision);
+        shelf.counts.replace(old_row, new_row, revision);
 
         if let Some(journal) = journals.get(&id.game) {
             journal.send_modify(|journal| journal.push(id.endpoint, old, new));
         }
 
-        let size = shelf.rows.len();
+        let size = shelf.counts.servers();
         if size != size_before {
             ranking.remove(&(Reverse(size_before), id.game.clone()));
             if size > 0 {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Counts, Format, Page, Query};
+use super::{Catalog, Counts, Format, Query};
 use crate::model::{Details, Endpoint, Game, Ip, Meta};
 
 /// A listed server.
@@ -28,7 +28,7 @@ impl<'a> Server<'a> {
         Self {
             ip: endpoint.ip,
             port: endpoint.port,
-            name: details.name(),
+            name: &details.name,
             map: &details.map,
             mode: &details.mode,
             version: &details.version,
@@ -94,24 +94,30 @@ pub(crate) fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("Muster's replies have only text for keys")
 }
 
-pub(crate) fn servers(query: &Query, page: &Page, stale: bool) -> Vec<u8> {
+/// The list, and how many servers match.
+pub(super) fn servers(catalog: &Catalog, query: &Query, stale: bool) -> (Vec<u8>, u64) {
+    let addresses = |encode: fn(&[Endpoint]) -> Vec<u8>| {
+        let endpoints = catalog.endpoints(query);
+        (encode(&endpoints), endpoints.len() as u64)
+    };
+    let page = match query.format {
+        Format::Compact => return addresses(compact),
+        Format::Spread => return addresses(spread),
+        Format::Json | Format::Skullrush => catalog.select(query),
+    };
     let servers = page.servers.iter().map(|(endpoint, details)| Server::new(*endpoint, details));
-    match query.format {
-        Format::Json => json(&ServerList {
-            servers: servers.collect(),
-            total: page.total,
-            next: page.next.as_ref().map(|cursor| cursor.encode(query.sort)),
-            stale,
-        }),
-        Format::Compact => compact(page),
-        Format::Spread => spread(page),
-        Format::Skullrush => {
-            let servers =
-                servers.map(|Server { name, map, mode, players, max_players, ip, .. }| {
-                    SkullrushServer { name, map, game_mode: mode, players, max_players, ip }
-                });
-            json(&servers.collect::<Vec<_>>())
-        }
+    let body = if query.format == Format::Skullrush {
+        json(&servers.map(SkullrushServer::from).collect::<Vec<_>>())
+    } else {
+        let next = page.next.as_ref().map(|cursor| cursor.encode(query.sort));
+        json(&ServerList { servers: servers.collect(), total: page.total, next, stale })
+    };
+    (body, page.total)
+}
+
+impl<'a> From<Server<'a>> for SkullrushServer<'a> {
+    fn from(Server { name, map, mode, players, max_players, ip, .. }: Server<'a>) -> Self {
+        Self { name, map, game_mode: mode, players, max_players, ip }
     }
 }
 
@@ -124,10 +130,8 @@ pub(super) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
     [b"event: ", name.as_bytes(), b"\ndata: ", &json(data), b"\n\n"].concat()
 }
 
-fn compact(page: &Page) -> Vec<u8> {
-    let family = |is_ipv4| {
-        page.servers.iter().map(|&(endpoint, _)| endpoint).filter(move |e| e.is_ipv4() == is_ipv4)
-    };
+fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
+    let family = |is_ipv4| endpoints.iter().filter(move |e| e.is_ipv4() == is_ipv4);
     let (v4, v6) = (family(true).count(), family(false).count());
     let mut bytes = Vec::with_capacity(8 + v4 * Endpoint::IPV4_BYTES + v6 * Endpoint::IPV6_BYTES);
     bytes.extend((v4 as u32).to_be_bytes());
@@ -139,13 +143,13 @@ fn compact(page: &Page) -> Vec<u8> {
 }
 
 /// Every subnet's first server, then every subnet's second, and so on. Within a round the order is
-/// random, so that no subnet is always last. The page must be in address order.
-fn spread(page: &Page) -> Vec<u8> {
+/// random, so that no subnet is always last. They must be in address order.
+fn spread(endpoints: &[Endpoint]) -> Vec<u8> {
     let (subnets, lots) =
-        (page.servers.chunk_by(|a, b| a.0.ip.subnet() == b.0.ip.subnet()), RandomState::new());
+        (endpoints.chunk_by(|a, b| a.ip.subnet() == b.ip.subnet()), RandomState::new());
     let rounds = subnets.flat_map(|servers| servers.iter().enumerate());
     let mut turns: Vec<_> =
-        rounds.map(|(round, &(endpoint, _))| (round, lots.hash_one(endpoint), endpoint)).collect();
+        rounds.map(|(round, &endpoint)| (round, lots.hash_one(endpoint), endpoint)).collect();
     turns.sort_unstable();
     let mut bytes = Vec::new();
     for (.., endpoint) in turns {

@@ -1,8 +1,9 @@
 //! Which servers a player wants.
 
 use compact_str::CompactString;
+use memchr::memmem::Finder;
 
-use super::Row;
+use super::row::{Field, View};
 use crate::model::Protocol;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,24 +22,39 @@ pub(crate) struct Filter {
     pub password: Option<bool>,
 }
 
+/// A filter, ready to be asked about many rows.
+pub(super) struct Matcher {
+    filter: Filter,
+    name: Option<Finder<'static>>,
+    fields: Vec<Finder<'static>>,
+}
+
 impl Filter {
-    pub(crate) fn matches(&self, row: &Row) -> bool {
-        let details = &*row.details;
-        let is = |wanted: &Option<CompactString>, text: &str| {
-            wanted.as_ref().is_none_or(|wanted| wanted == text)
-        };
-        self.protocol.is_none_or(|protocol| protocol == row.protocol)
-            && !(self.not_empty && details.players() == 0)
-            && !(self.not_full && details.is_full())
-            && self.password.is_none_or(|password| password == details.password)
-            && is(&self.map, &details.map)
-            && is(&self.mode, &details.mode)
-            && is(&self.version, &details.version)
-            && (self.name_contains.is_empty()
-                || details.folded_name().contains(self.name_contains.as_str()))
+    pub(super) fn matcher(&self) -> Matcher {
+        let finder = |needle: &str| Finder::new(needle).into_owned();
+        let plain =
+            [(Field::Map, &self.map), (Field::Mode, &self.mode), (Field::Version, &self.version)];
+        let plain = plain.into_iter().filter_map(|(field, value)| Some((field, value.as_ref()?)));
+        let wanted = plain.chain(self.meta.iter().map(|(key, value)| (Field::Meta(key), value)));
+        Matcher {
+            filter: self.clone(),
+            name: (!self.name_contains.is_empty()).then(|| finder(&self.name_contains)),
+            fields: wanted.map(|(field, value)| finder(&field.needle(value))).collect(),
+        }
+    }
+}
+
+impl Matcher {
+    pub(super) fn matches(&self, view: View<'_>) -> bool {
+        let (filter, row) = (&self.filter, view.row);
+        filter.protocol.is_none_or(|protocol| protocol == row.protocol)
+            && !(filter.not_empty && row.players == 0)
+            && !(filter.not_full && row.is_full)
+            && filter.password.is_none_or(|password| password == row.password)
+            && self.fields.iter().all(|field| field.find(view.fields().as_bytes()).is_some())
             && self
-                .meta
-                .iter()
-                .all(|(key, value)| details.meta.pairs().any(|pair| pair == (key, value)))
+                .name
+                .as_ref()
+                .is_none_or(|name| name.find(view.folded_name().as_bytes()).is_some())
     }
 }

@@ -11,7 +11,9 @@ use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::encode::{self, Server};
-use super::{Catalog, Filter, Row};
+use super::filter::Matcher;
+use super::row::OwnedRow;
+use super::{Catalog, Filter};
 use crate::model::{Endpoint, Game};
 
 const MAX_CHANGES: usize = 65_536;
@@ -30,13 +32,18 @@ pub(super) struct Journal {
 struct Change {
     at: Instant,
     endpoint: Endpoint,
-    old: Option<Row>,
-    new: Option<Row>,
+    old: Option<OwnedRow>,
+    new: Option<OwnedRow>,
     upsert: OnceLock<Bytes>,
 }
 
 impl Journal {
-    pub(super) fn push(&mut self, endpoint: Endpoint, old: Option<Row>, new: Option<Row>) {
+    pub(super) fn push(
+        &mut self,
+        endpoint: Endpoint,
+        old: Option<OwnedRow>,
+        new: Option<OwnedRow>,
+    ) {
         let at = Instant::now();
         while self.changes.len() == MAX_CHANGES
             || self.changes.front().is_some_and(|oldest| at - oldest.at > MAX_AGE)
@@ -53,12 +60,12 @@ impl Journal {
 }
 
 impl Change {
-    fn write(&self, filter: &Filter, out: &mut Vec<u8>) {
-        if let Some(row) = self.new.as_ref().filter(|row| filter.matches(row)) {
+    fn write(&self, filter: &Matcher, out: &mut Vec<u8>) {
+        if let Some(new) = self.new.as_ref().filter(|row| filter.matches(row.view())) {
             let encode =
-                || encode::event("upsert", &Server::new(self.endpoint, &row.details)).into();
+                || encode::event("upsert", &Server::new(self.endpoint, &new.row.details)).into();
             out.extend_from_slice(self.upsert.get_or_init(encode));
-        } else if self.old.as_ref().is_some_and(|row| filter.matches(row)) {
+        } else if self.old.as_ref().is_some_and(|row| filter.matches(row.view())) {
             out.extend(encode::event("remove", &self.endpoint));
         }
     }
@@ -68,7 +75,7 @@ impl Change {
 pub(crate) struct Subscription {
     catalog: Arc<Catalog>,
     game: Game,
-    filter: Filter,
+    filter: Matcher,
     journal: watch::Receiver<Journal>,
     next: u64,
 }
@@ -77,10 +84,10 @@ pub(crate) struct Subscription {
 pub(crate) struct FellBehind;
 
 impl Subscription {
-    pub(crate) fn new(catalog: Arc<Catalog>, game: Game, filter: Filter) -> Self {
+    pub(crate) fn new(catalog: Arc<Catalog>, game: Game, filter: &Filter) -> Self {
         let journal = catalog.open_journal(&game);
         let next = journal.borrow().end();
-        Self { catalog, game, filter, journal, next }
+        Self { catalog, game, filter: filter.matcher(), journal, next }
     }
 
     pub(crate) async fn until_changed(&mut self) {
@@ -127,7 +134,7 @@ mod tests {
     fn a_reader_that_falls_behind_is_dropped_and_one_that_keeps_up_is_not() {
         let (catalog, listing) = (Arc::new(Catalog::default()), listing("game", "192.0.2.1:1"));
         let subscribe =
-            || Subscription::new(catalog.clone(), listing.id.game.clone(), Filter::default());
+            || Subscription::new(catalog.clone(), listing.id.game.clone(), &Filter::default());
         let (mut slow, mut quick) = (subscribe(), subscribe());
         for _ in 0..=MAX_CHANGES / 2 {
             catalog.changed(&listing.id, Some(&listing));

@@ -7,6 +7,8 @@ mod filter;
 mod journal;
 mod order;
 pub(crate) mod query;
+mod row;
+mod rows;
 mod select;
 
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use tokio::time::timeout;
 
 pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
-pub(crate) use self::catalog::{Catalog, Counts, Row};
+pub(crate) use self::catalog::{Catalog, Counts};
 pub(crate) use self::filter::Filter;
 pub(crate) use self::journal::Subscription;
 pub(crate) use self::order::{Cursor, Rank, Sort};
@@ -114,10 +116,7 @@ impl Directory {
         let build = move || {
             let (read_at, version) = (Instant::now(), version(&catalog, &mirror, &document));
             let (body, total) = match &document {
-                Document::Servers(query) => {
-                    let page = catalog.select(query);
-                    (encode::servers(query, &page, version.stale), page.total)
-                }
+                Document::Servers(query) => encode::servers(&catalog, query, version.stale),
                 Document::Games { limit } => {
                     let (games, total, _) = catalog.largest(*limit);
                     (encode::games(&games, total), total as u64)

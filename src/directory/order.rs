@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use compact_str::CompactString;
 
-use crate::model::{Details, Endpoint};
+use super::row::View;
+use crate::model::Endpoint;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, schemars::JsonSchema,
@@ -26,18 +27,20 @@ pub(crate) struct Rank<Name> {
     players: Reverse<u16>,
     /// Such names go last, or a name of punctuation alone would take the top place.
     is_nameless: bool,
-    pub(super) name: Name,
+    /// `None` rather than empty, so that the other orders compare no text.
+    pub(super) name: Option<Name>,
     pub endpoint: Endpoint,
 }
 
 impl Sort {
-    pub(crate) fn rank(self, endpoint: Endpoint, details: &Details) -> Rank<&str> {
+    pub(super) fn rank(self, view: View<'_>) -> Rank<&str> {
+        let endpoint = view.row.endpoint;
         match self {
             Self::Address => Rank::new(0, "", endpoint),
-            Self::Players => Rank::new(details.players(), "", endpoint),
+            Self::Players => Rank::new(view.row.players, "", endpoint),
             Self::Name => Rank::new(
                 0,
-                details.folded_name().trim_start_matches(|c: char| !c.is_alphanumeric()),
+                view.folded_name().trim_start_matches(|c: char| !c.is_alphanumeric()),
                 endpoint,
             ),
         }
@@ -46,11 +49,16 @@ impl Sort {
 
 impl<Name: AsRef<str>> Rank<Name> {
     fn new(players: u16, name: Name, endpoint: Endpoint) -> Self {
-        Self { players: Reverse(players), is_nameless: name.as_ref().is_empty(), name, endpoint }
+        let name = Some(name).filter(|name| !name.as_ref().is_empty());
+        Self { players: Reverse(players), is_nameless: name.is_none(), name, endpoint }
+    }
+
+    fn name(&self) -> &str {
+        self.name.as_ref().map_or("", Name::as_ref)
     }
 
     pub(crate) fn borrowed(&self) -> Rank<&str> {
-        Rank::new(self.players.0, self.name.as_ref(), self.endpoint)
+        Rank::new(self.players.0, self.name(), self.endpoint)
     }
 }
 
@@ -59,7 +67,7 @@ pub(crate) type Cursor = Rank<CompactString>;
 
 impl Rank<&str> {
     pub(crate) fn to_cursor(self) -> Cursor {
-        Rank::new(self.players.0, self.name.into(), self.endpoint)
+        Rank::new(self.players.0, self.name().into(), self.endpoint)
     }
 }
 
@@ -68,7 +76,7 @@ impl Cursor {
         let mut bytes = vec![sort as u8];
         bytes.extend(self.players.0.to_be_bytes());
         self.endpoint.write_prefixed(&mut bytes);
-        bytes.extend(self.name.as_bytes());
+        bytes.extend(self.name().as_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }
 

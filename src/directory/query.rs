@@ -103,7 +103,10 @@ impl Query {
         let Filter { map, mode, version, meta, name_contains, .. } = &self.filter;
         let pairs = meta.iter().flat_map(|(key, value)| [key, value]);
         let texts = [map, mode, version].into_iter().flatten().chain(pairs).chain([name_contains]);
-        texts.chain(self.after.as_ref().map(|cursor| &cursor.name)).map(|text| text.len()).sum()
+        texts
+            .chain(self.after.as_ref().and_then(|cursor| cursor.name.as_ref()))
+            .map(|text| text.len())
+            .sum()
     }
 }
 

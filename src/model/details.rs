@@ -2,15 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
-use compact_str::CompactString;
 use serde::{Serialize, Serializer};
 
-use super::{Text, fold, quoted};
+use super::{Text, quoted};
 
 /// The fields of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Details {
-    name: Text<128>,
+    pub name: Text<128>,
     pub map: Text<64>,
     pub mode: Text<64>,
     pub version: Text<64>,
@@ -19,7 +18,6 @@ pub(crate) struct Details {
     pub max_players: u16,
     pub password: bool,
     pub meta: Meta,
-    folded_name: CompactString,
 }
 
 impl Details {
@@ -32,10 +30,7 @@ impl Details {
     /// These details with the given fields replaced.
     pub(crate) fn patched(self: &Arc<Self>, patch: Patch) -> Arc<Self> {
         let mut details = Self::clone(self);
-        if let Some(name) = patch.name {
-            details.folded_name = fold(&name);
-            details.name = name;
-        }
+        details.name = patch.name.unwrap_or(details.name);
         details.map = patch.map.unwrap_or(details.map);
         details.mode = patch.mode.unwrap_or(details.mode);
         details.version = patch.version.unwrap_or(details.version);
@@ -58,14 +53,6 @@ impl Details {
             password: Some(self.password),
             meta: Some(self.meta.clone()),
         }
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn folded_name(&self) -> &str {
-        &self.folded_name
     }
 
     /// Every text, after the name of its field.
@@ -163,7 +150,7 @@ impl Meta {
         pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(crate) fn pairs(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 }

@@ -20,22 +20,22 @@ use crate::model::{
 };
 
 /// Raised by any change that an earlier release could not read.
-pub(super) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 const UNCHANGED: u16 = u16::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Keys {
+pub(crate) struct Keys {
     pub current: KeyHash,
     pub previous: KeyHash,
 }
 
 impl Keys {
-    pub(super) fn new(key: KeyHash) -> Self {
+    pub(crate) fn new(key: KeyHash) -> Self {
         Self { current: key, previous: key }
     }
 }
 
-pub(super) fn check_format(stored: u32) -> anyhow::Result<()> {
+pub(crate) fn check_format(stored: u32) -> anyhow::Result<()> {
     anyhow::ensure!(
         stored <= FORMAT,
         "it holds format {stored}, from a newer release; this one reads format {FORMAT}"
@@ -44,7 +44,7 @@ pub(super) fn check_format(stored: u32) -> anyhow::Result<()> {
 }
 
 /// Names sort by subnet, host and game, so each quota counts one range of them.
-pub(super) fn write_name(id: &ServerId, out: &mut Vec<u8>) {
+pub(crate) fn write_name(id: &ServerId, out: &mut Vec<u8>) {
     let mut write = |family: u8, host: &[u8], interface: &[u8]| {
         out.push(family);
         write_hex(host, out);
@@ -66,13 +66,13 @@ fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
     hex::encode_to_slice(bytes, &mut out[start..]).expect("there is room for two digits a byte");
 }
 
-pub(super) fn name(id: &ServerId) -> Vec<u8> {
+pub(crate) fn name(id: &ServerId) -> Vec<u8> {
     let mut name = Vec::with_capacity(64);
     write_name(id, &mut name);
     name
 }
 
-pub(super) fn read_name(name: &[u8]) -> Option<ServerId> {
+pub(crate) fn read_name(name: &[u8]) -> Option<ServerId> {
     let (family, name) = str::from_utf8(name).ok()?.split_at_checked(1)?;
     let (host, name) = name.split_once(':')?;
     let (game, name) = name.split_once(':')?;
@@ -91,7 +91,7 @@ pub(super) fn read_name(name: &[u8]) -> Option<ServerId> {
 }
 
 /// The servers of a game share one allocation of its name.
-pub(super) fn shared(name: &str) -> Option<Game> {
+pub(crate) fn shared(name: &str) -> Option<Game> {
     static NAMES: LazyLock<Cache<Game, Game>> = LazyLock::new(|| Cache::new(4096));
     NAMES.get(name).or_else(|| {
         let game: Game = name.parse().ok()?;
@@ -100,7 +100,7 @@ pub(super) fn shared(name: &str) -> Option<Game> {
     })
 }
 
-pub(super) fn record(listing: &Listing, keys: Option<Keys>) -> Vec<u8> {
+pub(crate) fn record(listing: &Listing, keys: Option<Keys>) -> Vec<u8> {
     let keys = keys.map(|keys| [keys.current.0, keys.previous.0].concat()).unwrap_or_default();
     [
         &[keys.len() as u8],
@@ -114,7 +114,7 @@ pub(super) fn record(listing: &Listing, keys: Option<Keys>) -> Vec<u8> {
     .concat()
 }
 
-pub(super) fn read_record(id: ServerId, record: &[u8]) -> Option<(Listing, Option<Keys>)> {
+pub(crate) fn read_record(id: ServerId, record: &[u8]) -> Option<(Listing, Option<Keys>)> {
     let (&length, record) = record.split_first()?;
     let (keys, listing) = record.split_at_checked(length.into())?;
     let keys = match keys.as_chunks() {
@@ -127,7 +127,7 @@ pub(super) fn read_record(id: ServerId, record: &[u8]) -> Option<(Listing, Optio
     Some((read_listing(id, listing)?, keys))
 }
 
-pub(super) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
+pub(crate) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
     Some(Listing {
         id,
         protocol: Protocol::from_repr(bytes.try_get_u8().ok()?)?,
@@ -138,7 +138,7 @@ pub(super) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
     })
 }
 
-pub(super) fn fields(patch: &Patch) -> Vec<u8> {
+pub(crate) fn fields(patch: &Patch) -> Vec<u8> {
     let meta = patch.meta.as_ref().map(|meta| {
         let mut pairs = Vec::new();
         for (key, value) in meta.pairs() {
@@ -192,12 +192,12 @@ fn read_meta(mut bytes: &[u8]) -> Option<Meta> {
 }
 
 /// Appends `bytes` after their length. The limits on fields keep every record far below 64 KiB.
-pub(super) fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend((bytes.len() as u16).to_be_bytes());
     out.extend(bytes);
 }
 
-pub(super) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = bytes.try_get_u16().ok()?;
     bytes.split_off(..length.into())
 }

@@ -3,7 +3,7 @@
 //! A store decides each write atomically, and keeps this front end's [`Mirror`] up to date.
 
 mod clock;
-mod codec;
+pub(crate) mod codec;
 #[cfg(test)]
 mod conformance;
 mod embedded;

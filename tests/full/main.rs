@@ -9,4 +9,5 @@ mod support;
 mod balancers;
 mod game_data;
 mod namespace;
+mod overload;
 mod quake3;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use indicatif::ProgressIterator;
-use muster_rigs::{LOCALHOST, Launch, Muster, Process, Redis, free_ports};
+use muster_rigs::{LOCALHOST, Launch, Muster, Process, free_ports};
 
 use crate::fleet::{Fleet, KEY};
 use crate::http1::{self, Connection};
@@ -55,11 +55,6 @@ impl Bench {
             .settings(&format!(
                 "proxy = {{ trusted = [\"127.0.0.1\"], http = \"x-forwarded-for\" }}\n{settings}"
             ))
-    }
-
-    /// On the load's core, where it takes no time from the front end.
-    pub(crate) async fn redis(&self) -> Redis {
-        Redis::start("").await
     }
 
     /// An echo, and a pinger for it that sends `payloads`.

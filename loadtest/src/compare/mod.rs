@@ -4,9 +4,13 @@
 //! that alternate are reported.
 
 mod bench;
+mod http;
 mod pings;
 mod queries;
+mod redis;
 mod result;
+mod rivals;
+mod soak;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +24,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// What to measure [default: all]
+    /// What to measure [default: all but the soak]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
@@ -38,7 +42,7 @@ pub(crate) struct Compare {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Group {
     /// Pings and memory on the embedded store, beside a bare echo
     Pings,
@@ -46,6 +50,18 @@ enum Group {
     Redis,
     /// Filtered pages and event readers, in a game of 100,000 servers
     Queries,
+    /// Pings beside aquatic_udp and opentracker
+    Peers,
+    /// Pings with a million bans, and with a tenth of the servers
+    Conditions,
+    /// Pings while servers change and lists are read
+    Churn,
+    /// HTTP heartbeats and lists, beside nginx
+    Http,
+    /// The cost of each primary and each front end as there are more of them
+    Scaling,
+    /// Ten minutes of pings and churn on Redis
+    Soak,
 }
 
 impl Compare {
@@ -53,11 +69,20 @@ impl Compare {
         let fleet = Fleet::on_loopback(self.servers)?;
         let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
         let mut results = Vec::new();
-        for group in if self.groups.is_empty() { Group::value_variants() } else { &self.groups } {
+        let is_wanted = |group: &&Group| {
+            self.groups.contains(group) || (self.groups.is_empty() && **group != Group::Soak)
+        };
+        for group in Group::value_variants().iter().filter(is_wanted) {
             results.extend(match group {
                 Group::Pings => pings::embedded(&bench).await?,
                 Group::Queries => queries::run(&bench).await?,
-                Group::Redis => pings::redis(&bench).await?,
+                Group::Redis => redis::run(&bench).await?,
+                Group::Peers => rivals::peers(&bench).await?,
+                Group::Conditions => rivals::conditions(&bench).await?,
+                Group::Churn => rivals::churn(&bench).await?,
+                Group::Http => http::run(&bench).await?,
+                Group::Scaling => redis::scaling(&bench).await?,
+                Group::Soak => soak::run(&bench).await?,
             });
         }
         table::print(&results, self.json)

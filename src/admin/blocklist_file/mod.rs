@@ -10,18 +10,18 @@ use self::table::Header;
 use crate::gate::Ranges;
 use crate::model::{Code, Ip, Network, Networks, Refusal, quoted};
 
-pub(super) const MAX_NETWORKS: usize = 2_000_000;
+pub(crate) const MAX_NETWORKS: usize = 2_000_000;
 const MAX_WARNINGS: usize = 20;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub networks: Networks,
     pub skipped: usize,
     pub warnings: Vec<String>,
 }
 
 /// Without `force`, a network wider than a /8 is skipped.
-pub(super) fn read(file: &[u8], force: bool) -> Result<Contents, Refusal> {
+pub(crate) fn read(file: &[u8], force: bool) -> Result<Contents, Refusal> {
     // By the byte-order mark if there is one, so UTF-16 works too.
     let (text, ..) = encoding_rs::UTF_8.decode(file);
     let mut reader = Reader { force, ..Reader::default() };

@@ -45,11 +45,8 @@ pub(super) async fn stream(
         .admit_client(client, &tracker.gate.policy())
         .map_err(too_many)?;
     // Subscribed first, and the snapshot no older, so that no change falls between the two.
-    let changes = Subscription::new(
-        tracker.directory.catalog.clone(),
-        query.game.clone(),
-        query.filter.clone(),
-    );
+    let changes =
+        Subscription::new(tracker.directory.catalog.clone(), query.game.clone(), &query.filter);
     let snapshot =
         tracker.directory.encoded(Document::Servers(query), false, Freshness::Current).await?;
 

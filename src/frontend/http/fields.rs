@@ -6,13 +6,13 @@ use super::body::without_bom;
 use crate::model::{KeyHash, Meta, Patch, Refusal, Text, quoted};
 
 #[derive(Default)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     pub patch: Patch,
     pub new_key: Option<KeyHash>,
 }
 
 /// An empty body names no field, and neither does a `null`.
-pub(super) fn parse(body: &[u8], takes_new_key: bool) -> Result<Fields, Refusal> {
+pub(crate) fn parse(body: &[u8], takes_new_key: bool) -> Result<Fields, Refusal> {
     let mut fields = Fields::default();
     let body = without_bom(body).trim_ascii();
     if body.is_empty() {
@@ -79,7 +79,7 @@ fn new_key(value: &Value) -> Result<KeyHash, &'static str> {
 }
 
 /// Only what a header can carry unchanged, or a rotation could lock the server out.
-pub(super) fn key(key: &[u8]) -> Result<KeyHash, &'static str> {
+pub(crate) fn key(key: &[u8]) -> Result<KeyHash, &'static str> {
     let is_printable =
         |text: &str| !text.chars().any(char::is_control) && text.trim_ascii() == text;
     match str::from_utf8(key) {

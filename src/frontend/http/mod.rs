@@ -6,15 +6,15 @@ pub(crate) mod body;
 mod browser;
 mod document;
 mod events;
-mod fields;
+pub(crate) mod fields;
 pub(crate) mod health;
 mod lists;
 pub(crate) mod openapi;
 mod peer;
 pub(crate) mod reply;
-mod routes;
+pub(crate) mod routes;
 mod servers;
-mod skullrush;
+pub(crate) mod skullrush;
 pub(crate) mod tcp;
 
 use http::Request;

@@ -8,14 +8,14 @@ use crate::gate::Allowance;
 use crate::metrics::{Operation, Route, Transport};
 use crate::model::Refusal;
 
-pub(super) enum Call<'a> {
+pub(crate) enum Call<'a> {
     Alive,
     Ready,
     Gated(Gated<'a>),
 }
 
 /// Everything but the health routes, which are open to all.
-pub(super) enum Gated<'a> {
+pub(crate) enum Gated<'a> {
     Write {
         verb: Verb,
         game: &'a str,
@@ -29,14 +29,14 @@ pub(super) enum Gated<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verb {
+pub(crate) enum Verb {
     Register,
     Update,
     Heartbeat,
     Remove,
 }
 
-pub(super) enum Resource<'a> {
+pub(crate) enum Resource<'a> {
     Games,
     Servers { game: &'a str },
     Events { game: &'a str },
@@ -47,7 +47,7 @@ pub(super) enum Resource<'a> {
 }
 
 /// A path's segments, without the slashes at its ends.
-pub(super) fn segments(path: &str) -> Vec<&str> {
+pub(crate) fn segments(path: &str) -> Vec<&str> {
     // One more than the longest route has, so that a longer path matches none.
     let mut segments = Vec::with_capacity(8);
     segments.extend(path.trim_matches('/').splitn(8, '/'));
@@ -55,7 +55,7 @@ pub(super) fn segments(path: &str) -> Vec<&str> {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn parse(method: &Method, uri: &'a Uri, speaks_skullrush: bool) -> Self {
+    pub(crate) fn parse(method: &Method, uri: &'a Uri, speaks_skullrush: bool) -> Self {
         let read = |resource| match *method {
             Method::GET | Method::HEAD => Gated::Read(resource),
             Method::OPTIONS => Gated::Preflight,
@@ -89,7 +89,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub(super) fn operation(&self, transport: Transport) -> Operation {
+    pub(crate) fn operation(&self, transport: Transport) -> Operation {
         let Self::Gated(call) = self else { return Operation::Api(transport, Route::Health) };
         let route = match call {
             Gated::Skullrush(call) => return call.message().into(),
@@ -108,7 +108,7 @@ impl<'a> Call<'a> {
 }
 
 impl Gated<'_> {
-    pub(super) fn allowance(&self) -> Allowance {
+    pub(crate) fn allowance(&self) -> Allowance {
         match self {
             Self::Read(_)
             | Self::Preflight

@@ -25,7 +25,7 @@ const WAITS_FOR_NEW: [Duration; 3] =
 
 /// The texts are still percent-encoded.
 #[derive(Clone, Copy)]
-pub(super) enum Call<'a> {
+pub(crate) enum Call<'a> {
     New { name: &'a str, key: &'a str },
     SetMap { map: &'a str, mode: &'a str, key: &'a str },
     SetPlayers { players: &'a str, max: &'a str, key: &'a str },
@@ -34,7 +34,7 @@ pub(super) enum Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn parse(uri: &'a Uri) -> Option<Self> {
+    pub(crate) fn parse(uri: &'a Uri) -> Option<Self> {
         if uri.path().trim_matches('/') == "jsoned" {
             return Some(Self::List);
         }
@@ -54,7 +54,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub(super) fn message(self) -> Message {
+    pub(crate) fn message(self) -> Message {
         match self {
             Self::New { .. } => Message::SkullrushRegister,
             Self::SetMap { .. } | Self::SetPlayers { .. } => Message::SkullrushUpdate,
@@ -64,7 +64,7 @@ impl<'a> Call<'a> {
     }
 }
 
-pub(super) async fn answer(
+pub(crate) async fn answer(
     tracker: &Tracker,
     call: Call<'_>,
     ip: Ip,

@@ -184,9 +184,8 @@ fn total(tracker: &Tracker) -> u32 {
 
 fn page_after(tracker: &Tracker, after: Option<Endpoint>) -> Vec<Endpoint> {
     let mut servers = Vec::with_capacity(PAGE_SERVERS);
-    tracker.directory.catalog.scan(&Game::RED_FACTION, after, PAGE_SERVERS, |rows| {
-        let own = rows.iter().filter(|(_, row)| row.protocol == PROTOCOL);
-        servers.extend(own.map(|&(&endpoint, _)| endpoint).take(PAGE_SERVERS - servers.len()));
+    tracker.directory.catalog.scan(&Game::RED_FACTION, after, |view| {
+        servers.extend((view.row.protocol == PROTOCOL).then_some(view.row.endpoint));
         if servers.len() == PAGE_SERVERS {
             ControlFlow::Break(())
         } else {

@@ -48,10 +48,10 @@ struct Row {
 
 impl Row {
     fn new((endpoint, details): &(Endpoint, std::sync::Arc<Details>)) -> Self {
-        let plain = |text| without_colours(text).collect::<String>();
+        let plain = |text: &str| without_colours(text).collect::<String>();
         Self {
             address: endpoint.to_string(),
-            name: Some(plain(details.name()))
+            name: Some(plain(&details.name))
                 .filter(|name| !name.trim().is_empty())
                 .unwrap_or("Unnamed server".into()),
             map: plain(&details.map),

@@ -1,0 +1,124 @@
+//! HTTP heartbeats and lists, beside nginx.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use muster_rigs::{Caller, LOCALHOST, Muster, Process, eventually, free_ports};
+
+use super::bench::{Bench, GAME, per_cpu_second, pinned, register, write};
+use super::result::Finding;
+use crate::fleet::{Fleet, fields};
+use crate::http1::{self, Connection};
+
+const CONNECTIONS: usize = 64;
+
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+    let launch = || bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
+    let (small, large) = (launch().start().await, launch().start().await);
+    register(small.http, Fleet::on_loopback(1000)?, fields).await?;
+    register(large.http, bench.fleet, |_| String::new()).await?;
+
+    let (path, directory) = (format!("/v1/games/{GAME}/servers"), small.launch.directory());
+    let player = small.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1");
+    let plain = player.get(&path).await;
+    std::fs::write(directory.join("plain"), &plain.body)?;
+    std::fs::write(
+        directory.join("gzip"),
+        player.header("accept-encoding", "gzip").get(&path).await.body,
+    )?;
+    let (nginx, address) = nginx(directory).await?;
+    let nginx_etag =
+        Caller::plain(LOCALHOST, address).get("/plain").await.header("etag").to_owned();
+
+    let contest =
+        async |what, muster: &Muster, requests: [&dyn Fn(u32) -> Vec<u8>; 2], status, target| {
+            let turn = Cell::new(0);
+            let round = async || {
+                let [ours] = per_cpu_second(
+                    [&muster.process],
+                    load(bench, muster.http, requests[0], &turn, status),
+                )
+                .await?;
+                let [theirs] = per_cpu_second(
+                    [&nginx],
+                    load(bench, address, requests[1], &Cell::new(0), status),
+                )
+                .await?;
+                Ok([ours, theirs])
+            };
+            bench
+                .alternate(what, round)
+                .await
+                .map(|[ours, theirs]| Finding::speed(what, &ours, &theirs, target))
+        };
+    let heartbeat = |n| write(bench.fleet, n % bench.fleet.size, "POST", "/heartbeat", "");
+    let mut findings =
+        vec![contest("HTTP heartbeat / nginx", &large, [&heartbeat, &heartbeat], 200, 0.7).await?];
+    let unchanged = |etag: &str| format!("If-None-Match: {etag}\r\n");
+    for (what, file, headers, status, target) in [
+        ("List of 1,000 / nginx", "/plain", [String::new(), String::new()], 200, 1.0),
+        (
+            "List of 1,000, gzip / nginx",
+            "/gzip",
+            ["Accept-Encoding: gzip\r\n"; 2].map(String::from),
+            200,
+            1.0,
+        ),
+        (
+            "List of 1,000, 304 / nginx",
+            "/plain",
+            [unchanged(plain.header("etag")), unchanged(&nginx_etag)],
+            304,
+            0.85,
+        ),
+    ] {
+        let get = |path: &str, headers: &str| {
+            http1::request("GET", path, &format!("X-Forwarded-For: 127.0.0.1\r\n{headers}"), "")
+        };
+        let [ours, theirs] = [get(&path, &headers[0]), get(file, &headers[1])];
+        findings.push(
+            contest(what, &small, [&|_| ours.clone(), &|_| theirs.clone()], status, target).await?,
+        );
+    }
+    Ok(findings)
+}
+
+/// Returns how many requests were answered in one run.
+async fn load(
+    bench: &Bench,
+    server: SocketAddr,
+    request: &dyn Fn(u32) -> Vec<u8>,
+    turn: &Cell<u32>,
+    status: u16,
+) -> Result<u64> {
+    let (first, end) = (turn.get(), Instant::now() + bench.run);
+    let keep_asking = async |_| {
+        let mut connection = Connection::open(server).await?;
+        while Instant::now() < end {
+            connection.exchange(&request(turn.replace(turn.get() + 1)), status).await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..CONNECTIONS).map(keep_asking)).await?;
+    Ok((turn.get() - first).into())
+}
+
+async fn nginx(directory: &std::path::Path) -> Result<(Process, SocketAddr)> {
+    let ([address], root) = (free_ports(LOCALHOST), directory.display());
+    let settings = format!(
+        "daemon off; master_process off; pid {root}/pid; events {{}}
+         http {{
+             access_log off; keepalive_requests 1000000000; sendfile off; open_file_cache max=16; output_buffers 1 256k;
+             server {{ listen {address}; root {root}; location /v1 {{ return 200 ok; }} }}
+         }}"
+    );
+    std::fs::write(directory.join("nginx.conf"), settings)?;
+    let nginx = Process::spawn(
+        pinned("nginx").args(["-e", "stderr", "-c"]).arg(directory.join("nginx.conf")),
+    );
+    eventually("nginx listens", async || Connection::open(address).await.is_ok()).await;
+    Ok((nginx, address))
+}

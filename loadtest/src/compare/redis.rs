@@ -1,0 +1,145 @@
+//! Muster on Redis: each side's CPU and memory, the time to load, and how both grow with a fleet.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use muster_rigs::{Muster, Redis, RedisGroup};
+
+use super::bench::{Bench, LOAD_CORE, SERVER_CORE, list_red_faction, per_cpu_second, pin};
+use super::pings::memory;
+use super::result::{Finding, Target};
+use crate::fleet::Fleet;
+use crate::pinger::Pings;
+
+/// Redis shares the load's core, where it takes no time from the front end.
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+    let (redis, bare) = (Redis::start("").await, Redis::start("").await);
+    let launch = bench.launch("games.redfaction.ttl = \"15m\"").redis(&redis.url());
+    let muster = launch.start().await;
+    let mut pinger = list_red_faction(&muster, bench.fleet).await?;
+    let (echo, mut echo_pinger) = bench.echo(Pings::red_faction().payloads).await?;
+    set_keys(&bare, bench.fleet, 3 * u64::from(bench.fleet.size))?;
+
+    let (renewals_before, mut answered) = (muster.metric("muster_renewals_total").await, 0);
+    let round = async || {
+        let run = async { pinger.run_for(bench.run).inspect(|count| answered += count) };
+        let [front_end, store] = per_cpu_second([&muster.process, &redis.process], run).await?;
+        let [sets] =
+            per_cpu_second([&bare.process], async { set_keys(&bare, bench.fleet, 200_000) })
+                .await?;
+        Ok([front_end, bench.pings(&echo, &mut echo_pinger).await?, store, sets])
+    };
+    let [front_end, echoed, store, sets] = bench.alternate("pings on Redis", round).await?;
+    let renewed = muster.metric("muster_renewals_total").await - renewals_before;
+    ensure!(
+        renewed >= answered as f64,
+        "{answered} pings were answered, but only {renewed} reached Redis"
+    );
+    let stored = redis.info("used_memory").parse::<f64>()? / f64::from(bench.fleet.size);
+    let mut findings = vec![
+        Finding::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.7),
+        Finding::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
+        memory("Front-end memory, Redis", bench, &muster),
+        Finding::figure("Redis memory", "bytes a server", stored, Target::AtMost(300.0)),
+    ];
+
+    let round = async || {
+        let started = Instant::now();
+        let newcomer = launch.start().await;
+        let ready = started.elapsed().as_secs_f64();
+        ensure!(
+            newcomer.metric("muster_servers{").await == f64::from(bench.fleet.size),
+            "it was ready too soon"
+        );
+        drop(newcomer);
+        Ok([ready, read_all(&redis)?.as_secs_f64()])
+    };
+    let [ready, scanned] = bench.alternate("loading", round).await?;
+    findings.push(Finding::ratio(
+        "A new front end ready / SCAN + MGET",
+        "s",
+        &ready,
+        &scanned,
+        Target::AtMost(2.0),
+    ));
+    Ok(findings)
+}
+
+/// Pipelined, on as many keys as the fleet has, and as long.
+fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
+    let (ip, port, keys) = (redis.address.ip(), redis.address.port(), fleet.size);
+    let arguments = format!(
+        "-h {ip} -p {port} -r {keys} -n {count} -c 1 -P 256 SET muster:s:redfaction:1e4b:__rand_int__ 1 PX 900000"
+    );
+    ensure!(
+        Command::new("redis-benchmark")
+            .args(arguments.split(' '))
+            .stdout(Stdio::null())
+            .status()?
+            .success()
+    );
+    Ok(count)
+}
+
+/// From the core that a front end would have.
+fn read_all(redis: &Redis) -> Result<Duration> {
+    pin(std::process::id(), SERVER_CORE)?;
+    let (started, connection, mut cursor) = (Instant::now(), &mut redis.connection()?, None);
+    while cursor != Some(0) {
+        let mut scan = redis::cmd("SCAN");
+        let (next, keys): (u64, Vec<Vec<u8>>) = scan
+            .arg(cursor.unwrap_or(0))
+            .arg(&["MATCH", "*:s:*", "COUNT", "1000"])
+            .query(connection)?;
+        if !keys.is_empty() {
+            redis::cmd("MGET").arg(keys).query::<Vec<Option<Vec<u8>>>>(connection)?;
+        }
+        cursor = Some(next);
+    }
+    let time = started.elapsed();
+    pin(std::process::id(), LOAD_CORE).map(|()| time)
+}
+
+/// The same pings, spread over more primaries and more front ends. If heartbeats do not fan out,
+/// each one's share of the cost falls.
+pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Finding>> {
+    const ROUNDS: u32 = 10;
+    let (fleet, mut findings) = (Fleet::on_loopback(bench.fleet.size.min(100_000))?, Vec::new());
+    for (primaries, count) in [(1, 1), (3, 1), (1, 2), (1, 4)] {
+        let group = if primaries == 1 {
+            RedisGroup::single().await
+        } else {
+            RedisGroup::cluster(false, "").await
+        };
+        let (launch, mut front_ends) = (bench.launch("").redis(&group.url), Vec::<Muster>::new());
+        front_ends.push(launch.start().await);
+        let mut pinger = list_red_faction(&front_ends[0], fleet).await?;
+        while front_ends.len() < count {
+            front_ends.push(launch.start().await);
+        }
+        pinger.targets = front_ends.iter().map(|muster| muster.udp).collect();
+        let times = || {
+            let front_ends =
+                front_ends.iter().map(|muster| muster.process.cpu_time()).sum::<Duration>()
+                    / count as u32;
+            [
+                front_ends,
+                group.nodes.iter().map(|node| node.process.cpu_time()).sum::<Duration>()
+                    / primaries,
+            ]
+        };
+        let before = times();
+        let answered = (0..ROUNDS).map(|_| pinger.round()).sum::<Result<u64>>()?;
+        for (n, who) in ["Each front end", "Each primary"].into_iter().enumerate() {
+            let cost = (times()[n] - before[n]).as_secs_f64() * 1e6 / answered as f64;
+            findings.push(Finding::figure(
+                &format!("{who}, with {count} on {primaries}"),
+                "µs a ping to any",
+                cost,
+                Target::None,
+            ));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,190 @@
+//! Pings beside two BitTorrent trackers, and beside Muster itself under other conditions.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use muster_rigs::{LOCALHOST, Process, Udp, eventually, free_ports};
+
+use super::bench::{Bench, GAME, list_red_faction, per_cpu_second, pinned, register, write};
+use super::result::{Finding, Target};
+use crate::fleet::Fleet;
+use crate::http1::{self, Connection};
+use crate::pinger::{Pinger, Pings};
+
+/// BitTorrent's `connect`, their cheapest request: it looks nothing up and stores nothing.
+const CONNECT: [u8; 16] = [0, 0, 0x04, 0x17, 0x27, 0x10, 0x19, 0x80, 0, 0, 0, 0, 1, 2, 3, 4];
+
+pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Finding>> {
+    let launch = bench.launch("");
+    let (muster, addresses) = (launch.start().await, free_ports::<2>(LOCALHOST));
+    let mut pinger = list_red_faction(&muster, bench.fleet).await?;
+    let (settings, port) =
+        (launch.directory().join("aquatic.toml"), addresses[1].port().to_string());
+    std::fs::write(
+        &settings,
+        format!("socket_workers = 1\n[network]\naddress = \"{}\"", addresses[0]),
+    )?;
+    let peers = [
+        Process::spawn(pinned("aquatic_udp").arg("-c").arg(settings)),
+        Process::spawn(pinned("opentracker").args([
+            "-i",
+            "127.0.0.1",
+            "-p",
+            &port,
+            "-P",
+            &port,
+            "-d",
+            "/tmp",
+        ])),
+    ];
+    let mut pingers = Vec::new();
+    for address in addresses {
+        let udp = Udp::new(LOCALHOST, address).await;
+        eventually("the peer answers", async || !udp.is_ignored(&CONNECT).await).await;
+        let pings = Pings {
+            payloads: vec![CONNECT.into()],
+            is_good: |reply| reply.starts_with(&CONNECT[8..]),
+        };
+        pingers.push(Pinger::new(address, bench.fleet, pings)?);
+    }
+    let round = async || {
+        let ours = bench.pings(&muster.process, &mut pinger).await?;
+        Ok([
+            ours,
+            bench.pings(&peers[0], &mut pingers[0]).await?,
+            bench.pings(&peers[1], &mut pingers[1]).await?,
+        ])
+    };
+    let [ours, aquatic, opentracker] = bench.alternate("peers", round).await?;
+    Ok(vec![
+        Finding::speed("Ping / aquatic_udp", &ours, &aquatic, 1.2),
+        Finding::speed("Ping / opentracker", &ours, &opentracker, 1.2),
+    ])
+}
+
+/// With a million bans, and with a tenth of the servers.
+pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
+    let (fleet, tenth) = (bench.fleet, Fleet::on_loopback(bench.fleet.size.div_ceil(10))?);
+    let [plain, banning, small] = [
+        bench.launch("").start().await,
+        bench.launch("").start().await,
+        bench.launch("").start().await,
+    ];
+    // Among the fleet's own addresses, so that every ping must search them.
+    let mut file = String::new();
+    (fleet.size..fleet.size + 1_000_000)
+        .try_for_each(|other| writeln!(file, "{}", fleet.address(other)))?;
+    ensure!(
+        banning.admin().send("PUT", "/admin/v1/blocklists/big", file).await.json()["networks"]
+            == 1_000_000
+    );
+
+    let mut pingers = [
+        list_red_faction(&plain, fleet).await?,
+        list_red_faction(&banning, fleet).await?,
+        list_red_faction(&small, tenth).await?,
+    ];
+    let round = async || {
+        let [a, b, c] = &mut pingers;
+        Ok([
+            bench.pings(&plain.process, a).await?,
+            bench.pings(&banning.process, b).await?,
+            bench.pings(&small.process, c).await?,
+        ])
+    };
+    let [usual, with_bans, with_tenth] = bench.alternate("bans and sizes", round).await?;
+    let cost = |rates: &[f64]| rates.iter().map(|rate| 1e6 / rate).collect::<Vec<_>>();
+    let memory =
+        |process: &Process, fleet: Fleet| [process.resident_bytes() as f64 / f64::from(fleet.size)];
+    Ok(vec![
+        Finding::speed("Ping with 1,000,000 bans / none", &with_bans, &usual, 0.93),
+        Finding::ratio(
+            "CPU a ping / at a tenth of the servers",
+            "µs",
+            &cost(&usual),
+            &cost(&with_tenth),
+            Target::AtMost(1.3),
+        ),
+        Finding::ratio(
+            "Memory / at a tenth of the servers",
+            "bytes a server",
+            &memory(&plain.process, fleet),
+            &memory(&small.process, tenth),
+            Target::AtMost(1.3),
+        ),
+    ])
+}
+
+/// Pings while 1% of the servers change over HTTP each second, and 100 lists a second are read.
+pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Finding>> {
+    let (muster, fleet) =
+        (bench.launch(&format!("games.{GAME}.ttl = \"10m\"")).start().await, bench.fleet);
+    let mut pinger = Pinger::new(
+        muster.udp,
+        fleet,
+        Pings::native(register(muster.http, fleet, |_| String::new()).await?),
+    )?;
+    let (changes, mut next) = ((f64::from(fleet.size) / 100.0 * bench.run.as_secs_f64()) as u32, 0);
+    let round = async || {
+        let disturbed = async {
+            next += changes;
+            let (http, run) = (muster.http, bench.run);
+            let others = std::thread::spawn(move || {
+                tokio::runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()?
+                    .block_on(disturb(http, fleet, next - changes..next, run))
+            });
+            let answered = pinger.run_for(bench.run)?;
+            others
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                .map(|()| answered)
+        };
+        let [with_churn] = per_cpu_second([&muster.process], disturbed).await?;
+        Ok([with_churn, bench.pings(&muster.process, &mut pinger).await?])
+    };
+    let [with_churn, alone] = bench.alternate("churn", round).await?;
+    Ok(vec![Finding::speed("Ping with changes and lists / alone", &with_churn, &alone, 0.8)])
+}
+
+async fn disturb(
+    http: std::net::SocketAddr,
+    fleet: Fleet,
+    changes: std::ops::Range<u32>,
+    run: Duration,
+) -> Result<()> {
+    const CONNECTIONS: u32 = 100;
+    let list = http1::request(
+        "GET",
+        &format!("/v1/games/{GAME}/servers"),
+        "X-Forwarded-For: 127.0.0.1\r\n",
+        "",
+    );
+    let (start, length) = (tokio::time::Instant::now(), changes.len() as u32);
+    let share = async |first: u32| {
+        let mut connection = Connection::open(http).await?;
+        for n in (first..length).step_by(CONNECTIONS as usize) {
+            tokio::time::sleep_until(start + run * (n - first) / length).await;
+            let (change, round) = (changes.start + n, (changes.start + n) / fleet.size);
+            connection
+                .exchange(
+                    &write(
+                        fleet,
+                        change % fleet.size,
+                        "PATCH",
+                        "",
+                        &format!("{{\"players\":{}}}", round + 1),
+                    ),
+                    200,
+                )
+                .await?;
+            if n % 100 == 0 {
+                connection.exchange(&list, 200).await?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    futures_util::future::try_join_all((0..CONNECTIONS).map(share)).await.map(drop)
+}
