@@ -33,7 +33,8 @@ fn policy() -> &'static Policy {
 pub fn datagram(bytes: &[u8]) {
     let bytes =
         policy().proxies.unwrap_datagram(sender(), bytes).map_or(bytes, |(_, payload)| payload);
-    let (signer, now) = (Signer::new(&"a secret".to_owned().into(), &[]), Timestamp(1));
+    let signer = Signer::new(&"a secret".to_owned().into(), &[]);
+    let now = Timestamp(1);
     let forged = native::decode(bytes, sender(), now, &signer);
     assert!(matches!(forged, None | Some(native::Request::Unproven(_))));
     // With a good MAC, to reach what lies behind it.

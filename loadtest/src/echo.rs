@@ -12,7 +12,8 @@ pub(crate) fn run(address: SocketAddr) -> Result<()> {
     let socket = UdpSocket::bind(address)?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20)?;
     println!("listening");
-    let (mut inbox, mut outbox) = (Inbox::new(), Outbox::default());
+    let mut inbox = Inbox::new();
+    let mut outbox = Outbox::default();
     loop {
         for datagram in inbox.receive(&socket)? {
             outbox.push(datagram.path, &REPLY);

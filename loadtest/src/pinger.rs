@@ -75,8 +75,10 @@ impl Pinger {
 
     /// It spins, so that the server never pays for waking it.
     fn run(&mut self, time: Duration, mut unsent: u64) -> Result<u64> {
-        let (mut inbox, mut outbox) = (Inbox::new(), Outbox::default());
-        let (end, mut progress) = (Instant::now() + time, Instant::now());
+        let mut inbox = Inbox::new();
+        let mut outbox = Outbox::default();
+        let end = Instant::now() + time;
+        let mut progress = Instant::now();
         let (mut in_flight, mut good) = (0, 0);
         loop {
             let now = Instant::now();

@@ -41,7 +41,8 @@ struct Match {
 
 pub(super) async fn explain(call: Call, _: Plain, (): ()) -> Result<Json<Explanation>, Refusal> {
     let ip: Ip = call.parsed(0)?;
-    let (gate, sanctions) = (&call.tracker.gate, call.sanctions());
+    let gate = &call.tracker.gate;
+    let sanctions = call.sanctions();
     let policy = gate.policy();
     let mut in_subnet = call.tracker.mirror.roster.listings(Shard::of(ip));
     in_subnet.retain(|listing| listing.id.endpoint.ip.subnet() == ip.subnet());
@@ -57,7 +58,8 @@ pub(super) async fn explain(call: Call, _: Plain, (): ()) -> Result<Json<Explana
 
     let mut summary = Vec::new();
     for &game in &games {
-        let (count, quota) = (in_game(game), policy.quotas(ip, Some(game)).servers_per_ip);
+        let count = in_game(game);
+        let quota = policy.quotas(ip, Some(game)).servers_per_ip;
         let full = if count >= quota { ", which is all that servers_per_ip allows" } else { "" };
         summary.push(format!("It has {count} server(s) listed in {game}{full}."));
     }

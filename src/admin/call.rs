@@ -93,16 +93,19 @@ impl Call {
         edit: impl Fn(&mut Ledger, Timestamp) -> Result<Deed, Refusal> + Send + Sync + 'static,
     ) -> Result<(), Refusal> {
         let Tracker { store, mirror, registry, editing, .. } = &*self.tracker;
-        let (edit, _turn) = (Arc::new(edit), editing.lock().await);
+        let edit = Arc::new(edit);
+        let _turn = editing.lock().await;
         for _ in 0..COMMIT_ATTEMPTS {
-            let (base, edit, author, at) =
-                (mirror.ledger(), edit.clone(), self.author(), self.now());
+            let base = mirror.ledger();
+            let edit = edit.clone();
+            let author = self.author();
+            let at = self.now();
             let mut next = base.successor();
             let (next, entry) = blocking(move || {
                 let Deed { action, target, reason } = edit(&mut next, at)?;
                 check_limits(&next, at)?;
-                let (action, target) =
-                    (Text::cleaned(action.as_bytes()), Text::cleaned(target.as_bytes()));
+                let action = Text::cleaned(action.as_bytes());
+                let target = Text::cleaned(target.as_bytes());
                 let entry = AuditEntry { id: Id::generate(), at, author, action, target, reason };
                 next.append_audit(vec![entry.clone()]);
                 Ok((next, entry))

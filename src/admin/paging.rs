@@ -49,7 +49,9 @@ impl Paging {
             })
             .transpose()?;
 
-        let (mut page, mut total, mut has_more) = (BTreeMap::new(), 0, false);
+        let mut page = BTreeMap::new();
+        let mut total = 0;
+        let mut has_more = false;
         for (key, item) in items {
             total += 1;
             if after.as_ref().is_none_or(|after| key > *after) {

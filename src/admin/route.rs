@@ -80,7 +80,8 @@ impl Route {
 
     /// What stands in `path` for each `{name}`, if it is this route's path.
     fn arguments(&self, path: &str) -> Option<Vec<String>> {
-        let (mut given, mut arguments) = (path.trim_end_matches('/').split('/'), Vec::new());
+        let mut given = path.trim_end_matches('/').split('/');
+        let mut arguments = Vec::new();
         for wanted in self.path.split('/') {
             let segment = given.next()?;
             if wanted.starts_with('{') {

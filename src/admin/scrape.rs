@@ -27,7 +27,8 @@ pub(super) fn metrics(tracker: &Tracker) -> Reply {
 
 /// The configured games, then the largest, then the sum of the rest.
 fn games(tracker: &Tracker) -> Vec<(String, u64, u64)> {
-    let (policy, catalog) = (tracker.gate.policy(), &tracker.directory.catalog);
+    let policy = tracker.gate.policy();
+    let catalog = &tracker.directory.catalog;
     let (largest, _, totals) = catalog.largest(LABELLED_GAMES);
     let configured =
         policy.settings.games.keys().chain(policy.settings.allowed_games.iter().flatten());

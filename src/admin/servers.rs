@@ -45,7 +45,8 @@ impl Search {
     }
 
     fn matches<'a>(&'a self, mirror: &'a Mirror) -> impl Iterator<Item = Listing> {
-        let (now, wanted) = (mirror.clock.now(), self.q.as_deref().map(fold));
+        let now = mirror.clock.now();
+        let wanted = self.q.as_deref().map(fold);
         let ages = self.min_age.unwrap_or(Duration::ZERO)..=self.max_age.unwrap_or(Duration::MAX);
         Shard::all().flat_map(|shard| mirror.roster.listings(shard)).filter(move |listing| {
             self.game.as_ref().is_none_or(|game| *game == listing.id.game)

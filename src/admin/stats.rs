@@ -45,7 +45,8 @@ struct Identity {
 }
 
 pub(super) async fn get(call: Call, _: Plain, (): ()) -> Result<Json<Stats>, Refusal> {
-    let (tracker, sanctions) = (&call.tracker, call.sanctions());
+    let tracker = &call.tracker;
+    let sanctions = call.sanctions();
     let (games, _, totals) = tracker.directory.catalog.largest(100);
     let mut frontends = tracker.store.front_ends();
     frontends.sort_by_key(|front_end| front_end.started_at);

@@ -126,7 +126,8 @@ async fn read_updates(updates: mpsc::Sender<Fields>) {
     {
         return;
     }
-    let (mut lines, mut number) = (BufReader::new(tokio::io::stdin()).split(b'\n'), 0);
+    let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+    let mut number = 0;
     while let Ok(Some(line)) = lines.next_segment().await {
         number += 1;
         match without_bom(&line).trim_ascii() {

@@ -32,7 +32,8 @@ pub(super) async fn on_signal(
 
 /// Everything is read and checked before anything is changed.
 fn reload(flags: &Flags, certificate: &Certificate, tracker: &Tracker) -> Result<()> {
-    let (old, read) = (tracker.gate.policy().settings.clone(), flags.load()?);
+    let old = tracker.gate.policy().settings.clone();
+    let read = flags.load()?;
     ensure!(
         old.admin.tokens.is_empty() || !read.admin.tokens.is_empty(),
         "admin.tokens: no token would be left"

@@ -132,7 +132,8 @@ pub(super) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
 
 fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
     let family = |is_ipv4| endpoints.iter().filter(move |e| e.is_ipv4() == is_ipv4);
-    let (v4, v6) = (family(true).count(), family(false).count());
+    let v4 = family(true).count();
+    let v6 = family(false).count();
     let mut bytes = Vec::with_capacity(8 + v4 * Endpoint::IPV4_BYTES + v6 * Endpoint::IPV6_BYTES);
     bytes.extend((v4 as u32).to_be_bytes());
     bytes.extend((v6 as u32).to_be_bytes());
@@ -145,8 +146,8 @@ fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
 /// Every subnet's first server, then every subnet's second, and so on. Within a round the order is
 /// random, so that no subnet is always last. They must be in address order.
 fn spread(endpoints: &[Endpoint]) -> Vec<u8> {
-    let (subnets, lots) =
-        (endpoints.chunk_by(|a, b| a.ip.subnet() == b.ip.subnet()), RandomState::new());
+    let subnets = endpoints.chunk_by(|a, b| a.ip.subnet() == b.ip.subnet());
+    let lots = RandomState::new();
     let rounds = subnets.flat_map(|servers| servers.iter().enumerate());
     let mut turns: Vec<_> =
         rounds.map(|(round, &endpoint)| (round, lots.hash_one(endpoint), endpoint)).collect();

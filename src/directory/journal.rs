@@ -132,7 +132,8 @@ mod tests {
 
     #[test]
     fn a_reader_that_falls_behind_is_dropped_and_one_that_keeps_up_is_not() {
-        let (catalog, listing) = (Arc::new(Catalog::default()), listing("game", "192.0.2.1:1"));
+        let catalog = Arc::new(Catalog::default());
+        let listing = listing("game", "192.0.2.1:1");
         let subscribe =
             || Subscription::new(catalog.clone(), listing.id.game.clone(), &Filter::default());
         let (mut slow, mut quick) = (subscribe(), subscribe());

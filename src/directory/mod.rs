@@ -68,7 +68,8 @@ impl Directory {
         gzip: bool,
         freshness: Freshness,
     ) -> Result<Encoded, Refusal> {
-        let (asked_at, version) = (Instant::now(), version(&self.catalog, &self.mirror, &document));
+        let asked_at = Instant::now();
+        let version = version(&self.catalog, &self.mirror, &document);
         let key = Key { document, gzip };
         loop {
             let list = match self.lists.get_value_or_guard_async(&key).await {
@@ -107,14 +108,16 @@ impl Directory {
     }
 
     async fn build(&self, Key { document, gzip }: Key) -> Result<Encoded, Refusal> {
-        let (catalog, mirror, metrics) =
-            (self.catalog.clone(), self.mirror.clone(), self.metrics.clone());
+        let catalog = self.catalog.clone();
+        let mirror = self.mirror.clone();
+        let metrics = self.metrics.clone();
         let size = match &document {
             Document::Servers(query) => catalog.counts(&query.game).servers(),
             Document::Games { .. } => 0,
         };
         let build = move || {
-            let (read_at, version) = (Instant::now(), version(&catalog, &mirror, &document));
+            let read_at = Instant::now();
+            let version = version(&catalog, &mirror, &document);
             let (body, total) = match &document {
                 Document::Servers(query) => encode::servers(&catalog, query, version.stale),
                 Document::Games { limit } => {

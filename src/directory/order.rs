@@ -85,7 +85,8 @@ impl Cursor {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
         let (&players, rest) = bytes.strip_prefix(&[sort as u8])?.split_first_chunk()?;
         let (endpoint, name) = Endpoint::read_prefixed(rest)?;
-        let (players, name) = (u16::from_be_bytes(players), str::from_utf8(name).ok()?);
+        let players = u16::from_be_bytes(players);
+        let name = str::from_utf8(name).ok()?;
         let fits =
             (players == 0 || sort == Sort::Players) && (name.is_empty() || sort == Sort::Name);
         fits.then(|| Self::new(players, name.into(), endpoint))

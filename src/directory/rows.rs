@@ -131,8 +131,9 @@ mod tests {
 
     #[test]
     fn agrees_with_a_map_as_it_grows_and_shrinks() {
-        let (mut rows, mut map, random) =
-            (Rows::default(), BTreeMap::new(), &mut fastrand::Rng::with_seed(1));
+        let mut rows = Rows::default();
+        let mut map = BTreeMap::new();
+        let random = &mut fastrand::Rng::with_seed(1);
         for share_set in [0.9, 0.5, 0.02, 0.7, 0.0] {
             for _ in 0..8000 {
                 let details =
@@ -142,10 +143,8 @@ mod tests {
                     details,
                     ..listing("game", &format!("0.0.0.0:{}", random.u16(..1500)))
                 };
-                let (endpoint, new) = (
-                    listing.id.endpoint,
-                    (random.f64() < share_set).then(|| OwnedRow::new(&listing)),
-                );
+                let endpoint = listing.id.endpoint;
+                let new = (random.f64() < share_set).then(|| OwnedRow::new(&listing));
                 let expected = map.remove(&endpoint);
                 map.extend(new.as_ref().map(|new| (endpoint, new.line.clone())));
                 assert_eq!(rows.replace(endpoint, new.as_ref()).map(|old| old.line), expected);

@@ -20,7 +20,8 @@ impl Catalog {
         let counted = (*sort == Sort::Address && *filter == Filter::default())
             .then(|| self.counts(game).servers());
         let start = counted.and(after.as_ref()).map(|cursor| cursor.endpoint);
-        let (after, matcher) = (after.as_ref().map(Cursor::borrowed), filter.matcher());
+        let after = after.as_ref().map(Cursor::borrowed);
+        let matcher = filter.matcher();
 
         // One more than a page, to learn whether another follows.
         let mut best = Best { wanted: limit.saturating_add(1), servers: Vec::new(), cut_off: None };
@@ -56,7 +57,8 @@ impl Catalog {
         if query.sort != Sort::Address {
             return self.select(query).servers.into_iter().map(|(endpoint, _)| endpoint).collect();
         }
-        let (matcher, mut endpoints) = (query.filter.matcher(), Vec::new());
+        let matcher = query.filter.matcher();
+        let mut endpoints = Vec::new();
         self.scan(&query.game, None, |view| {
             endpoints.extend(matcher.matches(view).then_some(view.row.endpoint));
             ControlFlow::Continue(())

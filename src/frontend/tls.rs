@@ -85,7 +85,8 @@ impl ResolvesServerCert for Certificate {
 }
 
 fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
-    let (cert_path, key_path) = (directory.join("cert.pem"), directory.join("key.pem"));
+    let cert_path = directory.join("cert.pem");
+    let key_path = directory.join("key.pem");
     let _lock = data_dir::lock(directory)?;
     if !(cert_path.exists() && key_path.exists()) {
         let hostname = gethostname::gethostname().into_string().ok().filter(|name| name.is_ascii());

@@ -85,7 +85,8 @@ impl Gate {
         id: &ServerId,
         texts: impl Iterator<Item = (&'static str, &'a str)>,
     ) -> Result<(), Refusal> {
-        let (policy, sanctions) = (self.policy(), self.sanctions());
+        let policy = self.policy();
+        let sanctions = self.sanctions();
         policy.check_game(&id.game)?;
         sanctions.check_host(id.endpoint.ip, &policy)?;
         sanctions.check_server(id.endpoint)?;

@@ -35,7 +35,8 @@ impl Sanctions {
     pub(crate) fn updated(&self, ledger: Arc<Ledger>, now: Timestamp) -> Self {
         let mut bans: Vec<_> = ledger.bans(now).collect();
         bans.sort_by_key(Ban::end);
-        let (mut banned_networks, mut banned_servers) = (JointPrefixMap::new(), HashMap::new());
+        let mut banned_networks = JointPrefixMap::new();
+        let mut banned_servers = HashMap::new();
         for (place, ban) in bans.iter().enumerate() {
             match ban.target {
                 BanTarget::Network(network) => banned_networks.insert(network.get(), place),

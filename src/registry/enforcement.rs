@@ -21,8 +21,9 @@ impl Registry {
     pub(crate) async fn adopt_ledger(&self) {
         // One at a time, or a slow rebuild could overwrite a later one.
         let _turn = self.adopting.lock().await;
-        let (held, ledger, now) =
-            (self.gate.sanctions().clone(), self.mirror.ledger(), self.mirror.clock.now());
+        let held = self.gate.sanctions().clone();
+        let ledger = self.mirror.ledger();
+        let now = self.mirror.clock.now();
         if (!Arc::ptr_eq(&held.ledger, &ledger) || held.next_change() <= now)
             && let Ok(sanctions) = spawn_blocking(move || held.updated(ledger, now)).await
         {

@@ -57,7 +57,8 @@ impl Registry {
             let policy = self.gate.policy();
             (policy.ttl_ms(&id.game, protocol), policy.quotas(id.endpoint.ip, Some(&id.game)))
         };
-        let (registration, registered_at) = (Registration::generate(), self.mirror.clock.now());
+        let registration = Registration::generate();
+        let registered_at = self.mirror.clock.now();
         let offered =
             Listing { id: id.clone(), protocol, registration, registered_at, ttl_ms, details };
         self.gate.check_listing(&offered)?;
@@ -107,7 +108,8 @@ impl Registry {
             return Err(Refusal::new(Code::RegistrationPaused, detail).retry_after(WHEN_FULL));
         }
         let policy = self.gate.policy();
-        let (limits, totals) = (&policy.settings.limits, self.directory.catalog.totals());
+        let limits = &policy.settings.limits;
+        let totals = self.directory.catalog.totals();
         let (name, limit) = if totals.servers() >= limits.max_servers.into() {
             ("max_servers", limits.max_servers)
         } else if protocol.is_unverified()

@@ -144,7 +144,8 @@ mod tests {
 
     #[test]
     fn every_bit_of_a_ticket_is_signed() {
-        let (signer, listing) = (Signer::for_tests(), listing("game", "192.0.2.1:7777"));
+        let signer = Signer::for_tests();
+        let listing = listing("game", "192.0.2.1:7777");
         let ticket = ticket(&listing, &signer);
         for bit in 0..ticket.len() * 8 {
             let mut forged = ticket.clone();

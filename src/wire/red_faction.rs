@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn a_cookie_is_good_for_one_address_and_a_short_time() {
-        let (signer, client) = (Signer::for_tests(), endpoint("192.0.2.1:7755"));
+        let signer = Signer::for_tests();
+        let client = endpoint("192.0.2.1:7755");
         let cookie = Cookie::issue(client, Timestamp(104_999), &signer);
         assert!(Cookie::verify(cookie, client, Timestamp(109_999), &signer));
         assert!(!Cookie::verify(cookie, client, Timestamp(110_000), &signer));

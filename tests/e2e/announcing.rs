@@ -139,8 +139,8 @@ async fn the_client_claims_its_address_through_the_game_s_socket() {
 #[tokio::test]
 async fn every_example_stays_listed_lists_and_unlists() {
     let muster = launch().settings("games.example.ttl = \"3s\"").start().await;
-    let (examples, compiled) =
-        (Path::new(ROOT).join("examples"), muster.launch.directory().join("game"));
+    let examples = Path::new(ROOT).join("examples");
+    let compiled = muster.launch.directory().join("game");
     let mut cc = Command::new("cc");
     assert!(
         cc.args(["-Wall", "-Wextra", "-Werror", "-O2", "-o"])

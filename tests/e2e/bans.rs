@@ -33,8 +33,8 @@ async fn is_banned(muster: &Muster, n: u32) -> bool {
 #[tokio::test]
 async fn a_ban_reaches_every_front_end_and_protocol_within_a_second() {
     let redis = Redis::start("").await;
-    let (a, b) =
-        (launch().redis(&redis.url()).start().await, launch().redis(&redis.url()).start().await);
+    let a = launch().redis(&redis.url()).start().await;
+    let b = launch().redis(&redis.url()).start().await;
     let ticket = register(&b, host(1), json!({"players": 5})).await.bytes_of("ping");
     register(&b, host(2), json!({"players": 1})).await;
     let RedFaction(game) = RedFaction::server(host(1), b.udp).await;
@@ -119,7 +119,8 @@ async fn a_ban_ends_covers_an_ipv6_host_and_never_locks_out_the_operator() {
         .settings("proxy = { trusted = [\"127.0.0.2\"], http = \"x-forwarded-for\" }")
         .start()
         .await;
-    let (admin, trusted) = (muster.admin(), "127.0.0.2".parse().unwrap());
+    let admin = muster.admin();
+    let trusted = "127.0.0.2".parse().unwrap();
     let post = async |body: Value| admin.send("POST", "/admin/v1/bans", body).await;
     let from = async |ip| muster.from(trusted).header("x-forwarded-for", ip).get(LIST).await;
 
@@ -325,7 +326,8 @@ async fn everything_survives_a_restart_of_redis_with_its_append_only_file() {
 async fn front_ends_restore_an_empty_redis_and_a_lifted_ban_stays_lifted() {
     let mut redis = Redis::start("").await;
     let launch = launch().redis(&redis.url());
-    let (behind, current) = (launch.start().await, launch.start().await);
+    let behind = launch.start().await;
+    let current = launch.start().await;
     let lifted_later = ban(&current, host(2)).await;
     eventually("both know of it", async || is_banned(&behind, 2).await).await;
     behind.process.signal("STOP");

@@ -11,7 +11,8 @@ const EVENTS: &str = "/v1/games/game/events";
 async fn a_snapshot_is_followed_by_the_changes_that_match_on_every_transport() {
     let redis = Redis::start("").await;
     let launch = launch().redis(&redis.url());
-    let (writer, reader) = (launch.start().await, launch.start().await);
+    let writer = launch.start().await;
+    let reader = launch.start().await;
     for n in 1..=2 {
         register(&reader, host(n), json!({"map": "dust"})).await;
     }

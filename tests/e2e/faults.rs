@@ -213,7 +213,8 @@ async fn degrades_and_recovers(
         }
         muster.process.resident_bytes()
     };
-    let (warm, later) = (memory_after(200).await, memory_after(1000).await);
+    let warm = memory_after(200).await;
+    let later = memory_after(1000).await;
     assert!(
         later < warm + (4 << 20),
         "100,000 pings and 1,000 writes grew it from {warm} to {later}"

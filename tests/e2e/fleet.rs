@@ -18,8 +18,8 @@ const ACL: &str = "user muster on >secret ~muster:* +@read +@write +@scripting +
 #[tokio::test]
 async fn any_front_end_serves_any_request() {
     let redis = Redis::start("").await;
-    let (a, b) =
-        (launch().redis(&redis.url()).start().await, launch().redis(&redis.url()).start().await);
+    let a = launch().redis(&redis.url()).start().await;
+    let b = launch().redis(&redis.url()).start().await;
     for n in 0..3 {
         let ticket = register(&a, host(n), json!({})).await.bytes_of("ping");
         assert_eq!(Udp::new(host(n), b.udp).await.ask(&ticket).await, LISTED);
@@ -111,7 +111,8 @@ async fn a_subnet_with_more_servers_than_a_page_loads_whole() {
 /// Writes a certificate for `ip`, and returns Redis's settings for it.
 fn tls_settings(ip: IpAddr, directory: &Path) -> String {
     let identity = rcgen::generate_simple_self_signed([ip.to_string()]).unwrap();
-    let (cert, key) = (directory.join("redis.pem"), directory.join("redis.key"));
+    let cert = directory.join("redis.pem");
+    let key = directory.join("redis.key");
     std::fs::write(&cert, identity.cert.pem()).unwrap();
     std::fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
     let (cert, key) = (cert.display(), key.display());

@@ -123,7 +123,8 @@ async fn each_kind_of_traffic_has_an_allowance_of_its_own() {
     let settings = ["pings", "writes", "lists", "udp_lists"]
         .map(|rate| format!("limits.{rate} = {{ per_second = 1, burst = 3 }}\n"));
     let muster = launch().settings(&settings.concat()).start().await;
-    let (caller, game) = (muster.from(host(1)).key(KEY), Udp::new(host(1), muster.udp).await);
+    let caller = muster.from(host(1)).key(KEY);
+    let game = Udp::new(host(1), muster.udp).await;
 
     let lists = join_all((0..20).map(|_| caller.get(LIST))).await;
     assert!(lists.iter().filter(|reply| reply.status == 200).count() >= 3);

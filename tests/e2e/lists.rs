@@ -16,7 +16,9 @@ async fn pages_give_every_server_once(launch: Launch) {
         register(&muster, host(n), json!({"players": 2})).await;
     }
     for via in Via::ALL {
-        let (player, mut cursor, mut seen) = (muster.caller(LOCALHOST, via), json!(""), Vec::new());
+        let player = muster.caller(LOCALHOST, via);
+        let mut cursor = json!("");
+        let mut seen = Vec::new();
         while let Some(next) = cursor.as_str() {
             let mut page = player.get(&format!("{LIST}?limit=10&cursor={next}")).await.expect(200);
             assert_eq!(page["total"], 25);

@@ -25,10 +25,8 @@ async fn a_certificate_swapped_under_traffic_fails_no_request() {
     let write =
         |name: &str, text: &str| std::fs::write(launch.directory().join(name), text).unwrap();
     let [(old_cert, old_key), (new_cert, new_key)] = [2090, 2091].map(|year| {
-        let (mut params, key) = (
-            rcgen::CertificateParams::new(["localhost".into()]).unwrap(),
-            rcgen::KeyPair::generate().unwrap(),
-        );
+        let mut params = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
         params.not_after = rcgen::date_time_ymd(year, 1, 1);
         (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
     });

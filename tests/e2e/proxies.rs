@@ -70,7 +70,8 @@ async fn a_proxy_header_is_believed_only_from_a_trusted_proxy() {
         proxy = { trusted = ["127.0.0.2"], http = "proxy-protocol", udp = "proxy-protocol" }
     "#;
     let muster = launch().settings(settings).start().await;
-    let (trusted, put) = ("127.0.0.2".parse().unwrap(), format!("PUT {SERVER}"));
+    let trusted = "127.0.0.2".parse().unwrap();
+    let put = format!("PUT {SERVER}");
     let version_1 = format!("PROXY TCP4 {CLIENT} 192.0.2.1 7755 80\r\n").into_bytes();
     assert!(exchange(&muster, trusted, &version_1, &put).await.contains("tls_required"));
     assert!(
@@ -91,8 +92,8 @@ async fn a_proxy_header_is_believed_only_from_a_trusted_proxy() {
     }
     assert_eq!(muster.listed("game").await, ["[2001:db8::7]:7777"]);
 
-    let (proxy, forger) =
-        (Udp::new(trusted, muster.udp).await, Udp::new(host(1), muster.udp).await);
+    let proxy = Udp::new(trusted, muster.udp).await;
+    let forger = Udp::new(host(1), muster.udp).await;
     for header in [version_1, version_2("192.0.2.8:7755", false)] {
         assert_eq!(proxy.ask(&[&header[..], &RedFaction::PING].concat()).await, RedFaction::PONG);
         assert!(forger.is_ignored(&[&header[..], &RedFaction::STOP].concat()).await);

@@ -73,8 +73,8 @@ async fn queries_follow_tags_filters_and_families(launch: Launch) {
 #[tokio::test]
 async fn only_a_timely_answer_from_the_same_address_lists_on_any_front_end() {
     let redis = Redis::start("").await;
-    let (a, b) =
-        (launch().redis(&redis.url()).start().await, launch().redis(&redis.url()).start().await);
+    let a = launch().redis(&redis.url()).start().await;
+    let b = launch().redis(&redis.url()).start().await;
     let server = Quake3(Udp::new(host(1), a.udp).await);
     let late = server.heartbeat(ARENA).await;
     tokio::time::sleep(Duration::from_millis(3300)).await;

@@ -37,7 +37,8 @@ fn count(server: &Known, field: &str) -> u64 {
 }
 
 fn matches(server: &Known, parameter: &str, value: &str, plain_search: &str) -> bool {
-    let (players, max) = (count(server, "players"), count(server, "max_players"));
+    let players = count(server, "players");
+    let max = count(server, "max_players");
     match parameter {
         "q" => server.plain_name.contains(plain_search),
         "not_empty" => value == "false" || players > 0,
@@ -67,7 +68,9 @@ fn sort(servers: &mut [&Known], order: &str) {
 
 /// Every page, each from the next of `players`. Returns the IPs and each page's total.
 async fn read_pages(players: &[Caller], query: &str) -> (Vec<IpAddr>, Vec<u64>) {
-    let (mut ips, mut totals, mut cursor) = (Vec::new(), Vec::new(), json!(""));
+    let mut ips = Vec::new();
+    let mut totals = Vec::new();
+    let mut cursor = json!("");
     while let Some(next) = cursor.as_str() {
         let mut page = players[totals.len() % players.len()]
             .get(&format!("{LIST}?{query}&cursor={next}"))
@@ -92,8 +95,8 @@ async fn every_filter_and_sort_agrees_with_a_naive_reference() {
         .settings("proxy = { trusted = [\"127.0.0.2\"], http = \"x-forwarded-for\" }")
         .start()
         .await;
-    let (random, proxy) =
-        (&mut fastrand::Rng::with_seed(1), muster.from("127.0.0.2".parse().unwrap()).key(KEY));
+    let random = &mut fastrand::Rng::with_seed(1);
+    let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
     let word = |random: &mut fastrand::Rng| random.choice(["", "a", "a", "A", "a&b"]).unwrap();
     let mut servers = Vec::new();
     // More than the directory reads under one lock.
@@ -190,8 +193,8 @@ async fn paging_across_two_front_ends_gives_every_lasting_server_once_under_chur
         }
     };
     let read = async {
-        let (players, mut unsettled) =
-            ([pair[0].from(LOCALHOST), pair[1].caller(LOCALHOST, Via::Http3)], 0);
+        let players = [pair[0].from(LOCALHOST), pair[1].caller(LOCALHOST, Via::Http3)];
+        let mut unsettled = 0;
         while unsettled < 20 {
             let (mut ips, totals) = read_pages(&players, "limit=7").await;
             unsettled += usize::from(totals.iter().any(|&total| total != totals[0]));

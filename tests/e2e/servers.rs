@@ -33,8 +33,8 @@ async fn registers_pings_lists_and_expires(launch: Launch) {
         json!({"server": server, "ttl": 3, "heartbeat_interval": 1, "ping": hex::encode(&ticket)})
     );
 
-    let (game, player) =
-        (Udp::new(host(1), muster.udp).await, muster.caller(LOCALHOST, Via::Http3));
+    let game = Udp::new(host(1), muster.udp).await;
+    let player = muster.caller(LOCALHOST, Via::Http3);
     throughout(Duration::from_secs(4), async || {
         assert_eq!(game.ask(&ticket).await, LISTED);
         assert_eq!(
@@ -57,7 +57,8 @@ async fn registers_pings_lists_and_expires(launch: Launch) {
 async fn updates_rotates_and_unlists(launch: Launch) {
     let muster = launch.start().await;
     for (n, via) in (1..).zip(Via::ALL) {
-        let (caller, game) = (muster.caller(host(n), via), Udp::new(host(n), muster.udp).await);
+        let caller = muster.caller(host(n), via);
+        let game = Udp::new(host(n), muster.udp).await;
         let (old, new) = (caller.key(KEY), caller.key(OTHER_KEY));
         old.send("POST", HEARTBEAT, "").await.refused(404, "not_registered");
         let ticket =
@@ -94,7 +95,8 @@ async fn reclaims_its_address_after_a_crash(launch: Launch) {
     let muster = launch.start().await;
     let game = Udp::new(host(1), muster.udp).await;
     let path = format!("{LIST}/{}", game.address().port());
-    let (before, after) = (muster.from(host(1)).key(KEY), muster.from(host(1)).key(OTHER_KEY));
+    let before = muster.from(host(1)).key(KEY);
+    let after = muster.from(host(1)).key(OTHER_KEY);
     let old_ticket = before.send("PUT", &path, "").await.bytes_of("ping");
 
     let taken = after.send("PUT", &path, "").await;

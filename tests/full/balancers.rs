@@ -36,8 +36,9 @@ fn file(name: &str) -> String {
 impl Site {
     /// Leaves this thread in the balancer's namespace.
     async fn build(proxy: &str) -> Self {
-        let (clients, backends, balancer) =
-            (Namespace::enter_new(), Namespace::enter_new(), Namespace::enter_new());
+        let clients = Namespace::enter_new();
+        let backends = Namespace::enter_new();
+        let balancer = Namespace::enter_new();
         for (side, namespace, net) in [("outside", &clients, 1), ("inside", &backends, 2)] {
             shell(&format!(
                 "ip link add {side} type veth peer name wire netns {}

@@ -48,8 +48,9 @@ fn program() -> Vec<u8> {
         functions.extend(words(&[1, 0, 0, 0, names.len() as i32, 0, 0, 0, 0]));
         names.extend(name.bytes().chain([0]));
     }
-    let (statements, definitions, globals) =
-        ((vec![0; 16], 2), (vec![0; 8], 1), (vec![0; 4 * WORDS], WORDS));
+    let statements = (vec![0; 16], 2);
+    let definitions = (vec![0; 8], 1);
+    let globals = (vec![0; 4 * WORDS], WORDS);
     let parts = [
         statements,
         definitions.clone(),

@@ -58,10 +58,8 @@ impl Victim {
 
     /// Sends the `datagrams` in turn, one from each of `addresses`, no faster than they are read.
     async fn flood(&self, addresses: u32, datagrams: &[&[u8]]) {
-        let (socket, target) = (
-            std::net::UdpSocket::bind("0.0.0.0:0").unwrap(),
-            SockaddrStorage::from(self.muster.udp),
-        );
+        let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
+        let target = SockaddrStorage::from(self.muster.udp);
         let pace = Udp::new(muster_rigs::LOCALHOST, self.muster.udp).await;
         for (n, datagram) in (0..addresses).zip(datagrams.iter().cycle()) {
             let source = Ipv4Addr::from_bits(0x7f80_0000 | n.wrapping_mul(40_503) & 0x7f_ffff);
@@ -86,8 +84,8 @@ impl Victim {
 #[tokio::test]
 async fn garbage_and_list_requests_from_a_million_addresses() {
     let victim = Victim::start("").await;
-    let (forged_ticket, query) =
-        ([b"MSTR".as_slice(), &[7; 60]].concat(), Quake3::datagram("getservers 68 empty full"));
+    let forged_ticket = [b"MSTR".as_slice(), &[7; 60]].concat();
+    let query = Quake3::datagram("getservers 68 empty full");
     let before = victim.muster.process.resident_bytes();
     victim
         .flood(1_000_000, &[b"garbage", &RedFaction::LIST, &[0xff; 1400], &forged_ticket, &query])
@@ -166,12 +164,13 @@ async fn connections_past_max_connections() {
 #[tokio::test]
 async fn an_endless_body_a_slow_one_and_endless_http3_frames() {
     const GIB: usize = 1 << 14;
-    let (victim, filler) = (Victim::start("").await, vec![b' '; 64 << 10]);
+    let victim = Victim::start("").await;
+    let filler = vec![b' '; 64 << 10];
     let head = format!(
         "PUT {SERVER} HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\nTransfer-Encoding: chunked\r\n\r\n7fffffff\r\n"
     );
-    let (mut slow, mut endless) =
-        (victim.connect(host(1000)).await.unwrap(), victim.connect(host(1001)).await.unwrap());
+    let mut slow = victim.connect(host(1000)).await.unwrap();
+    let mut endless = victim.connect(host(1001)).await.unwrap();
     slow.write_all(head.as_bytes()).await.unwrap();
     endless.write_all(head.as_bytes()).await.unwrap();
     let mut sent = 0;

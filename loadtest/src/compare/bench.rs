@@ -146,10 +146,8 @@ pub(crate) async fn register(
     struct Listed<'a> {
         ping: &'a str,
     }
-    let (tickets, bar) = (
-        RefCell::new(vec![Vec::new(); fleet.size as usize]),
-        bar("registering", fleet.size.into()),
-    );
+    let tickets = RefCell::new(vec![Vec::new(); fleet.size as usize]);
+    let bar = bar("registering", fleet.size.into());
     let share = async |first: u32| {
         let mut connection = Connection::open(http).await?;
         for server in (first..fleet.size).step_by(CONNECTIONS as usize) {

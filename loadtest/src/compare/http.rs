@@ -17,11 +17,13 @@ const CONNECTIONS: usize = 64;
 
 pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let launch = || bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
-    let (small, large) = (launch().start().await, launch().start().await);
+    let small = launch().start().await;
+    let large = launch().start().await;
     register(small.http, Fleet::on_loopback(1000)?, fields).await?;
     register(large.http, bench.fleet, |_| String::new()).await?;
 
-    let (path, directory) = (format!("/v1/games/{GAME}/servers"), small.launch.directory());
+    let path = format!("/v1/games/{GAME}/servers");
+    let directory = small.launch.directory();
     let player = small.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1");
     let plain = player.get(&path).await;
     std::fs::write(directory.join("plain"), &plain.body)?;
@@ -94,7 +96,8 @@ async fn load(
     turn: &Cell<u32>,
     status: u16,
 ) -> Result<u64> {
-    let (first, end) = (turn.get(), Instant::now() + bench.run);
+    let first = turn.get();
+    let end = Instant::now() + bench.run;
     let keep_asking = async |_| {
         let mut connection = Connection::open(server).await?;
         while Instant::now() < end {

@@ -37,7 +37,8 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
 
 async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
     const PAGES: u64 = 50;
-    let (mut connection, mut limit) = (Connection::open(muster.http).await?, 1000);
+    let mut connection = Connection::open(muster.http).await?;
+    let mut limit = 1000;
     let round = async || {
         let pages = async {
             for _ in 0..PAGES {
@@ -75,8 +76,8 @@ async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
 async fn readers(muster: &Muster, fleet: Fleet) -> Result<Finding> {
     const CHANGES: u32 = 500;
     let before = muster.process.resident_bytes();
-    let (player, mut streams) =
-        (muster.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1"), Vec::new());
+    let player = muster.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1");
+    let mut streams = Vec::new();
     for _ in 0..READERS {
         let mut stream = player.events(&format!("/v1/games/{GAME}/events")).await;
         ensure!(stream.next().await.is_some(), "a stream had no snapshot");

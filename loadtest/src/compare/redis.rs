@@ -14,14 +14,16 @@ use crate::pinger::Pings;
 
 /// Redis shares the load's core, where it takes no time from the front end.
 pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
-    let (redis, bare) = (Redis::start("").await, Redis::start("").await);
+    let redis = Redis::start("").await;
+    let bare = Redis::start("").await;
     let launch = bench.launch("games.redfaction.ttl = \"15m\"").redis(&redis.url());
     let muster = launch.start().await;
     let mut pinger = list_red_faction(&muster, bench.fleet).await?;
     let (echo, mut echo_pinger) = bench.echo(Pings::red_faction().payloads).await?;
     set_keys(&bare, bench.fleet, 3 * u64::from(bench.fleet.size))?;
 
-    let (renewals_before, mut answered) = (muster.metric("muster_renewals_total").await, 0);
+    let renewals_before = muster.metric("muster_renewals_total").await;
+    let mut answered = 0;
     let round = async || {
         let run = async { pinger.run_for(bench.run).inspect(|count| answered += count) };
         let [front_end, store] = per_cpu_second([&muster.process, &redis.process], run).await?;
@@ -68,7 +70,9 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
 
 /// Pipelined, on as many keys as the fleet has, and as long.
 fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
-    let (ip, port, keys) = (redis.address.ip(), redis.address.port(), fleet.size);
+    let ip = redis.address.ip();
+    let port = redis.address.port();
+    let keys = fleet.size;
     let arguments = format!(
         "-h {ip} -p {port} -r {keys} -n {count} -c 1 -P 256 SET muster:s:redfaction:1e4b:__rand_int__ 1 PX 900000"
     );
@@ -85,7 +89,9 @@ fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
 /// From the core that a front end would have.
 fn read_all(redis: &Redis) -> Result<Duration> {
     pin(std::process::id(), SERVER_CORE)?;
-    let (started, connection, mut cursor) = (Instant::now(), &mut redis.connection()?, None);
+    let started = Instant::now();
+    let connection = &mut redis.connection()?;
+    let mut cursor = None;
     while cursor != Some(0) {
         let mut scan = redis::cmd("SCAN");
         let (next, keys): (u64, Vec<Vec<u8>>) = scan
@@ -105,14 +111,16 @@ fn read_all(redis: &Redis) -> Result<Duration> {
 /// each one's share of the cost falls.
 pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Finding>> {
     const ROUNDS: u32 = 10;
-    let (fleet, mut findings) = (Fleet::on_loopback(bench.fleet.size.min(100_000))?, Vec::new());
+    let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
+    let mut findings = Vec::new();
     for (primaries, count) in [(1, 1), (3, 1), (1, 2), (1, 4)] {
         let group = if primaries == 1 {
             RedisGroup::single().await
         } else {
             RedisGroup::cluster(false, "").await
         };
-        let (launch, mut front_ends) = (bench.launch("").redis(&group.url), Vec::<Muster>::new());
+        let launch = bench.launch("").redis(&group.url);
+        let mut front_ends = Vec::<Muster>::new();
         front_ends.push(launch.start().await);
         let mut pinger = list_red_faction(&front_ends[0], fleet).await?;
         while front_ends.len() < count {

@@ -17,10 +17,11 @@ const CONNECT: [u8; 16] = [0, 0, 0x04, 0x17, 0x27, 0x10, 0x19, 0x80, 0, 0, 0, 0,
 
 pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Finding>> {
     let launch = bench.launch("");
-    let (muster, addresses) = (launch.start().await, free_ports::<2>(LOCALHOST));
+    let muster = launch.start().await;
+    let addresses = free_ports::<2>(LOCALHOST);
     let mut pinger = list_red_faction(&muster, bench.fleet).await?;
-    let (settings, port) =
-        (launch.directory().join("aquatic.toml"), addresses[1].port().to_string());
+    let settings = launch.directory().join("aquatic.toml");
+    let port = addresses[1].port().to_string();
     std::fs::write(
         &settings,
         format!("socket_workers = 1\n[network]\naddress = \"{}\"", addresses[0]),
@@ -65,7 +66,8 @@ pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Finding>> {
 
 /// With a million bans, and with a tenth of the servers.
 pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
-    let (fleet, tenth) = (bench.fleet, Fleet::on_loopback(bench.fleet.size.div_ceil(10))?);
+    let fleet = bench.fleet;
+    let tenth = Fleet::on_loopback(bench.fleet.size.div_ceil(10))?;
     let [plain, banning, small] = [
         bench.launch("").start().await,
         bench.launch("").start().await,
@@ -118,14 +120,15 @@ pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
 
 /// Pings while 1% of the servers change over HTTP each second, and 100 lists a second are read.
 pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Finding>> {
-    let (muster, fleet) =
-        (bench.launch(&format!("games.{GAME}.ttl = \"10m\"")).start().await, bench.fleet);
+    let muster = bench.launch(&format!("games.{GAME}.ttl = \"10m\"")).start().await;
+    let fleet = bench.fleet;
     let mut pinger = Pinger::new(
         muster.udp,
         fleet,
         Pings::native(register(muster.http, fleet, |_| String::new()).await?),
     )?;
-    let (changes, mut next) = ((f64::from(fleet.size) / 100.0 * bench.run.as_secs_f64()) as u32, 0);
+    let changes = (f64::from(fleet.size) / 100.0 * bench.run.as_secs_f64()) as u32;
+    let mut next = 0;
     let round = async || {
         let disturbed = async {
             next += changes;
@@ -162,12 +165,14 @@ async fn disturb(
         "X-Forwarded-For: 127.0.0.1\r\n",
         "",
     );
-    let (start, length) = (tokio::time::Instant::now(), changes.len() as u32);
+    let start = tokio::time::Instant::now();
+    let length = changes.len() as u32;
     let share = async |first: u32| {
         let mut connection = Connection::open(http).await?;
         for n in (first..length).step_by(CONNECTIONS as usize) {
             tokio::time::sleep_until(start + run * (n - first) / length).await;
-            let (change, round) = (changes.start + n, (changes.start + n) / fleet.size);
+            let change = changes.start + n;
+            let round = (changes.start + n) / fleet.size;
             connection
                 .exchange(
                     &write(

@@ -20,10 +20,10 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let redis = Redis::start("").await;
     let muster =
         bench.launch(&format!("games.{GAME}.ttl = \"10s\"")).redis(&redis.url()).start().await;
-    let (mut pinger, visitors) =
-        (list_red_faction(&muster, bench.fleet).await?, Fleet::on_loopback(SECONDS * ARRIVALS)?);
-    let (mut ticks, progress) =
-        (tokio::time::interval(Duration::from_secs(1)), bar("soaking", SECONDS.into()));
+    let mut pinger = list_red_faction(&muster, bench.fleet).await?;
+    let visitors = Fleet::on_loopback(SECONDS * ARRIVALS)?;
+    let mut ticks = tokio::time::interval(Duration::from_secs(1));
+    let progress = bar("soaking", SECONDS.into());
     let (mut fewest, mut memory) = (f64::MAX, Vec::new());
     for second in 0..SECONDS {
         ticks.tick().await;

@@ -120,8 +120,8 @@ impl Run {
     }
 
     async fn offer(&self) -> Result<Vec<Line>> {
-        let (world, plan) =
-            (Rc::new(World::new(self).await?), self.scenario.plan(self.rate.into(), self.servers));
+        let world = Rc::new(World::new(self).await?);
+        let plan = self.scenario.plan(self.rate.into(), self.servers);
         if let Some(setup) = plan.iter().find_map(|(operation, _)| operation.setup()) {
             let progress = bar("listing the servers", self.servers.into());
             let list = |_| async {
@@ -134,7 +134,8 @@ impl Run {
                 .await;
             listed.context("cannot list the simulated servers")?;
         }
-        let (length, progress) = (Duration::from_secs(self.seconds), bar("seconds", self.seconds));
+        let length = Duration::from_secs(self.seconds);
+        let progress = bar("seconds", self.seconds);
         spawn_local(async move {
             while !progress.is_finished() {
                 sleep(Duration::from_secs(1)).await;
@@ -151,16 +152,19 @@ impl Run {
 }
 
 async fn pace(world: Rc<World>, operation: Operation, rate: f64, length: Duration) -> Result<Line> {
-    let (tally, places) =
-        (Rc::new(Tally::new()?), std::sync::Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
-    let (start, mut ticks, mut offered) = (Instant::now(), interval(Duration::from_millis(1)), 0);
+    let tally = Rc::new(Tally::new()?);
+    let places = std::sync::Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+    let start = Instant::now();
+    let mut ticks = interval(Duration::from_millis(1));
+    let mut offered = 0;
     while let due = ticks.tick().await
         && due - start < length
     {
         while offered < ((due - start).as_secs_f64() * rate).ceil() as u64 {
             offered += 1;
-            let (world, tally, place) =
-                (world.clone(), tally.clone(), places.clone().acquire_owned().await?);
+            let world = world.clone();
+            let tally = tally.clone();
+            let place = places.clone().acquire_owned().await?;
             spawn_local(async move {
                 tally.record(
                     timeout_at(due + TIMEOUT, world.perform(operation)).await.ok(),

@@ -62,7 +62,8 @@ impl World {
                 || run.udp.iter().chain([&address]).all(|target| target.ip().is_loopback()),
             "loopback addresses cannot reach another machine; give --sources"
         );
-        let (name, is_secure) = (url.host_str().unwrap_or_default(), url.scheme() == "https");
+        let name = url.host_str().unwrap_or_default();
+        let is_secure = url.scheme() == "https";
         let certificates = if is_secure || run.ca.exists() {
             std::fs::read(&run.ca).context("--ca")?
         } else {
@@ -85,9 +86,10 @@ impl World {
 
     pub(super) async fn perform(&self, operation: Operation) -> Result<()> {
         let (server, mut udp) = self.next_server(operation).await;
-        let (list, ip) = (format!("/v1/games/{}/servers", self.game), udp.ip);
-        let (own, http) =
-            (format!("{list}/7777"), || Caller::new(ip, &self.http.0, self.http.1).key(KEY));
+        let list = format!("/v1/games/{}/servers", self.game);
+        let ip = udp.ip;
+        let own = format!("{list}/7777");
+        let http = || Caller::new(ip, &self.http.0, self.http.1).key(KEY);
         match operation {
             Operation::Ping => {
                 let ticket = self.tickets.borrow()[server as usize].clone();
@@ -183,7 +185,8 @@ async fn ask(caller: &Caller, method: &str, path: &str, body: String) -> Result<
 }
 
 async fn red_faction_list(udp: &mut Speaker<'_>) -> Result<()> {
-    let (mut datagram, mut servers) = (udp.ask(&RedFaction::LIST).await?, 0);
+    let mut datagram = udp.ask(&RedFaction::LIST).await?;
+    let mut servers = 0;
     while let [2, 6, 6, _, _, _, _, _, _, _, count, ..] = datagram[..] {
         servers += usize::from(count);
         datagram = udp.ask(&RedFaction::acknowledgement(&datagram)).await?;

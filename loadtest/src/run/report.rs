@@ -55,11 +55,12 @@ impl Tally {
     }
 
     pub(super) fn line(&self, operation: Operation, offered: u64, length: Duration) -> Line {
-        let (times, failed) = (self.microseconds.borrow(), self.failed.get());
+        let times = self.microseconds.borrow();
+        let failed = self.failed.get();
         let [p50_ms, p99_ms, p999_ms, max_ms] =
             [0.5, 0.99, 0.999, 1.0].map(|share| times.value_at_quantile(share) as f64 / 1000.0);
-        let (succeeded_per_second, lost) =
-            (times.len() as f64 / length.as_secs_f64(), offered - times.len() - failed);
+        let succeeded_per_second = times.len() as f64 / length.as_secs_f64();
+        let lost = offered - times.len() - failed;
         Line {
             operation,
             offered,

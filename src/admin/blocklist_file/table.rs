@@ -76,7 +76,8 @@ impl Header {
         text: &str,
         mut take: impl FnMut(usize, Meaning, &str) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let (mut rows, mut row) = (self.rows(text), StringRecord::new());
+        let mut rows = self.rows(text);
+        let mut row = StringRecord::new();
         let (mut start, mut lines) = (0, 1);
         // The reader takes rows of any length from text that is already decoded, so it cannot fail.
         while rows.read_record(&mut row).unwrap_or(false) {

@@ -81,7 +81,8 @@ impl Session {
         parameters: Parameters<'_>,
         limit: u32,
     ) -> Result<Value> {
-        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+        let mut items = Vec::new();
+        let mut cursor = None::<String>;
         loop {
             let size = (limit as usize - items.len()).min(MAX_LIMIT).to_string();
             let parameters =

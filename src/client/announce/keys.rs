@@ -27,7 +27,8 @@ impl Keys {
             .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty());
-        let (current, previous) = (lines.next().map(String::from), lines.next().map(String::from));
+        let current = lines.next().map(String::from);
+        let previous = lines.next().map(String::from);
         // Some other file must not be sent to the tracker as a key, and then overwritten.
         if lines.next().is_some()
             || current.as_ref().is_some_and(|key| !(16..=256).contains(&key.len()))

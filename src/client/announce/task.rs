@@ -118,10 +118,10 @@ impl Task {
 
         let interval = Duration::try_from_secs_f64(listed.heartbeat_interval)
             .map_err(|why| Error::BadReply(why.to_string()))?;
-        let (ticket, mut updates) =
-            (hex::decode(&listed.ping).unwrap_or_default(), self.pending.subscribe());
-        let (target, local) =
-            (self.ping_target(&reply, listed.server.ip).await, self.settings.client.local_address);
+        let ticket = hex::decode(&listed.ping).unwrap_or_default();
+        let mut updates = self.pending.subscribe();
+        let target = self.ping_target(&reply, listed.server.ip).await;
+        let local = self.settings.client.local_address;
         sleep(UPDATE_SPACING).await;
         while timeout(
             interval.saturating_sub(UPDATE_SPACING),
@@ -199,10 +199,10 @@ impl Task {
     }
 
     async fn claim(&self, problem: &crate::client::Problem) -> Option<()> {
-        let (socket, claim) =
-            (self.settings.game_socket.as_ref()?, hex::decode(problem.claim.as_ref()?).ok()?);
-        let (address, own) =
-            (self.ping_address(problem.ping_port)?, socket.local_addr().ok()?.ip());
+        let socket = self.settings.game_socket.as_ref()?;
+        let claim = hex::decode(problem.claim.as_ref()?).ok()?;
+        let address = self.ping_address(problem.ping_port)?;
+        let own = socket.local_addr().ok()?.ip();
         // Either family may be the listed one if the socket is dual-stack. The other does nothing.
         let ipv4 = ping::resolve(&address, Ipv4Addr::UNSPECIFIED.into()).await;
         for target in [ping::resolve(&address, own).await, ipv4.filter(|_| own.is_ipv6())]

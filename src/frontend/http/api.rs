@@ -28,7 +28,8 @@ pub(crate) struct Api {
 
 impl Handler for Api {
     async fn handle(&self, peer: &Peer, request: Request<impl RequestBody>) -> Reply {
-        let (started, metrics) = (Instant::now(), &self.tracker.metrics);
+        let started = Instant::now();
+        let metrics = &self.tracker.metrics;
         let (head, body) = request.into_parts();
         let call = Call::parse(
             &head.method,

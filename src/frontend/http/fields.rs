@@ -32,7 +32,8 @@ pub(crate) fn parse(body: &[u8], takes_new_key: bool) -> Result<Fields, Refusal>
 }
 
 fn set(fields: &mut Fields, name: &str, value: &Value, takes_new_key: bool) -> Result<(), String> {
-    let (patch, value) = (&mut fields.patch, Some(value).filter(|value| !value.is_null()));
+    let patch = &mut fields.patch;
+    let value = Some(value).filter(|value| !value.is_null());
     match name {
         "name" => patch.name = value.map(text).transpose()?,
         "map" => patch.map = value.map(text).transpose()?,

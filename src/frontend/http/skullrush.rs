@@ -116,7 +116,8 @@ impl Server<'_> {
     }
 
     async fn set(&self, patch: Patch, key: KeyHash) -> Result<(), Refusal> {
-        let (target, mut waits) = (self.target(key), WAITS_FOR_NEW.into_iter());
+        let target = self.target(key);
+        let mut waits = WAITS_FOR_NEW.into_iter();
         loop {
             match (self.tracker.registry.amend(&target, patch.clone()).await, waits.next()) {
                 (Err(Refusal { code: Code::NotRegistered, .. }), Some(wait)) => {

@@ -45,7 +45,8 @@ pub(crate) struct Server<H> {
 impl<H: Handler> Server<H> {
     /// Accepts connections until the tracker stops.
     pub(crate) async fn serve(self, listener: std::net::TcpListener) -> anyhow::Result<()> {
-        let (server, listener) = (Arc::new(self), TcpListener::from_std(listener)?);
+        let server = Arc::new(self);
+        let listener = TcpListener::from_std(listener)?;
         let Tracker { gate, metrics, stopping, work, .. } = &*server.tracker;
         let admin_places = Arc::new(Semaphore::new(MAX_ADMIN_CONNECTIONS));
         while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
@@ -222,7 +223,8 @@ impl<H: Handler> Server<H> {
         close: fn(Pin<&mut C>),
         peer: &Peer,
     ) -> Result<(), Shed> {
-        let (mut connection, stopping) = (pin!(connection), self.tracker.stopping.child_token());
+        let mut connection = pin!(connection);
+        let stopping = self.tracker.stopping.child_token();
         tokio::select! {
             biased;
             _ = &mut connection => Ok(()),

@@ -49,7 +49,8 @@ pub(crate) async fn serve(
             let _ = incoming.retry();
             continue;
         }
-        let (client, policy) = (incoming.remote_address().ip().into(), gate.policy());
+        let client = incoming.remote_address().ip().into();
+        let policy = gate.policy();
         match gate.connections.admit_client(client, &policy) {
             Ok(place) => drop(work.spawn(run(incoming, client, place, api.clone()))),
             Err(reason) => {

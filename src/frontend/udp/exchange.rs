@@ -97,8 +97,9 @@ impl Exchange<'_> {
         queue: &Queue,
         work: impl Future<Output = Answer<Reply>> + Send + 'static,
     ) -> Result<(), Dropped> {
-        let (metrics, back, request_length) =
-            (self.batch.tracker.metrics.clone(), self.way_back(), self.payload.len());
+        let metrics = self.batch.tracker.metrics.clone();
+        let back = self.way_back();
+        let request_length = self.payload.len();
         self.later(queue, async move {
             if let Some(reply) = work.await.settle(message, request_length, &metrics) {
                 back.send(&metrics, |send| send(reply));

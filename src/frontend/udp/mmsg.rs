@@ -145,7 +145,8 @@ impl Inbox {
                 envelope.header()
             },
         ));
-        let (fd, headers) = (socket.as_raw_fd(), self.headers.as_mut_ptr());
+        let fd = socket.as_raw_fd();
+        let headers = self.headers.as_mut_ptr();
         // SAFETY: there are `BATCH` headers, each pointing to buffers of the sizes that it states.
         let count = unsafe {
             libc::recvmmsg(fd, headers, BATCH as _, libc::MSG_WAITFORONE as _, ptr::null_mut())
@@ -242,7 +243,8 @@ impl Outbox {
             self.headers.push(header);
         }
 
-        let (mut rest, mut failed) = (self.headers.as_mut_slice(), 0);
+        let mut rest = self.headers.as_mut_slice();
+        let mut failed = 0;
         while !rest.is_empty() {
             let (fd, count) = (socket.as_raw_fd(), rest.len() as _);
             // SAFETY: each header points into `envelopes` and `bytes`, which have not changed since.

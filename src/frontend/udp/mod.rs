@@ -56,8 +56,8 @@ impl Protocols {
         batch: &Batch<'_>,
         datagram: &Datagram<'a>,
     ) -> Result<(Endpoint, &'a [u8], &dyn Adapter), Dropped> {
-        let (peer, payload) =
-            (datagram.path.peer.into(), datagram.payload.ok_or(Dropped::Malformed)?);
+        let peer = datagram.path.peer.into();
+        let payload = datagram.payload.ok_or(Dropped::Malformed)?;
         let (client, payload) =
             batch.policy.proxies.unwrap_datagram(peer, payload).ok_or(Dropped::ProxyHeader)?;
         let speaker = self.0.iter().find(|(_, magic, _)| payload.starts_with(magic));
@@ -118,7 +118,8 @@ pub(crate) async fn serve(
     tracker: Arc<Tracker>,
 ) -> anyhow::Result<()> {
     mmsg::configure(&socket)?;
-    let (socket, stopping) = (Arc::new(socket), tracker.stopping.clone());
+    let socket = Arc::new(socket);
+    let stopping = tracker.stopping.clone();
     let (report, mut ended) = oneshot::channel();
     let worker = Worker { socket: socket.clone(), protocols, tracker, runtime: Handle::current() };
     std::thread::Builder::new().name("udp".into()).spawn(move || report.send(worker.run()))?;
@@ -142,8 +143,10 @@ struct Worker {
 impl Worker {
     fn run(self) -> io::Result<()> {
         let Self { socket, protocols, tracker, runtime } = &self;
-        let (metrics, stopping) = (&tracker.metrics, tracker.stopping.child_token());
-        let (mut inbox, mut outbox) = (Inbox::new(), Outbox::default());
+        let metrics = &tracker.metrics;
+        let stopping = tracker.stopping.child_token();
+        let mut inbox = Inbox::new();
+        let mut outbox = Outbox::default();
         loop {
             let drops_before = inbox.kernel_drops;
             let datagrams = match inbox.receive(socket) {
@@ -151,8 +154,9 @@ impl Worker {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             };
-            let (policy, signer, now) =
-                (tracker.gate.policy(), tracker.gate.signer(), tracker.mirror.clock.now());
+            let policy = tracker.gate.policy();
+            let signer = tracker.gate.signer();
+            let now = tracker.mirror.clock.now();
             let sanctions = tracker.gate.sanctions();
             let batch = Batch {
                 tracker,

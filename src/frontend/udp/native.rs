@@ -48,7 +48,8 @@ impl Adapter for Native {
                     return Ok(());
                 }
                 // It may have registered through another front end a moment ago.
-                let (tracker, target) = (batch.tracker.clone(), target(subject)?);
+                let tracker = batch.tracker.clone();
+                let target = target(subject)?;
                 exchange.answer_later(Message::Ping, &self.queue, async move {
                     answer(
                         tracker
@@ -61,7 +62,8 @@ impl Adapter for Native {
             }
             Request::Claim(subject) => {
                 exchange.spend(Allowance::ProvenPings)?;
-                let (tracker, target) = (batch.tracker.clone(), target(subject)?);
+                let tracker = batch.tracker.clone();
+                let target = target(subject)?;
                 exchange.answer_later(Message::Claim, &self.queue, async move {
                     answer(
                         tracker

@@ -70,10 +70,8 @@ impl Quake3 {
         let (_, implied) =
             tags(&batch.policy.settings.quake3).find(is_answered).ok_or(Dropped::Malformed)?;
         exchange.spend(Allowance::ProvenPings)?;
-        let (tracker, id) = (
-            batch.tracker.clone(),
-            ServerId { endpoint, game: info.game(implied).ok_or(Dropped::Malformed)? },
-        );
+        let tracker = batch.tracker.clone();
+        let id = ServerId { endpoint, game: info.game(implied).ok_or(Dropped::Malformed)? };
         let fields = info.fields;
         exchange.answer_later(Message::Quake3Info, &self.writes, async move {
             let result =
@@ -85,8 +83,9 @@ impl Quake3 {
     /// The query proves nothing about its sender, so every byte of the answer is paid from a budget.
     fn list(&self, exchange: &Exchange<'_>, query: Query) -> Result<(), Dropped> {
         exchange.spend(Allowance::UnprovenUdpLists)?;
-        let (tracker, client, back) =
-            (exchange.batch.tracker.clone(), exchange.client.ip, exchange.way_back());
+        let tracker = exchange.batch.tracker.clone();
+        let client = exchange.client.ip;
+        let back = exchange.way_back();
         let pay = move |tracker: &Tracker, bytes| {
             let paid = tracker.gate.policy().spend_bytes(client, bytes);
             paid.inspect_err(|&budget| tracker.metrics.lists_cut[budget].inc()).is_ok()

@@ -47,8 +47,9 @@ impl RedFaction {
 
     fn ping(&self, exchange: &mut Exchange<'_>, sequence: u32) -> Result<(), Dropped> {
         exchange.spend(Allowance::UnprovenPings)?;
-        let (batch, endpoint, pong) =
-            (exchange.batch, exchange.client, red_faction::pong(sequence));
+        let batch = exchange.batch;
+        let endpoint = exchange.client;
+        let pong = red_faction::pong(sequence);
         let owns = |listing: &Listing| listing.protocol == PROTOCOL;
         if batch.tracker.mirror.roster.renew(Game::RED_FACTION.as_str(), endpoint, batch.now, owns)
         {
@@ -58,7 +59,8 @@ impl RedFaction {
         if !endpoint.is_ipv4() {
             return Err(Dropped::Malformed);
         }
-        let (tracker, id) = (batch.tracker.clone(), ServerId { endpoint, game: Game::RED_FACTION });
+        let tracker = batch.tracker.clone();
+        let id = ServerId { endpoint, game: Game::RED_FACTION };
         exchange.answer_later(Message::RedFactionPing, &self.queue, async move {
             match tracker.registry.register(id, PROTOCOL, None, Details::blank()).await {
                 Ok(_) => Answer::ok(pong),
@@ -70,10 +72,8 @@ impl RedFaction {
     fn stop(&self, exchange: &Exchange<'_>, sequence: u32) -> Result<(), Dropped> {
         exchange.spend(Allowance::UnprovenPings)?;
         let id = ServerId { endpoint: exchange.client, game: Game::RED_FACTION };
-        let (tracker, target) = (
-            exchange.batch.tracker.clone(),
-            Target { id, protocol: PROTOCOL, proof: Proof::Address },
-        );
+        let tracker = exchange.batch.tracker.clone();
+        let target = Target { id, protocol: PROTOCOL, proof: Proof::Address };
         exchange.answer_later(Message::RedFactionStop, &self.queue, async move {
             let refusal = tracker
                 .registry
@@ -144,7 +144,8 @@ impl RedFaction {
     async fn resend(self: Arc<Self>, tracker: Arc<Tracker>) {
         loop {
             tokio::time::sleep(RESEND_CHECK).await;
-            let (now, mut readers) = (tracker.mirror.clock.now(), self.readers.lock());
+            let now = tracker.mirror.clock.now();
+            let mut readers = self.readers.lock();
             readers.retain(|_, Reader { transfer, back, cookie_expires, .. }| {
                 if !transfer.is_over() {
                     back.send(&tracker.metrics, |send| {

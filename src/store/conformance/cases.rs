@@ -156,7 +156,8 @@ async fn quotas_count_hosts_and_subnets(subject: &Subject) {
 
 async fn racing_registrations_cannot_exceed_a_quota(subject: &Subject) {
     let racers = (1..=50).map(|port| {
-        let (store, offer) = (subject.store.clone(), offer("game", &format!("192.0.2.1:{port}")));
+        let store = subject.store.clone();
+        let offer = offer("game", &format!("192.0.2.1:{port}"));
         tokio::spawn(async move { store.register(offer, None, QUOTAS).await })
     });
     let winners: Vec<_> =

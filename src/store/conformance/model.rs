@@ -137,7 +137,8 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
         Target { id: id.clone(), protocol, proof: hash(key).map_or(Proof::Address, Proof::Key) };
     match action {
         Action::Register(patch) => {
-            let (registration, details) = (Registration::generate(), patch.into_details());
+            let registration = Registration::generate();
+            let details = patch.into_details();
             let offer = Listing {
                 id,
                 protocol,

@@ -16,7 +16,8 @@ pub(super) struct Holdings {
 impl Holdings {
     /// Whether the quotas have room for one more server, `id`.
     pub(super) fn check(&self, id: &ServerId, quotas: Quotas) -> Result<(), Quota> {
-        let (hosts, host) = (&self.hosts[family(id)], id.endpoint.ip.leading_bits());
+        let hosts = &self.hosts[family(id)];
+        let host = id.endpoint.ip.leading_bits();
         let games = || {
             hosts.range((host, Game::FIRST)..).take_while(|((other, _), _)| *other == host).count()
         };
@@ -47,11 +48,9 @@ impl Holdings {
     /// `id` must have been added.
     pub(super) fn remove(&mut self, id: &ServerId) {
         self.keys.remove(id);
-        let (hosts, in_game, subnet) = (
-            &mut self.hosts[family(id)],
-            (id.endpoint.ip.leading_bits(), id.game.clone()),
-            id.endpoint.ip.subnet(),
-        );
+        let hosts = &mut self.hosts[family(id)];
+        let in_game = (id.endpoint.ip.leading_bits(), id.game.clone());
+        let subnet = id.endpoint.ip.subnet();
         let one_fewer = |servers: Option<u32>| {
             servers.filter(|&servers| servers > 1).map(|servers| servers - 1)
         };

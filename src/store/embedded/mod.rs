@@ -47,7 +47,8 @@ impl EmbeddedStore {
             std::fs::create_dir_all(data_dir)?;
             let (disk, secret) = Disk::open(&path)?;
             mirror.ledger.send_replace(disk.load_ledger()?.into());
-            let (disk, own) = (Arc::new(disk.into()), FrontEnd::this_one(&mirror));
+            let disk = Arc::new(disk.into());
+            let own = FrontEnd::this_one(&mirror);
             let store = Self { mirror, holdings: PerShard::default(), disk, own, metrics };
             store.disk.lock().take_servers(|saved| store.restore(saved))?;
             store.mirror.secret.send_replace(secret);
@@ -96,7 +97,8 @@ impl EmbeddedStore {
 
     /// Saves the time that each listing has left, because no server can ping a stopped tracker.
     fn save(&self, shard: Shard) -> Vec<u8> {
-        let (holdings, now) = (self.holdings[shard].lock(), self.mirror.clock.now());
+        let holdings = self.holdings[shard].lock();
+        let now = self.mirror.clock.now();
         let mut saved = Vec::new();
         for Entry { listing, deadline, .. } in self.mirror.roster.entries(shard) {
             codec::write_sized(&codec::name(&listing.id), &mut saved);
@@ -130,7 +132,8 @@ impl Store for EmbeddedStore {
         key: Option<KeyHash>,
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
-        let (mut holdings, now) = (self.lock(&listing.id), self.mirror.clock.now());
+        let mut holdings = self.lock(&listing.id);
+        let now = self.mirror.clock.now();
         match self.mirror.roster.get(&listing.id) {
             Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
                 if holder.protocol != listing.protocol
@@ -157,7 +160,8 @@ impl Store for EmbeddedStore {
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
-        let (mut holdings, now) = (self.lock(&target.id), self.mirror.clock.now());
+        let mut holdings = self.lock(&target.id);
+        let now = self.mirror.clock.now();
         let keys = holdings.keys.get(&target.id).copied();
         let mut listing = self.authorize(target, keys, update.new_key, now)?.listing;
         if let Some((keys, new_key)) = keys.zip(update.new_key)
@@ -187,8 +191,9 @@ impl Store for EmbeddedStore {
     }
 
     async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
-        let (disk, mirror, expected) =
-            (self.disk.clone(), self.mirror.clone(), base.manifest().clone());
+        let disk = self.disk.clone();
+        let mirror = self.mirror.clone();
+        let expected = base.manifest().clone();
         let commit = move || {
             let (disk, held) = (disk.lock(), mirror.ledger());
             if *held.manifest() != expected {

@@ -116,7 +116,8 @@ impl Follower {
     /// Returns whether overdue records are left to check.
     async fn round(&mut self, housekeeping: bool) -> Result<bool, Failure> {
         let store = self.store.clone();
-        let (mirror, progress) = (&store.mirror, &store.progress[self.shard]);
+        let mirror = &store.mirror;
+        let progress = &store.progress[self.shard];
         let request = progress.requested.load(SeqCst);
         let holds_lease = self.read_to_end().await?;
         progress.synced_ms.store(store.opened.elapsed().as_millis() as u64, SeqCst);

@@ -67,7 +67,8 @@ impl RedisStore {
 
     /// Replaces `expected` with `ledger`, and returns whether that is what Redis had.
     async fn push(&self, expected: &Manifest, ledger: &Ledger) -> Result<bool, Failure> {
-        let (manifest, mut added) = (ledger.manifest(), Vec::new());
+        let manifest = ledger.manifest();
+        let mut added = Vec::new();
         for blob in manifest.beyond(expected) {
             for (key, chunk) in self.chunk_keys(blob).zip(ledger.bytes(blob).chunks(CHUNK)) {
                 let mut script = scripts::STAGE.key(&key);

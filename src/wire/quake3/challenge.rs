@@ -52,7 +52,8 @@ mod tests {
 
     #[test]
     fn a_challenge_is_good_for_one_address_and_tag_and_a_short_time() {
-        let (signer, server) = (Signer::for_tests(), endpoint("192.0.2.1:27960"));
+        let signer = Signer::for_tests();
+        let server = endpoint("192.0.2.1:27960");
         let datagram = getinfo(server, "Sixish", Timestamp(10_999), &signer);
         assert_eq!(datagram.len(), b"....heartbeat ".len() + SHORTEST_TAG);
         let is_good =

@@ -14,8 +14,8 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let (log, name) =
-            (NamedTempFile::new().unwrap(), command.get_program().display().to_string());
+        let log = NamedTempFile::new().unwrap();
+        let name = command.get_program().display().to_string();
         let output = || log.as_file().try_clone().unwrap();
         let child = command.stdin(Stdio::piped()).stdout(output()).stderr(output()).spawn();
         Self {

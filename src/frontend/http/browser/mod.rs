@@ -107,7 +107,8 @@ pub(super) async fn home(tracker: &Tracker, peer: &Peer, head: &Parts) -> Result
         .or_else(|| head.headers.get(HOST)?.as_bytes().try_into().ok());
     let scheme = if peer.used_tls(&head.headers) { "https" } else { "http" };
     let origin = format!("{scheme}://{}", host.as_ref().map_or("HOST", |host| host.as_str()));
-    let (catalog, is_stale) = (tracker.directory.catalog.clone(), tracker.mirror.is_stale());
+    let catalog = tracker.directory.catalog.clone();
+    let is_stale = tracker.mirror.is_stale();
     tracker
         .directory
         .in_turn(0, move || {
@@ -117,9 +118,10 @@ pub(super) async fn home(tracker: &Tracker, peer: &Peer, head: &Parts) -> Result
 }
 
 pub(super) async fn game(tracker: &Tracker, game: Game, head: &Parts) -> Result<Reply, Refusal> {
-    let (catalog, is_stale) = (tracker.directory.catalog.clone(), tracker.mirror.is_stale());
-    let (size, parameters) =
-        (catalog.counts(&game).servers(), head.uri.query().unwrap_or_default());
+    let catalog = tracker.directory.catalog.clone();
+    let is_stale = tracker.mirror.is_stale();
+    let size = catalog.counts(&game).servers();
+    let parameters = head.uri.query().unwrap_or_default();
     let query = Query { limit: ROWS, ..Query::new(game) }.with_parameters(parameters)?;
     if query.format != Format::Json || query.limit > MAX_ROWS {
         return Err(Refusal::invalid(format_args!(
