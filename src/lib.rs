@@ -4,6 +4,8 @@
 
 pub mod client;
 mod crypto;
+#[cfg(feature = "http3")]
+mod guarded_quic;
 mod secret_file;
 
 #[cfg(feature = "server")]

@@ -14,8 +14,9 @@ use tokio::task::JoinSet;
 
 use super::Error;
 use super::transport::{Failure, MAX_REPLY_BYTES, RequestBody};
+use crate::guarded_quic::Guarded;
 
-type Sender = SendRequest<h3_quinn::OpenStreams, Bytes>;
+type Sender = SendRequest<Guarded<h3_quinn::OpenStreams>, Bytes>;
 
 pub(super) struct Http3 {
     host: String,
@@ -60,9 +61,6 @@ impl Http3 {
         let mut body = Vec::new();
         while let Some(data) = stream.recv_data().await? {
             body.put(data);
-            if body.len() > MAX_REPLY_BYTES {
-                return Err("the reply is too long".into());
-            }
         }
         Ok(reply.map(|()| body.into()))
     }
@@ -75,9 +73,16 @@ impl Http3 {
             return Ok(sender.clone());
         }
         let connection = self.connect().await?;
-        let (mut driver, sender) =
-            h3::client::new(h3_quinn::Connection::new(connection.clone())).await?;
-        tokio::spawn(async move { driver.wait_idle().await });
+        let (transport, overflowed) =
+            Guarded::new(h3_quinn::Connection::new(connection.clone()), MAX_REPLY_BYTES);
+        let (mut driver, sender) = h3::client::new(transport).await?;
+        let quic = connection.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = driver.wait_idle() => {}
+                () = overflowed.notified() => quic.close(0u8.into(), b"the reply is too long"),
+            }
+        });
         *open = Some((connection, sender.clone()));
         Ok(sender)
     }

@@ -173,6 +173,8 @@ async fn an_endless_body_a_slow_one_and_endless_http3_frames() {
     let mut endless = victim.connect(host(1001)).await.unwrap();
     slow.write_all(head.as_bytes()).await.unwrap();
     endless.write_all(head.as_bytes()).await.unwrap();
+    let slow_caller = victim.muster.caller(host(1003), Via::Http3).key(KEY);
+    let mut slow_http3 = slow_caller.start_http3("PUT", SERVER).await.unwrap();
     let mut sent = 0;
     while endless.write_all(&filler).await.is_ok() {
         sent += 1;
@@ -206,5 +208,6 @@ async fn an_endless_body_a_slow_one_and_endless_http3_frames() {
     let mut reply = String::new();
     slow.read_to_string(&mut reply).await.unwrap();
     assert!(reply.contains("must arrive within 10 s"), "{reply}");
+    assert_eq!(slow_http3.recv_response().await.unwrap().status(), 400);
     victim.assert_serves().await;
 }

@@ -24,6 +24,7 @@ use crate::Events;
 
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
 type Failure = Box<dyn Error + Send + Sync>;
+type Http3Stream = h3::client::RequestStream<h3_quinn::BidiStream<Bytes>, Bytes>;
 pub(crate) type Http3 = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,26 +149,33 @@ impl Caller {
         Events::new(reply.into_body())
     }
 
+    /// Sends a request's headers over HTTP/3, and leaves its body to the caller.
+    pub async fn start_http3(&self, method: &str, path: &str) -> Result<Http3Stream, Failure> {
+        Ok(self.http3().await?.send_request(self.request(method, path)?).await?)
+    }
+
+    fn request(&self, method: &str, path: &str) -> Result<Request<()>, Failure> {
+        let scheme = if self.via == Via::Http { "http" } else { "https" };
+        let url = format!("{scheme}://{}{path}", self.target);
+        let mut request = Request::builder().method(method).uri(url).body(())?;
+        *request.headers_mut() = self.headers.clone();
+        Ok(request)
+    }
+
     async fn open(
         &self,
         method: &str,
         path: &str,
         body: Bytes,
     ) -> Result<Response<Chunks>, Failure> {
-        let url = format!(
-            "{}://{}{path}",
-            if self.via == Via::Http { "http" } else { "https" },
-            self.target
-        );
-        let mut request = Request::builder().method(method).uri(url).body(())?;
-        *request.headers_mut() = self.headers.clone();
         if self.via != Via::Http3 {
-            let reply = self.tcp.request(request.map(|()| Full::new(body))).await?;
+            let reply =
+                self.tcp.request(self.request(method, path)?.map(|()| Full::new(body))).await?;
             return Ok(reply.map(|body| body.into_data_stream().err_into().boxed()));
         }
         // The connection closes with its last sender, so the body keeps one.
-        let mut sender = self.http3().await?;
-        let mut stream = sender.send_request(request).await?;
+        let sender = self.http3().await?;
+        let mut stream = self.start_http3(method, path).await?;
         // The tracker may answer, and stop the stream, before all is sent.
         if body.is_empty() || stream.send_data(body).await.is_ok() {
             let _ = stream.finish().await;

@@ -88,10 +88,13 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
+        let log = self.log();
         if std::thread::panicking() {
-            let log = self.log();
             let lines: Vec<_> = log.lines().collect();
             eprintln!("--- {}\n{}", self.name, lines[lines.len().saturating_sub(12)..].join("\n"));
+        } else {
+            // A task that panics ends only its own connection, which a test may not notice.
+            assert!(!log.contains("panicked at"), "{log}");
         }
     }
 }

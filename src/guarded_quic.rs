@@ -1,7 +1,8 @@
-//! Caps the bytes that a peer may send on each QUIC stream.
+//! Stands between h3 and QUIC, so that a peer can neither exhaust memory nor cause a panic.
 //!
 //! h3 buffers a whole frame before it looks at it, however long the frame says it is, and flow
-//! control does not help because h3 keeps reading.
+//! control does not help because h3 keeps reading. And h3-quinn panics if a stream is used while a
+//! read of it is pending.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -14,54 +15,69 @@ use h3::quic::{
 };
 use tokio::sync::Notify;
 
-/// Room for the largest headers and body, and for what a peer sends before it hears a refusal.
-const STREAM_BYTES: usize = 128 << 10;
-
 /// A connection, or one of its streams.
-pub(super) struct Capped<T> {
+#[derive(Clone)]
+pub(crate) struct Guarded<T> {
     inner: T,
+    max_stream_bytes: usize,
     received: usize,
+    /// Set while a read is pending.
+    waiting_as: Option<StreamId>,
     overflowed: Arc<Notify>,
 }
 
-impl<T> Capped<T> {
+impl<T> Guarded<T> {
     /// The connection's owner must close it when it is notified.
-    pub(super) fn new(inner: T) -> (Self, Arc<Notify>) {
+    pub(crate) fn new(inner: T, max_stream_bytes: usize) -> (Self, Arc<Notify>) {
         let overflowed = Arc::new(Notify::new());
-        (Self { inner, received: 0, overflowed: overflowed.clone() }, overflowed)
+        let connection = Self {
+            inner,
+            max_stream_bytes,
+            received: 0,
+            waiting_as: None,
+            overflowed: overflowed.clone(),
+        };
+        (connection, overflowed)
     }
 
-    fn wrap<U>(&self, inner: U) -> Capped<U> {
-        Capped { inner, received: 0, overflowed: self.overflowed.clone() }
+    fn wrap<U>(&self, inner: U) -> Guarded<U> {
+        let (max_stream_bytes, overflowed) = (self.max_stream_bytes, self.overflowed.clone());
+        Guarded { inner, max_stream_bytes, received: 0, waiting_as: None, overflowed }
     }
 }
 
-impl<T: RecvStream> RecvStream for Capped<T> {
+impl<T: RecvStream> RecvStream for Guarded<T> {
     type Buf = T::Buf;
 
     fn poll_data(
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Option<T::Buf>, StreamErrorIncoming>> {
-        if self.received > STREAM_BYTES {
+        if self.received > self.max_stream_bytes {
             self.overflowed.notify_one();
             return Poll::Pending;
         }
-        let data = ready!(self.inner.poll_data(context))?;
+        self.waiting_as = Some(self.recv_id());
+        let data = ready!(self.inner.poll_data(context));
+        self.waiting_as = None;
+        let data = data?;
         self.received += data.as_ref().map_or(0, Buf::remaining);
         Poll::Ready(Ok(data))
     }
 
     fn stop_sending(&mut self, code: u64) {
-        self.inner.stop_sending(code);
+        // Otherwise the stream is stopped when it is dropped.
+        if self.waiting_as.is_none() {
+            self.inner.stop_sending(code);
+        }
     }
 
     fn recv_id(&self) -> StreamId {
-        self.inner.recv_id()
+        self.waiting_as.unwrap_or_else(|| self.inner.recv_id())
     }
 }
 
-impl<T: SendStream<Bytes>> SendStream<Bytes> for Capped<T> {
+impl<T: SendStream<Bytes>> SendStream<Bytes> for Guarded<T> {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), StreamErrorIncoming>> {
         self.inner.poll_ready(context)
     }
@@ -83,8 +99,8 @@ impl<T: SendStream<Bytes>> SendStream<Bytes> for Capped<T> {
     }
 }
 
-impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for Capped<T> {
-    type BidiStream = Capped<T::BidiStream>;
+impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for Guarded<T> {
+    type BidiStream = Guarded<T::BidiStream>;
     type SendStream = T::SendStream;
 
     fn poll_open_bidi(
@@ -106,9 +122,9 @@ impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for Capped<T> {
     }
 }
 
-impl<T: Connection<Bytes>> Connection<Bytes> for Capped<T> {
-    type RecvStream = Capped<T::RecvStream>;
-    type OpenStreams = Capped<T::OpenStreams>;
+impl<T: Connection<Bytes>> Connection<Bytes> for Guarded<T> {
+    type RecvStream = Guarded<T::RecvStream>;
+    type OpenStreams = Guarded<T::OpenStreams>;
 
     fn poll_accept_recv(
         &mut self,

@@ -1,7 +1,5 @@
 //! HTTP/3.
 
-mod capped;
-
 use std::net::UdpSocket;
 use std::sync::Arc;
 
@@ -18,16 +16,18 @@ use quinn::{
 };
 use tokio::time::timeout;
 
-use self::capped::Capped;
 use super::http::tcp::CLOSING;
 use super::http::{Api, MAX_HEADER_BYTES, Origin, Patience, Peer, reply};
 use crate::gate::Place;
+use crate::guarded_quic::Guarded;
 use crate::metrics::{Held, Shed, Transport};
 use crate::model::Ip;
 use crate::tracker::Tracker;
 
-type Connection = Capped<h3_quinn::Connection>;
+type Connection = Guarded<h3_quinn::Connection>;
 
+/// Room for the largest headers and body, and for what a peer sends before it hears a refusal.
+const MAX_STREAM_BYTES: usize = 128 << 10;
 const NO_ERROR: VarInt = VarInt::from_u32(Code::H3_NO_ERROR.value() as u32);
 
 /// Accepts connections until the tracker stops.
@@ -101,7 +101,8 @@ async fn run(incoming: Incoming, client: Ip, _place: Place, api: Arc<Api>) {
 }
 
 async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(), Shed> {
-    let (transport, overflowed) = Capped::new(h3_quinn::Connection::new(quic.clone()));
+    let (transport, overflowed) =
+        Guarded::new(h3_quinn::Connection::new(quic.clone()), MAX_STREAM_BYTES);
     let mut builder = h3::server::builder();
     builder.max_field_section_size(MAX_HEADER_BYTES as u64);
     let mut connection = builder.build(transport).await.map_err(|_| Shed::Handshake)?;
