@@ -91,7 +91,10 @@ struct SkullrushServer<'a> {
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("Muster's replies have only text for keys")
+    // Room for one server, which is what a heartbeat is told.
+    let mut bytes = Vec::with_capacity(512);
+    serde_json::to_writer(&mut bytes, value).expect("Muster's replies have only text for keys");
+    bytes
 }
 
 /// The list, and how many servers match.

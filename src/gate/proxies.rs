@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 use proxy_header::{ParseConfig, ProxyHeader};
 
 use crate::config::{self, ProxyMode};
 use crate::model::{Endpoint, Ip};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 pub(crate) struct Proxies {
     settings: config::Proxy,
@@ -49,7 +52,7 @@ impl Proxies {
     /// is the client's own invention. If every hop is trusted, the first of them is the client.
     pub(crate) fn forwarded_client(&self, headers: &HeaderMap) -> Option<Ip> {
         let mut client = None;
-        for hop in right_to_left(headers, "x-forwarded-for") {
+        for hop in right_to_left(headers, FORWARDED_FOR) {
             let hop = str::from_utf8(hop).ok()?;
             let with_port = || hop.parse::<SocketAddr>().ok().map(|address| address.ip().into());
             let ip = hop.trim_matches(['[', ']']).parse().ok().or_else(with_port)?;
@@ -63,7 +66,7 @@ impl Proxies {
 
     /// What the nearest proxy says in `X-Forwarded-Proto`, if it says anything.
     pub(crate) fn forwarded_tls(headers: &HeaderMap) -> Option<bool> {
-        right_to_left(headers, "x-forwarded-proto")
+        right_to_left(headers, FORWARDED_PROTO)
             .next()
             .map(|scheme| scheme.eq_ignore_ascii_case(b"https"))
     }
@@ -89,7 +92,7 @@ impl Proxies {
     }
 }
 
-fn right_to_left<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterator<Item = &'a [u8]> {
+fn right_to_left(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let lines = headers.get_all(name).into_iter().rev();
     lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }

@@ -2,8 +2,6 @@
 
 use crate::model::{Ip, Network};
 
-const INDEX_BITS: u32 = 16;
-
 #[derive(Default)]
 pub(crate) struct Ranges {
     v4: Family,
@@ -14,22 +12,18 @@ pub(crate) struct Ranges {
 #[derive(Default)]
 struct Family {
     ranges: Vec<(u64, u64)>,
-    /// For each value of the first 16 bits, the first range that does not end before it.
+    /// The span from the first range to the last is cut into about as many equal steps as there are
+    /// ranges. This holds, for each step, the first range that does not end before it.
     index: Vec<u32>,
+    start: u64,
+    step_bits: u32,
 }
 
 impl Ranges {
     pub(crate) fn contains(&self, ip: Ip) -> bool {
-        let Family { ranges, index } = if ip.get().is_ipv4() { &self.v4 } else { &self.v6 };
+        let family = if ip.get().is_ipv4() { &self.v4 } else { &self.v6 };
         let bits = ip.leading_bits();
-        let Some(&[from, to]) =
-            index.get((bits >> (u64::BITS - INDEX_BITS)) as usize..).and_then(<[u32]>::first_chunk)
-        else {
-            return false;
-        };
-        let candidate = from as usize
-            + ranges[from as usize..to as usize].partition_point(|&(_, last)| last < bits);
-        ranges.get(candidate).is_some_and(|&(first, _)| first <= bits)
+        family.first_reaching(bits).is_some_and(|&(first, _)| first <= bits)
     }
 }
 
@@ -48,9 +42,6 @@ impl FromIterator<Network> for Ranges {
 
 impl Family {
     fn new(mut ranges: Vec<(u64, u64)>) -> Self {
-        if ranges.is_empty() {
-            return Self::default();
-        }
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| {
             let touches = next.0 <= kept.1.saturating_add(1);
@@ -60,10 +51,24 @@ impl Family {
             touches
         });
         ranges.shrink_to_fit();
-        let first_reaching = |top| {
-            ranges.partition_point(|&(_, last)| last >> (u64::BITS - INDEX_BITS) < top) as u32
+        let (Some(&(start, _)), Some(&(_, end))) = (ranges.first(), ranges.last()) else {
+            return Self::default();
         };
-        Self { index: (0..=1 << INDEX_BITS).map(first_reaching).collect(), ranges }
+        let step_bits = ((end - start) / ranges.len() as u64).max(1).ilog2();
+        let step_of = |bits: u64| ((bits - start) >> step_bits) as usize;
+        let mut index = Vec::with_capacity(step_of(end) + 2);
+        for (position, &(_, last)) in (0..).zip(&ranges) {
+            index.resize(step_of(last) + 1, position);
+        }
+        index.push(ranges.len() as u32);
+        Self { ranges, index, start, step_bits }
+    }
+
+    /// The only range that could hold `bits`.
+    fn first_reaching(&self, bits: u64) -> Option<&(u64, u64)> {
+        let step = usize::try_from(bits.checked_sub(self.start)? >> self.step_bits).ok()?;
+        let [from, to] = self.index.get(step..)?.first_chunk()?.map(|position| position as usize);
+        self.ranges.get(from + self.ranges[from..to].partition_point(|&(_, last)| last < bits))
     }
 }
 

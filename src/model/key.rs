@@ -11,9 +11,8 @@ pub(crate) struct KeyHash(pub [u8; 16]);
 
 impl KeyHash {
     pub(crate) fn of(key: &[u8]) -> Self {
-        let mut hash = [0; 16];
-        blake3::Hasher::new().update(b"muster key:").update(key).finalize_xof().fill(&mut hash);
-        Self(hash)
+        let hash = blake3::keyed_hash(b"muster: the hash of a server key", key);
+        Self(std::array::from_fn(|index| hash.as_bytes()[index]))
     }
 }
 

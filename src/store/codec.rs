@@ -232,7 +232,7 @@ mod tests {
         let listing = Listing { details: patch.into_details(), ..listing("g", "192.0.2.7:7777") };
         let keys = Some(Keys { current: KeyHash::of(b"key"), previous: KeyHash([7; 16]) });
         let stored = concat!(
-            "20035155b421f083aca6b503283d3ebdab07070707070707070707070707070707",
+            "20a31145ff38be14f8710d054ba64b77a107070707070707070707070707070707",
             "00616263646566676800000000000003e80000ea60",
             "0002c3a90000000000000002000900020008000101000600016b000176",
         );

@@ -105,12 +105,22 @@ async fn load(
         }
         anyhow::Ok(())
     };
-    try_join_all((0..CONNECTIONS).map(keep_asking)).await?;
+    // A client that sleeps would charge the server for waking it, which a remote one does not.
+    let stay_awake = async {
+        loop {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        result = try_join_all((0..CONNECTIONS).map(keep_asking)) => result?,
+        never = stay_awake => never,
+    };
     Ok((turn.get() - first).into())
 }
 
 async fn nginx(directory: &std::path::Path) -> Result<(Process, SocketAddr)> {
-    let ([address], root) = (free_ports(LOCALHOST), directory.display());
+    let [address] = free_ports(LOCALHOST);
+    let root = directory.display();
     let settings = format!(
         "daemon off; master_process off; pid {root}/pid; events {{}}
          http {{

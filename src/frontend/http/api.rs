@@ -38,7 +38,6 @@ impl Handler for Api {
         );
         let operation = call.operation(peer.transport);
         let is_read = matches!(&call, Call::Gated(call) if call.allowance() == Allowance::Lists);
-
         let is_registration =
             matches!(call, Call::Gated(Gated::Write { verb: Verb::Register, .. }));
 

@@ -43,6 +43,8 @@ pub(crate) async fn respond(
 pub(crate) fn empty(status: StatusCode) -> Reply {
     let mut reply = Response::new(Either::Left(Full::default()));
     *reply.status_mut() = status;
+    // Room for a list's headers, so that the map never grows.
+    reply.headers_mut().reserve(8);
     reply
 }
 
