@@ -135,6 +135,11 @@ pub(crate) fn write(fleet: Fleet, server: u32, method: &str, suffix: &str, body:
     http1::request(method, &format!("/v1/games/{GAME}/servers/7777{suffix}"), &headers, body)
 }
 
+/// A player's request, from the one address that has no rate limit.
+pub(crate) fn read(path: &str, headers: &str) -> Vec<u8> {
+    http1::request("GET", path, &format!("X-Forwarded-For: {LOCALHOST}\r\n{headers}"), "")
+}
+
 /// Registers the fleet over HTTP, and returns the tickets.
 pub(crate) async fn register(
     http: SocketAddr,

@@ -8,10 +8,10 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use muster_rigs::{Caller, LOCALHOST, Muster, Process, eventually, free_ports};
 
-use super::bench::{Bench, GAME, per_cpu_second, pinned, register, write};
+use super::bench::{Bench, GAME, per_cpu_second, pinned, read, register, write};
 use super::result::Finding;
 use crate::fleet::{Fleet, fields};
-use crate::http1::{self, Connection};
+use crate::http1::Connection;
 
 const CONNECTIONS: usize = 64;
 
@@ -77,10 +77,8 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
             0.85,
         ),
     ] {
-        let get = |path: &str, headers: &str| {
-            http1::request("GET", path, &format!("X-Forwarded-For: 127.0.0.1\r\n{headers}"), "")
-        };
-        let [ours, theirs] = [get(&path, &headers[0]), get(file, &headers[1])];
+        let ours = read(&path, &headers[0]);
+        let theirs = read(file, &headers[1]);
         findings.push(
             contest(what, &small, [&|_| ours.clone(), &|_| theirs.clone()], status, target).await?,
         );

@@ -48,6 +48,8 @@ enum Group {
     Pings,
     /// Pings and memory on Redis
     Redis,
+    /// Memory on Redis, for servers with keys and fields
+    Sizing,
     /// Filtered pages and event readers, in a game of 100,000 servers
     Queries,
     /// Pings beside aquatic_udp and opentracker
@@ -77,6 +79,7 @@ impl Compare {
                 Group::Pings => pings::embedded(&bench).await?,
                 Group::Queries => queries::run(&bench).await?,
                 Group::Redis => redis::run(&bench).await?,
+                Group::Sizing => redis::sizing(&bench).await?,
                 Group::Peers => rivals::peers(&bench).await?,
                 Group::Conditions => rivals::conditions(&bench).await?,
                 Group::Churn => rivals::churn(&bench).await?,

@@ -7,6 +7,9 @@ use super::bench::{Bench, GAME, list_red_faction, register};
 use super::result::{Finding, Target};
 use crate::pinger::{Pinger, Pings};
 
+/// The bytes that a front end may spend on a server with no fields.
+pub(super) const ADDRESS_ONLY: Target = Target::AtMost(250.0);
+
 pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Finding>> {
     let muster = bench.launch("").start().await;
     let pinger = list_red_faction(&muster, bench.fleet).await?;
@@ -18,7 +21,7 @@ pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Finding>> {
         Pings::red_faction().payloads,
     )
     .await?;
-    let memory = memory("Front-end memory, embedded", bench, &muster);
+    let memory = memory("Front-end memory, embedded", bench, &muster, ADDRESS_ONLY);
     drop(muster);
 
     // The default TTL may be over before a slow machine has registered everyone.
@@ -51,7 +54,7 @@ async fn beside_echo(
 }
 
 /// The whole process, divided by its servers.
-pub(super) fn memory(what: &str, bench: &Bench, muster: &Muster) -> Finding {
+pub(super) fn memory(what: &str, bench: &Bench, muster: &Muster, target: Target) -> Finding {
     let bytes = muster.process.resident_bytes() as f64 / f64::from(bench.fleet.size);
-    Finding::figure(what, "bytes a server", bytes, Target::AtMost(250.0))
+    Finding::figure(what, "bytes a server", bytes, target)
 }

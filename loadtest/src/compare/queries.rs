@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use muster_rigs::{LOCALHOST, Muster};
 use serde_json::json;
 
-use super::bench::{Bench, GAME, per_cpu_second, register, write};
+use super::bench::{Bench, GAME, per_cpu_second, read, register, write};
 use super::result::{Finding, Target, median};
 use crate::fleet::{Fleet, fields};
-use crate::http1::{self, Connection};
+use crate::http1::Connection;
 
 const READERS: usize = 1000;
 
@@ -17,13 +17,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
     let muster = bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).start().await;
     register(muster.http, fleet, fields).await?;
-    let memory = muster.process.resident_bytes() as f64 / f64::from(fleet.size);
-    let mut findings = vec![Finding::figure(
-        "Front-end memory, with fields",
-        "bytes a server",
-        memory,
-        Target::None,
-    )];
+    let mut findings = Vec::new();
     for filter in [
         "map=map_3&not_full=true",
         "q=cafe&sort=players",
@@ -46,12 +40,7 @@ async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
                 limit += 1;
                 let path =
                     format!("/v1/games/{GAME}/servers?{filter}&limit={}", 500 + limit % 1000);
-                connection
-                    .exchange(
-                        &http1::request("GET", &path, "X-Forwarded-For: 127.0.0.1\r\n", ""),
-                        200,
-                    )
-                    .await?;
+                connection.exchange(&read(&path, ""), 200).await?;
             }
             Ok(PAGES)
         };
@@ -85,18 +74,8 @@ async fn readers(muster: &Muster, fleet: Fleet) -> Result<Finding> {
     }
     let mut writer = Connection::open(muster.http).await?;
     for change in 0..CHANGES {
-        writer
-            .exchange(
-                &write(
-                    fleet,
-                    change % fleet.size,
-                    "PATCH",
-                    "",
-                    &json!({ "map": change.to_string() }).to_string(),
-                ),
-                200,
-            )
-            .await?;
+        let body = json!({ "map": change.to_string() }).to_string();
+        writer.exchange(&write(fleet, change % fleet.size, "PATCH", "", &body), 200).await?;
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     let while_busy = muster.process.resident_bytes();

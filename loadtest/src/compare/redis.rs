@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use muster_rigs::{Muster, Redis, RedisGroup};
 
-use super::bench::{Bench, LOAD_CORE, SERVER_CORE, list_red_faction, per_cpu_second, pin};
-use super::pings::memory;
+use super::bench::{
+    Bench, GAME, LOAD_CORE, SERVER_CORE, list_red_faction, per_cpu_second, pin, register,
+};
+use super::pings::{ADDRESS_ONLY, memory};
 use super::result::{Finding, Target};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, fields};
 use crate::pinger::Pings;
 
 /// Redis shares the load's core, where it takes no time from the front end.
@@ -38,12 +40,11 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         renewed >= answered as f64,
         "{answered} pings were answered, but only {renewed} reached Redis"
     );
-    let stored = redis.info("used_memory").parse::<f64>()? / f64::from(bench.fleet.size);
     let mut findings = vec![
         Finding::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.7),
         Finding::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
-        memory("Front-end memory, Redis", bench, &muster),
-        Finding::figure("Redis memory", "bytes a server", stored, Target::AtMost(300.0)),
+        memory("Front-end memory, Redis", bench, &muster, ADDRESS_ONLY),
+        stored("Redis memory", bench, &redis, Target::AtMost(300.0))?,
     ];
 
     let round = async || {
@@ -66,6 +67,23 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         Target::AtMost(2.0),
     ));
     Ok(findings)
+}
+
+/// Memory when every server has a key, a name and the other fields.
+pub(crate) async fn sizing(bench: &Bench) -> Result<Vec<Finding>> {
+    let redis = Redis::start("").await;
+    let muster =
+        bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).redis(&redis.url()).start().await;
+    register(muster.http, bench.fleet, fields).await?;
+    Ok(vec![
+        memory("Front-end memory, with fields", bench, &muster, Target::None),
+        stored("Redis memory, with fields", bench, &redis, Target::None)?,
+    ])
+}
+
+fn stored(what: &str, bench: &Bench, redis: &Redis, target: Target) -> Result<Finding> {
+    let bytes = redis.info("used_memory").parse::<f64>()? / f64::from(bench.fleet.size);
+    Ok(Finding::figure(what, "bytes a server", bytes, target))
 }
 
 /// Pipelined, on as many keys as the fleet has, and as long.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use muster_rigs::{LOCALHOST, Process, Udp, eventually, free_ports};
 
-use super::bench::{Bench, GAME, list_red_faction, per_cpu_second, pinned, register, write};
+use super::bench::{Bench, GAME, list_red_faction, per_cpu_second, pinned, read, register, write};
 use super::result::{Finding, Target};
 use crate::fleet::Fleet;
-use crate::http1::{self, Connection};
+use crate::http1::Connection;
 use crate::pinger::{Pinger, Pings};
 
 /// BitTorrent's `connect`, their cheapest request: it looks nothing up and stores nothing.
@@ -132,7 +132,8 @@ pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Finding>> {
     let round = async || {
         let disturbed = async {
             next += changes;
-            let (http, run) = (muster.http, bench.run);
+            let http = muster.http;
+            let run = bench.run;
             let others = std::thread::spawn(move || {
                 tokio::runtime::Builder::new_current_thread()
                     .enable_all()
@@ -159,12 +160,7 @@ async fn disturb(
     run: Duration,
 ) -> Result<()> {
     const CONNECTIONS: u32 = 100;
-    let list = http1::request(
-        "GET",
-        &format!("/v1/games/{GAME}/servers"),
-        "X-Forwarded-For: 127.0.0.1\r\n",
-        "",
-    );
+    let list = read(&format!("/v1/games/{GAME}/servers"), "");
     let start = tokio::time::Instant::now();
     let length = changes.len() as u32;
     let share = async |first: u32| {
@@ -172,18 +168,9 @@ async fn disturb(
         for n in (first..length).step_by(CONNECTIONS as usize) {
             tokio::time::sleep_until(start + run * (n - first) / length).await;
             let change = changes.start + n;
-            let round = (changes.start + n) / fleet.size;
+            let body = format!("{{\"players\":{}}}", change / fleet.size + 1);
             connection
-                .exchange(
-                    &write(
-                        fleet,
-                        change % fleet.size,
-                        "PATCH",
-                        "",
-                        &format!("{{\"players\":{}}}", round + 1),
-                    ),
-                    200,
-                )
+                .exchange(&write(fleet, change % fleet.size, "PATCH", "", &body), 200)
                 .await?;
             if n % 100 == 0 {
                 connection.exchange(&list, 200).await?;

@@ -24,7 +24,8 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let visitors = Fleet::on_loopback(SECONDS * ARRIVALS)?;
     let mut ticks = tokio::time::interval(Duration::from_secs(1));
     let progress = bar("soaking", SECONDS.into());
-    let (mut fewest, mut memory) = (f64::MAX, Vec::new());
+    let mut fewest = f64::MAX;
+    let mut memory = Vec::new();
     for second in 0..SECONDS {
         ticks.tick().await;
         pinger.ping(bench.fleet.size.div_ceil(20).into())?;

@@ -209,9 +209,11 @@ impl<H: Handler> Server<H> {
         Future: Send + 'static,
     > + Send
     + use<H> {
-        let (handler, peer) = (self.handler.clone(), peer.clone());
+        let handler = self.handler.clone();
+        let peer = peer.clone();
         service_fn(move |request| {
-            let (handler, peer) = (handler.clone(), peer.clone());
+            let handler = handler.clone();
+            let peer = peer.clone();
             async move { Ok(super::reply::respond(&*handler, &peer, request).await) }
         })
     }

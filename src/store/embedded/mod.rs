@@ -195,7 +195,8 @@ impl Store for EmbeddedStore {
         let mirror = self.mirror.clone();
         let expected = base.manifest().clone();
         let commit = move || {
-            let (disk, held) = (disk.lock(), mirror.ledger());
+            let disk = disk.lock();
+            let held = mirror.ledger();
             if *held.manifest() != expected {
                 return Err(CommitError::Conflict);
             }
