@@ -92,11 +92,11 @@ pub(super) async fn import(
     };
     let blocklists: Vec<_> = blocking(move || blocklists.into_iter().map(pack).collect()).await;
     call.change(move |ledger, now| {
-        ledger.set_paused(paused);
+        ledger.set_paused(paused || ledger.is_paused());
         ledger.put_bans(bans.clone(), now);
         ledger.put_rules(rules.clone());
         for (list, networks) in blocklists.iter().cloned() {
-            ledger.put_blocklist(list, networks);
+            ledger.restore_blocklist(list, networks);
         }
         let mut known: HashSet<_> = ledger.audit().map(|entry| entry.id).collect();
         ledger.append_audit(

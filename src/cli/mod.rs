@@ -101,6 +101,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
 
 fn check_config(flags: &Flags) -> Result<()> {
     let settings = flags.load()?;
+    crate::store::check(&settings)?;
     if settings.tls.cert.is_some() {
         crate::frontend::tls::Identity::load(&settings)?;
     }

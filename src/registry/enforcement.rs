@@ -43,7 +43,7 @@ impl Registry {
         }
     }
 
-    /// Unlists the servers that the gate would refuse, whenever it changes, for ever.
+    /// Unlists the servers that the gate would refuse, whenever there may be some, for ever.
     pub(crate) async fn enforce(&self) -> anyhow::Result<()> {
         self.mirror.until_loaded().await;
         let mut is_settled = false;
@@ -56,14 +56,20 @@ impl Registry {
             let was_clean = refused.is_empty();
             let _ = self.unlist(refused).await;
             if was_clean && is_settled {
-                self.gate.changed.notified().await;
+                self.until_in_doubt().await;
                 is_settled = false;
             } else {
                 is_settled = tokio::select! {
-                    () = sleep(SECOND_LOOK) => true,
-                    () = self.gate.changed.notified() => false,
-                };
+                () = sleep(SECOND_LOOK) => true,
+                () = self.until_in_doubt() => false, };
             }
+        }
+    }
+
+    async fn until_in_doubt(&self) {
+        tokio::select! {
+            () = self.gate.changed.notified() => {}
+            () = self.mirror.reloaded.notified() => {}
         }
     }
 

@@ -80,7 +80,7 @@ impl Ledger {
     pub(crate) fn sections<'a>(
         &'a self,
         prefix: &'a str,
-    ) -> impl Iterator<Item = (&'a str, &'a Bytes)> {
+    ) -> impl DoubleEndedIterator<Item = (&'a str, &'a Bytes)> {
         let matching =
             self.manifest.sections.iter().filter(move |(name, _)| name.starts_with(prefix));
         matching.map(|(name, blob)| (name.as_str(), self.bytes(blob)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::Ledger;
 use super::clock::Clock;
@@ -15,6 +15,8 @@ use crate::model::Secret;
 pub(crate) struct Mirror {
     pub roster: Roster,
     pub clock: Clock,
+    /// A shard was read again. If the store went back in time, unlisted servers have returned.
+    pub reloaded: Notify,
     /// The generated secret that all front ends of this store share.
     pub(super) secret: watch::Sender<Secret>,
     pub(super) ledger: watch::Sender<Arc<Ledger>>,
@@ -28,6 +30,7 @@ impl Mirror {
         Self {
             roster: Roster::new(observer),
             clock: Clock::new(),
+            reloaded: Notify::new(),
             secret: watch::Sender::new(Secret::generate()),
             ledger: watch::Sender::default(),
             loaded: watch::Sender::new(false),

@@ -67,6 +67,11 @@ pub(crate) trait Store: Send + Sync {
     async fn close(&self) -> anyhow::Result<()>;
 }
 
+/// Checks what can be checked without connecting.
+pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
+    settings.store.redis.as_ref().map_or(Ok(()), |url| redis::check(url, &settings.store))
+}
+
 pub(crate) async fn open(
     settings: &Settings,
     mirror: Arc<Mirror>,

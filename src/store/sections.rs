@@ -9,7 +9,7 @@
 //! audit/N         JSON     a page of the audit log
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -90,18 +90,27 @@ impl Ledger {
         self.write("blocklists", [others, vec![list]].concat());
     }
 
+    /// Leaves a list of the same name as it is, if that is the newer.
+    pub(crate) fn restore_blocklist(&mut self, list: Blocklist, networks: Networks) {
+        let is_newer =
+            |held: Blocklist| held.name == list.name && held.updated_at > list.updated_at;
+        if !self.read("blocklists").any(is_newer) {
+            self.put_blocklist(list, networks);
+        }
+    }
+
     pub(crate) fn remove_blocklist(&mut self, name: &Game) -> Option<Blocklist> {
         self.set(&networks_section(name), None);
         self.take("blocklists", |list: &Blocklist| list.name == *name)
     }
 
     /// In the order in which the entries were added.
-    pub(crate) fn audit(&self) -> impl Iterator<Item = AuditEntry> {
+    pub(crate) fn audit(&self) -> impl DoubleEndedIterator<Item = AuditEntry> {
         self.read("audit/")
     }
 
     pub(crate) fn append_audit(&mut self, entries: Vec<AuditEntry>) {
-        let last = self.sections("audit/").last().map(|(name, _)| name.to_owned());
+        let last = self.sections("audit/").next_back().map(|(name, _)| name.to_owned());
         let first_number: u64 =
             last.as_ref().and_then(|name| name["audit/".len()..].parse().ok()).unwrap_or(0);
         let tail: Vec<AuditEntry> =
@@ -115,8 +124,34 @@ impl Ledger {
         }
     }
 
+    /// This ledger and what `rival` has added since their histories parted, or `None` if this one
+    /// descends from `rival`. Every change has an audit entry, so the logs show where they parted.
+    pub(super) fn joined_with(&self, rival: &Self, now: Timestamp) -> Option<Self> {
+        let newest = rival.audit().next_back()?;
+        if self.audit().rev().any(|entry| entry.id == newest.id) {
+            return None;
+        }
+        let known: HashSet<_> = self.audit().map(|entry| entry.id).collect();
+        let (shared, unknown): (Vec<_>, _) =
+            rival.audit().partition(|entry| known.contains(&entry.id));
+        // What is older and missing here has been lifted here.
+        let parted_at = shared.iter().map(|entry| entry.at).max().unwrap_or_default();
+
+        let mut joined = self.successor();
+        joined.put_bans(rival.bans(now).filter(|ban| ban.created_at > parted_at).collect(), now);
+        joined.put_rules(rival.rules().filter(|rule| rule.created_at > parted_at).collect());
+        for (list, networks) in rival.blocklists().filter(|(list, _)| list.updated_at > parted_at) {
+            joined.restore_blocklist(list, networks);
+        }
+        joined.append_audit(unknown);
+        Some(joined)
+    }
+
     /// The items of every section whose name begins with `prefix`.
-    fn read<'a, T: DeserializeOwned>(&'a self, prefix: &'a str) -> impl Iterator<Item = T> {
+    fn read<'a, T: DeserializeOwned>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl DoubleEndedIterator<Item = T> {
         self.sections(prefix).flat_map(|(section, bytes)| {
             serde_json::from_slice::<Vec<T>>(bytes).unwrap_or_else(|error| {
                 tracing::error!(section, "skipped what this release cannot read: {error}");

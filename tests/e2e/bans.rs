@@ -312,6 +312,24 @@ async fn everything_survives_a_kill_and_moves_from_the_embedded_store_to_redis()
 }
 
 #[tokio::test]
+async fn an_import_keeps_the_pause_and_a_newer_block_list() {
+    let muster = launch().start().await;
+    let admin = muster.admin();
+    admin.send("PUT", "/admin/v1/blocklists/drop", host(1)).await.expect(200);
+    let old = export(&muster).await;
+    admin.send("PUT", "/admin/v1/pause", json!({"paused": true})).await.expect(200);
+    eventually("the list is newer", async || {
+        let list = admin.send("PUT", "/admin/v1/blocklists/drop", host(2)).await.expect(200);
+        list["updated_at"] != old["blocklists"][0]["updated_at"]
+    })
+    .await;
+
+    admin.send("POST", "/admin/v1/import", &old).await.expect(200);
+    assert_eq!((is_banned(&muster, 1).await, is_banned(&muster, 2).await), (false, true));
+    assert_eq!(export(&muster).await["paused"], true);
+}
+
+#[tokio::test]
 async fn everything_survives_a_restart_of_redis_with_its_append_only_file() {
     let mut redis = Redis::start("appendonly yes").await;
     let launch = launch().redis(&redis.url());
@@ -351,4 +369,61 @@ async fn front_ends_restore_an_empty_redis_and_a_lifted_ban_stays_lifted() {
         assert_enforced(muster).await;
         assert!(export(muster).await == before);
     }
+}
+
+#[tokio::test]
+async fn bans_made_on_both_sides_of_a_loss_are_joined() {
+    // The returning front end has the longer history, and then the shorter.
+    for later_bans in [1, 8] {
+        let redis = Redis::start("").await;
+        let launch = launch().redis(&redis.url());
+        let away = launch.start().await;
+        moderate(&away).await;
+        away.process.signal("STOP");
+        redis.run(&["FLUSHALL"]);
+        let newcomer = launch.start().await;
+        for n in 0..later_bans {
+            ban(&newcomer, host(10 + n)).await;
+        }
+        away.process.signal("CONT");
+
+        eventually("each has the other's", async || {
+            is_banned(&away, 10).await && is_banned(&newcomer, 1).await
+        })
+        .await;
+        assert_enforced(&newcomer).await;
+        assert_eq!(export(&away).await["audit"].as_array().unwrap().len() as u32, 5 + later_bans);
+    }
+}
+
+#[tokio::test]
+async fn an_evicted_part_of_the_bans_is_put_back_for_good() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let running = launch.start().await;
+    let before = moderate(&running).await;
+    let evicted = &redis.keys("*:blob:*")[0];
+    redis.run(&["DEL", evicted]);
+    eventually("it is back with no expiry", async || redis.query::<i64>(&["TTL", evicted]) == -1)
+        .await;
+    assert!(export(&launch.start().await).await == before);
+}
+
+#[tokio::test]
+async fn a_banned_server_that_an_old_snapshot_brings_back_is_unlisted_again() {
+    let mut redis = Redis::start("").await;
+    let muster = launch().redis(&redis.url()).start().await;
+    register(&muster, host(1), json!({})).await;
+    redis.run(&["SAVE"]);
+    ban(&muster, format!("{}:7777", host(1))).await;
+    // Past the second look that follows every ban.
+    throughout(2 * SECOND, async || assert_eq!(muster.list("game").await["total"], 0)).await;
+
+    redis.process.kill();
+    redis.restart().await;
+    eventually("it has been unlisted twice", async || {
+        muster.metric("muster_servers_removed_total{reason=\"moderated\"}").await == 2.0
+    })
+    .await;
+    assert_eq!(muster.list("game").await["total"], 0);
 }

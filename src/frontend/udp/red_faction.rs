@@ -120,7 +120,8 @@ impl RedFaction {
                 return Err(Dropped::Malformed);
             }
             exchange.spend(Allowance::ProvenUdpLists)?;
-            if readers.len() >= MAX_READERS {
+            // The cookie may be from another front end, and half a list would pass for all of it.
+            if readers.len() >= MAX_READERS || !batch.tracker.mirror.is_loaded() {
                 return Err(Dropped::Overloaded);
             }
             let reader = Reader {

@@ -13,6 +13,7 @@ use crate::store::Shard;
 use crate::store::codec::{self, FORMAT};
 
 const INTERVAL: Duration = Duration::from_millis(200);
+const MENDING_INTERVAL: Duration = Duration::from_secs(5);
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
 /// A slower reply says little about the time.
 const PROMPT: Duration = Duration::from_millis(200);
@@ -49,6 +50,14 @@ impl RedisStore {
             .secret
             .send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
         self.sync_ledger(&fingerprint).await
+    }
+
+    pub(super) async fn keep_ledger_whole(&self) {
+        loop {
+            sleep(MENDING_INTERVAL).await;
+            // `follow_control` reports an outage.
+            let _ = self.mend_ledger().await;
+        }
     }
 
     pub(super) async fn announce_presence(&self) {

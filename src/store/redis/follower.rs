@@ -221,6 +221,7 @@ impl Follower {
         self.position = poll.position;
         if self.loaded_at.is_some() {
             store.metrics.directory_reloads.inc();
+            store.mirror.reloaded.notify_one();
             store.progress[self.shard].owes_renewals.store(true, SeqCst);
         } else {
             self.loaded_at = Some(poll.now);

@@ -13,7 +13,7 @@ use crate::store::{Ledger, Shard};
 
 /// Small enough that heartbeats on the same connection do not wait behind a block list.
 const CHUNK: usize = 512 << 10;
-const PULL_ATTEMPTS: usize = 10;
+const SYNC_ATTEMPTS: usize = 10;
 
 impl RedisStore {
     /// Brings the mirror and Redis to the later of their two ledgers.
@@ -23,23 +23,49 @@ impl RedisStore {
             return Ok(());
         }
         let held = self.mirror.ledger();
-        for _ in 0..PULL_ATTEMPTS {
-            let stored = self.stored_manifest().await?;
-            if held.manifest().version > stored.version {
-                if self.push(&stored, &held).await? {
-                    warn!(
-                        "Redis had lost bans, block lists or rules, so this front end has put them back"
-                    );
+        for _ in 0..SYNC_ATTEMPTS {
+            let manifest = self.stored_manifest().await?;
+            let stored = self.pull(manifest.clone(), &held).await?.map(Arc::new);
+            let (later, earlier) = match stored {
+                _ if held.manifest().version > manifest.version => {
+                    (held.clone(), stored.unwrap_or_default())
                 }
-                return Ok(());
+                Some(stored) => (stored, held.clone()),
+                None => continue,
+            };
+            let next = later.joined_with(&earlier, self.mirror.clock.now()).map_or(later, Arc::new);
+            if *next.manifest() != manifest {
+                if !self.push(&manifest, &next).await? {
+                    continue;
+                }
+                report_restored();
             }
-            if let Some(ledger) = self.pull(stored, &held).await? {
-                *held_fingerprint = ledger.manifest().fingerprint();
-                self.mirror.ledger.send_replace(ledger.into());
-                return Ok(());
-            }
+            *held_fingerprint = next.manifest().fingerprint();
+            self.mirror.ledger.send_replace(next);
+            return Ok(());
         }
         Err(damaged())
+    }
+
+    /// Puts back chunks that Redis has evicted, without which no new front end could start.
+    pub(super) async fn mend_ledger(&self) -> Result<(), Failure> {
+        let _turn = self.ledger_fingerprint.lock().await;
+        let held = self.mirror.ledger();
+        let manifest = held.manifest();
+        let blobs = manifest.beyond(&Manifest::default());
+        let keys: Vec<_> = blobs.iter().flat_map(|blob| self.chunk_keys(blob)).collect();
+        let exists = Command::Plain(redis::cmd("EXISTS").arg(&keys).take());
+        // Chunks also go when a later commit drops them.
+        if keys.is_empty()
+            || self.ask::<usize>(exists).await? == keys.len()
+            || self.stored_manifest().await? != *manifest
+        {
+            return Ok(());
+        }
+        if self.switch(manifest, manifest, self.stage(&held, blobs).await?).await? {
+            report_restored();
+        }
+        Ok(())
     }
 
     async fn stored_manifest(&self) -> Result<Manifest, Failure> {
@@ -67,9 +93,14 @@ impl RedisStore {
 
     /// Replaces `expected` with `ledger`, and returns whether that is what Redis had.
     async fn push(&self, expected: &Manifest, ledger: &Ledger) -> Result<bool, Failure> {
-        let manifest = ledger.manifest();
+        let added = self.stage(ledger, ledger.manifest().beyond(expected)).await?;
+        self.switch(expected, ledger.manifest(), added).await
+    }
+
+    /// Stores the chunks of `blobs` for a while, and returns their keys.
+    async fn stage(&self, ledger: &Ledger, blobs: HashSet<&Blob>) -> Result<Vec<String>, Failure> {
         let mut added = Vec::new();
-        for blob in manifest.beyond(expected) {
+        for blob in blobs {
             for (key, chunk) in self.chunk_keys(blob).zip(ledger.bytes(blob).chunks(CHUNK)) {
                 let mut script = scripts::STAGE.key(&key);
                 script.arg(chunk);
@@ -77,6 +108,15 @@ impl RedisStore {
                 added.push(key);
             }
         }
+        Ok(added)
+    }
+
+    async fn switch(
+        &self,
+        expected: &Manifest,
+        manifest: &Manifest,
+        added: Vec<String>,
+    ) -> Result<bool, Failure> {
         let dropped: HashSet<_> =
             expected.beyond(manifest).into_iter().flat_map(|blob| self.chunk_keys(blob)).collect();
         let mut script = scripts::COMMIT.key(self.layout.key(Shard::FIRST, "control"));
@@ -112,6 +152,10 @@ impl RedisStore {
     async fn ask<T: redis::FromRedisValue>(&self, command: Command) -> Result<T, Failure> {
         self.router.query(Shard::FIRST, &command).await
     }
+}
+
+fn report_restored() {
+    warn!("Redis had lost bans, block lists or rules, so this front end has put them back");
 }
 
 fn damaged() -> Failure {

@@ -59,6 +59,10 @@ pub(super) struct RedisStore {
     flushes: TaskTracker,
 }
 
+pub(super) fn check(url: &RedisUrl, settings: &config::Store) -> anyhow::Result<()> {
+    Locator::new(url, settings).map(drop)
+}
+
 impl RedisStore {
     pub(super) async fn connect(
         url: &RedisUrl,
@@ -241,6 +245,7 @@ impl Store for RedisStore {
         tokio::select! {
             error = self.follow_control() => error,
             () = self.router.maintain() => anyhow!("the Redis router stopped"),
+            () = self.keep_ledger_whole() => anyhow!("the checks of the stored bans stopped"),
             () = self.announce_presence() => anyhow!("the announcements stopped"),
             ended = tasks.join_next() => anyhow!("a Redis task stopped: {ended:?}"),
         }
