@@ -31,7 +31,7 @@ pub(super) struct NewBan {
     /// The banned client is shown it.
     reason: Reason,
     /// Such as `90s`, `15m` or `7d`. Without it, the ban does not end.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"7d")]
     duration: Option<Duration>,
     /// The same as the parameter.
@@ -76,7 +76,7 @@ pub(super) async fn add(
         && !(force || caution.force || dry_run)
     {
         return Err(Refusal::invalid(format_args!(
-            "{target} is wider than a /8 (IPv6: /16); set `force` if you mean it"
+            "{target} is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it"
         )));
     }
     let created_at = call.now();

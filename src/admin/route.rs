@@ -177,12 +177,13 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static, const KIB: usize> Input 
     const LIMIT: Limit = Limit { kib: KIB, time: UPLOAD_TIME };
 
     fn parse(body: Bytes) -> Result<Self, Refusal> {
-        let text = body::without_bom(&body).trim_ascii();
+        // By the byte-order mark if there is one: PowerShell saves an export as UTF-16.
+        let (text, ..) = encoding_rs::UTF_8.decode(&body);
         // serde would also take a list of the fields' values.
-        if !text.starts_with(b"{") {
+        if !text.trim_start().starts_with('{') {
             return Err(Refusal::invalid("the body must be a JSON object"));
         }
-        let mut reader = serde_json::Deserializer::from_slice(text);
+        let mut reader = serde_json::Deserializer::from_str(&text);
         let value = serde_path_to_error::deserialize(&mut reader)
             .map_err(|why| invalid("the body", &why))?;
         reader

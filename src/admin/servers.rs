@@ -26,11 +26,11 @@ pub(super) struct Search {
     /// An address or a network.
     network: Option<Network>,
     /// Registered at most this long ago, such as `15m`.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"15m")]
     max_age: Option<Duration>,
     /// Registered at least this long ago.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"1s")]
     min_age: Option<Duration>,
     /// The page size, 1,000 by default.

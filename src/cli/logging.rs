@@ -14,17 +14,25 @@ use crate::config::{LogFormat, Rate};
 use crate::gate::Limiter;
 
 pub(super) fn start(format: LogFormat) -> Result<()> {
-    let levels = match std::env::var("RUST_LOG") {
-        Ok(levels) if !levels.is_empty() => levels.parse().context("RUST_LOG")?,
-        _ => Targets::new().with_default(Level::INFO),
-    };
+    let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
+    let asked: Targets = asked.as_deref().unwrap_or("info").parse().context("RUST_LOG")?;
+    // A misspelt level parses as another program's name, which alone would silence every error.
+    let is_understood = asked.default_level().is_some()
+        || asked.iter().any(|(target, _)| target.starts_with("muster"));
+    let levels = if is_understood { asked } else { Targets::new().with_default(Level::INFO) };
     let lines = fmt::layer().with_writer(stderr).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     let restraint = Restraint(Limiter::small(Rate::new(1, 32)));
-    Ok(tracing_subscriber::registry().with(lines).with(levels).with(restraint).try_init()?)
+    tracing_subscriber::registry().with(lines).with(levels).with(restraint).try_init()?;
+    if !is_understood {
+        tracing::warn!(
+            "RUST_LOG is not one of error, warn, info, debug and trace, so it is ignored"
+        );
+    }
+    Ok(())
 }
 
 /// Keeps out the libraries' own logs, which can hold headers and URLs and so keys, and limits

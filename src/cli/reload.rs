@@ -48,6 +48,9 @@ fn reload(flags: &Flags, certificate: &Certificate, tracker: &Tracker) -> Result
             "changes to data_dir, [store], [log] and the listeners take effect at the next start"
         );
     }
+    if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {
+        warn!("the settings now name admin tokens, so the generated one no longer works");
+    }
     certificate.replace(identity, &tracker.metrics);
     tracker.gate.reload(new, &tracker.mirror.secret().borrow());
     Ok(())

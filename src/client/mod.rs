@@ -126,6 +126,13 @@ impl Client {
     /// Every server of `game` that matches `filters`, which are the list's URL parameters, such as
     /// `("map", "dust")` or `("sort", "players")`. It waits out the rate limit between pages.
     pub async fn servers(&self, game: &str, filters: &[(&str, &str)]) -> Result<ServerList, Error> {
+        if let Some((name, _)) =
+            filters.iter().find(|(name, _)| ["limit", "cursor", "format"].contains(name))
+        {
+            return Err(Error::Invalid(format!(
+                "this reads the whole list, so it takes no {name}"
+            )));
+        }
         let mut all = ServerList { servers: Vec::new(), stale: false };
         let mut cursor = String::new();
         loop {
@@ -170,7 +177,7 @@ impl Client {
             .body(body)
             .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
         let reply = match tokio::time::timeout(self.timeout, self.transport.send(request)).await {
-            Ok(reply) => reply,
+            Ok(reply) => reply.map_err(transport::with_advice),
             Err(_) => Err(format!("no answer within {:?}", self.timeout).into()),
         };
         let (head, body) = reply

@@ -12,7 +12,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 
 use super::{Builder, Error};
 
@@ -64,6 +64,35 @@ impl Transport {
             #[cfg(feature = "http3")]
             Self::Quic(client) => client.send(request).await,
         }
+    }
+}
+
+/// Adds the way out of the usual mistakes with a URL, whose own errors speak only of TLS or HTTP.
+pub(super) fn with_advice(failure: Failure) -> Failure {
+    #[derive(Debug, thiserror::Error)]
+    #[error("{0}")]
+    struct Advised(&'static str, #[source] Failure);
+
+    let first: &dyn std::error::Error = &*failure;
+    // An I/O error does not give what it wraps as its source.
+    let mut causes =
+        std::iter::successors(Some(first), |cause| match cause.downcast_ref::<std::io::Error>() {
+            Some(io) => io.get_ref().map(|inner| inner as _),
+            None => cause.source(),
+        });
+    let advice = causes.find_map(|cause| match cause.downcast_ref() {
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            Some("if the tracker signed its own certificate, trust its cert.pem (--ca)")
+        }
+        Some(rustls::Error::InvalidMessage(_)) => Some("that port may need http://"),
+        _ => cause
+            .downcast_ref()
+            .is_some_and(hyper::Error::is_parse)
+            .then_some("that port may need https://"),
+    });
+    match advice {
+        Some(advice) => Advised(advice, failure).into(),
+        None => failure,
     }
 }
 

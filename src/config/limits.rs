@@ -52,7 +52,7 @@ impl Default for Limits {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a rate such as { per_second = 10, burst = 40 }")]
 pub(crate) struct Rate {
     pub per_second: NonZeroU32,
     pub burst: NonZeroU32,

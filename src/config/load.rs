@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{LogFormat, ProxyMode, Settings, Tag, Token};
+use super::{Listen, LogFormat, ProxyMode, Settings, Tag, Token};
 use crate::model::{Game, Protocol, Secret, Text};
 use crate::wire::quake3::DARKPLACES;
 use crate::wire::quake3::challenge::SHORTEST_TAG;
@@ -73,6 +73,13 @@ impl Flags {
 
     /// The effective settings.
     pub(crate) fn load(&self) -> Result<Settings> {
+        let settings = self.read()?;
+        validate(&settings)?;
+        Ok(settings)
+    }
+
+    /// The same, without asking whether a front end could run with them.
+    pub(crate) fn read(&self) -> Result<Settings> {
         let mut settings = match &self.config {
             Some(path) => std::fs::read_to_string(path)
                 .map_err(anyhow::Error::from)
@@ -81,7 +88,6 @@ impl Flags {
             None => Settings::default(),
         };
         self.clone().apply(&mut settings)?;
-        validate(&settings)?;
         Ok(settings)
     }
 
@@ -133,6 +139,7 @@ fn validate(settings: &Settings) -> Result<()> {
         !settings.secrets.iter().any(Secret::is_too_short),
         "secrets: each must be at least {shortest} characters long"
     );
+    check_listeners(listen)?;
     ensure!(!listen.legacy.contains(&Protocol::Native), "listen.legacy: \"native\" is always on");
     ensure!(tls.cert.is_some() == tls.key.is_some(), "tls.cert and tls.key must be set together");
     ensure!(
@@ -180,8 +187,28 @@ fn validate(settings: &Settings) -> Result<()> {
     }
     ensure!(
         repeated(admin.tokens.iter().map(|entry| entry.token.expose())).is_none(),
-        "admin.tokens: two entries have the same token"
+        "admin.tokens: two entries, or one and --admin-token, have the same token"
     );
+    Ok(())
+}
+
+fn check_listeners(listen: &Listen) -> Result<()> {
+    let covers = |a: SocketAddr, b: SocketAddr| {
+        let is_any = a.ip().is_unspecified() && (a.is_ipv6() || b.is_ipv4());
+        a.port() != 0 && a.port() == b.port() && (is_any || a.ip() == b.ip())
+    };
+    let tcp = vec![("http", listen.http), ("https", listen.https), ("admin", listen.admin)];
+    let udp = listen.udp.iter().map(|&address| ("udp", address)).chain([("https", listen.https)]);
+    for listeners in [tcp, udp.collect()] {
+        for (n, &(first, a)) in listeners.iter().enumerate() {
+            for &(second, b) in &listeners[n + 1..] {
+                ensure!(
+                    !covers(a, b) && !covers(b, a),
+                    "listen.{first} ({a}) and listen.{second} ({b}) need different ports"
+                );
+            }
+        }
+    }
     Ok(())
 }
 
@@ -213,6 +240,10 @@ mod tests {
             ("[games.\"a b\"]", "a game's name is"),
             ("[tls]\ncert = \"a.pem\"", "tls.cert and tls.key"),
             ("[listen\n", "line 1:"),
+            ("games.a.ttl = 30", "games.a.ttl: must be a duration with its unit, such as \"90s\""),
+            ("limits.writes = 10", "{ per_second = 10, burst = 40 }"),
+            ("listen.http = \"[::]:9180\"", "listen.http ([::]:9180) and listen.admin"),
+            ("listen.udp = [\"10.0.0.1:8443\"]", "listen.udp (10.0.0.1:8443) and listen.https"),
         ] {
             let error = error(text);
             assert!(error.contains(expected) && !error.contains('\n'), "{error}");

@@ -75,7 +75,7 @@ pub(crate) struct Listen {
     /// Threads for each UDP port.
     pub udp_workers: NonZeroU8,
     /// After SIGTERM, how long to go on serving while unready.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::model::duration")]
     pub drain: Duration,
 }
 
@@ -112,7 +112,7 @@ pub(crate) struct Store {
     pub redis: Option<RedisUrl>,
     pub prefix: String,
     /// When Redis comes back without its records, how long the last lists are still served.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::model::duration")]
     pub recovery_grace: Duration,
     /// The authority that signed Redis's certificate. Unset: the system's.
     pub ca: Option<PathBuf>,
@@ -172,7 +172,7 @@ pub(crate) enum LogFormat {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GameSettings {
     /// Unset: the protocol's own.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::model::duration")]
     pub ttl: Option<Duration>,
     pub servers_per_ip: Option<NonZeroU32>,
 }

@@ -2,6 +2,7 @@
 
 mod address;
 mod details;
+pub(crate) mod duration;
 mod fold;
 mod game;
 mod key;

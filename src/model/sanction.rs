@@ -55,6 +55,14 @@ impl BanTarget {
             Self::Server(endpoint) => endpoint == server,
         }
     }
+
+    pub(crate) fn is_within(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Server(server), _) => other.covers(server),
+            (Self::Network(inner), Self::Network(outer)) => outer.get().contains(&inner.get()),
+            (Self::Network(_), Self::Server(_)) => false,
+        }
+    }
 }
 
 impl FromStr for BanTarget {

@@ -149,7 +149,7 @@ impl Registry {
                     }
                 };
                 let detail = format!(
-                    "{holder}{} already has {limit} {of}, the most that {quota} allows; unlist one, or ask \
+                    "{holder}{} has reached {quota}, which allows {limit} {of}; unlist some, or ask \
                      the tracker's operator to raise the limit",
                     endpoint.ip
                 );

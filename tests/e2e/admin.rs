@@ -164,6 +164,7 @@ async fn the_command_line_finds_its_token_and_ends_a_flood() {
     says("ban add 127.9.9.0/24 --reason fakes\u{202e} --duration 7d", "Unlisted 6");
     says("why 127.9.9.3:7777", "admin banned 127.9.9.0/24 until");
     says("ban list", "fakes");
+    says("ban add 127.9.9.3 --reason x --duration 7", "such as \"90s\"");
     says("ban lift 127.9.9.0/24 --reason appealed", "Removed");
     says("ban lift 127.9.9.0/24", "none of the bans");
     says("why 127.9.9.3", "nothing keeps it out");
@@ -179,7 +180,9 @@ async fn the_command_line_finds_its_token_and_ends_a_flood() {
     std::fs::write(terminal.directory().join("drop.txt"), "192.0.2.0/24\n\u{1b}[31m\n").unwrap();
     says("blocklist import drop drop.txt", "Read 1 networks, and skipped 1");
     says("blocklist list", "drop");
-    std::fs::write(terminal.directory().join("backup.json"), said("export")).unwrap();
+    let as_powershell_saves_it: Vec<_> =
+        format!("\u{feff}{}", said("export")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(terminal.directory().join("backup.json"), as_powershell_saves_it).unwrap();
     says("blocklist remove drop", "Removed");
     says("import backup.json", "1 block lists");
     says("blocklist show drop", "192.0.2.0/24");
@@ -196,4 +199,27 @@ async fn the_command_line_finds_its_token_and_ends_a_flood() {
     let expected = "ban.add ban.lift rule.add rule.remove pause.on pause.off server.unlist blocklist.replace blocklist.remove import";
     assert_eq!(actions.join(" "), expected);
     says("status --data-dir elsewhere", "set MUSTER_ADMIN_TOKEN");
+}
+
+#[tokio::test]
+async fn a_moderator_lifts_a_ban_under_their_own_token_and_hears_of_a_wider_one() {
+    let own = token("moderator");
+    let settings =
+        format!("admin.tokens = [{{ name = \"night\", role = \"moderator\", token = \"{own}\" }}]");
+    let muster = launch().settings(&settings).start().await;
+    let terminal =
+        muster.launch.clone().env("MUSTER_ADMIN", muster.admin).env("MUSTER_ADMIN_TOKEN", own);
+    for target in ["192.0.2.0/24", "192.0.2.9", "198.51.100.0/24"] {
+        run(&terminal, &["ban", "add", target, "--reason", "x"]).unwrap();
+    }
+    assert!(run(&terminal, &["audit"]).unwrap().contains("night"));
+
+    // With a URL and a token, the command has no need of the settings.
+    let terminal =
+        terminal.settings("typo = 1").env("MUSTER_ADMIN_URL", format!("http://{}", muster.admin));
+    let output = terminal.command().args(["ban", "lift", "192.0.2.9"]).output().unwrap();
+    assert_eq!(
+        str::from_utf8(&output.stderr),
+        Ok("warning: the ban of 192.0.2.0/24 still covers it\n")
+    );
 }

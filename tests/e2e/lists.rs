@@ -145,3 +145,17 @@ async fn muster_list_prints_a_table_or_json_over_any_transport() {
     let page = muster.from(LOCALHOST).get("/games/game").await.text();
     assert!(page.contains("127.1.1.1:7777") && !page.contains("<b>"));
 }
+
+#[tokio::test]
+async fn the_list_command_says_how_to_mend_a_wrong_url_or_parameter() {
+    let muster = launch().start().await;
+    for (url, parameter, advice) in [
+        (format!("https://{}", muster.https), "map=a", "(--ca)"),
+        (format!("https://{}", muster.http), "map=a", "may need http://"),
+        (format!("http://{}", muster.https), "map=a", "may need https://"),
+        (muster.url(), "limit=5", "takes no limit"),
+    ] {
+        let error = run(&muster.launch, &["list", "game", parameter, "--url", &url]).unwrap_err();
+        assert!(error.contains(advice), "{error}");
+    }
+}

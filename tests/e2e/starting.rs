@@ -29,6 +29,18 @@ fn check_config_prints_the_effective_settings_without_secrets() {
 }
 
 #[test]
+fn check_config_reads_the_certificates_for_redis() {
+    let launch = launch().settings("store.ca = \"missing.pem\"").redis("rediss://127.0.0.1:1");
+    assert!(run(&launch, &["check-config"]).unwrap_err().contains("cannot read missing.pem"));
+}
+
+#[tokio::test]
+async fn a_misspelt_log_level_does_not_silence_the_log() {
+    let mut muster = launch().env("RUST_LOG", "warning").start().await;
+    muster.process.until_logged("RUST_LOG is not one of").await;
+}
+
+#[test]
 fn a_bad_setting_is_one_line() {
     fails_with(
         &launch().settings("[listen]\nhtpp = \"0.0.0.0:1\""),

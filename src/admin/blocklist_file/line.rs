@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::{IpNet, IpSubnets, Ipv4Subnets, Ipv6Subnets};
 use serde_json::Value;
 
-use super::table::names_addresses;
+use super::table::{names_addresses, names_masks};
 use crate::model::{Ip, Network};
 
 pub(super) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
@@ -72,8 +72,25 @@ pub(super) fn is_padding(c: char) -> bool {
     c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}')
 }
 
+/// The one address among the `cells`, with a mask or a prefix length if one of `masks` is that.
+pub(super) fn masked<'a>(
+    cells: impl Iterator<Item = &'a str>,
+    mut masks: impl Iterator<Item = &'a str>,
+) -> Meaning {
+    let is_mask = |text: &&str| {
+        text.starts_with("255.") || text.trim_start_matches('/').parse::<u32>().is_ok()
+    };
+    let Some(mask) = masks.find(is_mask) else { return one_of(cells) };
+    let join = |cell: &str| match cell.contains('/') {
+        true => cell.to_owned(),
+        false => format!("{cell}/{}", mask.trim_start_matches('/')),
+    };
+    let joined: Vec<_> = cells.filter(|&cell| cell != mask).map(join).collect();
+    one_of(joined.iter().map(String::as_str))
+}
+
 /// The one cell that holds an address. To guess among several could ban a victim.
-pub(super) fn one_of<'a>(cells: impl Iterator<Item = &'a str>) -> Meaning {
+fn one_of<'a>(cells: impl Iterator<Item = &'a str>) -> Meaning {
     let mut found = cells.filter_map(cell);
     match (found.next(), found.next()) {
         (Some(networks), None) => Meaning::Block(networks),
@@ -122,12 +139,17 @@ fn json(line: &str) -> Meaning {
         {
             Meaning::Nothing
         }
-        Ok(Value::Object(members)) => one_of(
-            members
-                .iter()
-                .filter(|(name, _)| names_addresses(name))
-                .filter_map(|(_, value)| value.as_str()),
-        ),
+        Ok(Value::Object(members)) => {
+            let [addresses, masks] = [names_addresses, names_masks].map(|is_wanted| {
+                let values = members.iter().filter(move |(name, _)| is_wanted(name));
+                values
+                    .map(|(_, value)| {
+                        value.as_str().map_or_else(|| value.to_string(), String::from)
+                    })
+                    .collect::<Vec<_>>()
+            });
+            masked(addresses.iter().map(String::as_str), masks.iter().map(String::as_str))
+        }
         _ => Meaning::Unreadable("is not a whole JSON object"),
     }
 }

@@ -64,7 +64,7 @@ impl Reader {
                 self.skip(
                     number,
                     line,
-                    "is wider than a /8 (IPv6: /16); set `force` if you mean it",
+                    "is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it",
                 );
             }
             Meaning::Block(networks) => self.networks.extend(networks),

@@ -9,11 +9,22 @@ pub(super) struct Header {
     separator: char,
     /// Those whose titles say that they hold addresses.
     columns: Vec<usize>,
+    /// Those that may hold an address's mask or prefix length.
+    mask_columns: Vec<usize>,
+}
+
+fn letters(title: &str) -> String {
+    title.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+pub(super) fn names_masks(title: &str) -> bool {
+    let title = letters(title);
+    ["mask", "prefix"].iter().any(|word| title.contains(word))
+        || ["cidr", "subnet"].contains(&&*title)
 }
 
 pub(super) fn names_addresses(title: &str) -> bool {
-    let letters: String =
-        title.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    let letters = letters(title);
     let subject = ["source", "src", "client", "remote", "dst"]
         .iter()
         .find_map(|role| letters.strip_prefix(role));
@@ -60,12 +71,14 @@ impl Header {
     fn split_by(line: &str, separator: char) -> Self {
         let titles = line.split(separator).enumerate();
         let is_wanted = |title: &str| !title.contains(SEPARATORS) && names_addresses(title);
-        let mut header = Self { separator, columns: Vec::new() };
+        let mut header = Self { separator, columns: Vec::new(), mask_columns: Vec::new() };
         if titles.clone().any(|(_, title)| is_wanted(title)) {
             let titles =
                 header.rows(line).into_records().next().and_then(Result::ok).unwrap_or_default();
             header.columns =
                 (0..titles.len()).filter(|&column| is_wanted(&titles[column])).collect();
+            header.mask_columns =
+                (0..titles.len()).filter(|&column| names_masks(&titles[column])).collect();
         }
         header
     }
@@ -91,7 +104,9 @@ impl Header {
                     "opens a quote that never closes, so the rest of the file is skipped",
                 )
             } else {
-                line::one_of(self.columns.iter().filter_map(|&column| row.get(column)))
+                let [addresses, masks] = [&self.columns, &self.mask_columns]
+                    .map(|columns| columns.iter().filter_map(|&column| row.get(column)));
+                line::masked(addresses, masks)
             };
             take(
                 lines + source[..source.len() - row_text.len()].matches('\n').count(),

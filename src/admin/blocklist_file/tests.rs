@@ -2,7 +2,11 @@ use super::*;
 
 const EXPECTED: [&str; 3] = ["192.0.2.0/24", "198.51.100.7/32", "2001:db8:bad::/48"];
 
-const SHAPES: [&str; 7] = [
+const SHAPES: [&str; 10] = [
+    "network,Subnet mask\n192.0.2.0,255.255.255.0\n198.51.100.7,\n2001:db8:bad::,48\n",
+    "cidr,ip\n/24,192.0.2.0\n32,198.51.100.7\n48,2001:db8:bad::/48\n",
+    "{\"ip\":\"192.0.2.0\",\"prefix\":24}\n{\"prefix\":\"198.51.100.7/32\"}\n\
+     {\"ip\":\"2001:db8:bad::\",\"prefix_length\":48}\n",
     "#\n# a netset\n#\n198.51.100.7\n192.0.2.0/24\n2001:db8:bad::/48\n",
     "; a drop list, from 203.0.113.1\n192.0.2.0/24 ; REF1\n198.51.100.7/32 ; REF2\n2001:db8:bad::/48 ; REF3\n",
     "{\"cidr\":\"192.0.2.0/24\",\"by\":\"203.0.113.1\"}\n{\"ip\":\"198.51.100.7\"}\n{\"cidr\":\"2001:db8:bad::/48\"}\n\
@@ -70,6 +74,7 @@ fn what_is_doubtful_is_reported_by_line_and_never_guessed() {
             "192.0.2.1\n203.0.113.1, 203.0.113.2",
             "line 2: \"203.0.113.1, 203.0.113.2\" has several addresses",
         ),
+        ("ip,mask\n192.0.2.1,\n203.0.113.0,33", "line 3:"),
         ("192.0.2.1\n0.0.0.0/0", "line 2: \"0.0.0.0/0\" is wider than a /8"),
         ("\r\nip,note\r\n192.0.2.1,\"a\r\nb\"\r\n\r\nnone,c\r\n", "line 6: \"none,c\""),
         ("ip,note\n192.0.2.1,a\n203.0.113.1,\"b\n203.0.113.2,c\n", "line 3:"),

@@ -98,13 +98,17 @@ impl Ban {
             }
             Self::List(with) => list("bans", with.open(flags)?).await,
             Self::Lift(with) => {
-                let target = with
-                    .own
-                    .which
-                    .parse::<BanTarget>()
-                    .map(|target| target.to_string())
-                    .unwrap_or_default();
-                remove_matching("bans", ("target", &target), with.open(flags)?).await
+                let target = with.own.which.parse::<BanTarget>().ok();
+                let wanted = target.map(|target| target.to_string()).unwrap_or_default();
+                let left = remove_matching("bans", ("target", &wanted), with.open(flags)?).await?;
+                let others =
+                    left.iter().filter_map(|ban| ban["target"].as_str()?.parse::<BanTarget>().ok());
+                for other in
+                    others.filter(|&other| target.is_some_and(|target| target.is_within(other)))
+                {
+                    eprintln!("warning: the ban of {other} still covers it");
+                }
+                Ok(())
             }
         }
     }
@@ -123,7 +127,9 @@ impl Rule {
             }
             Self::List(with) => list("rules", with.open(flags)?).await,
             Self::Remove(with) => {
-                remove_matching("rules", ("word", &fold(&with.own.which)), with.open(flags)?).await
+                remove_matching("rules", ("word", &fold(&with.own.which)), with.open(flags)?)
+                    .await
+                    .map(drop)
             }
         }
     }
@@ -191,23 +197,26 @@ async fn add(name: &str, session: &Session, mut body: Value, why: Justification)
     session.ask(Method::POST, name, &[flag("dry_run", why.trial.dry_run)], Some(body)).await
 }
 
-/// Removes the item with the id that was given, or every item whose `field` is `wanted`.
+/// Removes the item with the id that was given, or every item whose `field` is `wanted`, and
+/// returns the others.
 async fn remove_matching(
     name: &str,
     (field, wanted): (&str, &str),
     (session, removal): (Session, Removal),
-) -> Result<()> {
+) -> Result<Vec<Value>> {
     let all = session.collect(name, &[], u32::MAX).await?;
-    let matching =
-        show::items(&all[name]).filter(|item| item["id"] == removal.which || item[field] == wanted);
-    let ids: Vec<_> = matching.filter_map(|item| item["id"].as_str()).collect();
+    let (matching, others): (Vec<_>, _) = show::items(&all[name])
+        .cloned()
+        .partition(|item| item["id"] == removal.which || item[field] == wanted);
+    let ids: Vec<_> = matching.iter().filter_map(|item| item["id"].as_str()).collect();
     ensure!(!ids.is_empty(), "none of the {name} has {:?} as its id or its {field}", removal.which);
     for id in &ids {
         session
             .ask(Method::DELETE, &format!("{name}/{id}"), &[removal.reason.parameter()], None)
             .await?;
     }
-    session.print(&json!({ "removed": ids }), show::removed)
+    session.print(&json!({ "removed": ids }), show::removed)?;
+    Ok(others)
 }
 
 async fn pause(paused: bool, (session, reason): (Session, Reason)) -> Result<()> {

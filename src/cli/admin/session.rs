@@ -32,18 +32,16 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn open(common: &Common, flags: &Flags) -> Result<Self> {
-        let settings = flags.load()?;
-        let mut address = settings.listen.admin;
-        if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
-        }
-        let url = common.url.clone().unwrap_or_else(|| format!("http://{address}"));
+        let url = match &common.url {
+            Some(url) => url.clone(),
+            None => local_url(&flags.read()?),
+        };
+        let token = match flags.admin_token() {
+            Some(token) => token.expose().into(),
+            None => local_token(&flags.read()?)?,
+        };
         let client = Client::builder(&url).timeout(Duration::from_secs(600)).build()?;
-        Ok(Self { client, token: token(flags, &settings)?, wants_json: common.json })
+        Ok(Self { client, token, wants_json: common.json })
     }
 
     pub(super) async fn send(
@@ -143,12 +141,22 @@ impl Session {
     }
 }
 
-/// The flag's, or else the strongest in the settings, or else the generated one.
-fn token(flags: &Flags, settings: &Settings) -> Result<String> {
-    let strongest =
-        settings.admin.tokens.iter().rev().max_by_key(|entry| entry.role).map(|entry| &entry.token);
-    if let Some(token) = flags.admin_token().or(strongest) {
-        return Ok(token.expose().into());
+fn local_url(settings: &Settings) -> String {
+    let mut address = settings.listen.admin;
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    format!("http://{address}")
+}
+
+/// The strongest in the settings, or else the generated one.
+fn local_token(settings: &Settings) -> Result<String> {
+    if let Some(strongest) = settings.admin.tokens.iter().rev().max_by_key(|entry| entry.role) {
+        return Ok(strongest.token.expose().into());
     }
     let path = admin::token_path(settings);
     let token = std::fs::read_to_string(&path).with_context(|| {

@@ -135,7 +135,7 @@ pub(crate) fn status(code: Code) -> StatusCode {
 
 /// It does not quote the path, which may hold a key.
 pub(crate) fn not_found() -> Refusal {
-    Refusal::new(Code::NotFound, "there is no such route; /openapi.json lists them")
+    Refusal::new(Code::NotFound, "this port has no such route; /openapi.json lists its routes")
 }
 
 pub(crate) fn wrong_method(allowed: &str) -> Refusal {
