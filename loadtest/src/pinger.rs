@@ -46,8 +46,8 @@ pub(crate) struct Pinger {
 }
 
 /// A socket that can send from any local address, and hears the replies to all of them.
-pub(crate) fn fleet_socket() -> Result<UdpSocket> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+pub(crate) fn fleet_socket(port: u16) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port))?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20)?;
     socket.set_nonblocking(true)?;
     Ok(socket)
@@ -55,7 +55,7 @@ pub(crate) fn fleet_socket() -> Result<UdpSocket> {
 
 impl Pinger {
     pub(crate) fn new(target: SocketAddr, fleet: Fleet, pings: Pings) -> Result<Self> {
-        Ok(Self { socket: fleet_socket()?, targets: vec![target], fleet, pings, next: 0 })
+        Ok(Self { socket: fleet_socket(0)?, targets: vec![target], fleet, pings, next: 0 })
     }
 
     /// Pings each server once, and returns how many got a good answer.

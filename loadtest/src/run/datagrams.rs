@@ -27,8 +27,8 @@ pub(super) struct Speaker<'a> {
 }
 
 impl Datagrams {
-    pub(super) fn start() -> Result<Rc<Self>> {
-        let socket = fleet_socket()?;
+    pub(super) fn start(port: u16) -> Result<Rc<Self>> {
+        let socket = fleet_socket(port).with_context(|| format!("--source-port {port}"))?;
         mmsg::configure(&socket)?;
         let readiness = tokio::net::UdpSocket::from_std(socket.try_clone()?)?;
         let datagrams =

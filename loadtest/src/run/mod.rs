@@ -19,7 +19,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use ipnet::Ipv4Net;
 use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, interval, sleep, timeout_at};
+use tokio::time::{Instant, interval, sleep, timeout, timeout_at};
 
 use self::operations::{Operation, World};
 use self::report::{Line, Tally};
@@ -27,6 +27,8 @@ use crate::fleet::LOOPBACK;
 use crate::table::{self, bar};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const SILENCE: &str =
+    "no answer: the tracker is out of reach, or a quota or a ban refuses these addresses";
 const MAX_IN_FLIGHT: usize = 10_000;
 /// How often a server must be heard from, at the default TTL.
 const HEARTBEAT_SECONDS: f64 = 20.0;
@@ -48,6 +50,10 @@ pub(crate) struct Run {
     /// Addresses that this machine may send from, and that the tracker's answers come back to
     #[arg(long, default_value = LOOPBACK)]
     sources: Ipv4Net,
+    /// Where datagrams come from. It is fixed so that a second run renews the first one's Red Faction
+    /// and Quake III servers, which fill their addresses' quotas
+    #[arg(long, default_value_t = 17_777)]
+    source_port: u16,
     #[arg(long, default_value = "loadtest")]
     game: String,
     #[arg(long, default_value_t = 10_000)]
@@ -125,7 +131,8 @@ impl Run {
         if let Some(setup) = plan.iter().find_map(|(operation, _)| operation.setup()) {
             let progress = bar("listing the servers", self.servers.into());
             let list = |_| async {
-                tokio::time::timeout(TIMEOUT, world.perform(setup)).await?.map(|()| progress.inc(1))
+                let answer = timeout(TIMEOUT, world.perform(setup)).await.context(SILENCE)?;
+                answer.map(|()| progress.inc(1))
             };
             let listed = stream::iter(0..self.servers)
                 .map(list)

@@ -78,7 +78,7 @@ impl World {
             ),
             http3: Site::new((address.ip(), run.http3_port).into(), name, &certificates),
             udp: run.udp.clone(),
-            datagrams: Datagrams::start()?,
+            datagrams: Datagrams::start(run.source_port)?,
             tickets: vec![Vec::new(); run.servers as usize].into(),
             turns: RefCell::default(),
         })

@@ -88,7 +88,7 @@ pub(super) fn status(stats: &Value) -> Result<()> {
         ["servers", "players", "bans", "rules", "blocked_networks", "store"]
             .map(|name| &stats[name]);
     line(&format!(
-        "{servers} servers, {players} players; {bans} bans, {rules} rules, {blocked} blocked networks"
+        "Servers: {servers}. Players: {players}. Bans: {bans}. Rules: {rules}. Blocked networks: {blocked}."
     ))?;
     let state = match (store["up"] == true, store["stale"] == true) {
         (false, _) => "DOWN, so lists are stale and writes are refused",
