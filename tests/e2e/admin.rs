@@ -155,7 +155,7 @@ async fn the_command_line_finds_its_token_and_ends_a_flood() {
         );
     };
     flood(&muster).await;
-    says("status", "7 servers");
+    says("status", "Servers: 7.");
     says("subnets", "127.9.9.0/24  6");
     says("servers free --json", "skins \\u202e");
     says("ban add 127.9.9.0/24 --dry-run", "would unlist 6");

@@ -220,7 +220,7 @@ async fn the_commands_in_the_docs_work() {
         assert!(output.status.success(), "{command:?}: {output:?}");
         printed += str::from_utf8(&output.stdout).unwrap();
     }
-    for expected in ["\"total\":1", "0/16", "1 servers", "ban.lift"] {
+    for expected in ["\"total\":1", "0/16", "Servers: 1.", "ban.lift"] {
         assert!(printed.contains(expected), "{expected} is not in {printed}");
     }
 
