@@ -45,3 +45,21 @@ node_tools() {
   fi
   PATH=$tools/node/node_modules/.bin:$PATH
 }
+
+# Builds the last release from its commit, and names the binary in RELEASED_MUSTER.
+released_muster() {
+  local commit=253fbfb
+  local root=$tools/releases/$commit
+  if [[ ! -x $root/bin/muster ]]; then
+    need git:git
+    git cat-file -e "$commit" || { echo "The upgrade test needs the history: git fetch --unshallow" >&2; return 1; }
+    local source
+    source=$(mktemp -d)
+    git archive "$commit" | tar -x -m -C "$source"
+    # As tests/deploy installs Muster, so that the dependencies are built once for both.
+    cargo install --quiet --debug --locked --config profile.dev.debug=false \
+      --target-dir "$tools/installs" --path "$source" --root "$root"
+    rm -r "$source"
+  fi
+  export RELEASED_MUSTER=$root/bin/muster
+}

@@ -18,6 +18,7 @@ mod proxies;
 mod quake3;
 mod queries;
 mod red_faction;
+mod released;
 mod servers;
 mod skullrush;
 mod starting;

@@ -11,3 +11,4 @@ mod game_data;
 mod namespace;
 mod overload;
 mod quake3;
+mod upgrade;

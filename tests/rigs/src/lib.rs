@@ -8,6 +8,7 @@ mod events;
 mod muster;
 mod process;
 mod redis;
+pub mod release;
 mod servers;
 mod udp;
 

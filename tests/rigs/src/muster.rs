@@ -42,6 +42,11 @@ impl Launch {
         Self { settings: toml.into(), ..self }
     }
 
+    /// Another build of Muster, with the same directory.
+    pub fn binary(self, binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), ..self }
+    }
+
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.environment.push((name.into(), value.to_string()));
         self

@@ -1,6 +1,7 @@
 //! Real Redis processes: alone, as a cluster, or watched by sentinels.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -68,6 +69,11 @@ impl Redis {
         self.process.kill();
         self.process = Self::spawn(&self.directory);
         self.until_up().await;
+    }
+
+    /// The file that `SAVE` writes, and a restart reads.
+    pub fn dump(&self) -> PathBuf {
+        self.directory.path().join("dump.rdb")
     }
 
     pub fn url(&self) -> String {

@@ -1,0 +1,137 @@
+//! A little of everything that a tracker stores, and how it must read afterwards.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{LOCALHOST, Muster, Quake3, RedFaction, Udp, eventually, host};
+
+/// What a front end needs to make or check a [`Sample`].
+pub const SETTINGS: &str = r#"
+proxy = { trusted = ["127.0.0.2"], http = "x-forwarded-for" }
+games = { game.ttl = "30d", redfaction.ttl = "30d", skullrush.ttl = "30d", Quake3Arena.ttl = "30d" }
+"#;
+const SERVER: &str = "/v1/games/game/servers/7777";
+const FIRST_KEY: &str = "the-key-before-the-rotation";
+const KEY: &str = "the-key-of-the-sample";
+const NATIVE: u32 = 20;
+const BANNED: u32 = 200;
+const BLOCKED: u32 = 201;
+const LIFTED: u32 = 202;
+const NEWCOMER: u32 = 203;
+
+#[derive(Serialize, Deserialize)]
+pub struct Sample {
+    /// Each native server's ticket, in hexadecimal.
+    tickets: BTreeMap<IpAddr, String>,
+    /// What each request for a list was answered.
+    answers: BTreeMap<String, String>,
+}
+
+impl Sample {
+    /// Lists servers of every protocol, and makes every kind of change that an admin can.
+    pub async fn make(muster: &Muster) -> Self {
+        let mut tickets = BTreeMap::new();
+        for n in 0..NATIVE {
+            let fields = json!({
+                "name": format!("^{}Café 🦀 {n}", n % 8), "map": format!("map_{}", n % 3), "mode": "ctf",
+                "version": "1.2", "players": n, "max_players": 16, "password": n % 2 == 0,
+                "meta": {"n": n.to_string(), "": "é"},
+            });
+            let caller = muster.from(host(n)).key(FIRST_KEY);
+            let ticket = caller.send("PUT", SERVER, fields).await.bytes_of("ping");
+            let rotation = json!({"new_key": KEY});
+            caller.send("POST", &format!("{SERVER}/heartbeat"), rotation).await.expect(200);
+            tickets.insert(host(n), hex::encode(ticket));
+        }
+        let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
+        proxy.header("x-forwarded-for", "2001:db8::7").send("PUT", SERVER, "").await.expect(201);
+        for n in 100..103 {
+            RedFaction::server(host(n), muster.udp).await;
+            muster.from(host(n)).send("POST", "//s/new/Old%20name/key", "").await.expect(200);
+            Quake3::server(host(n), muster.udp, "QuakeArena-1", r"\hostname\^1Frags").await;
+        }
+        eventually("all are listed", async || muster.list("Quake3Arena").await["total"] == 3).await;
+        moderate(muster).await;
+        Self { tickets, answers: answers(muster).await }
+    }
+
+    /// Asserts that the lists are the same byte for byte, that the old keys and tickets work, and
+    /// that everything which admins entered is whole and in force.
+    pub async fn assert_kept(&self, muster: &Muster) {
+        let answers = answers(muster).await;
+        for (request, answer) in &self.answers {
+            assert_eq!(&answers[request], answer, "{request}");
+        }
+        for (&ip, ticket) in &self.tickets {
+            let ticket = hex::decode(ticket).unwrap();
+            assert_eq!(Udp::new(ip, muster.udp).await.ask(&ticket).await, b"MSTR\0");
+            let heartbeat = async |key, body: &str| {
+                muster.from(ip).key(key).send("POST", &format!("{SERVER}/heartbeat"), body).await
+            };
+            heartbeat(KEY, "").await.expect(200);
+            heartbeat(FIRST_KEY, "").await.refused(403, "wrong_key");
+            heartbeat(FIRST_KEY, &json!({"new_key": KEY}).to_string()).await.expect(200);
+        }
+        muster.from(host(100)).send("POST", "//s/pulse/key/key", "").await.expect(200);
+
+        for n in [BANNED, BLOCKED] {
+            muster.from(host(n)).get("/v1/games").await.refused(403, "banned");
+        }
+        muster.from(host(LIFTED)).get("/v1/games").await.expect(200);
+        let put = async |n, fields| muster.from(host(n)).key(KEY).send("PUT", SERVER, fields).await;
+        put(0, json!({"name": "free chéats"})).await.refused(403, "text_refused");
+        put(NEWCOMER, json!({})).await.refused(503, "registration_paused");
+    }
+}
+
+async fn moderate(muster: &Muster) {
+    let change = async |method, path: &str, body: String| {
+        let reply = muster.admin().send(method, &format!("/admin/v1/{path}"), body).await;
+        assert!(reply.status < 300, "{reply:?}");
+        reply.json()["id"].as_str().unwrap_or_default().to_owned()
+    };
+    for ban in [
+        json!({"target": host(BANNED), "reason": "fakes, «again»"}),
+        json!({"target": "198.51.100.0/24", "reason": "a flood", "duration": "36500d"}),
+        json!({"target": "2001:db8:bad::/48", "reason": ""}),
+        json!({"target": "192.0.2.9:7777", "reason": "one server"}),
+    ] {
+        change("POST", "bans", ban.to_string()).await;
+    }
+    let ban =
+        change("POST", "bans", json!({"target": host(LIFTED), "reason": ""}).to_string()).await;
+    change("DELETE", &format!("bans/{ban}?reason=appealed"), String::new()).await;
+    let rule = |word| json!({"word": word, "reason": "no adverts"}).to_string();
+    change("POST", "rules", rule("Cheats")).await;
+    let removed = change("POST", "rules", rule("skins")).await;
+    change("DELETE", &format!("rules/{removed}"), String::new()).await;
+    change("PUT", "blocklists/drop", format!("{}\n2001:db8:1::/48\n", host(BLOCKED))).await;
+    change("PUT", "blocklists/second", "203.0.113.0/25".into()).await;
+    change("PUT", "pause?reason=a%20flood", json!({"paused": true}).to_string()).await;
+}
+
+async fn answers(muster: &Muster) -> BTreeMap<String, String> {
+    let mut answers = BTreeMap::new();
+    let lists = ["game", "redfaction", "skullrush", "Quake3Arena"].into_iter().flat_map(|game| {
+        ["", "?sort=name&limit=7", "?sort=players&not_full=true", "?format=compact"]
+            .map(|parameters| format!("/v1/games/{game}/servers{parameters}"))
+    });
+    for path in lists.chain(["/v1/games", "/jsoned"].map(String::from)) {
+        let reply = muster.from(LOCALHOST).get(&path).await;
+        let body = String::from_utf8(reply.body.to_vec()).unwrap_or(hex::encode(&reply.body));
+        answers.insert(path, format!("{} {body}", reply.header("etag")));
+    }
+    for name in ["export", "bans", "rules", "blocklists", "blocklists/drop", "audit", "servers"] {
+        let path = format!("/admin/v1/{name}");
+        answers.insert(path.clone(), muster.admin().get(&path).await.text());
+    }
+    let player = async || Udp::new(LOCALHOST, muster.udp).await;
+    answers
+        .insert("Red Faction".into(), RedFaction(player().await).list(|_| false).await.join(" "));
+    let quake3 = Quake3(player().await).list("getservers 68").await;
+    answers.insert("Quake III".into(), format!("{quake3:?}"));
+    answers
+}
