@@ -3,10 +3,8 @@
 //! Games use [`client`]. With `default-features = false` that is all that the crate builds.
 
 pub mod client;
-mod crypto;
-#[cfg(feature = "http3")]
-mod guarded_quic;
-mod secret_file;
+mod files;
+mod net;
 
 #[cfg(feature = "server")]
 mod admin;
@@ -15,29 +13,32 @@ mod cli;
 #[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
-mod data_dir;
-#[cfg(feature = "server")]
 mod directory;
 #[cfg(feature = "server")]
 mod frontend;
-#[cfg(all(any(test, fuzzing), feature = "server"))]
-pub mod fuzz;
 #[cfg(feature = "server")]
 mod gate;
 #[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
+mod mirror;
+#[cfg(feature = "server")]
 mod model;
+#[cfg(feature = "server")]
+mod moderation;
+#[cfg(feature = "server")]
+mod protocols;
 #[cfg(feature = "server")]
 mod registry;
 #[cfg(feature = "server")]
 mod store;
-#[cfg(all(test, feature = "server"))]
-mod testing;
 #[cfg(feature = "server")]
 mod tracker;
-#[cfg(feature = "server")]
-mod wire;
+
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub mod fuzz;
+#[cfg(all(test, feature = "server"))]
+mod testing;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]

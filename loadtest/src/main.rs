@@ -5,7 +5,7 @@ mod echo;
 mod fleet;
 mod http1;
 // The tracker's own batched socket calls, so that the workspace has one module of `unsafe`.
-#[path = "../../src/frontend/udp/mmsg.rs"]
+#[path = "../../src/net/mmsg.rs"]
 #[allow(dead_code)]
 mod mmsg;
 mod pinger;

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::call::Call;
-use super::route::{Json, Plain};
+use super::authorized::AsViewer;
+use super::parameters::{NoParameters, parsed};
 use super::servers::ListedServer;
 use crate::gate::PastRefusal;
-use crate::model::{Ban, BanTarget, Game, Ip, Network, Quotas, Refusal};
-use crate::store::Shard;
+use crate::model::{Game, Ip, Network, Quotas, Refusal};
+use crate::moderation::{Ban, BanTarget};
+use crate::net::http::typed::{Json, Path, Query};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Explanation {
@@ -39,13 +40,21 @@ struct Match {
     network: Network,
 }
 
-pub(super) async fn explain(call: Call, _: Plain, (): ()) -> Result<Json<Explanation>, Refusal> {
-    let ip: Ip = call.parsed(0)?;
-    let gate = &call.tracker.gate;
-    let sanctions = call.sanctions();
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ByIp {
+    #[serde(deserialize_with = "parsed")]
+    ip: Ip,
+}
+
+pub(super) async fn explain(
+    caller: AsViewer,
+    Path(ByIp { ip }): Path<ByIp>,
+    _: Query<NoParameters>,
+) -> Result<Json<Explanation>, Refusal> {
+    let gate = caller.tracker.gate();
+    let sanctions = caller.tracker.moderation().sanctions();
     let policy = gate.policy();
-    let mut in_subnet = call.tracker.mirror.roster.listings(Shard::of(ip));
-    in_subnet.retain(|listing| listing.id.endpoint.ip.subnet() == ip.subnet());
+    let mut in_subnet = caller.tracker.registry().listings_in(ip.subnet());
     in_subnet.sort_by(|a, b| a.id.cmp(&b.id));
     let servers_per_subnet = in_subnet.len() as u32;
     let listings: Vec<_> = in_subnet
@@ -83,10 +92,10 @@ pub(super) async fn explain(call: Call, _: Plain, (): ()) -> Result<Json<Explana
         used,
         rate_limited: policy.is_rate_limited(ip),
         trusted_proxy: policy.proxies.trusts(ip),
-        last_refusal: gate.refusals.last(ip),
+        last_refusal: gate.refusals().last(ip),
     };
-    let is_full = call.tracker.directory.catalog.totals().servers()
-        >= policy.settings.limits.max_servers.into();
+    let is_full =
+        caller.tracker.directory().totals().servers() >= policy.settings.limits.max_servers.into();
     explanation.summarize(sanctions.is_paused, is_full);
     Ok(Json(explanation))
 }

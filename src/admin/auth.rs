@@ -10,11 +10,11 @@ use http::header::{HOST, ORIGIN};
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 
-use crate::config::{Rate, Role, Settings, Token};
-use crate::data_dir;
-use crate::frontend::http::{Peer, reply};
+use crate::config::{Rate, Settings, Token};
+use crate::files::data_dir;
 use crate::gate::{Gate, Limiter};
 use crate::model::{Code, Host, KeyHash, Refusal, Secret};
+use crate::net::http::{Peer, reply};
 
 const GUESSES: Rate = Rate::new(1, 20);
 /// What each attempt costs a host that has guessed too often. A right token then still works, so
@@ -53,7 +53,7 @@ impl Auth {
         let offered = reply::bearer(headers).map(KeyHash::of).ok_or_else(|| {
             Refusal::new(Code::MissingKey, "send an admin token as `Authorization: Bearer TOKEN`")
         })?;
-        let host = peer.client(headers, &gate.policy().proxies)?.host();
+        let host = gate.policy().proxies.client(peer, headers)?.host();
         if self.throttled_until.get(&host).is_some_and(|until| Instant::now() < until) {
             let _turn = self.throttle.lock().await;
             tokio::time::sleep(THROTTLE).await;
@@ -79,17 +79,8 @@ impl Auth {
     }
 }
 
-pub(super) fn authorize(token: &Token, needed: Role) -> Result<(), Refusal> {
-    if token.role >= needed {
-        return Ok(());
-    }
-    Err(Refusal::new(
-        Code::Forbidden,
-        format!("this needs the role {needed}, and the token has {}", token.role),
-    ))
-}
-
-/// No cookie is ever used, so another site has no token to borrow. This is a second line.
+/// A second line of defence. The first is that tokens are never cookies, so a browser does not add
+/// one to another site's request.
 fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
@@ -113,7 +104,7 @@ pub(crate) fn generated_token(settings: &Settings) -> anyhow::Result<Option<Secr
     let read_or_make = || {
         let _lock = data_dir::lock(&settings.data_dir)?;
         if !path.exists() {
-            crate::secret_file::write(&path, &format!("{}\n", Secret::generate().expose()))?;
+            crate::files::secret_file::write(&path, &format!("{}\n", Secret::generate().expose()))?;
         }
         let token = Secret::from(fs::read_to_string(&path)?.trim().to_owned());
         ensure!(!token.is_too_short(), "it is too short; delete it, and a new one is made");

@@ -1,111 +1,22 @@
-//! Everything that admins entered, as one document.
+//! Export and import.
 
-use std::collections::HashSet;
+use super::authorized::{AsAdmin, AsViewer};
+use super::parameters::{NoParameters, Why};
+use crate::model::Refusal;
+use crate::moderation::{Backup, Imported};
+use crate::net::http::typed::{Json, Query};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::blocklist_file::MAX_NETWORKS;
-use super::call::{Call, Deed, Why, blocking};
-use super::route::{Json, Plain};
-use crate::model::{
-    AuditEntry, Author, Ban, Blocklist, Game, Network, Networks, Refusal, Rule, Timestamp,
-};
-
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Backup {
-    #[schemars(range(min = 1, max = FORMAT))]
-    format: u32,
-    paused: bool,
-    bans: Vec<Ban>,
-    rules: Vec<Rule>,
-    blocklists: Vec<WholeBlocklist>,
-    audit: Vec<AuditEntry>,
+pub(super) async fn export(
+    caller: AsViewer,
+    _: Query<NoParameters>,
+) -> Result<Json<Backup>, Refusal> {
+    caller.tracker.moderation().export().map(Json)
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct WholeBlocklist {
-    name: Game,
-    author: Author,
-    updated_at: Timestamp,
-    networks: Vec<Network>,
-}
-
-/// How much the document held.
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Imported {
-    bans: usize,
-    rules: usize,
-    blocklists: usize,
-    audit: usize,
-}
-
-pub(super) async fn export(call: Call, _: Plain, (): ()) -> Result<Json<Backup>, Refusal> {
-    let sanctions = call.sanctions();
-    let whole = |(list, networks): &(Blocklist, Networks)| {
-        let Blocklist { name, author, updated_at, .. } = list.clone();
-        WholeBlocklist { name, author, updated_at, networks: networks.iter().collect() }
-    };
-    let backup = blocking(move || Backup {
-        format: FORMAT,
-        paused: sanctions.is_paused,
-        bans: sanctions.bans.clone(),
-        rules: sanctions.rules.clone(),
-        blocklists: sanctions.blocklists.iter().map(whole).collect(),
-        audit: sanctions.ledger.audit().collect(),
-    });
-    Ok(Json(backup.await))
-}
-
-/// Adds to what is there, so that nothing is lost and importing twice does no harm.
 pub(super) async fn import(
-    call: Call,
-    Why { reason }: Why,
+    caller: AsAdmin,
+    Query(Why { reason }): Query<Why>,
     Json(backup): Json<Backup, { 512 << 10 }>,
 ) -> Result<Json<Imported>, Refusal> {
-    let Backup { format, paused, bans, rules, blocklists, audit } = backup;
-    if !(1..=FORMAT).contains(&format) {
-        return Err(Refusal::invalid(format_args!(
-            "format: this release reads format {FORMAT}, not {format}"
-        )));
-    }
-    if let Some(list) =
-        blocklists.iter().find(|list| !(1..=MAX_NETWORKS).contains(&list.networks.len()))
-    {
-        return Err(Refusal::invalid(format_args!(
-            "the block list {} must have 1 to {MAX_NETWORKS} networks",
-            list.name
-        )));
-    }
-    let imported = Imported {
-        bans: bans.len(),
-        rules: rules.len(),
-        blocklists: blocklists.len(),
-        audit: audit.len(),
-    };
-    let pack = |WholeBlocklist { name, author, updated_at, networks }| {
-        let networks = Networks::from_iter(networks);
-        (Blocklist { name, networks: networks.len(), author, updated_at }, networks)
-    };
-    let blocklists: Vec<_> = blocking(move || blocklists.into_iter().map(pack).collect()).await;
-    call.change(move |ledger, now| {
-        ledger.set_paused(paused || ledger.is_paused());
-        ledger.put_bans(bans.clone(), now);
-        ledger.put_rules(rules.clone());
-        for (list, networks) in blocklists.iter().cloned() {
-            ledger.restore_blocklist(list, networks);
-        }
-        let mut known: HashSet<_> = ledger.audit().map(|entry| entry.id).collect();
-        ledger.append_audit(
-            audit.iter().filter(|entry| known.insert(entry.id.clone())).cloned().collect(),
-        );
-        let target =
-            format!("{} bans, {} rules, {} block lists", bans.len(), rules.len(), blocklists.len());
-        Ok(Deed { action: "import", target, reason: reason.clone() })
-    })
-    .await?;
-    Ok(Json(imported))
+    caller.tracker.moderation().import(backup, caller.author(), reason).await.map(Json)
 }

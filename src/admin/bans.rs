@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Deed, Hits, Why, not_found};
+use super::authorized::{AsModerator, AsViewer};
+use super::hits::{self, Hits};
 use super::paging::{Paging, Position};
-use super::route::{Json, Made};
-use crate::model::{Ban, BanTarget, Id, Reason, Refusal};
+use super::parameters::{ById, Why};
+use crate::model::{Id, Listing, Refusal};
+use crate::moderation::{Ban, BanTarget, Reason};
+use crate::net::http::typed::{Json, Made, Path, Query};
 
 const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
 
@@ -54,16 +58,19 @@ pub(super) struct Bans {
     position: Position,
 }
 
-pub(super) async fn list(call: Call, paging: Paging, (): ()) -> Result<Json<Bans>, Refusal> {
-    let sanctions = call.sanctions();
+pub(super) async fn list(
+    caller: AsViewer,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Bans>, Refusal> {
+    let sanctions = caller.tracker.moderation().sanctions();
     let (bans, position) = paging
         .page(sanctions.bans.iter().map(|ban| ((Reverse(ban.created_at), ban.id.clone()), ban)))?;
     Ok(Json(Bans { bans: bans.into_iter().cloned().collect(), position }))
 }
 
 pub(super) async fn add(
-    call: Call,
-    caution: Caution,
+    caller: AsModerator,
+    Query(caution): Query<Caution>,
     Json(new): Json<NewBan>,
 ) -> Result<Made<BanMade>, Refusal> {
     let (NewBan { target, reason, duration, force }, dry_run) = (new, caution.dry_run);
@@ -79,37 +86,27 @@ pub(super) async fn add(
             "{target} is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it"
         )));
     }
-    let created_at = call.now();
+    let created_at = caller.tracker.now();
     let expires_at = duration.map(|duration| created_at + duration);
     let ban =
-        Ban { id: Id::generate(), target, reason, author: call.author(), created_at, expires_at };
+        Ban { id: Id::generate(), target, reason, author: caller.author(), created_at, expires_at };
 
-    let (gate, stored) = (call.tracker.gate.clone(), ban.clone());
-    let is_hit = move |listing: &crate::model::Listing| {
+    let tracker = &caller.tracker;
+    let is_hit = |listing: &Listing| {
         let server = listing.id.endpoint;
         target.covers(server)
-            && (target == BanTarget::Server(server) || gate.policy().can_bar(server.ip))
+            && (target == BanTarget::Server(server) || tracker.gate().policy().can_bar(server.ip))
     };
-    let hits = call.sanction(dry_run, is_hit, move |ledger, now| {
-        ledger.put_bans(vec![stored.clone()], now);
-        let until = stored.expires_at.map(|end| format!(" until {end}")).unwrap_or_default();
-        Ok(Deed {
-            action: "ban.add",
-            target: format!("{target}{until}"),
-            reason: stored.reason.clone(),
-        })
-    });
-    Ok(Made { value: BanMade { hits: hits.await?, ban, dry_run }, is_dry_run: dry_run })
+    let hits =
+        hits::sanction(tracker, dry_run, is_hit, tracker.moderation().add_ban(ban.clone())).await?;
+    Ok(Made { value: BanMade { hits, ban, dry_run }, is_dry_run: dry_run })
 }
 
-pub(super) async fn lift(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
-    let id = call.id();
-    call.change(move |ledger, now| {
-        let ban = id
-            .as_ref()
-            .and_then(|id| ledger.remove_ban(id, now))
-            .ok_or_else(|| not_found("ban in force"))?;
-        Ok(Deed { action: "ban.lift", target: ban.target.to_string(), reason: reason.clone() })
-    })
-    .await
+pub(super) async fn lift(
+    caller: AsModerator,
+    Path(id): Path<ById>,
+    Query(Why { reason }): Query<Why>,
+) -> Result<NoContent, Refusal> {
+    caller.tracker.moderation().lift_ban(id.of("ban in force")?, caller.author(), reason).await?;
+    Ok(NoContent)
 }

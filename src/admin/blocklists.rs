@@ -1,14 +1,17 @@
 //! Block lists.
 
+use axum::response::NoContent;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::blocklist_file::{self, Contents};
-use super::call::{Call, Deed, Hits, Why, blocking, not_found};
+use super::authorized::{AsAdmin, AsViewer};
+use super::hits::{self, Hits};
 use super::paging::{Paging, Position};
-use super::route::{File, Json, Plain};
-use crate::gate::Ranges;
-use crate::model::{Blocklist, Game, Listing, Reason, Refusal};
+use super::parameters::{NoParameters, Why};
+use crate::model::{Game, Listing, Refusal};
+use crate::moderation::blocklist_file::{self, Contents};
+use crate::moderation::{Blocklist, Ranges, Reason};
+use crate::net::http::typed::{File, Json, Path, Query};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,61 +45,74 @@ pub(super) struct Blocklists {
     position: Position,
 }
 
-fn name(call: &Call) -> Result<Game, Refusal> {
-    call.argument(0)
-        .parse()
-        .map_err(|_| Refusal::invalid("a block list's name is 1 to 63 of A-Z a-z 0-9 . _ -"))
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ByName {
+    #[serde(deserialize_with = "name")]
+    name: Game,
 }
 
-pub(super) async fn list(call: Call, paging: Paging, (): ()) -> Result<Json<Blocklists>, Refusal> {
+fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game, D::Error> {
+    let invalid = |_| de::Error::custom("a block list's name is 1 to 63 of A-Z a-z 0-9 . _ -");
+    Game::deserialize(deserializer).map_err(invalid)
+}
+
+pub(super) async fn list(
+    caller: AsViewer,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Blocklists>, Refusal> {
     let page = paging.page(
-        call.sanctions().blocklists.iter().map(|(list, _)| (list.name.clone(), list.clone())),
+        caller
+            .tracker
+            .moderation()
+            .sanctions()
+            .blocklists
+            .iter()
+            .map(|(list, _)| (list.name.clone(), list.clone())),
     );
     page.map(|(blocklists, position)| Json(Blocklists { blocklists, position }))
 }
 
-pub(super) async fn get(call: Call, _: Plain, (): ()) -> Result<String, Refusal> {
-    let (name, sanctions) = (name(&call)?, call.sanctions());
-    blocking(move || {
-        let (_, networks) = sanctions
-            .blocklists
-            .iter()
-            .find(|(list, _)| list.name == name)
-            .ok_or_else(|| not_found("block list"))?;
-        Ok(networks.iter().map(|network| format!("{network}\n")).collect())
-    })
-    .await
+pub(super) async fn get(
+    caller: AsViewer,
+    Path(ByName { name }): Path<ByName>,
+    _: Query<NoParameters>,
+) -> Result<String, Refusal> {
+    let sanctions = caller.tracker.moderation().sanctions();
+    let found = sanctions.blocklists.iter().find(|(list, _)| list.name == name);
+    let (_, networks) = found.ok_or_else(|| Refusal::no_such("block list"))?;
+    Ok(networks.iter().map(|network| format!("{network}\n")).collect())
 }
 
 pub(super) async fn replace(
-    call: Call,
-    options: Options,
-    File(file): File,
+    caller: AsAdmin,
+    Path(ByName { name }): Path<ByName>,
+    Query(Options { dry_run, force, reason }): Query<Options>,
+    File(file): File<{ 128 << 10 }>,
 ) -> Result<Json<Replaced>, Refusal> {
-    let (name, Options { dry_run, force, reason }) = (name(&call)?, options);
-    let Contents { networks, skipped, warnings } =
-        blocking(move || blocklist_file::read(&file, force)).await?;
-    let list =
-        Blocklist { name, networks: networks.len(), author: call.author(), updated_at: call.now() };
-
-    let (gate, stored, copy) = (call.tracker.gate.clone(), list.clone(), networks.clone());
-    let ranges: Ranges = blocking(move || copy.iter().collect()).await;
-    let is_hit = move |listing: &Listing| {
-        ranges.contains(listing.id.endpoint.ip) && gate.policy().can_bar(listing.id.endpoint.ip)
+    let tracker = &caller.tracker;
+    let Contents { networks, skipped, warnings } = blocklist_file::read(&file, force)?;
+    drop(file);
+    let list = Blocklist {
+        name,
+        networks: networks.len(),
+        author: caller.author(),
+        updated_at: tracker.now(),
     };
-    let hits = call.sanction(dry_run, is_hit, move |ledger, _| {
-        ledger.put_blocklist(stored.clone(), networks.clone());
-        let target = format!("{} ({} networks)", stored.name, stored.networks);
-        Ok(Deed { action: "blocklist.replace", target, reason: reason.clone() })
-    });
-    Ok(Json(Replaced { hits: hits.await?, list, skipped, warnings, dry_run }))
+    let ranges: Ranges = networks.iter().collect();
+    let is_hit = move |listing: &Listing| {
+        let ip = listing.id.endpoint.ip;
+        ranges.contains(ip) && tracker.gate().policy().can_bar(ip)
+    };
+    let change = tracker.moderation().replace_blocklist(list.clone(), networks, reason);
+    let hits = hits::sanction(tracker, dry_run, is_hit, change).await?;
+    Ok(Json(Replaced { hits, list, skipped, warnings, dry_run }))
 }
 
-pub(super) async fn remove(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
-    let name = name(&call)?;
-    call.change(move |ledger, _| {
-        ledger.remove_blocklist(&name).ok_or_else(|| not_found("block list"))?;
-        Ok(Deed { action: "blocklist.remove", target: name.to_string(), reason: reason.clone() })
-    })
-    .await
+pub(super) async fn remove(
+    caller: AsAdmin,
+    Path(ByName { name }): Path<ByName>,
+    Query(Why { reason }): Query<Why>,
+) -> Result<NoContent, Refusal> {
+    caller.tracker.moderation().remove_blocklist(name, caller.author(), reason).await?;
+    Ok(NoContent)
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::directory::query::{DEFAULT_LIMIT, MAX_LIMIT};
-use crate::model::Refusal;
+use crate::model::{Refusal, json};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,8 +60,7 @@ impl Paging {
             }
         }
         let last = page.keys().next_back().filter(|_| has_more);
-        let next =
-            last.map(|key| BASE64_URL_SAFE_NO_PAD.encode(crate::directory::encode::json(key)));
+        let next = last.map(|key| BASE64_URL_SAFE_NO_PAD.encode(json::to_bytes(key)));
         Ok((page.into_values().collect(), Position { total, next }))
     }
 }

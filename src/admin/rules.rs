@@ -1,12 +1,16 @@
 //! Word rules.
 
+use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Deed, Hits, Why, not_found};
+use super::authorized::{AsModerator, AsViewer};
+use super::hits::{self, Hits};
 use super::paging::{Paging, Position};
-use super::route::{Json, Made};
-use crate::model::{Id, Listing, Reason, Refusal, Rule, Word, fold, words};
+use super::parameters::{ById, Why};
+use crate::model::{Id, Listing, Refusal};
+use crate::moderation::{Reason, Rule, Word};
+use crate::net::http::typed::{Json, Made, Path, Query};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,8 +43,11 @@ pub(super) struct Rules {
     position: Position,
 }
 
-pub(super) async fn list(call: Call, paging: Paging, (): ()) -> Result<Json<Rules>, Refusal> {
-    let sanctions = call.sanctions();
+pub(super) async fn list(
+    caller: AsViewer,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Rules>, Refusal> {
+    let sanctions = caller.tracker.moderation().sanctions();
     let keyed = sanctions
         .rules
         .iter()
@@ -49,43 +56,30 @@ pub(super) async fn list(call: Call, paging: Paging, (): ()) -> Result<Json<Rule
 }
 
 pub(super) async fn add(
-    call: Call,
-    Trial { dry_run }: Trial,
-    Json(new): Json<NewRule>,
+    caller: AsModerator,
+    Query(Trial { dry_run }): Query<Trial>,
+    Json(NewRule { word, reason }): Json<NewRule>,
 ) -> Result<Made<RuleMade>, Refusal> {
-    let NewRule { word, reason } = new;
+    let tracker = &caller.tracker;
     let rule = Rule {
         id: Id::generate(),
-        word: word.clone(),
+        word,
         reason,
-        author: call.author(),
-        created_at: call.now(),
+        author: caller.author(),
+        created_at: tracker.now(),
     };
-    let stored = rule.clone();
-    let is_hit = move |listing: &Listing| {
-        listing.texts().any(|(_, text)| words(&fold(text)).any(|other| other == word.as_str()))
-    };
-    let hits = call.sanction(dry_run, is_hit, move |ledger, _| {
-        ledger.put_rules(vec![stored.clone()]);
-        Ok(Deed {
-            action: "rule.add",
-            target: stored.word.as_str().into(),
-            reason: stored.reason.clone(),
-        })
-    });
-    Ok(Made { value: RuleMade { hits: hits.await?, rule, dry_run }, is_dry_run: dry_run })
+    let is_hit = |listing: &Listing| rule.word.is_in(listing);
+    let hits =
+        hits::sanction(tracker, dry_run, is_hit, tracker.moderation().add_rule(rule.clone()))
+            .await?;
+    Ok(Made { value: RuleMade { hits, rule, dry_run }, is_dry_run: dry_run })
 }
 
-pub(super) async fn remove(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
-    let id = call.id();
-    call.change(move |ledger, _| {
-        let rule =
-            id.as_ref().and_then(|id| ledger.remove_rule(id)).ok_or_else(|| not_found("rule"))?;
-        Ok(Deed {
-            action: "rule.remove",
-            target: rule.word.as_str().into(),
-            reason: reason.clone(),
-        })
-    })
-    .await
+pub(super) async fn remove(
+    caller: AsModerator,
+    Path(id): Path<ById>,
+    Query(Why { reason }): Query<Why>,
+) -> Result<NoContent, Refusal> {
+    caller.tracker.moderation().remove_rule(id.of("rule")?, caller.author(), reason).await?;
+    Ok(NoContent)
 }

@@ -2,34 +2,32 @@
 
 use http::StatusCode;
 
-use crate::frontend::http::reply::{self, Reply};
 use crate::metrics::{CONTENT_TYPE, Levels};
+use crate::model::Refusal;
+use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
 const LABELLED_GAMES: usize = 100;
 
-pub(super) fn metrics(tracker: &Tracker) -> Reply {
+pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
+    let store = tracker.store_status();
     let levels = Levels {
         games: games(tracker),
-        max_servers: tracker.gate.policy().settings.limits.max_servers,
-        bans: tracker.gate.sanctions().bans.len(),
-        store_up: tracker.mirror.is_store_up(),
-        directory_lag: tracker.store.lag(),
-        awaiting_recovery: tracker.mirror.roster.ghosts(),
+        max_servers: tracker.gate().policy().settings.limits.max_servers,
+        bans: tracker.moderation().sanctions().bans.len(),
+        store_up: store.is_up,
+        directory_lag: store.lag,
+        awaiting_recovery: store.awaiting_recovery,
     };
-    match tracker.metrics.render(&levels) {
-        Ok(text) => reply::bytes(StatusCode::OK, CONTENT_TYPE, text),
-        Err(error) => {
-            reply::bytes(StatusCode::INTERNAL_SERVER_ERROR, reply::TEXT, error.to_string())
-        }
-    }
+    let text = tracker.metrics().render(&levels).map_err(Refusal::internal)?;
+    Ok(reply::bytes(StatusCode::OK, CONTENT_TYPE, text))
 }
 
 /// The configured games, then the largest, then the sum of the rest.
 fn games(tracker: &Tracker) -> Vec<(String, u64, u64)> {
-    let policy = tracker.gate.policy();
-    let catalog = &tracker.directory.catalog;
-    let (largest, _, totals) = catalog.largest(LABELLED_GAMES);
+    let policy = tracker.gate().policy();
+    let directory = tracker.directory();
+    let (largest, _, totals) = directory.largest(LABELLED_GAMES);
     let configured =
         policy.settings.games.keys().chain(policy.settings.allowed_games.iter().flatten());
     let mut games: Vec<(String, u64, u64)> = Vec::new();
@@ -37,7 +35,7 @@ fn games(tracker: &Tracker) -> Vec<(String, u64, u64)> {
         if games.len() < LABELLED_GAMES && !games.iter().any(|(label, ..)| label == game.as_str()) {
             // From the same moment as the totals where possible, so that the rest adds up.
             let known = largest.iter().find(|(other, _)| other == game);
-            let counts = known.map_or_else(|| catalog.counts(game), |&(_, counts)| counts);
+            let counts = known.map_or_else(|| directory.counts(game), |&(_, counts)| counts);
             games.push((game.to_string(), counts.servers(), counts.players));
         }
     }

@@ -2,20 +2,24 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::num::NonZeroU16;
 use std::time::Duration;
 
+use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Deed, Why, blocking};
+use super::authorized::{AsAdmin, AsModerator, AsViewer};
 use super::paging::{Paging, Position};
-use super::route::Json;
+use super::parameters::{Why, parsed};
 use crate::directory::encode::Server;
-use crate::frontend::http::parse_port;
 use crate::model::{
-    Code, Endpoint, Game, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp, fold,
+    Code, Endpoint, Game, Ip, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp,
+    fold,
 };
-use crate::store::{Mirror, Shard};
+use crate::moderation::Listings;
+use crate::net::http::typed::{Json, Path, Query};
+use crate::tracker::Tracker;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,11 +48,11 @@ impl Search {
         Paging { limit: self.limit, cursor: self.cursor.clone() }
     }
 
-    fn matches<'a>(&'a self, mirror: &'a Mirror) -> impl Iterator<Item = Listing> {
-        let now = mirror.clock.now();
+    fn matches<'a>(&'a self, tracker: &'a Tracker) -> impl Iterator<Item = Listing> {
+        let now = tracker.now();
         let wanted = self.q.as_deref().map(fold);
         let ages = self.min_age.unwrap_or(Duration::ZERO)..=self.max_age.unwrap_or(Duration::MAX);
-        Shard::all().flat_map(|shard| mirror.roster.listings(shard)).filter(move |listing| {
+        tracker.registry().all_listings().filter(move |listing| {
             self.game.as_ref().is_none_or(|game| *game == listing.id.game)
                 && self
                     .network
@@ -100,14 +104,14 @@ pub(super) struct Found {
     position: Position,
 }
 
-pub(super) async fn search(call: Call, search: Search, (): ()) -> Result<Json<Found>, Refusal> {
-    blocking(move || {
-        let matches = search.matches(&call.tracker.mirror);
-        let keyed = matches
-            .map(|listing| ((listing.id.endpoint, listing.id.game.clone()), ListedServer(listing)));
-        search.paging().page(keyed).map(|(servers, position)| Json(Found { servers, position }))
-    })
-    .await
+pub(super) async fn search(
+    caller: AsViewer,
+    Query(search): Query<Search>,
+) -> Result<Json<Found>, Refusal> {
+    let matches = search.matches(&caller.tracker);
+    let keyed = matches
+        .map(|listing| ((listing.id.endpoint, listing.id.game.clone()), ListedServer(listing)));
+    search.paging().page(keyed).map(|(servers, position)| Json(Found { servers, position }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -126,42 +130,45 @@ struct RankedSubnet {
     newest: ListedServer,
 }
 
-pub(super) async fn subnets(call: Call, search: Search, (): ()) -> Result<Json<Ranking>, Refusal> {
-    blocking(move || {
-        let mut subnets = HashMap::<Subnet, (usize, Listing)>::new();
-        for listing in search.matches(&call.tracker.mirror) {
-            let (servers, newest) = subnets
-                .entry(listing.id.endpoint.ip.subnet())
-                .or_insert_with(|| (0, listing.clone()));
-            *servers += 1;
-            if listing.registered_at > newest.registered_at {
-                *newest = listing;
-            }
+pub(super) async fn subnets(
+    caller: AsViewer,
+    Query(search): Query<Search>,
+) -> Result<Json<Ranking>, Refusal> {
+    let mut subnets = HashMap::<Subnet, (usize, Listing)>::new();
+    for listing in search.matches(&caller.tracker) {
+        let (servers, newest) =
+            subnets.entry(listing.id.endpoint.ip.subnet()).or_insert_with(|| (0, listing.clone()));
+        *servers += 1;
+        if listing.registered_at > newest.registered_at {
+            *newest = listing;
         }
-        let keyed = subnets.into_iter().map(|(subnet, (servers, newest))| {
-            let subnet = subnet.network();
-            (
-                (Reverse(servers), subnet),
-                RankedSubnet { subnet, servers, newest: ListedServer(newest) },
-            )
-        });
-        search.paging().page(keyed).map(|(subnets, position)| Json(Ranking { subnets, position }))
-    })
-    .await
+    }
+    let keyed = subnets.into_iter().map(|(subnet, (servers, newest))| {
+        let subnet = subnet.network();
+        ((Reverse(servers), subnet), RankedSubnet { subnet, servers, newest: ListedServer(newest) })
+    });
+    search.paging().page(keyed).map(|(subnets, position)| Json(Ranking { subnets, position }))
 }
 
-pub(super) async fn unlist(call: Call, Why { reason }: Why, (): ()) -> Result<(), Refusal> {
-    let endpoint = Endpoint { ip: call.parsed(1)?, port: parse_port(call.argument(2))? };
-    let id = ServerId { game: call.parsed(0)?, endpoint };
-    let target = format!("{endpoint} in {}", id.game);
-    let entry = call.tracker.mirror.roster.get(&id);
-    let entry =
-        entry.ok_or_else(|| Refusal::new(Code::NotRegistered, format!("there is no {target}")))?;
-    call.change(move |_, _| {
-        Ok(Deed { action: "server.unlist", target: target.clone(), reason: reason.clone() })
-    })
-    .await?;
-    call.tracker.registry.unlist(vec![entry.listing]).await
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ByServer {
+    game: Game,
+    #[serde(deserialize_with = "parsed")]
+    ip: Ip,
+    port: NonZeroU16,
+}
+
+pub(super) async fn unlist(
+    caller: AsModerator,
+    Path(ByServer { game, ip, port }): Path<ByServer>,
+    Query(Why { reason }): Query<Why>,
+) -> Result<NoContent, Refusal> {
+    let tracker = &caller.tracker;
+    let id = ServerId { game, endpoint: Endpoint { ip, port: port.get() } };
+    let unknown = || Refusal::new(Code::NotRegistered, format!("there is no {id}"));
+    let listing = tracker.registry().listing(&id).ok_or_else(unknown)?;
+    tracker.moderation().note_unlisting(&id, caller.author(), reason).await?;
+    tracker.registry().unlist(vec![listing]).await.map(|()| NoContent)
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -172,18 +179,10 @@ pub(super) struct Pause {
 }
 
 pub(super) async fn pause(
-    call: Call,
-    Why { reason }: Why,
+    caller: AsAdmin,
+    Query(Why { reason }): Query<Why>,
     Json(Pause { paused }): Json<Pause>,
 ) -> Result<Json<Pause>, Refusal> {
-    call.change(move |ledger, _| {
-        ledger.set_paused(paused);
-        Ok(Deed {
-            action: if paused { "pause.on" } else { "pause.off" },
-            target: String::new(),
-            reason: reason.clone(),
-        })
-    })
-    .await?;
+    caller.tracker.moderation().set_paused(paused, caller.author(), reason).await?;
     Ok(Json(Pause { paused }))
 }

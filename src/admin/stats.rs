@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::call::Call;
-use super::route::{Json, Plain};
+use super::authorized::AsViewer;
+use super::parameters::NoParameters;
 use crate::config::Role;
 use crate::directory::encode::GameCounts;
 use crate::model::Refusal;
-use crate::store::FrontEnd;
+use crate::net::http::typed::{Json, Query};
+use crate::tracker::FrontEnd;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Stats {
@@ -44,11 +45,12 @@ struct Identity {
     role: Role,
 }
 
-pub(super) async fn get(call: Call, _: Plain, (): ()) -> Result<Json<Stats>, Refusal> {
-    let tracker = &call.tracker;
-    let sanctions = call.sanctions();
-    let (games, _, totals) = tracker.directory.catalog.largest(100);
-    let mut frontends = tracker.store.front_ends();
+pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json<Stats>, Refusal> {
+    let tracker = &caller.tracker;
+    let sanctions = tracker.moderation().sanctions();
+    let store = tracker.store_status();
+    let (games, _, totals) = tracker.directory().largest(100);
+    let mut frontends = tracker.front_ends();
     frontends.sort_by_key(|front_end| front_end.started_at);
     Ok(Json(Stats {
         servers: totals.servers(),
@@ -60,15 +62,15 @@ pub(super) async fn get(call: Call, _: Plain, (): ()) -> Result<Json<Stats>, Ref
         games: GameCounts::all(&games),
         frontends,
         store: StoreState {
-            kind: if tracker.gate.policy().settings.store.redis.is_some() {
+            kind: if tracker.gate().policy().settings.store.redis.is_some() {
                 "redis"
             } else {
                 "embedded"
             },
-            up: tracker.mirror.is_store_up(),
-            stale: tracker.mirror.is_stale(),
-            lag_seconds: tracker.store.lag().as_secs_f64(),
+            up: store.is_up,
+            stale: tracker.directory().is_stale(),
+            lag_seconds: store.lag.as_secs_f64(),
         },
-        you: Identity { name: call.token.name.clone(), role: call.token.role },
+        you: Identity { name: caller.token.name.clone(), role: caller.token.role },
     }))
 }

@@ -14,7 +14,7 @@ use super::output::harmless;
 use super::remote::Remote;
 use super::serve::StopSignals;
 use crate::client::{Event, Fields};
-use crate::frontend::http::body::without_bom;
+use crate::model::json::without_bom;
 
 #[derive(clap::Args)]
 pub(super) struct Announce {

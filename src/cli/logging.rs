@@ -1,6 +1,7 @@
 //! Logs, on standard error.
 
 use std::io::{IsTerminal, stderr};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use tracing::callsite::Identifier;
@@ -12,6 +13,7 @@ use tracing_subscriber::{Layer, fmt};
 
 use crate::config::{LogFormat, Rate};
 use crate::gate::Limiter;
+use crate::metrics::{Fault, Metrics};
 
 pub(super) fn start(format: LogFormat) -> Result<()> {
     let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
@@ -33,6 +35,14 @@ pub(super) fn start(format: LogFormat) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Logs and counts every panic. Whoever catches one then only has to answer `internal`.
+pub(super) fn report_panics(metrics: Arc<Metrics>) {
+    std::panic::set_hook(Box::new(move |panic| {
+        tracing::error!("{}", panic.to_string().replace('\n', " "));
+        metrics.faults[Fault::Panic].inc();
+    }));
 }
 
 /// Keeps out the libraries' own logs, which can hold headers and URLs and so keys, and limits

@@ -16,6 +16,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Flags;
+use crate::protocols;
 
 /// A game-server tracker: servers say that they are alive, and players ask who is up.
 #[derive(Parser)]
@@ -100,12 +101,12 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
 }
 
 fn check_config(flags: &Flags) -> Result<()> {
-    let settings = flags.load()?;
+    let settings = flags.load(&protocols::sections())?;
     crate::store::check(&settings)?;
     if settings.tls.cert.is_some() {
-        crate::frontend::tls::Identity::load(&settings)?;
+        crate::net::tls::Identity::load(&settings)?;
     }
-    Ok(write!(std::io::stdout(), "{}", toml::to_string(&settings)?)?)
+    Ok(write!(std::io::stdout(), "{}", settings.to_toml()?)?)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

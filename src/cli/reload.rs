@@ -7,7 +7,8 @@ use tokio::signal::unix::Signal;
 use tracing::{error, info, warn};
 
 use crate::config::{Flags, Listen, Settings};
-use crate::frontend::tls::{Certificate, Identity};
+use crate::net::tls::{Certificate, Identity};
+use crate::protocols;
 use crate::tracker::Tracker;
 
 pub(super) async fn on_signal(
@@ -18,8 +19,8 @@ pub(super) async fn on_signal(
 ) -> Result<()> {
     while hangups.recv().await.is_some() {
         let result = reload(&flags, &certificate, &tracker);
-        tracker.metrics.reload_succeeded.set(result.is_ok().into());
-        tracker.metrics.reloads.inc();
+        tracker.metrics().reload_succeeded.set(result.is_ok().into());
+        tracker.metrics().reloads.inc();
         match result {
             Ok(()) => info!("reloaded the settings and the certificate"),
             Err(error) => {
@@ -32,8 +33,8 @@ pub(super) async fn on_signal(
 
 /// Everything is read and checked before anything is changed.
 fn reload(flags: &Flags, certificate: &Certificate, tracker: &Tracker) -> Result<()> {
-    let old = tracker.gate.policy().settings.clone();
-    let read = flags.load()?;
+    let old = tracker.gate().policy().settings.clone();
+    let read = flags.load(&protocols::sections())?;
     ensure!(
         old.admin.tokens.is_empty() || !read.admin.tokens.is_empty(),
         "admin.tokens: no token would be left"
@@ -51,7 +52,7 @@ fn reload(flags: &Flags, certificate: &Certificate, tracker: &Tracker) -> Result
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {
         warn!("the settings now name admin tokens, so the generated one no longer works");
     }
-    certificate.replace(identity, &tracker.metrics);
-    tracker.gate.reload(new, &tracker.mirror.secret().borrow());
+    certificate.replace(identity, tracker.metrics());
+    tracker.reload(new);
     Ok(())
 }

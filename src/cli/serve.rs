@@ -12,26 +12,29 @@ use super::{logging, reload};
 use crate::admin::{self, Admin};
 use crate::config::{Flags, Settings};
 use crate::frontend::http::Api;
-use crate::frontend::http::tcp::{CLOSING, Kind, Server};
-use crate::frontend::sockets::Sockets;
-use crate::frontend::tls::{Certificate, Identity};
-use crate::frontend::{quic, udp};
+use crate::frontend::{quic, tcp, udp};
 use crate::metrics::Metrics;
+use crate::net::http::server::CLOSING;
+use crate::net::sockets::Sockets;
+use crate::net::tls::{Certificate, Identity};
+use crate::protocols::{self, Adapters};
 use crate::tracker::Tracker;
 
 pub(super) async fn run(flags: &Flags) -> Result<()> {
-    let settings = flags.load()?;
+    let settings = flags.load(&protocols::sections())?;
     logging::start(settings.log.format)?;
     let mut signals = StopSignals::new()?;
     let hangups = signal(SignalKind::hangup())?;
     let metrics = Arc::new(Metrics::new()?);
+    logging::report_panics(metrics.clone());
     let sockets = Sockets::bind(&settings.listen)?;
     let identity = Identity::load(&settings)?;
     let generated = identity.generated.clone();
     let certificate = Certificate::new(identity, &metrics);
     let token = admin::generated_token(&settings)?;
-    // Last of what can fail: from here on, the store must be closed or its servers are lost.
-    let tracker = Tracker::open(settings.clone(), metrics).await?;
+    // This comes last of what can fail. Opening the embedded store takes its saved servers off the
+    // disk, so an early return after this would lose them.
+    let tracker = Tracker::open(settings.clone(), protocols::terms(), metrics).await?;
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
     info!(version = %env!("CARGO_PKG_VERSION"), %store, "started");
@@ -43,7 +46,8 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     }
     raise_file_limit(&settings);
     sockets.log()?;
-    let mut background = start_background(&tracker);
+    let mut background = Parts::default();
+    background.start("the background work", tracker.clone().run());
     background.start(
         "the reloader",
         reload::on_signal(hangups, flags.clone(), certificate.clone(), tracker.clone()),
@@ -56,8 +60,8 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
         failure = background.failure() => Err(failure),
         failure = listeners.failure() => Err(failure),
     };
-    tracker.draining.cancel();
-    let drain = tracker.gate.policy().settings.listen.drain;
+    tracker.start_draining();
+    let drain = tracker.gate().policy().settings.listen.drain;
     if outcome.is_ok() && !drain.is_zero() {
         info!("draining for {}; signal again to stop now", humantime::format_duration(drain));
         tokio::select! {
@@ -65,24 +69,13 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
             () = signals.next() => {}
         }
     }
-    tracker.stopping.cancel();
-    tracker.work.close();
-    let _ =
-        timeout(CLOSING, async { tokio::join!(listeners.0.join_all(), tracker.work.wait()) }).await;
-    tracker.store.close().await?;
+    tracker.stopping().cancel();
+    tracker.work().close();
+    let _ = timeout(CLOSING, async { tokio::join!(listeners.0.join_all(), tracker.work().wait()) })
+        .await;
+    tracker.close().await?;
     info!("stopped");
     outcome
-}
-
-fn start_background(tracker: &Arc<Tracker>) -> Parts {
-    let mut parts = Parts::default();
-    let store = tracker.store.clone();
-    parts.start("the store", async { Err(store.run().await) });
-    parts.start("the secret's follower", tracker.clone().follow_secret());
-    let (follower, enforcer) = (tracker.clone(), tracker.clone());
-    parts.start("the bans' follower", async move { follower.registry.follow_ledger().await });
-    parts.start("the bans' enforcement", async move { enforcer.registry.enforce().await });
-    parts
 }
 
 fn start_listeners(
@@ -93,20 +86,19 @@ fn start_listeners(
 ) -> Parts {
     let mut parts = Parts::default();
     let ping_port = sockets.udp.first().and_then(|group| Some(group[0].local_addr().ok()?.port()));
-    let protocols = udp::Protocols::new(tracker);
+    let adapters = Adapters::start(tracker);
+    let dispatcher = udp::Dispatcher::new(adapters.datagram);
     for socket in sockets.udp.into_iter().flatten() {
-        parts.start("a UDP worker", udp::serve(socket, protocols.clone(), tracker.clone()));
+        parts.start("a UDP worker", udp::serve(socket, dispatcher.clone(), tracker.clone()));
     }
-    let api = Arc::new(Api { tracker: tracker.clone(), ping_port });
-    let public = |kind| Server { kind, handler: api.clone(), tracker: tracker.clone() };
+    let api = Arc::new(Api::new(tracker.clone(), adapters.http, ping_port));
     let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
-    parts.start("the HTTP listener", public(Kind::Http).serve(sockets.http));
-    parts.start("the HTTPS listener", public(Kind::Https(tls.into())).serve(sockets.https));
+    parts.start("the HTTP listener", tcp::serve(sockets.http, None, api.clone()));
+    parts.start("the HTTPS listener", tcp::serve(sockets.https, Some(tls.into()), api.clone()));
     parts.start(
         "the HTTP/3 listener",
-        quic::serve(sockets.http3, certificate.server_config(&["h3"]), api.clone()),
+        quic::serve(sockets.http3, certificate.server_config(&["h3"]), api),
     );
-    let admin = Server { kind: Kind::Admin, handler: admin.into(), tracker: tracker.clone() };
     parts.start("the admin listener", admin.serve(sockets.admin));
     parts
 }

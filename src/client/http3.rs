@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::Error;
-use super::transport::{Failure, MAX_REPLY_BYTES, RequestBody};
-use crate::guarded_quic::Guarded;
+use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
+use crate::net::guarded_quic::Guarded;
 
 type Sender = SendRequest<Guarded<h3_quinn::OpenStreams>, Bytes>;
 

@@ -17,6 +17,7 @@ mod error;
 mod fields;
 #[cfg(feature = "http3")]
 mod http3;
+mod message;
 mod transport;
 mod types;
 
@@ -33,12 +34,10 @@ use serde::de::DeserializeOwned;
 pub use self::announce::{Announcement, Announcer, Event};
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
-pub(crate) use self::transport::RequestBody;
+pub(crate) use self::message::RequestBody;
 use self::transport::Transport;
 pub use self::types::{Server, ServerList};
-
-/// In the reply to a registration: the UDP port on which that front end takes pings.
-pub(crate) const PING_PORT_HEADER: HeaderName = HeaderName::from_static("muster-ping-port");
+use crate::net::PING_PORT_HEADER;
 
 /// A connection to one tracker. Clones share it.
 #[derive(Clone)]

@@ -1,10 +1,7 @@
 //! Carries one request to the tracker and brings back the whole reply.
 
-use std::convert::Infallible;
-
 use bytes::Bytes;
 use http::{Request, Response, Uri};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -14,13 +11,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 
+use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
 use super::{Builder, Error};
-
-pub(crate) type RequestBody = UnsyncBoxBody<Bytes, Infallible>;
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// Above the largest reply that a tracker makes, which is an export of full block lists.
-pub(super) const MAX_REPLY_BYTES: usize = 1 << 30;
 
 pub(super) enum Transport {
     Tcp(Box<Client<HttpsConnector<HttpConnector>, RequestBody>>),
@@ -106,7 +98,7 @@ fn tls(uri: &Uri, trusted_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
     } else if uri.scheme_str() == Some("https") {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
-    let config = ClientConfig::builder_with_provider(crate::crypto::provider())
+    let config = ClientConfig::builder_with_provider(crate::net::crypto::provider())
         .with_safe_default_protocol_versions()
         .map_err(|why| Error::Invalid(why.to_string()))?;
     Ok(config.with_root_certificates(roots).with_no_client_auth())

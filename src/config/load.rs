@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
+use toml::de::DeTable;
 
-use super::{Listen, LogFormat, ProxyMode, Settings, Tag, Token};
+use super::{Listen, LogFormat, ProxyMode, SectionReader, Sections, Settings, Token};
 use crate::model::{Game, Protocol, Secret, Text};
-use crate::wire::quake3::DARKPLACES;
-use crate::wire::quake3::challenge::SHORTEST_TAG;
 
 const TTLS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -72,20 +71,20 @@ impl Flags {
     }
 
     /// The effective settings.
-    pub(crate) fn load(&self) -> Result<Settings> {
-        let settings = self.read()?;
+    pub(crate) fn load(&self, sections: &[SectionReader]) -> Result<Settings> {
+        let settings = self.read(sections)?;
         validate(&settings)?;
         Ok(settings)
     }
 
     /// The same, without asking whether a front end could run with them.
-    pub(crate) fn read(&self) -> Result<Settings> {
+    pub(crate) fn read(&self, sections: &[SectionReader]) -> Result<Settings> {
         let mut settings = match &self.config {
             Some(path) => std::fs::read_to_string(path)
                 .map_err(anyhow::Error::from)
-                .and_then(|text| parse(&text))
+                .and_then(|text| parse(&text, sections))
                 .with_context(|| format!("settings file {}", path.display()))?,
-            None => Settings::default(),
+            None => parse("", sections)?,
         };
         self.clone().apply(&mut settings)?;
         Ok(settings)
@@ -115,15 +114,22 @@ impl Flags {
 }
 
 /// The error names the line and the key. It does not quote the line, which may hold a secret.
-pub(crate) fn parse(text: &str) -> Result<Settings> {
+pub(crate) fn parse(text: &str, sections: &[SectionReader]) -> Result<Settings> {
     let describe = |error: &toml::de::Error, key: String| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("line {}: {key}{}", before.matches('\n').count() + 1, error.message().trim_end())
     };
-    let document =
-        toml::Deserializer::parse(text).map_err(|error| describe(&error, String::new()))?;
-    serde_path_to_error::deserialize(document)
-        .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))
+    let mut document = DeTable::parse(text).map_err(|error| describe(&error, String::new()))?;
+    let read_section = |&SectionReader { name, read }| {
+        read(document.get_mut().remove(name).map(Into::into)).map_err(|error| {
+            let key = format!("{name}.{}", error.path());
+            describe(error.inner(), format!("{}: ", key.trim_end_matches('.')))
+        })
+    };
+    let protocols = Sections(sections.iter().map(read_section).collect::<Result<_>>()?);
+    let settings = serde_path_to_error::deserialize(toml::Deserializer::from(document))
+        .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))?;
+    Ok(Settings { protocols, ..settings })
 }
 
 pub(super) fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Secret>, D::Error> {
@@ -165,14 +171,6 @@ fn validate(settings: &Settings) -> Result<()> {
         ensure!(
             section.ttl.is_none_or(|ttl| TTLS.contains(&ttl)),
             "games.{game}.ttl must be from 1s to 30d"
-        );
-    }
-    for Tag { tag, .. } in &settings.quake3.tags {
-        ensure!(
-            (SHORTEST_TAG..64).contains(&tag.len())
-                && tag.bytes().all(|byte| byte.is_ascii_graphic())
-                && tag != DARKPLACES,
-            "quake3.tags: {tag:?} must be {SHORTEST_TAG} to 63 ASCII characters, without spaces, and not {DARKPLACES}"
         );
     }
     for Token { name, token, .. } in &admin.tokens {
@@ -222,7 +220,7 @@ mod tests {
     use super::*;
 
     fn error(text: &str) -> String {
-        parse(text).and_then(|settings| validate(&settings)).unwrap_err().to_string()
+        parse(text, &[]).and_then(|settings| validate(&settings)).unwrap_err().to_string()
     }
 
     #[test]
@@ -266,14 +264,14 @@ mod tests {
     fn a_file_saved_on_windows_reads_the_same() {
         let clean = "allowed_games = [\"a\"]\n[limits]\nservers_per_ip = 2\n";
         assert_eq!(
-            parse(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).unwrap(),
-            parse(clean).unwrap()
+            parse(&format!("\u{feff}{}", clean.replace('\n', "\r\n")), &[]).unwrap(),
+            parse(clean, &[]).unwrap()
         );
     }
 
     #[test]
     fn printed_defaults_read_back() {
         let defaults = Settings::default();
-        assert_eq!(parse(&toml::to_string(&defaults).unwrap()).unwrap(), defaults);
+        assert_eq!(parse(&defaults.to_toml().unwrap(), &[]).unwrap(), defaults);
     }
 }

@@ -2,8 +2,8 @@
 
 mod limits;
 mod load;
-mod quake3;
 mod redis_url;
+mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -17,8 +17,8 @@ pub(crate) use self::limits::{Limits, Override, Rate};
 pub(crate) use self::load::Flags;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::load::parse;
-pub(crate) use self::quake3::{Quake3, Tag};
 pub(crate) use self::redis_url::{Address, Credentials, RedisUrl, Topology};
+pub(crate) use self::sections::{Section, SectionReader, Sections};
 use crate::model::{Game, Network, Protocol, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,8 +38,9 @@ pub(crate) struct Settings {
     pub log: Log,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
-    pub quake3: Quake3,
     pub admin: Admin,
+    #[serde(skip)]
+    pub protocols: Sections,
 }
 
 impl Default for Settings {
@@ -55,9 +56,16 @@ impl Default for Settings {
             limits: Limits::default(),
             log: Log::default(),
             games: BTreeMap::new(),
-            quake3: Quake3::default(),
             admin: Admin::default(),
+            protocols: Sections::default(),
         }
+    }
+}
+
+impl Settings {
+    /// With secrets masked.
+    pub(crate) fn to_toml(&self) -> Result<String, toml::ser::Error> {
+        Ok(format!("{}\n{}", toml::to_string(self)?, toml::to_string(&self.protocols.to_table())?))
     }
 }
 
@@ -213,6 +221,7 @@ impl Token {
     Deserialize,
     schemars::JsonSchema,
     strum::Display,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

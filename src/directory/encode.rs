@@ -1,12 +1,10 @@
 //! Lists as bytes.
 
-use std::hash::{BuildHasher, RandomState};
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Catalog, Counts, Format, Query};
-use crate::model::{Details, Endpoint, Game, Ip, Meta};
+use super::{Counts, Encode, Format, GameIndex, Page, Query};
+use crate::model::{Details, Endpoint, Game, Ip, Meta, json};
 
 /// A listed server.
 #[derive(Serialize, JsonSchema)]
@@ -78,59 +76,37 @@ impl GameCounts {
     }
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct SkullrushServer<'a> {
-    name: &'a str,
-    map: &'a str,
-    game_mode: &'a str,
-    players: u16,
-    max_players: u16,
-    #[serde(rename = "IP")]
-    ip: Ip,
-}
-
-pub(crate) fn json(value: &impl Serialize) -> Vec<u8> {
-    // Room for one server, which is what a heartbeat is told.
-    let mut bytes = Vec::with_capacity(512);
-    serde_json::to_writer(&mut bytes, value).expect("Muster's replies have only text for keys");
-    bytes
-}
-
 /// The list, and how many servers match.
-pub(super) fn servers(catalog: &Catalog, query: &Query, stale: bool) -> (Vec<u8>, u64) {
+pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>, u64) {
     let addresses = |encode: fn(&[Endpoint]) -> Vec<u8>| {
-        let endpoints = catalog.endpoints(query);
+        let endpoints = games.endpoints(query);
         (encode(&endpoints), endpoints.len() as u64)
     };
-    let page = match query.format {
-        Format::Compact => return addresses(compact),
-        Format::Spread => return addresses(spread),
-        Format::Json | Format::Skullrush => catalog.select(query),
-    };
-    let servers = page.servers.iter().map(|(endpoint, details)| Server::new(*endpoint, details));
-    let body = if query.format == Format::Skullrush {
-        json(&servers.map(SkullrushServer::from).collect::<Vec<_>>())
-    } else {
-        let next = page.next.as_ref().map(|cursor| cursor.encode(query.sort));
-        json(&ServerList { servers: servers.collect(), total: page.total, next, stale })
-    };
-    (body, page.total)
-}
-
-impl<'a> From<Server<'a>> for SkullrushServer<'a> {
-    fn from(Server { name, map, mode, players, max_players, ip, .. }: Server<'a>) -> Self {
-        Self { name, map, game_mode: mode, players, max_players, ip }
+    match query.format {
+        Format::Json => {
+            let Page { servers, total, next } = games.select(query);
+            let servers = servers.iter().map(|(endpoint, details)| Server::new(*endpoint, details));
+            let next = next.map(|cursor| cursor.encode(query.sort));
+            (json::to_bytes(&ServerList { servers: servers.collect(), total, next, stale }), total)
+        }
+        Format::Compact => addresses(compact),
+        Format::Protocol(encoder) => match encoder.encode {
+            Encode::Addresses(encode) => addresses(encode),
+            Encode::Servers(encode) => {
+                let page = games.select(query);
+                (encode(&page.servers), page.total)
+            }
+        },
     }
 }
 
 pub(crate) fn games(games: &[(Game, Counts)], total: usize) -> Vec<u8> {
-    json(&GameList { games: GameCounts::all(games), total })
+    json::to_bytes(&GameList { games: GameCounts::all(games), total })
 }
 
 /// A server-sent event. Compact JSON has no line break to end it early.
 pub(super) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
-    [b"event: ", name.as_bytes(), b"\ndata: ", &json(data), b"\n\n"].concat()
+    [b"event: ", name.as_bytes(), b"\ndata: ", &json::to_bytes(data), b"\n\n"].concat()
 }
 
 fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
@@ -144,28 +120,4 @@ fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
         endpoint.write(&mut bytes);
     }
     bytes
-}
-
-/// Every subnet's first server, then every subnet's second, and so on. Within a round the order is
-/// random, so that no subnet is always last. They must be in address order.
-fn spread(endpoints: &[Endpoint]) -> Vec<u8> {
-    let subnets = endpoints.chunk_by(|a, b| a.ip.subnet() == b.ip.subnet());
-    let lots = RandomState::new();
-    let rounds = subnets.flat_map(|servers| servers.iter().enumerate());
-    let mut turns: Vec<_> =
-        rounds.map(|(round, &endpoint)| (round, lots.hash_one(endpoint), endpoint)).collect();
-    turns.sort_unstable();
-    let mut bytes = Vec::new();
-    for (.., endpoint) in turns {
-        endpoint.write_prefixed(&mut bytes);
-    }
-    bytes
-}
-
-pub(crate) fn read_spread(mut bytes: &[u8]) -> impl Iterator<Item = Endpoint> {
-    std::iter::from_fn(move || {
-        let (endpoint, rest) = Endpoint::read_prefixed(bytes)?;
-        bytes = rest;
-        Some(endpoint)
-    })
 }

@@ -30,6 +30,14 @@ pub(super) struct Matcher {
 }
 
 impl Filter {
+    /// How much memory the caller's own text takes, for which the cache of lists charges.
+    pub(super) fn text_bytes(&self) -> usize {
+        let Self { map, mode, version, meta, name_contains, .. } = self;
+        let pairs = meta.iter().flat_map(|(key, value)| [key, value]);
+        let texts = [map, mode, version].into_iter().flatten().chain(pairs).chain([name_contains]);
+        texts.map(|text| text.len()).sum()
+    }
+
     pub(super) fn matcher(&self) -> Matcher {
         let finder = |needle: &str| Finder::new(needle).into_owned();
         let plain =

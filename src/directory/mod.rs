@@ -1,16 +1,19 @@
 //! Answers every list from this front end's own copy. Nothing here touches the store.
 
 mod cache;
-mod catalog;
 pub(crate) mod encode;
 mod filter;
+mod game_index;
 mod journal;
 mod order;
+pub(crate) mod parameters;
 pub(crate) mod query;
 mod row;
 mod rows;
 mod select;
+mod subscription;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,23 +22,23 @@ use tokio::time::timeout;
 
 pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
-pub(crate) use self::catalog::{Catalog, Counts};
 pub(crate) use self::filter::Filter;
-pub(crate) use self::journal::Subscription;
+pub(crate) use self::game_index::{Counts, GameIndex};
 pub(crate) use self::order::{Cursor, Rank, Sort};
-pub(crate) use self::query::{Format, Query};
+pub(crate) use self::query::{Encode, Encoder, Format, Found, Query};
 pub(crate) use self::select::Page;
+pub(crate) use self::subscription::Subscription;
 use crate::metrics::Metrics;
-use crate::model::{Code, Refusal};
-use crate::store::Mirror;
+use crate::mirror::Mirror;
+use crate::model::{Code, Endpoint, Game, Protocol, Refusal};
 
 /// How long a query waits for its turn, or for the first load, before it is refused.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// Work over at most this many servers takes a millisecond or so.
 const SMALL_WORK: u64 = 5_000;
 
 pub(crate) struct Directory {
-    pub catalog: Arc<Catalog>,
+    games: Arc<GameIndex>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
     lists: Lists,
@@ -46,19 +49,87 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
-    /// `catalog` must be the observer of `mirror`.
-    pub(crate) fn new(catalog: Arc<Catalog>, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> Self {
+    /// `games` must be the observer of `mirror`.
+    pub(crate) fn new(games: Arc<GameIndex>, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> Self {
         let half_the_cores =
             std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
         let turns = || Arc::new(Semaphore::new(half_the_cores));
         Self {
-            catalog,
+            games,
             mirror,
             metrics,
             lists: cache::new(),
             large_turns: turns(),
             small_turns: turns(),
         }
+    }
+
+    pub(crate) fn totals(&self) -> Counts {
+        self.games.totals()
+    }
+
+    pub(crate) fn counts(&self, game: &Game) -> Counts {
+        self.games.counts(game)
+    }
+
+    /// The `limit` largest games, how many games there are, and the totals at that moment.
+    pub(crate) fn largest(&self, limit: usize) -> (Vec<(Game, Counts)>, usize, Counts) {
+        self.games.largest(limit)
+    }
+
+    /// Until it is, a list would be only a part of the whole.
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.mirror.is_loaded()
+    }
+
+    /// Whether lists may hold servers that the store does not.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.mirror.is_stale()
+    }
+
+    /// The next `limit` addresses, in order, of the servers that `protocol` listed in `game`.
+    pub(crate) fn addresses_after(
+        &self,
+        game: &Game,
+        protocol: Protocol,
+        after: Option<Endpoint>,
+        limit: usize,
+    ) -> Vec<Endpoint> {
+        let mut found = Vec::with_capacity(limit);
+        self.games.scan(game, after, |view| {
+            found.extend((view.row.protocol == protocol).then_some(view.row.endpoint));
+            if found.len() == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        found
+    }
+
+    /// The changes to the servers that `query` chooses, from now on.
+    pub(crate) fn subscribe(&self, query: &Query) -> Subscription {
+        Subscription::new(self.games.clone(), query.game.clone(), &query.filter)
+    }
+
+    /// Finds the query's page and passes it to `render`, uncached.
+    pub(crate) async fn render_page<T: Send + 'static>(
+        &self,
+        query: Query,
+        render: impl FnOnce(Query, Page) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let games = self.games.clone();
+        self.in_turn(games.counts(&query.game).servers(), move || {
+            let page = games.select(&query);
+            render(query, page)
+        })
+        .await
+    }
+
+    /// Finds the `limit` largest games and passes them to `render`, uncached.
+    pub(crate) async fn render_games<T: Send + 'static>(
+        &self,
+        limit: usize,
+        render: impl FnOnce(Vec<(Game, Counts)>) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let games = self.games.clone();
+        self.in_turn(0, move || render(games.largest(limit).0)).await
     }
 
     /// The document's bytes. Callers who ask for the same one at once share one encoding.
@@ -69,7 +140,7 @@ impl Directory {
         freshness: Freshness,
     ) -> Result<Encoded, Refusal> {
         let asked_at = Instant::now();
-        let version = version(&self.catalog, &self.mirror, &document);
+        let version = version(&self.games, &self.mirror, &document);
         let key = Key { document, gzip };
         loop {
             let list = match self.lists.get_value_or_guard_async(&key).await {
@@ -89,39 +160,40 @@ impl Directory {
 
     /// Runs a query over about `servers` servers when its turn comes, off the threads that serve
     /// connections.
-    pub(crate) async fn in_turn<T: Send + 'static>(
+    async fn in_turn<T: Send + 'static>(
         &self,
         servers: u64,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        timeout(PATIENCE, self.mirror.until_loaded())
+        timeout(LONGEST_WAIT, self.mirror.until_loaded())
             .await
             .map_err(|_| Refusal::store_unavailable())?;
         let turns = if servers > SMALL_WORK { &self.large_turns } else { &self.small_turns };
-        let turn = timeout(PATIENCE, turns.clone().acquire_owned()).await.map_err(|_| busy())?;
-        // The turn moves with the work, which goes on even if its caller hangs up.
+        let turn =
+            timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| busy())?;
+        // The work goes on even if its caller hangs up, so it must hold the turn itself.
         let work = move || {
             let _turn = turn;
             work()
         };
-        tokio::task::spawn_blocking(work).await.map_err(|_| busy())
+        Ok(tokio::task::spawn_blocking(work).await?)
     }
 
     async fn build(&self, Key { document, gzip }: Key) -> Result<Encoded, Refusal> {
-        let catalog = self.catalog.clone();
+        let games = self.games.clone();
         let mirror = self.mirror.clone();
         let metrics = self.metrics.clone();
         let size = match &document {
-            Document::Servers(query) => catalog.counts(&query.game).servers(),
+            Document::Servers(query) => games.counts(&query.game).servers(),
             Document::Games { .. } => 0,
         };
         let build = move || {
             let read_at = Instant::now();
-            let version = version(&catalog, &mirror, &document);
+            let version = version(&games, &mirror, &document);
             let (body, total) = match &document {
-                Document::Servers(query) => encode::servers(&catalog, query, version.stale),
+                Document::Servers(query) => encode::servers(&games, query, version.stale),
                 Document::Games { limit } => {
-                    let (games, total, _) = catalog.largest(*limit);
+                    let (games, total, _) = games.largest(*limit);
                     (encode::games(&games, total), total as u64)
                 }
             };
@@ -133,10 +205,10 @@ impl Directory {
     }
 }
 
-fn version(catalog: &Catalog, mirror: &Mirror, document: &Document) -> Version {
+fn version(games: &GameIndex, mirror: &Mirror, document: &Document) -> Version {
     let counts = match document {
-        Document::Servers(query) => catalog.counts(&query.game),
-        Document::Games { .. } => catalog.totals(),
+        Document::Servers(query) => games.counts(&query.game),
+        Document::Games { .. } => games.totals(),
     };
     Version { revision: counts.revision, stale: mirror.is_stale() }
 }
@@ -147,4 +219,26 @@ fn busy() -> Refusal {
         "the tracker is too busy to make this list; try again, or ask for less",
     )
     .retry_after(Duration::from_secs(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mirror::ShardEvent;
+    use crate::model::Shard;
+
+    #[tokio::test]
+    async fn a_query_that_panics_is_internal_and_not_busy() {
+        static BROKEN: Encoder =
+            Encoder { name: "broken", encode: Encode::Addresses(|_| panic!("a bug")) };
+        let games = Arc::new(GameIndex::default());
+        let mirror = Arc::new(Mirror::new(games.clone()));
+        for shard in Shard::all() {
+            mirror.advance(shard, ShardEvent::CaughtUp);
+        }
+        let directory = Directory::new(games, mirror, Metrics::new().unwrap().into());
+        let query = Query { format: Format::Protocol(&BROKEN), ..Query::new(Game::FIRST) };
+        let result = directory.encoded(Document::Servers(query), false, Freshness::Current).await;
+        assert_eq!(result.err().unwrap().code, Code::Internal);
+    }
 }

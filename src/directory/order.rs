@@ -9,10 +9,7 @@ use compact_str::CompactString;
 use super::row::View;
 use crate::model::Endpoint;
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, schemars::JsonSchema,
-)]
-#[schemars(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Sort {
     #[default]

@@ -3,18 +3,18 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{Catalog, Cursor, Filter, Query, Rank, Sort};
+use super::{Cursor, Filter, Found, GameIndex, Query, Rank, Sort};
 use crate::model::{Details, Endpoint};
 
 pub(crate) struct Page {
-    pub servers: Vec<(Endpoint, Arc<Details>)>,
+    pub servers: Vec<Found>,
     /// Of all matches, on every page.
     pub total: u64,
     pub next: Option<Cursor>,
 }
 
-impl Catalog {
-    pub(crate) fn select(&self, query: &Query) -> Page {
+impl GameIndex {
+    pub(super) fn select(&self, query: &Query) -> Page {
         let Query { game, filter, sort, after, limit, .. } = query;
         // A page of a large game needs no full scan if its total is already counted.
         let counted = (*sort == Sort::Address && *filter == Filter::default())

@@ -1,7 +1,6 @@
-//! Thin adapters between sockets and the tracker.
+//! The public listeners: `/v1`, the server browser and the datagram workers.
 
 pub(crate) mod http;
 pub(crate) mod quic;
-pub(crate) mod sockets;
-pub(crate) mod tls;
+pub(crate) mod tcp;
 pub(crate) mod udp;

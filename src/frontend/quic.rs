@@ -16,13 +16,13 @@ use quinn::{
 };
 use tokio::time::timeout;
 
-use super::http::tcp::CLOSING;
-use super::http::{Api, MAX_HEADER_BYTES, Origin, Patience, Peer, reply};
-use crate::gate::Place;
-use crate::guarded_quic::Guarded;
+use super::http::Api;
+use crate::gate::Permit;
 use crate::metrics::{Held, Shed, Transport};
 use crate::model::Ip;
-use crate::tracker::Tracker;
+use crate::net::guarded_quic::Guarded;
+use crate::net::http::server::{self, CLOSING};
+use crate::net::http::{IdleDeadline, MAX_HEADER_BYTES, Origin, Peer};
 
 type Connection = Guarded<h3_quinn::Connection>;
 
@@ -42,19 +42,19 @@ pub(crate) async fn serve(
         socket,
         Arc::new(TokioRuntime),
     )?;
-    let Tracker { gate, metrics, stopping, work, .. } = &*api.tracker;
-    while let Some(Some(incoming)) = stopping.run_until_cancelled(endpoint.accept()).await {
+    let tracker = api.tracker();
+    while let Some(Some(incoming)) = tracker.stopping().run_until_cancelled(endpoint.accept()).await
+    {
         // A forged address must not cost a handshake, nor spend its owner's connections.
         if !incoming.remote_address_validated() {
             let _ = incoming.retry();
             continue;
         }
         let client = incoming.remote_address().ip().into();
-        let policy = gate.policy();
-        match gate.connections.admit_client(client, &policy) {
-            Ok(place) => drop(work.spawn(run(incoming, client, place, api.clone()))),
+        match tracker.gate().admit_connection_from(client) {
+            Ok(permit) => drop(tracker.work().spawn(run(incoming, client, permit, api.clone()))),
             Err(reason) => {
-                metrics.connections_shed[reason].inc();
+                tracker.metrics().connections_shed[reason].inc();
                 incoming.refuse();
             }
         }
@@ -79,15 +79,15 @@ fn config(tls: rustls::ServerConfig) -> anyhow::Result<ServerConfig> {
     Ok(config)
 }
 
-async fn run(incoming: Incoming, client: Ip, _place: Place, api: Arc<Api>) {
-    let metrics = &api.tracker.metrics;
+async fn run(incoming: Incoming, client: Ip, _permit: Permit, api: Arc<Api>) {
+    let metrics = api.tracker().metrics();
     let _open = Held::new(&metrics.connections[Transport::Http3], 1);
-    let ending = match timeout(Patience::OPENING, incoming.into_future()).await {
+    let ending = match timeout(IdleDeadline::OPENING, incoming.into_future()).await {
         Ok(Ok(connection)) => {
             let peer = Peer::new(Transport::Http3, Origin::Direct(client));
             let ending = tokio::select! {
                 ending = requests(connection.clone(), &peer, &api) => ending,
-                () = peer.patience.run_out() => Err(Shed::Timeout),
+                () = peer.idle_deadline.passed() => Err(Shed::Timeout),
             };
             connection.close(NO_ERROR, b"");
             ending
@@ -117,7 +117,7 @@ async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(),
             },
             Some(_) = answering.next() => {}
             () = overflowed.notified() => return Err(Shed::Oversized),
-            () = api.tracker.stopping.cancelled() => break,
+            () = api.tracker().stopping().cancelled() => break,
         }
     }
     let finish = async {
@@ -137,7 +137,7 @@ async fn answer(
     peer: &Peer,
     api: &Api,
 ) -> Result<(), StreamError> {
-    let Ok(resolved) = timeout(Patience::OPENING, request.resolve_request()).await else {
+    let Ok(resolved) = timeout(IdleDeadline::OPENING, request.resolve_request()).await else {
         return Ok(());
     };
     let (request, mut stream) = resolved?;
@@ -145,7 +145,8 @@ async fn answer(
         let data = stream.poll_recv_data(context).map(Result::transpose);
         data.map_ok(|mut data| Frame::data(data.copy_to_bytes(data.remaining())))
     }));
-    let (mut head, mut body) = reply::respond(api, peer, request.map(|()| body)).await.into_parts();
+    let (mut head, mut body) =
+        server::respond(api, peer, request.map(|()| body)).await.into_parts();
     stream.stop_sending(Code::H3_NO_ERROR);
     head.headers.extend(
         body.size_hint()

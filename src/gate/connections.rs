@@ -18,29 +18,29 @@ struct Counts {
     hosts: HashMap<Host, u32>,
 }
 
-/// One connection's place, given back when it is dropped.
-pub(crate) struct Place {
+/// The right to keep one connection open, given back when it is dropped.
+pub(crate) struct Permit {
     counts: Arc<Mutex<Counts>>,
     host: Option<Host>,
 }
 
 impl Connections {
-    pub(crate) fn admit(&self, policy: &Policy) -> Result<Place, Shed> {
+    pub(crate) fn admit(&self, policy: &Policy) -> Result<Permit, Shed> {
         let mut counts = self.0.lock();
         if counts.total >= policy.settings.limits.max_connections.get() {
             return Err(Shed::Full);
         }
         counts.total += 1;
-        Ok(Place { counts: self.0.clone(), host: None })
+        Ok(Permit { counts: self.0.clone(), host: None })
     }
 
-    pub(crate) fn admit_client(&self, client: Ip, policy: &Policy) -> Result<Place, Shed> {
-        let mut place = self.admit(policy)?;
-        place.assign(client, policy).map(|()| place)
+    pub(crate) fn admit_client(&self, client: Ip, policy: &Policy) -> Result<Permit, Shed> {
+        let mut permit = self.admit(policy)?;
+        permit.assign(client, policy).map(|()| permit)
     }
 }
 
-impl Place {
+impl Permit {
     /// Charges the connection to its client, who behind a proxy is known only after the header.
     pub(crate) fn assign(&mut self, client: Ip, policy: &Policy) -> Result<(), Shed> {
         if policy.is_rate_limited(client) && !policy.proxies.trusts(client) {
@@ -56,7 +56,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut counts = self.counts.lock();
         counts.total -= 1;

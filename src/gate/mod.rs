@@ -4,46 +4,41 @@ mod connections;
 mod limiter;
 mod policy;
 mod proxies;
-mod ranges;
 mod refusals;
-mod sanctions;
 
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
-use tokio::sync::Notify;
 
-pub(crate) use self::connections::{Connections, Place};
+use self::connections::Connections;
+pub(crate) use self::connections::Permit;
 pub(crate) use self::limiter::Limiter;
 pub(crate) use self::policy::{Allowance, Policy};
-pub(crate) use self::proxies::Proxies;
-pub(crate) use self::ranges::Ranges;
-pub(crate) use self::refusals::{PastRefusal, Refusals};
-pub(crate) use self::sanctions::Sanctions;
+pub(crate) use self::proxies::{Proxies, used_tls};
+pub(crate) use self::refusals::PastRefusal;
+use self::refusals::Refusals;
 use crate::config::Settings;
-use crate::model::{Code, Ip, Listing, Refusal, Secret, ServerId};
-use crate::wire::Signer;
+use crate::metrics::Shed;
+use crate::model::{Code, Ip, Listing, Refusal, Secret, ServerId, Signer};
+use crate::moderation::{Moderation, Sanctions};
 
 pub(crate) struct Gate {
     policy: ArcSwap<Policy>,
     signer: ArcSwap<Signer>,
-    sanctions: ArcSwap<Sanctions>,
-    /// Servers that were let in may no longer be welcome.
-    pub changed: Notify,
-    pub connections: Connections,
+    moderation: Arc<Moderation>,
+    connections: Connections,
     /// Counted apart, because one connection can carry many streams.
-    pub event_readers: Connections,
-    pub refusals: Refusals,
+    event_readers: Connections,
+    refusals: Refusals,
 }
 
 impl Gate {
     /// `generated` is the store's secret.
-    pub(crate) fn new(settings: Settings, generated: &Secret) -> Self {
+    pub(crate) fn new(settings: Settings, generated: &Secret, moderation: Arc<Moderation>) -> Self {
         Self {
             signer: ArcSwap::from_pointee(signer(&settings, generated)),
             policy: ArcSwap::from_pointee(Policy::new(settings)),
-            sanctions: ArcSwap::default(),
-            changed: Notify::new(),
+            moderation,
             connections: Connections::default(),
             event_readers: Connections::default(),
             refusals: Refusals::default(),
@@ -60,19 +55,36 @@ impl Gate {
         self.signer.load()
     }
 
-    /// Not to be held across an `await`.
-    pub(crate) fn sanctions(&self) -> Guard<Arc<Sanctions>> {
-        self.sanctions.load()
+    pub(crate) fn refusals(&self) -> &Refusals {
+        &self.refusals
     }
 
-    pub(crate) fn set_sanctions(&self, sanctions: Sanctions) {
-        self.sanctions.store(sanctions.into());
-        self.changed.notify_one();
+    /// Lets in a TCP connection, whose client may not be known yet: see [`Permit::assign`].
+    pub(crate) fn admit_connection(&self) -> Result<Permit, Shed> {
+        self.connections.admit(&self.policy())
+    }
+
+    pub(crate) fn admit_connection_from(&self, client: Ip) -> Result<Permit, Shed> {
+        self.connections.admit_client(client, &self.policy())
+    }
+
+    pub(crate) fn admit_event_reader(&self, client: Ip) -> Result<Permit, Shed> {
+        self.event_readers.admit_client(client, &self.policy())
+    }
+
+    /// A test of whether a host is shut out, for use on a whole batch of datagrams.
+    pub(crate) fn barred_hosts(&self) -> impl Fn(Ip) -> bool + use<> {
+        let (policy, sanctions) = (self.policy(), self.moderation.sanctions());
+        move |ip| sanctions.bars(ip) && policy.can_bar(ip)
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.moderation.sanctions().is_paused
     }
 
     /// Whether [`Self::check_listing`] would pass every listing.
     pub(crate) fn refuses_nothing(&self) -> bool {
-        self.sanctions().is_empty() && self.policy().settings.allowed_games.is_none()
+        self.moderation.sanctions().is_empty() && self.policy().settings.allowed_games.is_none()
     }
 
     pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Refusal> {
@@ -86,9 +98,9 @@ impl Gate {
         texts: impl Iterator<Item = (&'static str, &'a str)>,
     ) -> Result<(), Refusal> {
         let policy = self.policy();
-        let sanctions = self.sanctions();
+        let sanctions = self.moderation.sanctions();
         policy.check_game(&id.game)?;
-        sanctions.check_host(id.endpoint.ip, &policy)?;
+        check_host(id.endpoint.ip, &sanctions, &policy)?;
         sanctions.check_server(id.endpoint)?;
         sanctions.check_texts(texts)
     }
@@ -96,7 +108,7 @@ impl Gate {
     pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
         self.policy.store(Policy::new(settings).into());
         self.adopt_secret(generated);
-        self.changed.notify_one();
+        self.moderation.review();
     }
 
     pub(crate) fn adopt_secret(&self, generated: &Secret) {
@@ -106,7 +118,7 @@ impl Gate {
     /// Lets in a request from a client who can be told why not.
     pub(crate) fn admit(&self, client: Ip, allowance: Allowance) -> Result<(), Refusal> {
         let policy = self.policy();
-        self.sanctions().check_host(client, &policy)?;
+        check_host(client, &self.moderation.sanctions(), &policy)?;
         policy.spend(allowance, client).map_err(|wait| {
             let (name, rate) = allowance.setting(&policy.settings.limits);
             let detail = format!(
@@ -116,6 +128,10 @@ impl Gate {
             Refusal::new(Code::RateLimited, detail).retry_after(wait)
         })
     }
+}
+
+fn check_host(ip: Ip, sanctions: &Sanctions, policy: &Policy) -> Result<(), Refusal> {
+    sanctions.check_host(ip).or_else(|ban| if policy.can_bar(ip) { Err(ban) } else { Ok(()) })
 }
 
 fn signer(settings: &Settings, generated: &Secret) -> Signer {

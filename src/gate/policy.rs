@@ -69,8 +69,8 @@ impl Policy {
         }
     }
 
-    /// Pays for bytes to an address that may be forged. No override lifts this, because the victim
-    /// would be the network that it names.
+    /// Pays for bytes to an address that may be forged. No override lifts this: anyone could then
+    /// flood the overridden network by forging queries from it.
     pub(crate) fn spend_bytes(&self, ip: Ip, bytes: usize) -> Result<(), Budget> {
         self.subnet_bytes.spend_many(&ip.subnet(), bytes).then_some(()).ok_or(Budget::Subnet)?;
         self.all_bytes.spend_many(&(), bytes).then_some(()).ok_or(Budget::FrontEnd)
@@ -80,7 +80,8 @@ impl Policy {
         self.overridden(ip, |entry| entry.rate_limited).unwrap_or(true)
     }
 
-    /// Block lists often hold private ranges, and so a balancer's own address.
+    /// Whether a ban on a network applies to this address. A trusted proxy is exempt, because
+    /// block lists often hold private ranges, and barring a balancer would bar all its clients.
     pub(crate) fn can_bar(&self, ip: Ip) -> bool {
         !self.proxies.trusts(ip)
     }
@@ -101,9 +102,9 @@ impl Policy {
         }
     }
 
-    pub(crate) fn ttl_ms(&self, game: &Game, protocol: Protocol) -> u32 {
-        let ttl = self.settings.games.get(game).and_then(|section| section.ttl);
-        ttl.unwrap_or(protocol.default_ttl()).as_millis() as u32
+    /// `None` leaves it to the protocol.
+    pub(crate) fn ttl(&self, game: &Game) -> Option<Duration> {
+        self.settings.games.get(game)?.ttl
     }
 
     /// A network's override comes before a game's section, and that before `[limits]`.

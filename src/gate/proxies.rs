@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use proxy_header::{ParseConfig, ProxyHeader};
 
 use crate::config::{self, ProxyMode};
-use crate::model::{Endpoint, Ip};
+use crate::metrics::Transport;
+use crate::model::{Endpoint, Ip, Refusal};
+use crate::net::http::{Origin, Peer};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -48,6 +50,18 @@ impl Proxies {
         Some((header.proxied_address()?.source.into(), datagram.get(length..)?))
     }
 
+    /// The real sender of an HTTP request.
+    pub(crate) fn client(&self, peer: &Peer, headers: &HeaderMap) -> Result<Ip, Refusal> {
+        let (client, source) = match peer.origin {
+            Origin::Direct(ip) | Origin::Trusted(ip) => return Ok(ip),
+            Origin::Forwarded => (self.forwarded_client(headers), "X-Forwarded-For"),
+            Origin::Proxied { client, .. } => (client, "a PROXY header"),
+        };
+        client.ok_or_else(|| {
+            Refusal::invalid(format_args!("a trusted proxy must name its client in {source}"))
+        })
+    }
+
     /// The right-most address in `X-Forwarded-For` that is not a trusted proxy: all to its left
     /// is the client's own invention. If every hop is trusted, the first of them is the client.
     pub(crate) fn forwarded_client(&self, headers: &HeaderMap) -> Option<Ip> {
@@ -62,13 +76,6 @@ impl Proxies {
             }
         }
         client
-    }
-
-    /// What the nearest proxy says in `X-Forwarded-Proto`, if it says anything.
-    pub(crate) fn forwarded_tls(headers: &HeaderMap) -> Option<bool> {
-        right_to_left(headers, FORWARDED_PROTO)
-            .next()
-            .map(|scheme| scheme.eq_ignore_ascii_case(b"https"))
     }
 
     /// Tells the operator when every server seems to come from one balancer.
@@ -90,6 +97,19 @@ impl Proxies {
             );
         }
     }
+}
+
+/// Whether the client's request was encrypted, if only as far as a trusted proxy.
+pub(crate) fn used_tls(peer: &Peer, headers: &HeaderMap) -> bool {
+    peer.transport != Transport::Http
+        || match peer.origin {
+            Origin::Direct(_) => false,
+            Origin::Trusted(_) | Origin::Forwarded => right_to_left(headers, FORWARDED_PROTO)
+                .next()
+                .is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"https")),
+            // Such a proxy passes the client's headers on unread, so they prove nothing.
+            Origin::Proxied { tls, .. } => tls,
+        }
 }
 
 fn right_to_left(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {

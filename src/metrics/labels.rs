@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use prometheus::core::{MetricVec, MetricVecBuilder};
-use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 /// A label's values.
 pub(crate) trait Label: Copy + IntoEnumIterator + Into<&'static str> {
@@ -13,7 +13,7 @@ pub(crate) trait Label: Copy + IntoEnumIterator + Into<&'static str> {
 macro_rules! labels {
     ($($(#[$meta:meta])* $name:ident { $($variants:tt)* })*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
         #[strum(serialize_all = "snake_case")]
         pub enum $name { $($variants)* }
 
@@ -32,8 +32,13 @@ labels! {
     /// What carries bytes.
     Carrier { Http, Https, Http3, Udp }
 
-    /// What an HTTP request of Muster's own API asks for.
-    Route { Register, Update, Heartbeat, Remove, List, Games, Events, Page, Health, Other }
+    /// What a request or a datagram asks for, in any protocol.
+    Operation {
+        Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Page, Health, Other,
+    }
+
+    /// What went wrong in Muster or in its stored data.
+    Fault { Panic, DamagedRecord }
 
     /// Why a datagram was not served.
     Dropped {
@@ -72,91 +77,17 @@ impl From<Transport> for Carrier {
     }
 }
 
-/// A request in a protocol other than Muster's HTTP API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter)]
-pub(crate) enum Message {
-    Ping,
-    Claim,
-    RedFactionPing,
-    RedFactionStop,
-    RedFactionList,
-    RedFactionAck,
-    Quake3Heartbeat,
-    Quake3Info,
-    Quake3List,
-    SkullrushRegister,
-    SkullrushUpdate,
-    SkullrushHeartbeat,
-    SkullrushList,
-}
-
-impl Message {
-    /// The `protocol` and `op` labels.
-    fn labels(self) -> [&'static str; 2] {
-        match self {
-            Self::Ping => ["udp", "ping"],
-            Self::Claim => ["udp", "claim"],
-            Self::RedFactionPing => ["red-faction", "ping"],
-            Self::RedFactionStop => ["red-faction", "remove"],
-            Self::RedFactionList => ["red-faction", "list"],
-            Self::RedFactionAck => ["red-faction", "ack"],
-            Self::Quake3Heartbeat => ["quake3", "heartbeat"],
-            Self::Quake3Info => ["quake3", "register"],
-            Self::Quake3List => ["quake3", "list"],
-            Self::SkullrushRegister => ["skullrush", "register"],
-            Self::SkullrushUpdate => ["skullrush", "update"],
-            Self::SkullrushHeartbeat => ["skullrush", "heartbeat"],
-            Self::SkullrushList => ["skullrush", "list"],
-        }
-    }
-}
-
-/// A pair of `protocol` and `op` that can occur.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Operation {
-    Api(Transport, Route),
-    Message(Message),
-}
-
-impl Operation {
-    /// In the order of [`Self::index`].
-    pub(super) fn all() -> impl Iterator<Item = Self> {
-        let api = Transport::iter()
-            .flat_map(|transport| Route::iter().map(move |route| Self::Api(transport, route)));
-        api.chain(Message::iter().map(Self::Message))
-    }
-
-    pub(super) fn index(self) -> usize {
-        match self {
-            Self::Api(transport, route) => transport.index() * Route::COUNT + route.index(),
-            Self::Message(message) => Transport::COUNT * Route::COUNT + message as usize,
-        }
-    }
-
-    pub(super) fn labels(self) -> [&'static str; 2] {
-        match self {
-            Self::Api(transport, route) => [transport.into(), route.into()],
-            Self::Message(message) => message.labels(),
-        }
-    }
-}
-
-impl From<Message> for Operation {
-    fn from(message: Message) -> Self {
-        Self::Message(message)
-    }
-}
-
 /// A metric's series for every value of one label. They exist from the start, and finding one
 /// costs no hash and no lock.
 pub(crate) struct By<L, M>(Vec<M>, PhantomData<L>);
 
 impl<L: Label, M> By<L, M> {
+    pub(crate) fn from_fn(make: impl FnMut(L) -> M) -> Self {
+        Self(L::iter().map(make).collect(), PhantomData)
+    }
+
     pub(super) fn new<B: MetricVecBuilder<M = M>>(family: &MetricVec<B>) -> Self {
-        Self(
-            L::iter().map(|label| family.with_label_values(&[label.into()])).collect(),
-            PhantomData,
-        )
+        Self::from_fn(|label| family.with_label_values(&[label.into()]))
     }
 }
 

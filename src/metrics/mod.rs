@@ -2,6 +2,7 @@
 
 mod labels;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,23 +12,22 @@ use prometheus::{
     Gauge, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry,
     Result, TextEncoder, histogram_opts, opts,
 };
-use strum::{EnumCount, IntoEnumIterator};
+use strum::IntoEnumIterator;
 
+use self::labels::Label;
 pub(crate) use self::labels::{
-    Budget, Carrier, Departure, Dropped, Message, Operation, Route, Shed, Transport,
+    Budget, By, Carrier, Departure, Dropped, Fault, Operation, Shed, Transport,
 };
-use self::labels::{By, Label};
 use crate::model::Code;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const SECONDS: &[f64] =
     &[0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
-/// `ok`, and every [`Code`].
-const OUTCOMES: usize = 1 + Code::COUNT;
 
 /// What is counted as it happens.
 pub(crate) struct Metrics {
-    requests: Vec<IntCounter>,
+    requests: IntCounterVec,
+    pub faults: By<Fault, IntCounter>,
     pub request_duration: By<Transport, Histogram>,
     pub connections: By<Transport, IntGauge>,
     pub connections_shed: By<Shed, IntCounter>,
@@ -89,13 +89,13 @@ impl Metrics {
             ),
             &["protocol", "op", "outcome"],
         ))?;
-        let outcomes = || std::iter::once("ok").chain(Code::iter().map(<&str>::from));
         Ok(Self {
-            requests: Operation::all()
-                .map(Operation::labels)
-                .flat_map(|[protocol, op]| outcomes().map(move |outcome| [protocol, op, outcome]))
-                .map(|labels| requests.with_label_values(&labels))
-                .collect(),
+            requests,
+            faults: new.counters(
+                "faults_total",
+                "Panics, and stored data that is damaged.",
+                "kind",
+            )?,
             request_duration: By::new(&new.add(HistogramVec::new(
                 histogram_opts!(
                     "muster_request_duration_seconds",
@@ -178,10 +178,22 @@ impl Metrics {
         })
     }
 
-    /// Counts one request. `refusal` is `None` if it succeeded.
-    pub(crate) fn count(&self, operation: impl Into<Operation>, refusal: Option<Code>) {
-        let outcome = refusal.map_or(0, |code| 1 + code as usize);
-        self.requests[operation.into().index() * OUTCOMES + outcome].inc();
+    /// Makes the series of one operation of one protocol. Listeners call it as they start.
+    pub(crate) fn request_counter(
+        &self,
+        protocol: &'static str,
+        operation: Operation,
+    ) -> RequestCounter {
+        let outcomes = std::iter::once("ok").chain(Code::iter().map(<&str>::from));
+        let series =
+            |outcome| self.requests.with_label_values(&[protocol, operation.into(), outcome]);
+        RequestCounter(outcomes.map(series).collect())
+    }
+
+    /// Logs and counts stored data that cannot be read.
+    pub(crate) fn report_damage(&self, what: impl std::fmt::Display) {
+        tracing::error!("found damaged data, or a later release's: {what}");
+        self.faults[Fault::DamagedRecord].inc();
     }
 
     /// Everything, in Prometheus's text format.
@@ -199,6 +211,17 @@ impl Metrics {
         gauges.directory_lag.set(levels.directory_lag.as_secs_f64());
         gauges.awaiting_recovery.set(levels.awaiting_recovery as i64);
         TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+/// The series of one operation: `ok`, and then one for each [`Code`].
+#[derive(Clone)]
+pub(crate) struct RequestCounter(Arc<[IntCounter]>);
+
+impl RequestCounter {
+    /// `refusal` is `None` if the request succeeded.
+    pub(crate) fn count(&self, refusal: Option<Code>) {
+        self.0[refusal.map_or(0, |code| 1 + code as usize)].inc();
     }
 }
 

@@ -100,6 +100,10 @@ impl Host {
 pub(crate) struct Subnet(Ip);
 
 impl Subnet {
+    pub(crate) fn first(self) -> Ip {
+        self.0
+    }
+
     pub(crate) fn network(self) -> Network {
         let first = self.0.get();
         Network(IpNet::new_assert(first, if first.is_ipv4() { 24 } else { 48 }))

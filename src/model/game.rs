@@ -13,11 +13,14 @@ use serde::{Deserialize, Serialize, Serializer};
 pub(crate) struct Game(ArcStr);
 
 impl Game {
-    pub(crate) const RED_FACTION: Self = Self(literal!("redfaction"));
-    pub(crate) const SKULLRUSH: Self = Self(literal!("skullrush"));
     /// The name that sorts before every other.
     pub(crate) const FIRST: Self = Self(literal!("-"));
     const MAX_LENGTH: usize = 63;
+
+    /// For a name in Muster's own source, which is taken to be valid.
+    pub(crate) const fn built_in(name: ArcStr) -> Self {
+        Self(name)
+    }
 
     pub(crate) fn as_str(&self) -> &str {
         &self.0

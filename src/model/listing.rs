@@ -1,11 +1,12 @@
 //! A listed server.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{EnumCount, FromRepr};
+use strum::{EnumCount, EnumIter, FromRepr};
 
 use super::{Details, Endpoint, Game, Timestamp};
 
@@ -17,9 +18,26 @@ pub(crate) struct ServerId {
     pub game: Game,
 }
 
+impl fmt::Display for ServerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.endpoint, self.game)
+    }
+}
+
 /// The protocol that made a listing, and alone may change it. The numbers are stored.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, EnumCount, FromRepr, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumCount,
+    EnumIter,
+    FromRepr,
+    JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[repr(u8)]
@@ -30,27 +48,12 @@ pub(crate) enum Protocol {
     Quake3 = 3,
 }
 
-impl Protocol {
-    pub(crate) fn default_ttl(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Native | Self::Skullrush => 60,
-            Self::RedFaction => 256,
-            Self::Quake3 => 15 * 60,
-        })
-    }
-
-    /// Whether one forged datagram can make such a listing.
-    pub(crate) fn is_unverified(self) -> bool {
-        self == Self::RedFaction
-    }
-}
-
 /// Tells a listing from earlier and later ones at the same address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Registration(pub [u8; 8]);
 
 impl Registration {
-    /// It is no secret: tickets and claims are signed.
+    /// It need not be hard to guess, because the tickets and claims that carry it are signed.
     pub(crate) fn generate() -> Self {
         Self(fastrand::u64(..).to_be_bytes())
     }

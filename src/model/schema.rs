@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{BanTarget, Game, Ip, Meta, Network, Text, Timestamp, Word};
+use super::{Game, Ip, Meta, Network, Text, Timestamp};
 
 const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
 
@@ -31,12 +31,6 @@ schemas! {
     for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
-    for BanTarget => {
-        "type": "string",
-        "description": "An IP, a network, or `IP:PORT` for one server alone. An IPv6 address means its /64.",
-        "examples": ["192.0.2.0/24"],
-    }
-    for Word => { "type": "string", "description": "One run of letters.", "examples": ["cheats"] }
     for Timestamp => { "type": "string", "format": "date-time" }
     for Meta => {
         "type": "object",

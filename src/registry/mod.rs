@@ -1,30 +1,49 @@
 //! The rules of a listing: the one door for every protocol's writes.
 
-mod enforcement;
+mod refusals;
+mod search;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use strum::EnumCount;
+
 use crate::directory::Directory;
 use crate::gate::Gate;
 use crate::metrics::{Departure, Metrics};
+use crate::mirror::Mirror;
 use crate::model::{
-    Code, Details, KeyHash, Listing, Patch, Protocol, Quota, Refusal, Registration, ServerId,
+    Code, Details, Endpoint, Game, KeyHash, Listing, Patch, Protocol, Refusal, Registration,
+    ServerId, Signer, Timestamp,
 };
-use crate::store::{Mirror, Store, Update, WriteError};
 pub(crate) use crate::store::{Proof, Target};
-use crate::wire::native;
+use crate::store::{Store, Update, WriteError};
 
 const WHEN_FULL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Registry {
-    pub store: Arc<dyn Store>,
-    pub mirror: Arc<Mirror>,
-    pub gate: Arc<Gate>,
-    pub directory: Arc<Directory>,
-    pub metrics: Arc<Metrics>,
-    pub adopting: tokio::sync::Mutex<()>,
+    store: Arc<dyn Store>,
+    mirror: Arc<Mirror>,
+    gate: Arc<Gate>,
+    directory: Arc<Directory>,
+    metrics: Arc<Metrics>,
+    terms: AllTerms,
 }
+
+/// What a protocol says about the listings that it makes.
+#[derive(Clone, Copy)]
+pub(crate) struct ListingTerms {
+    pub default_ttl: Duration,
+    /// Whether one forged datagram can make a listing. Such listings have a limit of their own.
+    pub is_forgeable: bool,
+    /// Makes the datagram with which whoever has a listing's port can remove the listing.
+    pub claim: Option<MakeClaim>,
+}
+
+type MakeClaim = fn(&Listing, Timestamp, &Signer) -> Vec<u8>;
+
+/// By each protocol's stored number.
+pub(crate) type AllTerms = [ListingTerms; Protocol::COUNT];
 
 pub(crate) struct Registered {
     pub listing: Listing,
@@ -33,6 +52,35 @@ pub(crate) struct Registered {
 }
 
 impl Registry {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        mirror: Arc<Mirror>,
+        gate: Arc<Gate>,
+        directory: Arc<Directory>,
+        metrics: Arc<Metrics>,
+        terms: AllTerms,
+    ) -> Self {
+        Self { store, mirror, gate, directory, metrics, terms }
+    }
+
+    /// A ping: renews the listing if this front end knows it and the sender `owns` it. It waits for
+    /// nothing and allocates nothing. After `false`, ask the store with [`Self::heartbeat`] or
+    /// [`Self::register`].
+    pub(crate) fn renew(
+        &self,
+        game: &str,
+        endpoint: Endpoint,
+        now: Timestamp,
+        owns: impl FnOnce(&Listing) -> bool,
+    ) -> bool {
+        self.mirror.records.renew(game, endpoint, now, owns)
+    }
+
+    /// Makes a batch of calls of [`Self::renew`] quicker, by fetching their records from memory.
+    pub(crate) fn prefetch(&self, endpoints: impl Iterator<Item = Endpoint>) {
+        self.mirror.records.prefetch(endpoints);
+    }
+
     pub(crate) async fn register(
         &self,
         id: ServerId,
@@ -42,8 +90,9 @@ impl Registry {
     ) -> Result<Registered, Refusal> {
         let ip = id.endpoint.ip;
         let result = self.try_register(id, protocol, key, details).await;
-        // A datagram's sender is not told, so an admin may be asked.
-        result.inspect_err(|refusal| self.gate.refusals.note(ip, refusal, self.mirror.clock.now()))
+        // Most datagram protocols cannot tell a server why, so keep the reason for an admin to look up.
+        result
+            .inspect_err(|refusal| self.gate.refusals().note(ip, refusal, self.mirror.clock.now()))
     }
 
     async fn try_register(
@@ -53,16 +102,14 @@ impl Registry {
         key: Option<KeyHash>,
         details: Arc<Details>,
     ) -> Result<Registered, Refusal> {
-        let (ttl_ms, quotas) = {
-            let policy = self.gate.policy();
-            (policy.ttl_ms(&id.game, protocol), policy.quotas(id.endpoint.ip, Some(&id.game)))
-        };
+        let ttl_ms = self.ttl_ms(&id.game, protocol);
+        let quotas = self.gate.policy().quotas(id.endpoint.ip, Some(&id.game));
         let registration = Registration::generate();
         let registered_at = self.mirror.clock.now();
         let offered =
             Listing { id: id.clone(), protocol, registration, registered_at, ttl_ms, details };
         self.gate.check_listing(&offered)?;
-        if self.mirror.roster.get(&id).is_none() {
+        if self.mirror.records.get(&id).is_none() {
             self.check_room(protocol)?;
         }
         let result = self.store.register(offered, key, quotas).await;
@@ -81,7 +128,7 @@ impl Registry {
         patch: Patch,
         new_key: Option<KeyHash>,
     ) -> Result<Listing, Refusal> {
-        let ttl_ms = self.gate.policy().ttl_ms(&target.id.game, target.protocol);
+        let ttl_ms = self.ttl_ms(&target.id.game, target.protocol);
         self.update(target, Update { patch, new_key, ttl_ms: Some(ttl_ms) }).await
     }
 
@@ -103,16 +150,16 @@ impl Registry {
 
     /// Whether the tracker takes one more server.
     fn check_room(&self, protocol: Protocol) -> Result<(), Refusal> {
-        if self.gate.sanctions().is_paused {
+        if self.gate.is_paused() {
             let detail = "the tracker's admins have paused new registrations; try again later";
             return Err(Refusal::new(Code::RegistrationPaused, detail).retry_after(WHEN_FULL));
         }
         let policy = self.gate.policy();
         let limits = &policy.settings.limits;
-        let totals = self.directory.catalog.totals();
+        let totals = self.directory.totals();
         let (name, limit) = if totals.servers() >= limits.max_servers.into() {
             ("max_servers", limits.max_servers)
-        } else if protocol.is_unverified()
+        } else if self.terms(protocol).is_forgeable
             && totals.servers_of(protocol) >= limits.max_unverified_servers.into()
         {
             ("max_unverified_servers", limits.max_unverified_servers)
@@ -123,62 +170,11 @@ impl Registry {
         Err(Refusal::new(Code::Full, detail).retry_after(WHEN_FULL))
     }
 
-    fn explain(&self, error: WriteError, id: &ServerId) -> Refusal {
-        let ServerId { endpoint, game } = id;
-        match error {
-            WriteError::NotRegistered => Refusal::new(
-                Code::NotRegistered,
-                format!("{endpoint} is not listed in {game}; register it"),
-            ),
-            WriteError::NotYours => Refusal::new(
-                Code::WrongKey,
-                format!(
-                    "{endpoint} is listed under another key; use its latest key, or register again"
-                ),
-            ),
-            WriteError::AddressTaken { holder, expires_in } => {
-                self.address_taken(&holder, expires_in)
-            }
-            WriteError::Quota(quota) => {
-                let quotas = self.gate.policy().quotas(endpoint.ip, Some(game));
-                let (holder, limit, of) = match quota {
-                    Quota::ServersPerIp => ("", quotas.servers_per_ip, "server(s) in this game"),
-                    Quota::GamesPerIp => ("", quotas.games_per_ip, "game(s) listed"),
-                    Quota::ServersPerSubnet => {
-                        ("the subnet of ", quotas.servers_per_subnet, "server(s)")
-                    }
-                };
-                let detail = format!(
-                    "{holder}{} has reached {quota}, which allows {limit} {of}; unlist some, or ask \
-                     the tracker's operator to raise the limit",
-                    endpoint.ip
-                );
-                Refusal::new(Code::QuotaExceeded, detail)
-            }
-            WriteError::Full => {
-                Refusal::new(Code::Full, "the tracker's store is out of memory; try again later")
-                    .retry_after(WHEN_FULL)
-            }
-            WriteError::Unavailable => Refusal::store_unavailable(),
-        }
+    fn terms(&self, protocol: Protocol) -> &ListingTerms {
+        &self.terms[protocol as usize]
     }
 
-    fn address_taken(&self, holder: &Listing, expires_in: Duration) -> Refusal {
-        let endpoint = holder.id.endpoint;
-        // A claim is a native datagram, and a listing changes only through its own protocol.
-        let refusal = if holder.protocol == Protocol::Native {
-            let claim = native::claim(holder, self.mirror.clock.now(), &self.gate.signer());
-            let detail = format!(
-                "{endpoint} is listed under another key; wait until that listing expires, or send the \
-                 bytes of `claim` over UDP from that port"
-            );
-            Refusal::new(Code::AddressTaken, detail).with("claim", hex::encode(claim))
-        } else {
-            Refusal::new(
-                Code::AddressTaken,
-                format!("{endpoint} is already listed; wait until that listing expires"),
-            )
-        };
-        refusal.retry_after(expires_in)
+    fn ttl_ms(&self, game: &Game, protocol: Protocol) -> u32 {
+        self.gate.policy().ttl(game).unwrap_or(self.terms(protocol).default_ttl).as_millis() as u32
     }
 }

@@ -205,7 +205,7 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Shard;
+    use crate::model::Shard;
     use crate::testing::{listing, server};
 
     /// Released data must keep opening: change these bytes only along with a migration.

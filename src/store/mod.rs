@@ -2,18 +2,12 @@
 //!
 //! A store decides each write atomically, and keeps this front end's [`Mirror`] up to date.
 
-mod clock;
 pub(crate) mod codec;
 #[cfg(test)]
 mod conformance;
 mod embedded;
 mod ledger;
-mod mirror;
 mod redis;
-mod roster;
-mod sections;
-mod shard;
-mod table;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,15 +15,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::mirror::Mirror;
-pub(crate) use self::roster::Observer;
-pub(crate) use self::shard::Shard;
 use crate::config::Settings;
 use crate::metrics::Metrics;
+use crate::mirror::Mirror;
 use crate::model::{
-    Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId, Timestamp,
+    Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Refusal, Registration, Secret, ServerId,
+    Timestamp,
 };
 
 /// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
@@ -49,10 +43,16 @@ pub(crate) trait Store: Send + Sync {
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError>;
 
-    /// Replaces `base` with `next`, durably. The mirror then has `next`.
+    /// The generated secret that all front ends of this store share.
+    fn secret(&self) -> watch::Receiver<Secret>;
+
+    /// The latest ledger that this front end knows of.
+    fn ledger(&self) -> watch::Receiver<Arc<Ledger>>;
+
+    /// Replaces `base` with `next`, durably. [`Self::ledger`] then has `next`.
     async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError>;
 
-    /// Brings the mirror's ledger up to date now, if the store can be reached.
+    /// Brings [`Self::ledger`] up to date now, if the store can be reached.
     async fn refresh_ledger(&self);
 
     fn front_ends(&self) -> Vec<FrontEnd>;
@@ -67,6 +67,10 @@ pub(crate) trait Store: Send + Sync {
     async fn close(&self) -> anyhow::Result<()>;
 }
 
+/// Given the later and the earlier of two ledgers, makes one that has the changes of both. `None`
+/// means that the later has them all. A store cannot do this, because it does not read a ledger.
+pub(crate) type Join = fn(&Ledger, &Ledger, Timestamp) -> Result<Option<Ledger>, Refusal>;
+
 /// Checks what can be checked without connecting.
 pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
     settings.store.redis.as_ref().map_or(Ok(()), |url| redis::check(url, &settings.store))
@@ -76,10 +80,11 @@ pub(crate) async fn open(
     settings: &Settings,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
+    join: Join,
 ) -> anyhow::Result<Arc<dyn Store>> {
     Ok(match &settings.store.redis {
         Some(url) => {
-            Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics).await?)
+            Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics, join).await?)
         }
         None => Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?),
     })
@@ -121,6 +126,8 @@ pub(crate) enum WriteError {
         expires_in: Duration,
     },
     Quota(Quota),
+    /// The stored record cannot be read, and was left as it is.
+    Damaged,
     /// Redis is out of memory.
     Full,
     /// The write may or may not have happened.

@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 
-use crate::frontend::http::assets::{self, HTML, SCRIPT};
-use crate::frontend::http::reply::{self, Reply};
+use crate::net::http::assets::{self, HTML, SCRIPT};
+use crate::net::http::reply::{self, Reply};
 
 pub(super) fn asset(path: &str) -> Option<Reply> {
     let (content_type, text) = match path {

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::client::{segment, whole};
 use crate::config::Flags;
-use crate::model::{BanTarget, fold};
+use crate::model::fold;
+use crate::moderation::BanTarget;
 
 impl<T: clap::Args> With<T> {
     fn open(self, flags: &Flags) -> Result<(Session, T)> {

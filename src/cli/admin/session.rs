@@ -15,11 +15,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use super::Common;
-use crate::admin;
 use crate::cli::output;
 use crate::client::{self, Client, RequestBody};
 use crate::config::{Flags, Settings};
 use crate::directory::query::MAX_LIMIT;
+use crate::{admin, protocols};
 
 /// The parameters of a URL. One without a value is left out.
 pub(super) type Parameters<'a> = &'a [(&'a str, Option<&'a str>)];
@@ -34,11 +34,11 @@ impl Session {
     pub(super) fn open(common: &Common, flags: &Flags) -> Result<Self> {
         let url = match &common.url {
             Some(url) => url.clone(),
-            None => local_url(&flags.read()?),
+            None => local_url(&flags.read(&protocols::sections())?),
         };
         let token = match flags.admin_token() {
             Some(token) => token.expose().into(),
-            None => local_token(&flags.read()?)?,
+            None => local_token(&flags.read(&protocols::sections())?)?,
         };
         let client = Client::builder(&url).timeout(Duration::from_secs(600)).build()?;
         Ok(Self { client, token, wants_json: common.json })

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use crate::client::Error;
-use crate::secret_file;
+use crate::files::secret_file;
 
 /// A rotation can be lost, in a crash or in the tracker's failover. The tracker then still has the
 /// previous key, with which the rotation is made again.

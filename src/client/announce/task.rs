@@ -16,7 +16,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::keys::Keys;
 use super::{Announcement, Event, ping};
-use crate::client::{Error, Fields, PING_PORT_HEADER, Server, parse, segment, whole};
+use crate::client::{Error, Fields, Server, parse, segment, whole};
+use crate::net::PING_PORT_HEADER;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);

@@ -8,43 +8,49 @@ use http::header::{
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
 };
 use http::request::Parts;
-use http::{Request, StatusCode};
+use http::{Request, StatusCode, Uri};
 use hyper::body::Body as _;
 
-use super::body::{self, RequestBody};
-use super::reply::{self, Reply};
-use super::routes::{Call, Gated, Resource, Verb};
-use super::{Handler, Peer, browser, document, events, health, lists, servers, skullrush};
-use crate::client::PING_PORT_HEADER;
-use crate::gate::Allowance;
+use super::routes::{Gated, Resource, Route};
+use super::{browser, document, events, lists, servers};
+use crate::directory::Document;
+use crate::gate::{self, Allowance};
+use crate::metrics::{By, Operation, RequestCounter, Transport};
 use crate::model::{Code, Game, Ip, Protocol, Refusal};
+use crate::net::PING_PORT_HEADER;
+use crate::net::http::body::{self, RequestBody};
+use crate::net::http::reply::{self, Reply};
+use crate::net::http::server::Handler;
+use crate::net::http::{Peer, health};
+use crate::protocols::http::{HttpAdapter, HttpAnswer};
 use crate::tracker::Tracker;
 
 pub(crate) struct Api {
-    pub tracker: Arc<Tracker>,
+    tracker: Arc<Tracker>,
+    adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
+    counters: By<Transport, By<Operation, Option<RequestCounter>>>,
     /// Where this front end takes pings, which a registration is told.
-    pub ping_port: Option<u16>,
+    ping_port: Option<u16>,
 }
 
-impl Handler for Api {
-    async fn handle(&self, peer: &Peer, request: Request<impl RequestBody>) -> Reply {
+impl<B: RequestBody> Handler<B> for Api {
+    async fn handle(&self, peer: &Peer, request: Request<B>) -> Reply {
         let started = Instant::now();
-        let metrics = &self.tracker.metrics;
+        let metrics = self.tracker.metrics();
         let (head, body) = request.into_parts();
-        let call = Call::parse(
-            &head.method,
-            &head.uri,
-            self.tracker.gate.policy().speaks(Protocol::Skullrush),
-        );
-        let operation = call.operation(peer.transport);
-        let is_read = matches!(&call, Call::Gated(call) if call.allowance() == Allowance::Lists);
-        let is_registration =
-            matches!(call, Call::Gated(Gated::Write { verb: Verb::Register, .. }));
+        let route = Route::parse(&head.method, &head.uri, || self.protocol_route(&head.uri));
+        let operation = route.operation();
+        let counter = match &route {
+            Route::Gated(Gated::Protocol(_, route)) => Some(route.counter),
+            _ => self.counters[peer.transport][operation].as_ref(),
+        };
+        let is_read =
+            matches!(&route, Route::Gated(route) if route.allowance() == Allowance::Lists);
 
-        let result = self.answer(call, peer, &head, body).await;
+        let result = self.answer(route, peer, &head, body).await;
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
         let mut reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
-        if let Some(port) = self.ping_port.filter(|_| is_registration) {
+        if let Some(port) = self.ping_port.filter(|_| operation == Operation::Register) {
             reply.headers_mut().insert(PING_PORT_HEADER, port.into());
         }
         if is_read {
@@ -57,7 +63,7 @@ impl Handler for Api {
 
         // The labels only: a path may hold a key.
         tracing::debug!(?operation, status = reply.status().as_u16(), "request");
-        metrics.count(operation, refusal);
+        counter.inspect(|counter| counter.count(refusal));
         metrics.sent_bytes[peer.transport.into()].inc_by(reply.body().size_hint().lower());
         metrics.request_duration[peer.transport].observe(started.elapsed().as_secs_f64());
         reply
@@ -65,44 +71,69 @@ impl Handler for Api {
 }
 
 impl Api {
+    pub(crate) fn new(
+        tracker: Arc<Tracker>,
+        adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
+        ping_port: Option<u16>,
+    ) -> Self {
+        let counters = By::from_fn(|transport: Transport| {
+            By::from_fn(|operation| {
+                let is_http =
+                    !matches!(operation, Operation::Ping | Operation::Claim | Operation::Ack);
+                is_http.then(|| tracker.metrics().request_counter(transport.into(), operation))
+            })
+        });
+        Self { tracker, adapters, counters, ping_port }
+    }
+
+    pub(crate) fn tracker(&self) -> &Arc<Tracker> {
+        &self.tracker
+    }
+
+    fn protocol_route(&self, uri: &Uri) -> Option<Gated<'_>> {
+        let policy = self.tracker.gate().policy();
+        let mut spoken = self.adapters.iter().filter(|(protocol, _)| policy.speaks(*protocol));
+        spoken.find_map(|(_, adapter)| Some(Gated::Protocol(&**adapter, adapter.route(uri)?)))
+    }
+
     async fn answer(
         &self,
-        call: Call<'_>,
+        route: Route<'_>,
         peer: &Peer,
         head: &Parts,
         body: impl RequestBody,
     ) -> Result<Reply, Refusal> {
         let tracker = &self.tracker;
-        let call = match call {
-            Call::Alive => return Ok(health::alive()),
-            Call::Ready => return Ok(health::ready(tracker)),
-            Call::Gated(call) => call,
+        let route = match route {
+            Route::Alive => return Ok(health::alive()),
+            Route::Ready => return Ok(health::ready(tracker.readiness())),
+            Route::Gated(route) => route,
         };
-        let client = peer.client(&head.headers, &tracker.gate.policy().proxies)?;
-        let is_write = call.allowance() == Allowance::Writes;
-        self.serve(call, client, peer, head, body).await.inspect_err(|refusal| {
+        let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;
+        let is_write = route.allowance() == Allowance::Writes;
+        self.serve(route, client, peer, head, body).await.inspect_err(|refusal| {
             if is_write {
-                tracker.gate.refusals.note(client, refusal, tracker.mirror.clock.now());
+                tracker.gate().refusals().note(client, refusal, tracker.now());
             }
         })
     }
 
     async fn serve(
         &self,
-        call: Gated<'_>,
+        route: Gated<'_>,
         client: Ip,
         peer: &Peer,
         head: &Parts,
         body: impl RequestBody,
     ) -> Result<Reply, Refusal> {
         let tracker = &self.tracker;
-        self.admit(client, peer, head, call.allowance())?;
-        match call {
+        self.admit(client, peer, head, route.allowance())?;
+        match route {
             Gated::Write { verb, game, port } => {
                 let write =
                     servers::Write::new(verb, client, parse_game(game)?, port, &head.headers)?;
                 let body = body::read(body, body::SMALL).await?;
-                tracker.metrics.received_bytes[peer.transport.into()].inc_by(body.len() as u64);
+                tracker.metrics().received_bytes[peer.transport.into()].inc_by(body.len() as u64);
                 write.apply(tracker, &body).await
             }
             Gated::Read(Resource::Servers { game }) => {
@@ -120,9 +151,12 @@ impl Api {
             Gated::Read(Resource::GamePage { game }) => {
                 Box::pin(browser::game(tracker, parse_game(game)?, head)).await
             }
-            Gated::Skullrush(call) => {
-                Box::pin(skullrush::answer(tracker, call, client, head)).await
-            }
+            Gated::Protocol(adapter, _) => match adapter.answer(&head.uri, client).await? {
+                HttpAnswer::Reply(reply) => Ok(reply),
+                HttpAnswer::List(query) => {
+                    lists::send(tracker, Document::Servers(query), &head.headers).await
+                }
+            },
             Gated::Preflight => Ok(preflight()),
             Gated::Refused(refusal) => Err(refusal),
         }
@@ -135,11 +169,11 @@ impl Api {
         head: &Parts,
         allowance: Allowance,
     ) -> Result<(), Refusal> {
-        let gate = &self.tracker.gate;
+        let gate = self.tracker.gate();
         gate.admit(client, allowance)?;
         if allowance == Allowance::Writes
             && gate.policy().settings.tls.required
-            && !peer.used_tls(&head.headers)
+            && !gate::used_tls(peer, &head.headers)
         {
             return Err(Refusal::new(
                 Code::TlsRequired,

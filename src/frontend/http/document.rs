@@ -1,126 +1,146 @@
-//! The game API's OpenAPI document.
+//! The game API's OpenAPI document, from the types and tables that its routes use.
 
-#![allow(dead_code, reason = "these types are read only for their schemas")]
-
+use std::num::NonZeroU16;
 use std::sync::LazyLock;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::ApiMethodDocs;
+use aide::generate::in_context;
+use aide::openapi::{Operation, ReferenceOr, Response, StatusCode};
+use aide::operation::{ParamLocation, parameters_from_schema};
+use aide::transform::TransformOperation;
 use bytes::Bytes;
-use http::Method;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, json_schema};
 
-use super::openapi::{Document, Operation};
-use super::reply::JSON;
+use super::fields::Fields;
 use super::servers::Listed;
-use crate::directory::Sort;
-use crate::directory::encode::{self, GameList, ServerList};
-use crate::directory::query::MAX_LIMIT;
-use crate::model::Patch;
+use crate::directory::encode::{GameList, ServerList};
+use crate::directory::parameters::{LIMIT, PAGING, Parameter, SELECTION};
+use crate::model::{Game, Patch};
+use crate::net::http::openapi::{self, BEARER, media, request_generator};
+use crate::net::http::reply::JSON;
+use crate::net::http::typed::Json;
 
-pub(super) static OPENAPI: LazyLock<Bytes> = LazyLock::new(|| encode::json(&document()).into());
+pub(super) static OPENAPI: LazyLock<Bytes> = LazyLock::new(|| {
+    let bearer = "A key of 16 to 256 characters that the server makes up.";
+    let add = |router: ApiRouter, Route { method, path, operation }| {
+        router.api_route_docs(path, ApiMethodDocs::new(method, operation))
+    };
+    openapi::describe("Muster game API", bearer, || {
+        routes().into_iter().fold(ApiRouter::new(), add)
+    })
+    .1
+});
 
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-struct Heartbeat {
-    /// Replaces the key. Repeating a rotation whose reply was lost succeeds.
-    #[schemars(length(min = 16, max = 256))]
-    new_key: Option<String>,
-    #[schemars(flatten)]
-    fields: Patch,
-}
-
-#[derive(JsonSchema)]
-struct Limit {
-    /// The page size, 1,000 by default.
-    #[schemars(range(min = 1, max = MAX_LIMIT))]
-    limit: usize,
-}
-
-#[derive(JsonSchema)]
-struct Filters {
-    /// The name contains this, ignoring case, accents and colour codes.
-    q: String,
-    /// Exactly this map.
-    map: String,
-    /// Exactly this mode.
-    mode: String,
-    /// Exactly this version.
-    version: String,
-    /// `true` leaves out servers with no players.
-    not_empty: bool,
-    /// `true` leaves out full servers.
-    not_full: bool,
-    /// Only servers with, or without, a password.
-    password: bool,
-    sort: Sort,
-}
-
-#[derive(JsonSchema)]
-struct Paging {
-    /// The previous page's `next`.
-    cursor: String,
-    /// `compact` gives every match as bytes, big-endian: the IPv4 count and the IPv6 count (4 bytes
-    /// each), then 6 bytes for each IPv4 server, then 18 for each IPv6 one.
-    #[schemars(extend("enum" = ["json", "compact"]))]
-    format: String,
-}
-
-#[derive(JsonSchema)]
-#[schemars(inline, extend("format" = "binary"))]
-struct Binary(String);
-
-fn document() -> serde_json::Value {
+fn routes() -> Vec<Route> {
     const SERVER: &str = "/v1/games/{game}/servers/{port}";
-    const META: &str = "A parameter `meta.KEY` asks for exactly that value of the pair `KEY`.";
-    fn renews(operation: &mut Operation<'_>) {
-        operation.authenticated().gives::<Listed>(200, "Listed, and renewed", JSON);
-    }
-    fn cached(operation: &mut Operation<'_>) {
-        operation.query::<Limit>().gives_nothing(304, "The same as the `ETag` in `If-None-Match`");
+    const HEARTBEAT: &str = "/v1/games/{game}/servers/{port}/heartbeat";
+    const EVENTS: &str =
+        "`snapshot` (a list's first page), then `upsert` (a server) and `remove` (`ip` and `port`)";
+    let renewed = || response::<Listed<'_>>("Listed, and renewed", JSON);
+    let unchanged = || empty("The same as the `ETag` in `If-None-Match`");
+    let text = |description| response::<String>(description, "text/plain");
+    let mut page = response::<ServerList<'_>>("A page", JSON);
+    let compact = media(json_schema!({ "type": "string", "format": "binary" }));
+    page.content.insert("application/octet-stream".into(), compact);
+    vec![
+        Route::write("put", SERVER, "Register, or replace the fields")
+            .takes::<Patch>()
+            .gives(201, response::<Listed<'_>>("Registered", JSON))
+            .gives(200, renewed()),
+        Route::write("patch", SERVER, "Change the fields given")
+            .takes::<Patch>()
+            .gives(200, renewed()),
+        Route::write("post", HEARTBEAT, "Stay listed").takes::<Fields>().gives(200, renewed()),
+        Route::write("delete", SERVER, "Unlist at once").gives(204, empty("Unlisted")),
+        Route::selection("/v1/games/{game}/servers", "List a game's servers")
+            .query(PAGING)
+            .gives(200, page)
+            .gives(304, unchanged()),
+        Route::selection("/v1/games/{game}/events", "Follow a game's servers")
+            .gives(200, response::<String>(EVENTS, "text/event-stream")),
+        Route::new("get", "/v1/games", "List the games, the largest first")
+            .query(&[LIMIT])
+            .gives(200, response::<GameList>("The games that have servers", JSON))
+            .gives(304, unchanged()),
+        Route::new("get", "/healthz", "Whether the front end is alive").gives(200, text("Alive")),
+        Route::new("get", "/readyz", "Whether the front end is loaded and not draining")
+            .gives(200, text("Ready"))
+            .gives(503, text("Not ready")),
+    ]
+}
+
+struct Route {
+    method: &'static str,
+    path: &'static str,
+    operation: Operation,
+}
+
+impl Route {
+    fn new(method: &'static str, path: &'static str, summary: &str) -> Self {
+        Self {
+            method,
+            path,
+            operation: Operation { summary: Some(summary.into()), ..Operation::default() },
+        }
     }
 
-    let mut document =
-        Document::new("Muster game API", "A key of 16 to 256 characters that the server makes up.");
-    document.add(&Method::PUT, SERVER, "Register, or replace the fields", |operation| {
-        renews(operation.takes::<Patch>(false).gives::<Listed>(201, "Registered", JSON));
-    });
-    document.add(&Method::PATCH, SERVER, "Change the fields given", |operation| {
-        renews(operation.takes::<Patch>(false))
-    });
-    document.add(&Method::POST, &format!("{SERVER}/heartbeat"), "Stay listed", |operation| {
-        renews(operation.takes::<Heartbeat>(false));
-    });
-    document.add(&Method::DELETE, SERVER, "Unlist at once", |operation| {
-        operation.authenticated().gives_nothing(204, "Unlisted");
-    });
-    document.add(&Method::GET, "/v1/games/{game}/servers", "List a game's servers", |operation| {
-        operation.description(META).query::<Filters>().query::<Paging>();
-        cached(
-            operation
-                .gives::<Binary>(200, "", "application/octet-stream")
-                .gives::<ServerList>(200, "A page", JSON),
-        );
-    });
-    document.add(&Method::GET, "/v1/games/{game}/events", "Follow a game's servers", |operation| {
-        let events = "`snapshot` (a list's first page), then `upsert` (a server) and `remove` (`ip` and `port`)";
-        operation.description(META).query::<Filters>().query::<Limit>().gives::<String>(200, events, "text/event-stream");
-    });
-    document.add(&Method::GET, "/v1/games", "List the games, the largest first", |operation| {
-        cached(operation.gives::<GameList>(200, "The games that have servers", JSON));
-    });
-    document.add(&Method::GET, "/healthz", "Whether the front end is alive", |operation| {
-        operation.gives::<String>(200, "Alive", "text/plain");
-    });
-    document.add(
-        &Method::GET,
-        "/readyz",
-        "Whether the front end is loaded and not draining",
-        |operation| {
-            operation.gives::<String>(200, "Ready", "text/plain").gives::<String>(
-                503,
-                "Not ready",
-                "text/plain",
-            );
-        },
-    );
-    document.finish()
+    fn write(method: &'static str, path: &'static str, summary: &str) -> Self {
+        let mut route =
+            Self::new(method, path, summary).segment::<Game>("game").segment::<NonZeroU16>("port");
+        let _ = TransformOperation::new(&mut route.operation).security_requirement(BEARER);
+        route
+    }
+
+    fn selection(path: &'static str, summary: &str) -> Self {
+        let mut route = Self::new("get", path, summary).segment::<Game>("game");
+        let meta = "A parameter `meta.KEY` asks for exactly that value of the pair `KEY`.";
+        route.operation.description = Some(meta.into());
+        route.query(SELECTION).query(&[LIMIT])
+    }
+
+    fn segment<T: JsonSchema>(self, name: &str) -> Self {
+        let schema = request_generator().subschema_for::<T>();
+        self.add(
+            json_schema!({ "properties": { name: schema }, "required": [name] }),
+            ParamLocation::Path,
+        )
+    }
+
+    fn query(self, parameters: &[Parameter]) -> Self {
+        parameters.iter().fold(self, |route, &Parameter { name, description, schema, .. }| {
+            let mut schema = schema();
+            schema.insert("description".into(), description.into());
+            route.add(json_schema!({ "properties": { name: schema } }), ParamLocation::Query)
+        })
+    }
+
+    fn add(mut self, object: Schema, location: ParamLocation) -> Self {
+        let parameters = in_context(|context| parameters_from_schema(context, object, location));
+        self.operation.parameters.extend(parameters.into_iter().map(ReferenceOr::Item));
+        self
+    }
+
+    /// An empty body names no field, so none is required.
+    fn takes<T: JsonSchema>(mut self) -> Self {
+        let _ = TransformOperation::new(&mut self.operation).input::<Json<T>>();
+        if let Some(ReferenceOr::Item(body)) = &mut self.operation.request_body {
+            body.required = false;
+        }
+        self
+    }
+
+    fn gives(mut self, status: u16, response: Response) -> Self {
+        let responses = &mut self.operation.responses.get_or_insert_default().responses;
+        responses.insert(StatusCode::Code(status), ReferenceOr::Item(response));
+        self
+    }
+}
+
+fn response<T: JsonSchema>(description: &str, content_type: &str) -> Response {
+    in_context(|context| openapi::response::<T>(context, description, content_type))
+}
+
+fn empty(description: &str) -> Response {
+    Response { description: description.into(), ..Response::default() }
 }

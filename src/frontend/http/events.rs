@@ -12,12 +12,12 @@ use http_body_util::{Either, StreamBody};
 use hyper::body::Frame;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::reply::{self, Reply};
-use super::{Patience, Peer};
 use crate::directory::{Document, Format, Freshness, Query, Subscription};
-use crate::gate::Place;
+use crate::gate::Permit;
 use crate::metrics::{Held, Shed};
 use crate::model::{Code, Game, Ip, Refusal};
+use crate::net::http::reply::{self, Reply};
+use crate::net::http::{IdleDeadline, Peer};
 use crate::tracker::Tracker;
 
 /// Changes gather for this long, so that a busy game costs a reader ten writes a second.
@@ -39,24 +39,19 @@ pub(super) async fn stream(
             "events take the parameters of a list, but not \"format\" or \"cursor\"",
         ));
     }
-    let place = tracker
-        .gate
-        .event_readers
-        .admit_client(client, &tracker.gate.policy())
-        .map_err(too_many)?;
+    let permit = tracker.gate().admit_event_reader(client).map_err(too_many)?;
     // Subscribed first, and the snapshot no older, so that no change falls between the two.
-    let changes =
-        Subscription::new(tracker.directory.catalog.clone(), query.game.clone(), &query.filter);
+    let changes = tracker.directory().subscribe(&query);
     let snapshot =
-        tracker.directory.encoded(Document::Servers(query), false, Freshness::Current).await?;
+        tracker.directory().encoded(Document::Servers(query), false, Freshness::Current).await?;
 
     let reader = Reader {
         tracker: tracker.clone(),
         client,
         changes,
-        patience: peer.patience.clone(),
-        _place: place,
-        _counted: Held::new(&tracker.metrics.event_readers, 1),
+        idle_deadline: peer.idle_deadline.clone(),
+        _permit: permit,
+        _counted: Held::new(&tracker.metrics().event_readers, 1),
     };
     let opening = [
         Bytes::from_static(b"event: snapshot\ndata: "),
@@ -64,7 +59,7 @@ pub(super) async fn stream(
         Bytes::from_static(b"\n\n"),
     ];
     let later = stream::unfold(reader, async |mut reader| Some((reader.next().await?, reader)));
-    let sent = tracker.metrics.sent_bytes[peer.transport.into()].clone();
+    let sent = tracker.metrics().sent_bytes[peer.transport.into()].clone();
     let frames = stream::iter(opening).chain(later).map(move |bytes| {
         sent.inc_by(bytes.len() as u64);
         Ok(Frame::data(bytes))
@@ -91,8 +86,8 @@ struct Reader {
     tracker: Arc<Tracker>,
     client: Ip,
     changes: Subscription,
-    patience: Patience,
-    _place: Place,
+    idle_deadline: IdleDeadline,
+    _permit: Permit,
     _counted: Held,
 }
 
@@ -100,7 +95,7 @@ impl Reader {
     /// `None` ends the stream. A client that connects again starts from a new snapshot.
     async fn next(&mut self) -> Option<Bytes> {
         // This is called only when the connection has room for more, which is progress.
-        self.patience.renew(0);
+        self.idle_deadline.renew(0);
         let quiet_until = Instant::now() + KEEP_ALIVE;
         while Instant::now() < quiet_until {
             if self.changes.is_caught_up()
@@ -108,8 +103,8 @@ impl Reader {
             {
                 sleep(GATHERING).await;
             }
-            let Tracker { gate, metrics, stopping, .. } = &*self.tracker;
-            if stopping.is_cancelled() || gate.sanctions().bars(self.client, &gate.policy()) {
+            let (tracker, metrics) = (&self.tracker, self.tracker.metrics());
+            if tracker.stopping().is_cancelled() || tracker.gate().barred_hosts()(self.client) {
                 return None;
             }
             let events = self

@@ -2,12 +2,16 @@
 
 use serde_json::{Map, Value};
 
-use super::body::without_bom;
+use crate::model::json::without_bom;
 use crate::model::{KeyHash, Meta, Patch, Refusal, Text, quoted};
 
-#[derive(Default)]
+#[derive(Default, schemars::JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub(crate) struct Fields {
+    #[schemars(flatten)]
     pub patch: Patch,
+    /// Replaces the key. Repeating a rotation whose reply was lost succeeds.
+    #[schemars(with = "Option<String>", length(min = 16, max = 256))]
     pub new_key: Option<KeyHash>,
 }
 
@@ -79,7 +83,8 @@ fn new_key(value: &Value) -> Result<KeyHash, &'static str> {
     key(value.as_str().ok_or("must be text")?.as_bytes())
 }
 
-/// Only what a header can carry unchanged, or a rotation could lock the server out.
+/// A key is only what a header can carry unchanged. Otherwise a server could rotate to a key, in a
+/// JSON body, that it can never present.
 pub(crate) fn key(key: &[u8]) -> Result<KeyHash, &'static str> {
     let is_printable =
         |text: &str| !text.chars().any(char::is_control) && text.trim_ascii() == text;

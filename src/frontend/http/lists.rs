@@ -4,10 +4,9 @@ use http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, IF_NO
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::reply::{self, JSON, Reply};
-use crate::directory::query::{self, DEFAULT_LIMIT, for_each_parameter};
-use crate::directory::{Document, Format, Freshness, Query};
+use crate::directory::{Document, Format, Freshness, Query, parameters};
 use crate::model::{Game, Refusal};
+use crate::net::http::reply::{self, JSON, Reply};
 use crate::tracker::Tracker;
 
 pub(super) async fn servers(tracker: &Tracker, game: Game, head: &Parts) -> Result<Reply, Refusal> {
@@ -16,11 +15,7 @@ pub(super) async fn servers(tracker: &Tracker, game: Game, head: &Parts) -> Resu
 }
 
 pub(super) async fn games(tracker: &Tracker, head: &Parts) -> Result<Reply, Refusal> {
-    let mut limit = DEFAULT_LIMIT;
-    for_each_parameter(head.uri.query().unwrap_or_default(), |name, value| match name {
-        "limit" => query::limit(value).map(|value| limit = value),
-        _ => Err("is unknown; this route takes only limit"),
-    })?;
+    let limit = parameters::limit_alone(head.uri.query().unwrap_or_default())?;
     send(tracker, Document::Games { limit }, &head.headers).await
 }
 
@@ -34,7 +29,7 @@ pub(super) async fn send(
         _ => JSON,
     };
     let gzip = accepts_gzip(headers);
-    let list = tracker.directory.encoded(document, gzip, Freshness::Recent).await?;
+    let list = tracker.directory().encoded(document, gzip, Freshness::Recent).await?;
     let mut reply = if is_cached(headers, &list.etag) {
         reply::empty(StatusCode::NOT_MODIFIED)
     } else if gzip {

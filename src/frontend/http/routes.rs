@@ -1,14 +1,17 @@
 //! What a method and a path ask for.
+//!
+//! Heartbeats and lists come this way, so it is a `match` that borrows from the URL, and not the
+//! admin API's router, which boxes each request's future and body.
 
 use http::{Method, Uri};
 
-use super::reply::{not_found, wrong_method};
-use super::skullrush;
 use crate::gate::Allowance;
-use crate::metrics::{Operation, Route, Transport};
+use crate::metrics::Operation;
 use crate::model::Refusal;
+use crate::net::http::reply::{not_found, wrong_method};
+use crate::protocols::http::{HttpAdapter, HttpRoute};
 
-pub(crate) enum Call<'a> {
+pub(crate) enum Route<'a> {
     Alive,
     Ready,
     Gated(Gated<'a>),
@@ -24,7 +27,8 @@ pub(crate) enum Gated<'a> {
     Read(Resource<'a>),
     /// A browser asks whether a page of another origin may read.
     Preflight,
-    Skullrush(skullrush::Call<'a>),
+    /// A route of one of the games' own protocols.
+    Protocol(&'a dyn HttpAdapter, HttpRoute<'a>),
     Refused(Refusal),
 }
 
@@ -47,15 +51,20 @@ pub(crate) enum Resource<'a> {
 }
 
 /// A path's segments, without the slashes at its ends.
-pub(crate) fn segments(path: &str) -> Vec<&str> {
+fn segments(path: &str) -> Vec<&str> {
     // One more than the longest route has, so that a longer path matches none.
     let mut segments = Vec::with_capacity(8);
     segments.extend(path.trim_matches('/').splitn(8, '/'));
     segments
 }
 
-impl<'a> Call<'a> {
-    pub(crate) fn parse(method: &Method, uri: &'a Uri, speaks_skullrush: bool) -> Self {
+impl<'a> Route<'a> {
+    /// `other_protocols` is asked about a path that is not one of Muster's own.
+    pub(crate) fn parse(
+        method: &Method,
+        uri: &'a Uri,
+        other_protocols: impl FnOnce() -> Option<Gated<'a>>,
+    ) -> Self {
         let read = |resource| match *method {
             Method::GET | Method::HEAD => Gated::Read(resource),
             Method::OPTIONS => Gated::Preflight,
@@ -82,39 +91,32 @@ impl<'a> Call<'a> {
             // With any method: HAProxy checks with OPTIONS unless it is told otherwise.
             ["healthz"] => return Self::Alive,
             ["readyz"] => return Self::Ready,
-            _ => match skullrush::Call::parse(uri).filter(|_| speaks_skullrush) {
-                Some(call) => Gated::Skullrush(call),
-                None => Gated::Refused(not_found()),
-            },
+            _ => other_protocols().unwrap_or_else(|| Gated::Refused(not_found())),
         })
     }
 
-    pub(crate) fn operation(&self, transport: Transport) -> Operation {
-        let Self::Gated(call) = self else { return Operation::Api(transport, Route::Health) };
-        let route = match call {
-            Gated::Skullrush(call) => return call.message().into(),
-            Gated::Write { verb: Verb::Register, .. } => Route::Register,
-            Gated::Write { verb: Verb::Update, .. } => Route::Update,
-            Gated::Write { verb: Verb::Heartbeat, .. } => Route::Heartbeat,
-            Gated::Write { verb: Verb::Remove, .. } => Route::Remove,
-            Gated::Read(Resource::Games) => Route::Games,
-            Gated::Read(Resource::Servers { .. }) => Route::List,
-            Gated::Read(Resource::Events { .. }) => Route::Events,
-            Gated::Read(_) => Route::Page,
-            Gated::Preflight | Gated::Refused(_) => Route::Other,
-        };
-        Operation::Api(transport, route)
+    pub(crate) fn operation(&self) -> Operation {
+        let Self::Gated(route) = self else { return Operation::Health };
+        match route {
+            Gated::Write { verb: Verb::Register, .. } => Operation::Register,
+            Gated::Write { verb: Verb::Update, .. } => Operation::Update,
+            Gated::Write { verb: Verb::Heartbeat, .. } => Operation::Heartbeat,
+            Gated::Write { verb: Verb::Remove, .. } => Operation::Remove,
+            Gated::Read(Resource::Games) => Operation::Games,
+            Gated::Read(Resource::Servers { .. }) => Operation::List,
+            Gated::Read(Resource::Events { .. }) => Operation::Events,
+            Gated::Read(_) => Operation::Page,
+            Gated::Protocol(..) | Gated::Preflight | Gated::Refused(_) => Operation::Other,
+        }
     }
 }
 
 impl Gated<'_> {
     pub(crate) fn allowance(&self) -> Allowance {
         match self {
-            Self::Read(_)
-            | Self::Preflight
-            | Self::Refused(_)
-            | Self::Skullrush(skullrush::Call::List) => Allowance::Lists,
-            Self::Write { .. } | Self::Skullrush(_) => Allowance::Writes,
+            Self::Read(_) | Self::Preflight | Self::Refused(_) => Allowance::Lists,
+            Self::Write { .. } => Allowance::Writes,
+            Self::Protocol(_, route) => route.allowance,
         }
     }
 }

@@ -7,14 +7,14 @@ use http::{HeaderMap, StatusCode};
 use serde::{Serialize, Serializer};
 
 use super::fields::{self, Fields};
-use super::reply::{self, Reply};
 use super::routes::Verb;
 use crate::directory::encode::Server;
 use crate::metrics::Departure;
 use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Protocol, Refusal, ServerId};
+use crate::net::http::reply::{self, Reply};
+use crate::protocols::native;
 use crate::registry::{Proof, Registered, Target};
 use crate::tracker::Tracker;
-use crate::wire::native;
 
 /// What a listed server is told.
 #[derive(Serialize, schemars::JsonSchema)]
@@ -71,7 +71,7 @@ impl Write {
     pub(super) async fn apply(self, tracker: &Tracker, body: &[u8]) -> Result<Reply, Refusal> {
         let target =
             Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) };
-        let registry = &tracker.registry;
+        let registry = tracker.registry();
         if self.verb == Verb::Remove {
             registry.remove(&target, Departure::Unlisted).await?;
             return Ok(reply::empty(StatusCode::NO_CONTENT));
@@ -92,13 +92,13 @@ impl Write {
             server: Server::new(listing.id.endpoint, &listing.details),
             ttl: listing.ttl(),
             heartbeat_interval: listing.heartbeat_interval(),
-            ping: hex::encode(native::ticket(&listing, &tracker.gate.signer())),
+            ping: hex::encode(native::codec::ticket(&listing, &tracker.gate().signer())),
         };
         Ok(reply::json(if is_new { StatusCode::CREATED } else { StatusCode::OK }, &listed))
     }
 }
 
-pub(crate) fn parse_port(text: &str) -> Result<u16, Refusal> {
+fn parse_port(text: &str) -> Result<u16, Refusal> {
     text.parse()
         .map(NonZeroU16::get)
         .map_err(|_| Refusal::invalid("the port must be a number from 1 to 65535"))

@@ -189,7 +189,7 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
         .update(&all[0], "first", Update { ttl_ms: Some(all[0].ttl_ms), ..Update::default() })
         .await
         .unwrap();
-    assert!(subject.mirror.roster.renew("game", all[1].id.endpoint, subject.now(), |_| true));
+    assert!(subject.mirror.records.renew("game", all[1].id.endpoint, subject.now(), |_| true));
     let patch = Patch { players: Some(1), ..Patch::default() };
     subject.update(&all[2], "first", Update { patch, ..Update::default() }).await.unwrap();
     subject.advance(TTL * 3 / 5, &all[..2]).await;
@@ -200,7 +200,7 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
 }
 
 async fn a_commit_needs_the_stored_ledger_as_its_base(subject: &Subject) {
-    let base = subject.mirror.ledger();
+    let base = subject.store.ledger().borrow().clone();
     let with = |bytes: Vec<u8>| {
         let mut next = base.successor();
         next.set("section", Some(bytes.into()));
@@ -209,5 +209,5 @@ async fn a_commit_needs_the_stored_ledger_as_its_base(subject: &Subject) {
     assert_eq!(subject.store.commit(&base, with(vec![1; 3 << 20])).await, Ok(()));
     assert_eq!(subject.store.commit(&base, with(vec![2])).await, Err(CommitError::Conflict));
     subject.store.refresh_ledger().await;
-    assert_eq!(subject.mirror.ledger().get("section").unwrap(), &vec![1; 3 << 20]);
+    assert_eq!(subject.store.ledger().borrow().clone().get("section").unwrap(), &vec![1; 3 << 20]);
 }

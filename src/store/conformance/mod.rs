@@ -9,9 +9,10 @@ use std::time::Duration;
 use muster_rigs::{RedisGroup, eventually};
 use tempfile::TempDir;
 
-use super::{Mirror, Observer, Shard, Store};
+use super::Store;
 use crate::config::Settings;
 use crate::metrics::Metrics;
+use crate::mirror::{Mirror, Observer};
 use crate::model::{Listing, ServerId, Timestamp};
 
 /// Long, so that the real time which a test takes is nothing beside it.
@@ -39,15 +40,18 @@ impl Subject {
         settings.store.recovery_grace = Duration::ZERO;
         let mirror = Arc::new(Mirror::new(Arc::new(Unobserved)));
         let store =
-            super::open(&settings, mirror.clone(), Metrics::new().unwrap().into()).await.unwrap();
+            super::open(&settings, mirror.clone(), Metrics::new().unwrap().into(), |_, _, _| {
+                Ok(None)
+            })
+            .await
+            .unwrap();
         tokio::spawn(store.clone().run());
         mirror.until_loaded().await;
         Self { store, mirror, redis, _directory: directory }
     }
 
     fn listings(&self) -> Vec<Listing> {
-        let mut listings: Vec<_> =
-            Shard::all().flat_map(|shard| self.mirror.roster.listings(shard)).collect();
+        let mut listings: Vec<_> = self.mirror.records.all_listings().collect();
         listings.sort_by(|a, b| a.id.cmp(&b.id));
         listings
     }
@@ -73,7 +77,7 @@ impl Subject {
                 .iter()
                 .filter(|listing| !survivors.iter().any(|other| other.id == listing.id))
             {
-                self.mirror.roster.forget_deadline(&gone.id);
+                self.mirror.records.forget_deadline(&gone.id);
             }
             listings == survivors
         })

@@ -180,7 +180,10 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
             let expected =
                 model.0.get_mut(&id).map(|record| record.silent_for = Duration::ZERO).is_some();
             assert_eq!(
-                subject.mirror.roster.renew(id.game.as_str(), id.endpoint, subject.now(), |_| true),
+                subject
+                    .mirror
+                    .records
+                    .renew(id.game.as_str(), id.endpoint, subject.now(), |_| true),
                 expected
             );
         }

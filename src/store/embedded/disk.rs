@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
 
-use crate::model::Secret;
+use crate::model::{Secret, Shard};
+use crate::store::Ledger;
 use crate::store::codec::{self, FORMAT};
-use crate::store::{Ledger, Shard};
 
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 /// The ledger's sections, by hash. Its manifest is in `META`.

@@ -1,7 +1,7 @@
 //! The store that needs no set-up: servers in memory, saved on a clean shutdown.
 
 mod disk;
-mod holdings;
+mod ownership;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,27 +11,27 @@ use anyhow::Context;
 use async_trait::async_trait;
 use bytes::Buf;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
 
 use self::disk::Disk;
-use self::holdings::Holdings;
+use self::ownership::Ownership;
 use super::codec::{self, Keys};
-use super::roster::Entry;
-use super::shard::PerShard;
-use super::{
-    CommitError, FrontEnd, Ledger, Mirror, Proof, Shard, Store, Target, Update, WriteError,
-};
+use super::{CommitError, FrontEnd, Ledger, Proof, Store, Target, Update, WriteError};
 use crate::metrics::{Departure, Metrics};
-use crate::model::{KeyHash, Listing, Quotas, ServerId, Timestamp};
+use crate::mirror::{Entry, Mirror, ShardEvent};
+use crate::model::{KeyHash, Listing, PerShard, Quotas, Secret, ServerId, Shard, Timestamp};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct EmbeddedStore {
-    /// Its roster is the record of the listings, so a ping renews one without coming here.
+    /// There is no other copy of the listings, so a ping that renews one in the mirror is done.
     mirror: Arc<Mirror>,
     /// A write holds its shard's lock from its first read to its last change.
-    holdings: PerShard<Mutex<Holdings>>,
+    ownership: PerShard<Mutex<Ownership>>,
     /// Locked for the whole of a commit.
     disk: Arc<Mutex<Disk>>,
+    secret: watch::Sender<Secret>,
+    ledger: watch::Sender<Arc<Ledger>>,
     own: FrontEnd,
     metrics: Arc<Metrics>,
 }
@@ -46,13 +46,16 @@ impl EmbeddedStore {
         let open = || {
             std::fs::create_dir_all(data_dir)?;
             let (disk, secret) = Disk::open(&path)?;
-            mirror.ledger.send_replace(disk.load_ledger()?.into());
+            let ledger = watch::Sender::new(disk.load_ledger()?.into());
+            let secret = watch::Sender::new(secret);
             let disk = Arc::new(disk.into());
             let own = FrontEnd::this_one(&mirror);
-            let store = Self { mirror, holdings: PerShard::default(), disk, own, metrics };
+            let store =
+                Self { mirror, ownership: PerShard::default(), disk, secret, ledger, own, metrics };
             store.disk.lock().take_servers(|saved| store.restore(saved))?;
-            store.mirror.secret.send_replace(secret);
-            store.mirror.loaded.send_replace(true);
+            for shard in Shard::all() {
+                store.mirror.advance(shard, ShardEvent::CaughtUp);
+            }
             anyhow::Ok(store)
         };
         open().with_context(|| format!("cannot open {}", path.display()))
@@ -60,17 +63,17 @@ impl EmbeddedStore {
 
     fn sweep(&self, shard: Shard) {
         let now = self.mirror.clock.now();
-        for id in self.mirror.roster.overdue(shard, now, usize::MAX) {
-            let mut holdings = self.lock(&id);
-            if self.mirror.roster.remove_if(&id, |entry| entry.deadline <= now) {
-                holdings.remove(&id);
+        for id in self.mirror.records.overdue(shard, now, usize::MAX) {
+            let mut ownership = self.lock(&id);
+            if self.mirror.records.remove_if(&id, |entry| entry.deadline <= now) {
+                ownership.remove(&id);
                 self.metrics.removed[Departure::Expired].inc();
             }
         }
     }
 
-    fn lock(&self, id: &ServerId) -> MutexGuard<'_, Holdings> {
-        self.holdings[Shard::of(id.endpoint.ip)].lock()
+    fn lock(&self, id: &ServerId) -> MutexGuard<'_, Ownership> {
+        self.ownership[Shard::of(id.endpoint.ip)].lock()
     }
 
     /// The target's entry, if the proof gives a right to it.
@@ -81,7 +84,7 @@ impl EmbeddedStore {
         new_key: Option<KeyHash>,
         now: Timestamp,
     ) -> Result<Entry, WriteError> {
-        let entry = self.mirror.roster.get(&target.id);
+        let entry = self.mirror.records.get(&target.id);
         let entry = entry.filter(|entry| entry.deadline > now).ok_or(WriteError::NotRegistered)?;
         let proven = match target.proof {
             Proof::Key(key) => keys.is_some_and(|keys| {
@@ -97,13 +100,13 @@ impl EmbeddedStore {
 
     /// Saves the time that each listing has left, because no server can ping a stopped tracker.
     fn save(&self, shard: Shard) -> Vec<u8> {
-        let holdings = self.holdings[shard].lock();
+        let ownership = self.ownership[shard].lock();
         let now = self.mirror.clock.now();
         let mut saved = Vec::new();
-        for Entry { listing, deadline, .. } in self.mirror.roster.entries(shard) {
+        for Entry { listing, deadline, .. } in self.mirror.records.entries(shard) {
             codec::write_sized(&codec::name(&listing.id), &mut saved);
             codec::write_sized(
-                &codec::record(&listing, holdings.keys.get(&listing.id).copied()),
+                &codec::record(&listing, ownership.keys.get(&listing.id).copied()),
                 &mut saved,
             );
             saved.extend(((deadline - now).as_millis() as u32).to_be_bytes());
@@ -118,7 +121,7 @@ impl EmbeddedStore {
             let (listing, keys) = codec::read_record(id, codec::read_sized(&mut saved)?)?;
             let left = Duration::from_millis(saved.try_get_u32().ok()?.into());
             self.lock(&listing.id).add(&listing.id, keys);
-            self.mirror.roster.upsert(listing, Some(now + left));
+            self.mirror.records.upsert(listing, Some(now + left));
         }
         Some(())
     }
@@ -132,12 +135,12 @@ impl Store for EmbeddedStore {
         key: Option<KeyHash>,
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
-        let mut holdings = self.lock(&listing.id);
+        let mut ownership = self.lock(&listing.id);
         let now = self.mirror.clock.now();
-        match self.mirror.roster.get(&listing.id) {
+        match self.mirror.records.get(&listing.id) {
             Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
                 if holder.protocol != listing.protocol
-                    || holdings.keys.get(&holder.id).copied().map(|keys| keys.current) != key
+                    || ownership.keys.get(&holder.id).copied().map(|keys| keys.current) != key
                 {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
                 }
@@ -145,58 +148,66 @@ impl Store for EmbeddedStore {
             }
             // Expired but not yet swept: the new listing takes its place in the quotas.
             Some(_) => {
-                holdings.remove(&listing.id);
-                holdings.add(&listing.id, key.map(Keys::new));
+                ownership.remove(&listing.id);
+                ownership.add(&listing.id, key.map(Keys::new));
             }
             None => {
-                holdings.check(&listing.id, quotas).map_err(WriteError::Quota)?;
+                ownership.check(&listing.id, quotas).map_err(WriteError::Quota)?;
                 listing.id.game =
                     codec::shared(listing.id.game.as_str()).unwrap_or(listing.id.game);
-                holdings.add(&listing.id, key.map(Keys::new));
+                ownership.add(&listing.id, key.map(Keys::new));
             }
         }
-        self.mirror.roster.upsert(listing.clone(), Some(now + listing.ttl()));
+        self.mirror.records.upsert(listing.clone(), Some(now + listing.ttl()));
         Ok(listing)
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
-        let mut holdings = self.lock(&target.id);
+        let mut ownership = self.lock(&target.id);
         let now = self.mirror.clock.now();
-        let keys = holdings.keys.get(&target.id).copied();
+        let keys = ownership.keys.get(&target.id).copied();
         let mut listing = self.authorize(target, keys, update.new_key, now)?.listing;
         if let Some((keys, new_key)) = keys.zip(update.new_key)
             && new_key != keys.current
         {
-            holdings
+            ownership
                 .keys
                 .insert(listing.id.clone(), Keys { current: new_key, previous: keys.current });
         }
         listing.details = listing.details.patched(update.patch);
         listing.ttl_ms = update.ttl_ms.unwrap_or(listing.ttl_ms);
-        self.mirror.roster.upsert(listing.clone(), update.ttl_ms.map(|_| now + listing.ttl()));
+        self.mirror.records.upsert(listing.clone(), update.ttl_ms.map(|_| now + listing.ttl()));
         Ok(listing)
     }
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError> {
-        let mut holdings = self.lock(&target.id);
+        let mut ownership = self.lock(&target.id);
         self.authorize(
             target,
-            holdings.keys.get(&target.id).copied(),
+            ownership.keys.get(&target.id).copied(),
             None,
             self.mirror.clock.now(),
         )?;
-        holdings.remove(&target.id);
-        self.mirror.roster.remove_if(&target.id, |_| true);
+        ownership.remove(&target.id);
+        self.mirror.records.remove_if(&target.id, |_| true);
         Ok(())
+    }
+
+    fn secret(&self) -> watch::Receiver<Secret> {
+        self.secret.subscribe()
+    }
+
+    fn ledger(&self) -> watch::Receiver<Arc<Ledger>> {
+        self.ledger.subscribe()
     }
 
     async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
         let disk = self.disk.clone();
-        let mirror = self.mirror.clone();
+        let ledger = self.ledger.clone();
         let expected = base.manifest().clone();
         let commit = move || {
             let disk = disk.lock();
-            let held = mirror.ledger();
+            let held = ledger.borrow().clone();
             if *held.manifest() != expected {
                 return Err(CommitError::Conflict);
             }
@@ -204,7 +215,7 @@ impl Store for EmbeddedStore {
                 tracing::error!("cannot write to the data directory: {error:#}");
                 CommitError::Unavailable
             })?;
-            mirror.ledger.send_replace(next.into());
+            ledger.send_replace(next.into());
             Ok(())
         };
         tokio::task::spawn_blocking(commit).await.unwrap_or(Err(CommitError::Unavailable))

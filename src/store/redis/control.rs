@@ -8,8 +8,7 @@ use tracing::warn;
 use super::node::Command;
 use super::router::Failure;
 use super::{RedisStore, scripts};
-use crate::model::{Secret, Timestamp};
-use crate::store::Shard;
+use crate::model::{Secret, Shard, Timestamp};
 use crate::store::codec::{self, FORMAT};
 
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -37,7 +36,7 @@ impl RedisStore {
     /// Puts back the secret and the ledger if Redis has lost them, and otherwise adopts Redis's.
     pub(super) async fn sync_control(&self) -> Result<(), Failure> {
         let mut script = scripts::CONTROL.key(self.layout.key(Shard::FIRST, "control"));
-        script.arg(FORMAT).arg(self.mirror.secret.borrow().expose());
+        script.arg(FORMAT).arg(self.secret.borrow().expose());
         let asked = Instant::now();
         let (now, format, secret, fingerprint): (u64, u32, String, String) =
             self.router.query(Shard::FIRST, &Command::Script(script)).await?;
@@ -46,9 +45,7 @@ impl RedisStore {
             self.mirror.clock.follow(Timestamp(now));
         }
         let secret = Secret::from(secret);
-        self.mirror
-            .secret
-            .send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
+        self.secret.send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
         self.sync_ledger(&fingerprint).await
     }
 

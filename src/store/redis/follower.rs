@@ -22,8 +22,9 @@ use super::node::Command;
 use super::recovery::Outage;
 use super::router::Failure;
 use super::{RedisStore, scripts};
-use crate::model::{Listing, Timestamp};
-use crate::store::{Shard, codec};
+use crate::mirror::ShardEvent;
+use crate::model::{Listing, Shard, Timestamp};
+use crate::store::codec;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const CHANGES_PER_POLL: usize = 512;
@@ -103,7 +104,7 @@ impl Follower {
             };
             match self.round(is_tick || more_to_check).await {
                 Ok(more) => more_to_check = more,
-                Err(failure) if store.mirror.set_reachable(self.shard, false) => {
+                Err(failure) if store.mirror.advance(self.shard, ShardEvent::Failed) => {
                     warn!(
                         "Redis is unavailable, so lists are stale and writes are refused: {failure}"
                     );
@@ -123,7 +124,7 @@ impl Follower {
         progress.synced_ms.store(store.opened.elapsed().as_millis() as u64, SeqCst);
         progress.served.send_replace(request);
         let was_unreachable = !mirror.is_reachable(self.shard);
-        if mirror.set_reachable(self.shard, true) {
+        if mirror.advance(self.shard, ShardEvent::CaughtUp) {
             info!("Redis is available again");
         }
         if progress.owes_renewals.swap(false, SeqCst) || was_unreachable {
@@ -133,11 +134,11 @@ impl Follower {
             return Ok(false);
         }
         let now = mirror.clock.now();
-        mirror.roster.dismiss_ghosts(self.shard, now);
+        mirror.records.dismiss_ghosts(self.shard, now);
         if !holds_lease {
             return Ok(false);
         }
-        let overdue = mirror.roster.overdue(self.shard, now, CHECKS_PER_ROUND);
+        let overdue = mirror.records.overdue(self.shard, now, CHECKS_PER_ROUND);
         store.check_expiry(self.shard, &overdue).await?;
         let more = overdue.len() == CHECKS_PER_ROUND;
         if more {
@@ -156,7 +157,7 @@ impl Follower {
             }
             for change in &poll.changes {
                 if self.apply(change, &poll).is_none() {
-                    warn!("skipped a change that this release cannot read");
+                    self.store.metrics.report_damage("an entry in a feed");
                 }
             }
             self.position = poll.position;
@@ -200,11 +201,11 @@ impl Follower {
             b'L' => {
                 let left = Timestamp(change.try_get_u64().ok()?) - poll.now;
                 mirror
-                    .roster
+                    .records
                     .upsert(codec::read_listing(id, change)?, Some(mirror.clock.now() + left));
             }
-            b'R' => drop(mirror.roster.remove_if(&id, |_| true)),
-            b'E' => mirror.roster.retire(&id, |listing| self.shown_until(listing, poll)),
+            b'R' => drop(mirror.records.remove_if(&id, |_| true)),
+            b'E' => mirror.records.retire(&id, |listing| self.shown_until(listing, poll)),
             _ => return None,
         }
         Some(())
@@ -213,19 +214,20 @@ impl Follower {
     /// Reads the whole shard, then follows the feed from just before that began.
     async fn reload(&mut self) -> Result<(), Failure> {
         let store = self.store.clone();
+        if store.mirror.advance(self.shard, ShardEvent::Gap) {
+            info!("Redis is available again");
+        }
         let _turn = store.reloads.acquire().await;
         let poll = self.poll().await?;
         for id in store.load(self.shard).await? {
-            store.mirror.roster.retire(&id, |listing| self.shown_until(listing, &poll));
+            store.mirror.records.retire(&id, |listing| self.shown_until(listing, &poll));
         }
         self.position = poll.position;
         if self.loaded_at.is_some() {
             store.metrics.directory_reloads.inc();
-            store.mirror.reloaded.notify_one();
             store.progress[self.shard].owes_renewals.store(true, SeqCst);
         } else {
             self.loaded_at = Some(poll.now);
-            store.shard_loaded();
         }
         Ok(())
     }

@@ -15,9 +15,8 @@
 //! PREFIX:{TAG}:frontends     sorted set   who is running
 //! ```
 
-use crate::model::ServerId;
-use crate::store::shard::PerShard;
-use crate::store::{Shard, codec};
+use crate::model::{PerShard, ServerId, Shard};
+use crate::store::codec;
 
 const SLOTS: u16 = 16_384;
 

@@ -8,21 +8,22 @@ use tracing::warn;
 use super::node::Command;
 use super::router::Failure;
 use super::{RedisStore, scripts};
+use crate::model::Shard;
+use crate::store::Ledger;
 use crate::store::ledger::{Blob, Manifest};
-use crate::store::{Ledger, Shard};
 
 /// Small enough that heartbeats on the same connection do not wait behind a block list.
 const CHUNK: usize = 512 << 10;
 const SYNC_ATTEMPTS: usize = 10;
 
 impl RedisStore {
-    /// Brings the mirror and Redis to the later of their two ledgers.
+    /// Brings this front end and Redis to the later of their two ledgers.
     pub(super) async fn sync_ledger(&self, stored_fingerprint: &str) -> Result<(), Failure> {
         let mut held_fingerprint = self.ledger_fingerprint.lock().await;
         if *held_fingerprint == stored_fingerprint {
             return Ok(());
         }
-        let held = self.mirror.ledger();
+        let held = self.ledger.borrow().clone();
         for _ in 0..SYNC_ATTEMPTS {
             let manifest = self.stored_manifest().await?;
             let stored = self.pull(manifest.clone(), &held).await?.map(Arc::new);
@@ -33,7 +34,9 @@ impl RedisStore {
                 Some(stored) => (stored, held.clone()),
                 None => continue,
             };
-            let next = later.joined_with(&earlier, self.mirror.clock.now()).map_or(later, Arc::new);
+            let joined = (self.join)(&later, &earlier, self.mirror.clock.now());
+            let next =
+                joined.map_err(|why| Failure::Damaged(why.to_string()))?.map_or(later, Arc::new);
             if *next.manifest() != manifest {
                 if !self.push(&manifest, &next).await? {
                     continue;
@@ -41,7 +44,7 @@ impl RedisStore {
                 report_restored();
             }
             *held_fingerprint = next.manifest().fingerprint();
-            self.mirror.ledger.send_replace(next);
+            self.ledger.send_replace(next);
             return Ok(());
         }
         Err(damaged())
@@ -50,7 +53,7 @@ impl RedisStore {
     /// Puts back chunks that Redis has evicted, without which no new front end could start.
     pub(super) async fn mend_ledger(&self) -> Result<(), Failure> {
         let _turn = self.ledger_fingerprint.lock().await;
-        let held = self.mirror.ledger();
+        let held = self.ledger.borrow().clone();
         let manifest = held.manifest();
         let blobs = manifest.beyond(&Manifest::default());
         let keys: Vec<_> = blobs.iter().flat_map(|blob| self.chunk_keys(blob)).collect();
@@ -86,7 +89,7 @@ impl RedisStore {
         let is_committed = self.push(base.manifest(), &next).await?;
         if is_committed {
             *held_fingerprint = next.manifest().fingerprint();
-            self.mirror.ledger.send_replace(next);
+            self.ledger.send_replace(next);
         }
         Ok(is_committed)
     }
@@ -159,5 +162,5 @@ fn report_restored() {
 }
 
 fn damaged() -> Failure {
-    Failure::Unavailable("the stored bans and rules are damaged, or Redis has evicted some".into())
+    Failure::Damaged("the stored bans and rules are damaged, or Redis has evicted some".into())
 }

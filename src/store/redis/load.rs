@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use tracing::warn;
-
 use super::RedisStore;
 use super::node::Command;
 use super::router::Failure;
-use crate::model::ServerId;
-use crate::store::{Shard, codec};
+use crate::model::{ServerId, Shard};
+use crate::store::codec;
 
 const INDEXES_AT_ONCE: usize = 32;
 const PAGE: usize = 512;
@@ -17,7 +15,7 @@ impl RedisStore {
     /// Returns the listings that the mirror has and Redis does not.
     pub(super) async fn load(&self, shard: Shard) -> Result<HashSet<ServerId>, Failure> {
         let mut unseen: HashSet<_> =
-            self.mirror.roster.listings(shard).into_iter().map(|listing| listing.id).collect();
+            self.mirror.records.listings(shard).into_iter().map(|listing| listing.id).collect();
         let mut cursors: Vec<_> = (0..=u8::MAX).map(|index| (index, b"-".to_vec())).collect();
         while !cursors.is_empty() {
             let batch = cursors.split_off(cursors.len().saturating_sub(INDEXES_AT_ONCE));
@@ -64,9 +62,11 @@ impl RedisStore {
             match record.map(|record| codec::read_record(id.clone(), &record)) {
                 Some(Some((listing, _))) => {
                     unseen.remove(id);
-                    self.mirror.roster.upsert(listing, None);
+                    self.mirror.records.upsert(listing, None);
                 }
-                Some(None) => warn!("skipped a record that this release cannot read"),
+                Some(None) => {
+                    self.metrics.report_damage(format_args!("the record of {}", id.endpoint))
+                }
                 None => expired.push(id.clone()),
             }
         }

@@ -11,7 +11,7 @@ use tracing::warn;
 use super::layout;
 use super::node::{Command, Dialer, Node};
 use crate::config::{self, Address, RedisUrl, Topology};
-use crate::store::shard::PerShard;
+use crate::model::PerShard;
 
 /// Each shard's primary, or why it has none.
 pub(super) type Primaries = PerShard<Result<Arc<Node>, String>>;

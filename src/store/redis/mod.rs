@@ -13,14 +13,14 @@ mod router;
 mod scripts;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use redis::{Script, ScriptInvocation};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 use tracing::warn;
@@ -31,13 +31,11 @@ use self::locator::Locator;
 use self::node::Command;
 use self::router::{Failure, Router};
 use super::codec::{self, Keys};
-use super::shard::PerShard;
-use super::{
-    CommitError, FrontEnd, Ledger, Mirror, Proof, Shard, Store, Target, Update, WriteError,
-};
+use super::{CommitError, FrontEnd, Join, Ledger, Proof, Store, Target, Update, WriteError};
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
-use crate::model::{KeyHash, Listing, Quotas, ServerId};
+use crate::mirror::Mirror;
+use crate::model::{KeyHash, Listing, PerShard, Quotas, Secret, ServerId, Shard};
 
 /// More at once would queue so much on a connection that writes time out.
 const CONCURRENT_RELOADS: usize = 4;
@@ -49,13 +47,15 @@ pub(super) struct RedisStore {
     layout: Layout,
     own: FrontEnd,
     front_ends: parking_lot::Mutex<Vec<FrontEnd>>,
-    /// Of the mirror's ledger, and locked while that is being replaced.
+    secret: watch::Sender<Secret>,
+    ledger: watch::Sender<Arc<Ledger>>,
+    join: Join,
+    /// Of `ledger`, and locked while that is being replaced.
     ledger_fingerprint: tokio::sync::Mutex<String>,
     recovery_grace: Duration,
     opened: Instant,
     progress: PerShard<Progress>,
     reloads: Semaphore,
-    shards_loaded: AtomicUsize,
     flushes: TaskTracker,
 }
 
@@ -69,9 +69,10 @@ impl RedisStore {
         settings: &config::Store,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
+        join: Join,
     ) -> anyhow::Result<Self> {
         let connect = async {
-            mirror.roster.record_renewals();
+            mirror.records.record_renewals();
             let store = Self {
                 own: FrontEnd::this_one(&mirror),
                 mirror,
@@ -79,24 +80,20 @@ impl RedisStore {
                 router: Router::connect(Locator::new(url, settings)?).await?,
                 layout: Layout::new(&settings.prefix),
                 front_ends: Default::default(),
+                secret: watch::Sender::new(Secret::generate()),
+                ledger: watch::Sender::default(),
+                join,
                 ledger_fingerprint: Default::default(),
                 recovery_grace: settings.recovery_grace,
                 opened: Instant::now(),
                 progress: PerShard::default(),
                 reloads: Semaphore::new(CONCURRENT_RELOADS),
-                shards_loaded: AtomicUsize::new(0),
                 flushes: TaskTracker::new(),
             };
             store.sync_control().await?;
             anyhow::Ok(store)
         };
         connect.await.with_context(|| format!("cannot use Redis at {url}"))
-    }
-
-    fn shard_loaded(&self) {
-        if self.shards_loaded.fetch_add(1, SeqCst) + 1 == Shard::COUNT {
-            self.mirror.loaded.send_replace(true);
-        }
     }
 
     /// A call of `script` with the keys and the first argument that every write has.
@@ -131,7 +128,7 @@ impl RedisStore {
         let reply = self.router.query(shard, &Command::Script(call)).await;
         timer.observe_duration();
         let (outcome, listing, expires_in): (String, Vec<u8>, u64) = reply.map_err(write_error)?;
-        let listing = codec::read_listing(id.clone(), &listing).ok_or(WriteError::Unavailable);
+        let listing = codec::read_listing(id.clone(), &listing).ok_or(WriteError::Damaged);
         match outcome.as_str() {
             "changed" => {
                 self.progress[shard].catch_up().await;
@@ -139,6 +136,7 @@ impl RedisStore {
             }
             "unchanged" => listing,
             "not_registered" => Err(WriteError::NotRegistered),
+            "damaged" => Err(WriteError::Damaged),
             "not_yours" => Err(WriteError::NotYours),
             "address_taken" => Err(WriteError::AddressTaken {
                 holder: listing?,
@@ -148,7 +146,8 @@ impl RedisStore {
         }
     }
 
-    /// A renewal is not in the feed, and knowing of it saves asking Redis at the old deadline.
+    /// Also moves the mirror's deadline, which the feed would not do: it carries no renewals.
+    /// Otherwise the listing would look overdue at its old deadline, and Redis be asked about it.
     async fn write_renewing(
         &self,
         id: &ServerId,
@@ -156,7 +155,7 @@ impl RedisStore {
     ) -> Result<Listing, WriteError> {
         let now = self.mirror.clock.now();
         let listing = self.write(id, call).await?;
-        self.mirror.roster.extend(id, now + listing.ttl());
+        self.mirror.records.extend(id, now + listing.ttl());
         Ok(listing)
     }
 }
@@ -164,6 +163,7 @@ impl RedisStore {
 fn write_error(failure: Failure) -> WriteError {
     warn!("a write failed: {failure}");
     match failure {
+        Failure::Damaged(_) => WriteError::Damaged,
         Failure::OutOfMemory => WriteError::Full,
         Failure::Unavailable(_) | Failure::Incompatible(_) => WriteError::Unavailable,
     }
@@ -196,10 +196,11 @@ impl Store for RedisStore {
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError> {
         let result = self.write(&target.id, self.call_on(&scripts::REMOVE, target)).await.map(drop);
-        // Only the mirror has a ghost. A key cannot be checked against it, but a registration can.
+        // Redis does not know a ghost, so it is removed from the mirror alone. The mirror has no
+        // keys, so only a registration can prove the right to that.
         match (&result, target.proof) {
             (Err(WriteError::NotRegistered), Proof::Registration(registration))
-                if self.mirror.roster.remove_if(&target.id, |entry| {
+                if self.mirror.records.remove_if(&target.id, |entry| {
                     entry.is_ghost && entry.listing.registration == registration
                 }) =>
             {
@@ -207,6 +208,14 @@ impl Store for RedisStore {
             }
             _ => result,
         }
+    }
+
+    fn secret(&self) -> watch::Receiver<Secret> {
+        self.secret.subscribe()
+    }
+
+    fn ledger(&self) -> watch::Receiver<Arc<Ledger>> {
+        self.ledger.subscribe()
     }
 
     async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
@@ -252,8 +261,9 @@ impl Store for RedisStore {
     }
 
     async fn close(&self) -> anyhow::Result<()> {
-        let flush =
-            |shard| async move { self.renew(shard, &self.mirror.roster.take_renewed(shard)).await };
+        let flush = |shard| async move {
+            self.renew(shard, &self.mirror.records.take_renewed(shard)).await
+        };
         join_all(Shard::all().map(flush)).await;
         self.flushes.close();
         self.flushes.wait().await;

@@ -10,8 +10,8 @@ use super::node::Command;
 use super::router::Failure;
 use super::{RedisStore, scripts};
 use crate::metrics::{Departure, Held};
-use crate::model::{ServerId, Timestamp};
-use crate::store::{Shard, codec};
+use crate::model::{ServerId, Shard, Timestamp};
+use crate::store::codec;
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 const BATCH: usize = 1024;
@@ -21,7 +21,7 @@ impl RedisStore {
         loop {
             sleep(FLUSH_INTERVAL).await;
             for shard in Shard::all() {
-                let renewed = self.mirror.roster.take_renewed(shard);
+                let renewed = self.mirror.records.take_renewed(shard);
                 if !renewed.is_empty() {
                     // Each on its own, so that a slow primary holds up no other.
                     let store = self.clone();
@@ -32,10 +32,10 @@ impl RedisStore {
     }
 
     /// Tells Redis every deadline that this front end knows. Renewals are not queued in an outage:
-    /// the roster already holds their effect, so memory stays flat.
+    /// the records already holds their effect, so memory stays flat.
     pub(super) async fn repay_renewals(self: Arc<Self>, shard: Shard) {
         let now = self.mirror.clock.now();
-        let entries = self.mirror.roster.entries(shard).into_iter();
+        let entries = self.mirror.records.entries(shard).into_iter();
         let live = entries.filter(|entry| !entry.is_ghost && entry.deadline > now);
         self.renew(
             shard,
@@ -86,7 +86,7 @@ impl RedisStore {
         let left: Vec<i64> = self.router.query(shard, &Command::Script(script)).await?;
         for (id, left) in ids.iter().zip(left) {
             match u64::try_from(left) {
-                Ok(left) => self.mirror.roster.extend(id, now + Duration::from_millis(left)),
+                Ok(left) => self.mirror.records.extend(id, now + Duration::from_millis(left)),
                 Err(_) => self.progress[shard].wake(),
             }
             if left == JUST_EXPIRED {

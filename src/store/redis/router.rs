@@ -1,7 +1,8 @@
 //! Takes each command to its shard's primary, through failovers and reshardings.
 //!
-//! The redis crate's Sentinel client does not follow a failover, and its cluster client has no
-//! overall deadline. With only 64 slots to find, one small router serves every topology.
+//! The redis crate has a client for each topology, but a connection from its Sentinel client stays
+//! with the old primary after a failover. Muster needs code of its own for that, and with only 64
+//! slots to find, the same small router serves a cluster too.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::locator::{Locator, Primaries};
 use super::node::Command;
-use crate::store::Shard;
+use crate::model::Shard;
 
 /// For a command and all its retries, so that a write is refused within 2 s.
 const DEADLINE: Duration = Duration::from_millis(1500);
@@ -26,6 +27,9 @@ pub(super) enum Failure {
     OutOfMemory,
     #[error("{0}")]
     Unavailable(String),
+    /// What Redis holds cannot be read.
+    #[error("{0}")]
+    Damaged(String),
     /// A newer release has taken over the store.
     #[error(transparent)]
     Incompatible(anyhow::Error),
@@ -65,7 +69,8 @@ impl Router {
                     Ok(Ok(reply)) => return Ok(reply),
                     Ok(Err(error)) => match error.code() {
                         Some("OOM") => return Err(Failure::OutOfMemory),
-                        Some("ERR" | "NOPERM" | "NOAUTH" | "WRONGTYPE") => {
+                        Some("WRONGTYPE") => return Err(Failure::Damaged(error.to_string())),
+                        Some("ERR" | "NOPERM" | "NOAUTH") => {
                             return Err(Failure::Unavailable(error.to_string()));
                         }
                         _ => error.to_string(),

@@ -5,12 +5,13 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, HOST};
 use http::request::Parts;
 
-use super::Peer;
-use super::assets::{self, HTML, SCRIPT};
-use super::reply::{self, Reply};
 use crate::directory::query::DEFAULT_LIMIT;
 use crate::directory::{Counts, Format, Page, Query, Sort};
+use crate::gate::used_tls;
 use crate::model::{Details, Endpoint, Game, Refusal, without_colours};
+use crate::net::http::Peer;
+use crate::net::http::assets::{self, HTML, SCRIPT};
+use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
 const ROWS: usize = 50;
@@ -105,22 +106,17 @@ pub(super) async fn home(tracker: &Tracker, peer: &Peer, head: &Parts) -> Result
         .authority()
         .cloned()
         .or_else(|| head.headers.get(HOST)?.as_bytes().try_into().ok());
-    let scheme = if peer.used_tls(&head.headers) { "https" } else { "http" };
+    let scheme = if used_tls(peer, &head.headers) { "https" } else { "http" };
     let origin = format!("{scheme}://{}", host.as_ref().map_or("HOST", |host| host.as_str()));
-    let catalog = tracker.directory.catalog.clone();
-    let is_stale = tracker.mirror.is_stale();
+    let is_stale = tracker.directory().is_stale();
     tracker
-        .directory
-        .in_turn(0, move || {
-            html(&Home { games: catalog.largest(DEFAULT_LIMIT).0, origin, is_stale })
-        })
+        .directory()
+        .render_games(DEFAULT_LIMIT, move |games| html(&Home { games, origin, is_stale }))
         .await
 }
 
 pub(super) async fn game(tracker: &Tracker, game: Game, head: &Parts) -> Result<Reply, Refusal> {
-    let catalog = tracker.directory.catalog.clone();
-    let is_stale = tracker.mirror.is_stale();
-    let size = catalog.counts(&game).servers();
+    let is_stale = tracker.directory().is_stale();
     let parameters = head.uri.query().unwrap_or_default();
     let query = Query { limit: ROWS, ..Query::new(game) }.with_parameters(parameters)?;
     if query.format != Format::Json || query.limit > MAX_ROWS {
@@ -130,10 +126,8 @@ pub(super) async fn game(tracker: &Tracker, game: Game, head: &Parts) -> Result<
     }
     let parameters = form_urlencoded::parse(parameters.as_bytes()).into_owned().collect();
     tracker
-        .directory
-        .in_turn(size, move || {
-            html(&Servers { page: catalog.select(&query), query, parameters, is_stale })
-        })
+        .directory()
+        .render_page(query, move |query, page| html(&Servers { query, page, parameters, is_stale }))
         .await
 }
 

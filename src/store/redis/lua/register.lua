@@ -41,7 +41,9 @@ end
 
 local new_keys, new_listing = split(offered)
 local record = redis.call('GET', record_key)
-if record then
+if record and not is_whole(record) then
+  return { 'damaged', '', 0 }
+elseif record then
   local keys, listing = split(record)
   if string.byte(listing) ~= string.byte(new_listing) or current_key(keys) ~= current_key(new_keys) then
     return { 'address_taken', listing, redis.call('PTTL', record_key) }

@@ -4,6 +4,8 @@ local name, protocol, proof_kind, proof = unpack(ARGV)
 local record = redis.call('GET', record_key)
 if not record then
   return { 'not_registered', '', 0 }
+elseif not is_whole(record) then
+  return { 'damaged', '', 0 }
 end
 local keys, listing = split(record)
 if not authorized(keys, listing, protocol, proof_kind, proof, '') then

@@ -19,6 +19,8 @@ end
 local record = redis.call('GET', record_key)
 if not record then
   return { 'not_registered', '', 0 }
+elseif not is_whole(record) then
+  return { 'damaged', '', 0 }
 end
 local keys, listing = split(record)
 if not authorized(keys, listing, protocol, proof_kind, proof, new_key) then

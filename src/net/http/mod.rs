@@ -1,0 +1,15 @@
+//! HTTP's plumbing, for the public listeners and the admin listener alike.
+
+pub(crate) mod assets;
+pub(crate) mod body;
+pub(crate) mod health;
+pub(crate) mod openapi;
+mod peer;
+pub(crate) mod reply;
+pub(crate) mod server;
+pub(crate) mod typed;
+
+pub(crate) use self::peer::{IdleDeadline, Origin, Peer};
+
+/// The most that a request's line and headers may take.
+pub(crate) const MAX_HEADER_BYTES: usize = 32 << 10;

@@ -1,0 +1,292 @@
+//! `recvmmsg` and `sendmmsg`, with each reply sent from the address that was asked.
+//!
+//! This is the project's only `unsafe`: no crate sends a batch in which each datagram has a source
+//! address of its own. The pointers handed to the kernel are set just before each call, to buffers
+//! that the same `&mut self` borrows for the whole call.
+
+#![allow(unsafe_code)]
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV6, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::{io, mem, ptr};
+
+use libc::{c_int, in_pktinfo, in6_pktinfo, iovec, mmsghdr, msghdr, sockaddr_in, sockaddr_in6};
+
+pub(crate) const BATCH: usize = 64;
+/// An Ethernet frame's payload and a PROXY header. Anything longer is reported as truncated.
+const LONGEST: usize = 1728;
+
+/// The two ends of a datagram.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Path {
+    pub peer: SocketAddr,
+    /// `None` if the socket is bound to one address.
+    pub local: Option<IpAddr>,
+}
+
+/// Makes the socket report the kernel's drops and, if it is bound to every address, which one
+/// each datagram was sent to.
+pub(crate) fn configure(socket: &UdpSocket) -> io::Result<()> {
+    let enable = |level, option| {
+        let on: c_int = 1;
+        let length = size_of::<c_int>() as libc::socklen_t;
+        // SAFETY: the pointer and the length describe `on`, which outlives the call.
+        match unsafe {
+            libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const on).cast(), length)
+        } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    };
+    match socket.local_addr()?.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => enable(libc::IPPROTO_IP, libc::IP_PKTINFO)?,
+        IpAddr::V6(ip) if ip.is_unspecified() => {
+            enable(libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO)?
+        }
+        _ => {}
+    }
+    enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)
+}
+
+/// What a `msghdr` points to, apart from the payload.
+#[derive(Clone, Copy)]
+struct Envelope {
+    /// Large enough for either family.
+    address: sockaddr_in6,
+    /// Aligned for `cmsghdr`, and large enough for packet information and a drop count.
+    control: [u64; 8],
+    payload: iovec,
+}
+
+impl Envelope {
+    // SAFETY: every field is a C type for which all zeroes is valid.
+    const EMPTY: Self = unsafe { mem::zeroed() };
+
+    fn header(&mut self) -> mmsghdr {
+        // SAFETY: all zeroes is a valid `mmsghdr`.
+        let mut header: mmsghdr = unsafe { mem::zeroed() };
+        header.msg_hdr.msg_name = (&raw mut self.address).cast();
+        header.msg_hdr.msg_namelen = size_of::<sockaddr_in6>() as _;
+        header.msg_hdr.msg_iov = &raw mut self.payload;
+        header.msg_hdr.msg_iovlen = 1;
+        header.msg_hdr.msg_control = self.control.as_mut_ptr().cast();
+        header.msg_hdr.msg_controllen = size_of_val(&self.control) as _;
+        header
+    }
+
+    fn peer(&self) -> SocketAddr {
+        let v6 = &self.address;
+        if c_int::from(v6.sin6_family) == libc::AF_INET6 {
+            let ip = v6.sin6_addr.s6_addr.into();
+            return SocketAddrV6::new(ip, u16::from_be(v6.sin6_port), 0, v6.sin6_scope_id).into();
+        }
+        // SAFETY: `sockaddr_in` is plain data, no larger and no more aligned than `sockaddr_in6`.
+        let v4 = unsafe { ptr::from_ref(v6).cast::<sockaddr_in>().read() };
+        (Ipv4Addr::from(v4.sin_addr.s_addr.to_ne_bytes()), u16::from_be(v4.sin_port)).into()
+    }
+
+    fn set_peer(&mut self, peer: SocketAddr) {
+        match peer {
+            SocketAddr::V4(peer) => {
+                let v4 = sockaddr_in {
+                    sin_family: libc::AF_INET as _,
+                    sin_port: peer.port().to_be(),
+                    sin_addr: libc::in_addr { s_addr: u32::from_ne_bytes(peer.ip().octets()) },
+                    sin_zero: [0; 8],
+                };
+                // SAFETY: as in `peer`.
+                unsafe { (&raw mut self.address).cast::<sockaddr_in>().write(v4) };
+            }
+            SocketAddr::V6(peer) => {
+                self.address.sin6_family = libc::AF_INET6 as _;
+                self.address.sin6_port = peer.port().to_be();
+                self.address.sin6_addr.s6_addr = peer.ip().octets();
+                self.address.sin6_scope_id = peer.scope_id();
+            }
+        }
+    }
+}
+
+pub(crate) struct Datagram<'a> {
+    pub path: Path,
+    /// `None` if it was too long.
+    pub payload: Option<&'a [u8]>,
+}
+
+pub(crate) struct Inbox {
+    buffers: Vec<[u8; LONGEST]>,
+    envelopes: Vec<Envelope>,
+    headers: Vec<mmsghdr>,
+    received: Vec<(Path, Option<usize>)>,
+    /// How many datagrams the kernel has ever dropped on this socket. It wraps around.
+    pub kernel_drops: u32,
+}
+
+impl Inbox {
+    pub(crate) fn new() -> Self {
+        Self {
+            buffers: vec![[0; LONGEST]; BATCH],
+            envelopes: vec![Envelope::EMPTY; BATCH],
+            headers: Vec::with_capacity(BATCH),
+            received: Vec::with_capacity(BATCH),
+            kernel_drops: 0,
+        }
+    }
+
+    /// Takes the datagrams that are waiting. A blocking socket waits for the first.
+    pub(crate) fn receive(
+        &mut self,
+        socket: &UdpSocket,
+    ) -> io::Result<impl Iterator<Item = Datagram<'_>>> {
+        self.headers.clear();
+        self.headers.extend(self.envelopes.iter_mut().zip(&mut self.buffers).map(
+            |(envelope, buffer)| {
+                envelope.payload = iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: LONGEST };
+                envelope.header()
+            },
+        ));
+        let fd = socket.as_raw_fd();
+        let headers = self.headers.as_mut_ptr();
+        // SAFETY: there are `BATCH` headers, each pointing to buffers of the sizes that it states.
+        let count = unsafe {
+            libc::recvmmsg(fd, headers, BATCH as _, libc::MSG_WAITFORONE as _, ptr::null_mut())
+        };
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+
+        self.received.clear();
+        for (header, envelope) in self.headers.iter().zip(&self.envelopes).take(count) {
+            // SAFETY: the kernel has just filled in this header and its control buffer.
+            let local = unsafe { read_control(&header.msg_hdr, &mut self.kernel_drops) };
+            let is_whole = header.msg_hdr.msg_flags & libc::MSG_TRUNC == 0;
+            self.received.push((
+                Path { peer: envelope.peer(), local },
+                is_whole.then_some(header.msg_len as usize),
+            ));
+        }
+        let received = self.received.iter().zip(&self.buffers);
+        Ok(received.map(|(&(path, length), buffer)| Datagram {
+            path,
+            payload: length.and_then(|n| buffer.get(..n)),
+        }))
+    }
+}
+
+/// Returns the local address.
+///
+/// # Safety
+/// `header` must describe control messages that the kernel wrote.
+unsafe fn read_control(header: &msghdr, kernel_drops: &mut u32) -> Option<IpAddr> {
+    let mut local = None;
+    // SAFETY: the `CMSG` functions stay within the buffer, and each level and type has the data
+    // type that it is read as.
+    unsafe {
+        let mut next = libc::CMSG_FIRSTHDR(header);
+        while let Some(message) = next.as_ref() {
+            let data = libc::CMSG_DATA(next);
+            match (message.cmsg_level, message.cmsg_type) {
+                (libc::IPPROTO_IP, libc::IP_PKTINFO) => {
+                    local = Some(
+                        data.cast::<in_pktinfo>()
+                            .read_unaligned()
+                            .ipi_spec_dst
+                            .s_addr
+                            .to_ne_bytes()
+                            .into(),
+                    );
+                }
+                (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => {
+                    local =
+                        Some(data.cast::<in6_pktinfo>().read_unaligned().ipi6_addr.s6_addr.into());
+                }
+                (libc::SOL_SOCKET, libc::SO_RXQ_OVFL) => {
+                    *kernel_drops = data.cast::<u32>().read_unaligned()
+                }
+                _ => {}
+            }
+            next = libc::CMSG_NXTHDR(header, next);
+        }
+    }
+    local
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    bytes: Vec<u8>,
+    queued: Vec<(Path, usize)>,
+    envelopes: Vec<Envelope>,
+    headers: Vec<mmsghdr>,
+}
+
+impl Outbox {
+    pub(crate) fn push(&mut self, path: Path, payload: &[u8]) {
+        self.bytes.extend_from_slice(payload);
+        self.queued.push((path, payload.len()));
+    }
+
+    /// The size of all that is queued.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Sends all that is queued, without waiting, and returns how many datagrams could not go.
+    pub(crate) fn flush(&mut self, socket: &UdpSocket) -> usize {
+        self.envelopes.resize(self.envelopes.len().max(self.queued.len()), Envelope::EMPTY);
+        self.headers.clear();
+        let mut payload = self.bytes.as_mut_ptr();
+        for (envelope, (path, length)) in self.envelopes.iter_mut().zip(self.queued.drain(..)) {
+            envelope.set_peer(path.peer);
+            envelope.payload = iovec { iov_base: payload.cast(), iov_len: length };
+            payload = payload.wrapping_add(length);
+            let mut header = envelope.header();
+            // SAFETY: the header was just made from an envelope.
+            unsafe { write_source(&mut header.msg_hdr, path.local) };
+            self.headers.push(header);
+        }
+
+        let mut rest = self.headers.as_mut_slice();
+        let mut failed = 0;
+        while !rest.is_empty() {
+            let (fd, count) = (socket.as_raw_fd(), rest.len() as _);
+            // SAFETY: each header points into `envelopes` and `bytes`, which have not changed since.
+            let sent =
+                unsafe { libc::sendmmsg(fd, rest.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
+            // An error is about the first datagram alone.
+            failed += usize::from(sent < 1);
+            rest = &mut rest[sent.max(1) as usize..];
+        }
+        self.bytes.clear();
+        failed
+    }
+}
+
+/// # Safety
+/// `header` must point to the whole control buffer of a live [`Envelope`].
+unsafe fn write_source(header: &mut msghdr, source: Option<IpAddr>) {
+    unsafe fn write<T>(header: &mut msghdr, level: c_int, kind: c_int, data: T) {
+        // SAFETY: the buffer is aligned for a `cmsghdr`, and has room for one and either `T`.
+        unsafe {
+            let message = libc::CMSG_FIRSTHDR(header);
+            (*message).cmsg_level = level;
+            (*message).cmsg_type = kind;
+            (*message).cmsg_len = libc::CMSG_LEN(size_of::<T>() as _) as _;
+            libc::CMSG_DATA(message).cast::<T>().write_unaligned(data);
+            header.msg_controllen = libc::CMSG_SPACE(size_of::<T>() as _) as _;
+        }
+    }
+    match source {
+        Some(IpAddr::V4(ip)) => {
+            let ipi_spec_dst = libc::in_addr { s_addr: u32::from_ne_bytes(ip.octets()) };
+            let info =
+                in_pktinfo { ipi_ifindex: 0, ipi_spec_dst, ipi_addr: libc::in_addr { s_addr: 0 } };
+            // SAFETY: the caller's promise.
+            unsafe { write(header, libc::IPPROTO_IP, libc::IP_PKTINFO, info) };
+        }
+        Some(IpAddr::V6(ip)) => {
+            let info =
+                in6_pktinfo { ipi6_addr: libc::in6_addr { s6_addr: ip.octets() }, ipi6_ifindex: 0 };
+            // SAFETY: the caller's promise.
+            unsafe { write(header, libc::IPPROTO_IPV6, libc::IPV6_PKTINFO, info) };
+        }
+        None => header.msg_controllen = 0,
+    }
+}

@@ -1,0 +1,100 @@
+//! Binds every port before anything else starts, so that a port in use stops Muster before it has
+//! opened its store.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+
+use anyhow::{Context, Result};
+use socket2::{Domain, Socket, Type};
+use tracing::info;
+
+use crate::config::Listen;
+
+/// Room for a burst of some thousands of datagrams. The kernel caps it at `net.core.rmem_max`.
+const UDP_BUFFER: usize = 4 << 20;
+
+pub(crate) struct Sockets {
+    /// For each address, one socket for each worker.
+    pub udp: Vec<Vec<UdpSocket>>,
+    pub http: TcpListener,
+    pub https: TcpListener,
+    pub http3: UdpSocket,
+    pub admin: TcpListener,
+}
+
+impl Sockets {
+    pub(crate) fn bind(listen: &Listen) -> Result<Self> {
+        let cannot =
+            |flag: &str, address: SocketAddr| format!("cannot listen on {address} (--{flag})");
+        let udp = listen.udp.iter().map(|&address| {
+            udp_group(address, listen.udp_workers.get()).with_context(|| cannot("udp", address))
+        });
+        let udp = udp.collect::<Result<_>>()?;
+        let http = tcp(listen.http).with_context(|| cannot("http", listen.http))?;
+        let (https, http3) =
+            tcp_and_udp(listen.https).with_context(|| cannot("https", listen.https))?;
+        let admin = tcp(listen.admin).with_context(|| cannot("admin", listen.admin))?;
+        Ok(Self { udp, http, https, http3, admin })
+    }
+
+    pub(crate) fn log(&self) -> io::Result<()> {
+        let udp = self.udp.iter().map(|group| ("udp", group[0].local_addr()));
+        let others = [
+            ("http", self.http.local_addr()),
+            ("https", self.https.local_addr()),
+            ("http3", self.http3.local_addr()),
+            ("admin", self.admin.local_addr()),
+        ];
+        for (protocol, address) in udp.chain(others) {
+            let address = address?;
+            info!(%protocol, %address, "listening");
+        }
+        Ok(())
+    }
+}
+
+fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    Ok(socket)
+}
+
+fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket(address, Type::STREAM)?;
+    socket.set_reuse_address(true)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(4096)?;
+    Ok(socket.into())
+}
+
+fn udp(address: SocketAddr, joins_group: bool) -> io::Result<UdpSocket> {
+    let socket = socket(address, Type::DGRAM)?;
+    socket.set_recv_buffer_size(UDP_BUFFER)?;
+    socket.set_send_buffer_size(UDP_BUFFER)?;
+    socket.set_reuse_port(joins_group)?;
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+fn udp_group(address: SocketAddr, workers: u8) -> io::Result<Vec<UdpSocket>> {
+    // The first binds alone. With `SO_REUSEPORT` it would silently share another Muster's port.
+    let first = udp(address, false)?;
+    let address = first.local_addr()?;
+    socket2::SockRef::from(&first).set_reuse_port(true)?;
+    std::iter::once(Ok(first)).chain((1..workers).map(|_| udp(address, true))).collect()
+}
+
+fn tcp_and_udp(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {
+    let attempt = || {
+        let listener = tcp(address)?;
+        let socket = udp(listener.local_addr()?, false)?;
+        Ok((listener, socket))
+    };
+    // The free port that the system picks for TCP may be taken for UDP.
+    let retries = if address.port() == 0 { 16 } else { 0 };
+    (0..retries).fold(attempt(), |result, _| result.or_else(|_| attempt()))
+}

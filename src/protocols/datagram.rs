@@ -1,0 +1,181 @@
+//! What an adapter can do with one datagram. Every way to send is here, and each goes to the
+//! sender, from the address that it asked.
+
+use std::net::UdpSocket;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use crate::gate::{Allowance, Policy};
+use crate::metrics::{Carrier, Dropped, Held, Metrics, RequestCounter};
+use crate::model::{Code, Endpoint, Signer, Timestamp};
+use crate::net::mmsg::{Outbox, Path};
+use crate::tracker::Tracker;
+
+/// An address that has proved nothing gets at most this many times the bytes that it sent.
+const MAX_AMPLIFICATION: usize = 3;
+
+/// Joins a datagram protocol's codec to the tracker.
+pub(crate) trait DatagramAdapter: Send + Sync {
+    /// The bytes with which its datagrams begin.
+    fn magic(&self) -> &'static [u8];
+
+    /// The server that the datagram probably renews, so that its record can be prefetched. Nothing
+    /// need be checked: a wrong guess costs only time.
+    fn renews(&self, _client: Endpoint, _payload: &[u8]) -> Option<Endpoint> {
+        None
+    }
+
+    /// Either answers through `exchange`, which counts the datagram, or says why it was dropped. It
+    /// runs on a UDP worker, so it must not wait.
+    fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped>;
+}
+
+/// What the datagrams of one batch share.
+pub(crate) struct Batch<'a> {
+    pub tracker: &'a Arc<Tracker>,
+    pub policy: &'a Policy,
+    pub signer: &'a Signer,
+    pub now: Timestamp,
+    pub socket: &'a Arc<UdpSocket>,
+    pub runtime: &'a Handle,
+}
+
+pub(crate) struct Exchange<'a> {
+    pub batch: &'a Batch<'a>,
+    /// The real sender, which behind a proxy is not the peer.
+    pub client: Endpoint,
+    pub payload: &'a [u8],
+    path: Path,
+    outbox: &'a mut Outbox,
+}
+
+/// How a datagram ended.
+pub(crate) struct Answer<Reply> {
+    pub refusal: Option<Code>,
+    pub reply: Option<Reply>,
+}
+
+impl<Reply: AsRef<[u8]>> Answer<Reply> {
+    pub(crate) fn ok(reply: Reply) -> Self {
+        Self { refusal: None, reply: Some(reply) }
+    }
+
+    pub(crate) fn silent(refusal: Option<Code>) -> Self {
+        Self { refusal, reply: None }
+    }
+
+    /// Counts the datagram, and gives the reply unless it would make Muster an amplifier.
+    fn settle(&self, counter: &RequestCounter, request_length: usize) -> Option<&[u8]> {
+        counter.count(self.refusal);
+        self.reply
+            .as_ref()
+            .map(Reply::as_ref)
+            .filter(|reply| reply.len() <= request_length * MAX_AMPLIFICATION)
+    }
+}
+
+/// Bounds the datagrams that wait for the store. Each protocol has its own, so that a flood of one
+/// cannot shut out another.
+pub(crate) struct Queue(Arc<Semaphore>);
+
+impl Queue {
+    pub(crate) fn new(length: usize) -> Self {
+        Self(Arc::new(Semaphore::new(length)))
+    }
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self::new(4096)
+    }
+}
+
+impl<'a> Exchange<'a> {
+    pub(crate) fn new(
+        batch: &'a Batch<'a>,
+        client: Endpoint,
+        payload: &'a [u8],
+        path: Path,
+        outbox: &'a mut Outbox,
+    ) -> Self {
+        Self { batch, client, payload, path, outbox }
+    }
+
+    pub(crate) fn spend(&self, allowance: Allowance) -> Result<(), Dropped> {
+        self.batch.policy.spend(allowance, self.client.ip).map_err(|_| Dropped::RateLimited)
+    }
+
+    pub(crate) fn answer(&mut self, counter: &RequestCounter, answer: &Answer<impl AsRef<[u8]>>) {
+        if let Some(reply) = answer.settle(counter, self.payload.len()) {
+            self.outbox.push(self.path, reply);
+        }
+    }
+
+    /// Answers once `work` has been to the store, without holding up the batch.
+    pub(crate) fn answer_later<Reply: AsRef<[u8]>>(
+        &self,
+        counter: &RequestCounter,
+        queue: &Queue,
+        work: impl Future<Output = Answer<Reply>> + Send + 'static,
+    ) -> Result<(), Dropped> {
+        let (tracker, counter) = (self.batch.tracker.clone(), counter.clone());
+        let reply_path = self.reply_path();
+        let request_length = self.payload.len();
+        self.later(queue, async move {
+            if let Some(reply) = work.await.settle(&counter, request_length) {
+                reply_path.send(tracker.metrics(), |send| send(reply));
+            }
+        })
+    }
+
+    /// Runs `work` off this thread, if the queue has room. It must count the datagram.
+    pub(crate) fn later(
+        &self,
+        queue: &Queue,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), Dropped> {
+        let permit = queue.0.clone().try_acquire_owned().map_err(|_| Dropped::Overloaded)?;
+        let pending = Held::new(&self.batch.tracker.metrics().udp_writes_pending, 1);
+        let task = async move {
+            work.await;
+            drop((permit, pending));
+        };
+        self.batch.tracker.work().spawn_on(task, self.batch.runtime);
+        Ok(())
+    }
+
+    /// Sends without the limit on amplification. The caller must have proof of the address, or
+    /// have charged the bytes to a budget.
+    pub(crate) fn send_unbounded(&mut self, datagram: &[u8]) {
+        self.outbox.push(self.path, datagram);
+    }
+
+    pub(crate) fn reply_path(&self) -> ReplyPath {
+        ReplyPath { socket: self.batch.socket.clone(), path: self.path }
+    }
+}
+
+/// The way to a datagram's sender, for use after its batch has gone.
+pub(crate) struct ReplyPath {
+    socket: Arc<UdpSocket>,
+    path: Path,
+}
+
+impl ReplyPath {
+    /// Sends every datagram that `write` passes to its argument, as `send_unbounded` does.
+    pub(crate) fn send(&self, metrics: &Metrics, write: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+        let mut outbox = Outbox::default();
+        write(&mut |datagram| outbox.push(self.path, datagram));
+        flush(&mut outbox, &self.socket, metrics);
+    }
+}
+
+pub(crate) fn flush(outbox: &mut Outbox, socket: &UdpSocket, metrics: &Metrics) {
+    metrics.sent_bytes[Carrier::Udp].inc_by(outbox.bytes() as u64);
+    let failed = outbox.flush(socket);
+    if failed > 0 {
+        metrics.udp_dropped[Dropped::Unsendable].inc_by(failed as u64);
+    }
+}

@@ -1,0 +1,181 @@
+//! A running front end's parts, put together. Every listener shares one [`Tracker`].
+//!
+//! Handlers get the gate, the registry, the directory and moderation from it. They never get the
+//! store or the mirror.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::Settings;
+use crate::directory::{Directory, GameIndex};
+use crate::gate::Gate;
+use crate::metrics::Metrics;
+use crate::mirror::Mirror;
+use crate::model::Timestamp;
+use crate::moderation::{self, Moderation};
+use crate::registry::{AllTerms, Registry};
+pub(crate) use crate::store::FrontEnd;
+use crate::store::{self, Store};
+
+pub(crate) struct Tracker {
+    gate: Arc<Gate>,
+    registry: Registry,
+    directory: Arc<Directory>,
+    moderation: Arc<Moderation>,
+    store: Arc<dyn Store>,
+    mirror: Arc<Mirror>,
+    metrics: Arc<Metrics>,
+    draining: CancellationToken,
+    stopping: CancellationToken,
+    work: TaskTracker,
+}
+
+/// How this front end stands with its store.
+pub(crate) struct StoreStatus {
+    pub is_up: bool,
+    /// How long ago the whole mirror was known to be current.
+    pub lag: Duration,
+    /// Servers that the store has lost, and that are listed all the same for a while.
+    pub awaiting_recovery: usize,
+}
+
+impl Tracker {
+    pub(crate) async fn open(
+        settings: Settings,
+        terms: AllTerms,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let games = Arc::new(GameIndex::default());
+        let mirror = Arc::new(Mirror::new(games.clone()));
+        let store =
+            store::open(&settings, mirror.clone(), metrics.clone(), moderation::join).await?;
+        let moderation = match Moderation::open(store.clone(), mirror.clone(), metrics.clone())
+            .await
+        {
+            Ok(moderation) => Arc::new(moderation),
+            Err(damage) => {
+                store.close().await?;
+                return Err(damage).context("cannot start without the bans; see docs/runbook.md");
+            }
+        };
+        let gate = Arc::new(Gate::new(settings, &store.secret().borrow(), moderation.clone()));
+        let directory = Arc::new(Directory::new(games, mirror.clone(), metrics.clone()));
+        let registry = Registry::new(
+            store.clone(),
+            mirror.clone(),
+            gate.clone(),
+            directory.clone(),
+            metrics.clone(),
+            terms,
+        );
+        Ok(Arc::new(Self {
+            gate,
+            registry,
+            directory,
+            moderation,
+            store,
+            mirror,
+            metrics,
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            work: TaskTracker::new(),
+        }))
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub(crate) fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    pub(crate) fn moderation(&self) -> &Moderation {
+        &self.moderation
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// The time on the store's clock.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.mirror.clock.now()
+    }
+
+    /// Cancelled when the front end is to take no new work.
+    pub(crate) fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    /// The work that a shutdown waits for.
+    pub(crate) fn work(&self) -> &TaskTracker {
+        &self.work
+    }
+
+    /// Whether a balancer should send requests here, and if not, why. Losing the store does not
+    /// count: if the others have lost it too, stale lists are better than none.
+    pub(crate) fn readiness(&self) -> Result<(), &'static str> {
+        if self.draining.is_cancelled() {
+            Err("draining")
+        } else if !self.mirror.is_loaded() {
+            Err("loading")
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn store_status(&self) -> StoreStatus {
+        StoreStatus {
+            is_up: self.mirror.is_store_up(),
+            lag: self.store.lag(),
+            awaiting_recovery: self.mirror.records.ghosts(),
+        }
+    }
+
+    pub(crate) fn front_ends(&self) -> Vec<FrontEnd> {
+        self.store.front_ends()
+    }
+
+    pub(crate) fn reload(&self, settings: Settings) {
+        self.gate.reload(settings, &self.store.secret().borrow());
+    }
+
+    /// The background work. It returns only if a part of it has failed, and names that part.
+    pub(crate) async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        tokio::select! {
+            error = self.store.clone().run() => Err(error.context("the store")),
+            result = self.follow_secret() => result.context("the secret's follower"),
+            result = self.moderation.follow_ledger() => result.context("the bans' follower"),
+            result = self.moderation.enforce(&self.registry) => result.context("the bans' enforcement"),
+        }
+    }
+
+    /// From now on the front end reports itself unready, though it still serves.
+    pub(crate) fn start_draining(&self) {
+        self.draining.cancel();
+    }
+
+    /// Saves what only this process holds.
+    pub(crate) async fn close(&self) -> anyhow::Result<()> {
+        self.store.close().await
+    }
+
+    /// Keeps the gate signing with the secret that the store holds, for ever.
+    async fn follow_secret(&self) -> anyhow::Result<()> {
+        let mut secret = self.store.secret();
+        secret.mark_changed();
+        loop {
+            secret.changed().await?;
+            self.gate.adopt_secret(&secret.borrow_and_update());
+        }
+    }
+}
