@@ -10,7 +10,7 @@ use super::parameters::{NoParameters, parsed};
 use super::servers::ListedServer;
 use crate::gate::PastRefusal;
 use crate::model::{Game, Ip, Network, Quotas, Refusal};
-use crate::moderation::{Ban, BanTarget};
+use crate::moderation::Ban;
 use crate::net::http::typed::{Json, Path, Query};
 
 #[derive(Serialize, JsonSchema)]
@@ -74,10 +74,7 @@ pub(super) async fn explain(
     }
     let servers_per_ip = games.iter().copied().map(in_game).max().unwrap_or(0);
     let used = Quotas { servers_per_ip, games_per_ip: games.len() as u32, servers_per_subnet };
-    let is_about_host = |ban: &&Ban| match ban.target {
-        BanTarget::Network(network) => network.contains(ip),
-        BanTarget::Server(server) => server.ip.host() == ip.host(),
-    };
+    let is_about_host = |ban: &&Ban| ban.target.concerns(ip);
     let mut explanation = Explanation {
         ip,
         subnet: ip.subnet().network(),

@@ -7,7 +7,9 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::model::{Endpoint, Game, Id, Listing, Network, Text, Timestamp, fold, quoted, words};
+use crate::model::{
+    Endpoint, Game, Id, Ip, Listing, Network, Text, Timestamp, fold, quoted, words,
+};
 
 pub(crate) type Reason = Text<500>;
 pub(crate) type Author = Text<64>;
@@ -24,6 +26,14 @@ pub(crate) enum BanTarget {
 }
 
 impl BanTarget {
+    /// Whether it is aimed at this host, or at one of the host's servers.
+    pub(crate) fn concerns(self, ip: Ip) -> bool {
+        match self {
+            Self::Network(network) => network.contains(ip),
+            Self::Server(server) => server.ip.host() == ip.host(),
+        }
+    }
+
     pub(crate) fn covers(self, server: Endpoint) -> bool {
         match self {
             Self::Network(network) => network.contains(server.ip),

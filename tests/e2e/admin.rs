@@ -67,7 +67,14 @@ async fn guessing_is_limited_and_other_sites_are_refused() {
         guesser.get("/admin/v1/stats").await.status == 429
     })
     .await;
-    muster.admin().get("/admin/v1/stats").await.expect(200);
+    // A right guess is as slow as a wrong one, or a guesser would not wait for the wrong ones.
+    muster_rigs::eventually("the right token works, slowly", async || {
+        while guesser.get("/admin/v1/stats").await.status != 429 {}
+        let asked = std::time::Instant::now();
+        muster.admin().get("/admin/v1/stats").await.expect(200);
+        asked.elapsed().as_millis() >= 250
+    })
+    .await;
     for (name, value) in [("sec-fetch-site", "cross-site"), ("origin", "http://example.com")] {
         muster.admin().header(name, value).get("/admin/v1/stats").await.refused(403, "forbidden");
     }

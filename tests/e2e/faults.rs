@@ -44,8 +44,19 @@ async fn write_statuses(muster: &Muster) -> Vec<u16> {
     join_all((0..64).map(write)).await
 }
 
-/// Writes work within 10 s, and a whole TTL later Redis itself has every server.
-async fn recovers(front_ends: &[Muster]) {
+/// Waits until these primaries hold every server, and each has been renewed since the call.
+async fn until_all_are_renewed(primaries: &[&Redis]) {
+    let deadlines =
+        || primaries.iter().flat_map(|redis| redis.deadlines("*:s:*:game:*")).collect::<Vec<_>>();
+    let latest = deadlines().into_iter().max().unwrap_or(0);
+    eventually("Redis has heard from every server", async || {
+        deadlines().iter().filter(|&&deadline| deadline > latest).count() == COUNT as usize
+    })
+    .await;
+}
+
+/// Writes work within 10 s, and then Redis itself hears from every server.
+async fn recovers<'a>(front_ends: &[Muster], primaries: impl IntoIterator<Item = &'a Redis>) {
     let all_write = async || {
         join_all(front_ends.iter().map(write_statuses))
             .await
@@ -54,7 +65,7 @@ async fn recovers(front_ends: &[Muster]) {
             .all(|&status| status < 300)
     };
     within(10 * SECOND, "writes work", all_write).await;
-    tokio::time::sleep(TTL + SECOND).await;
+    until_all_are_renewed(&Vec::from_iter(primaries)).await;
     for muster in front_ends {
         eventually("the list is fresh and whole", async || {
             let list = muster.list("game").await;
@@ -70,7 +81,7 @@ async fn killing_or_restarting_front_ends_unlists_nobody() {
     let ([mut a, b], servers) = two_front_ends(&redis.url(), "listen.drain = \"300ms\"").await;
     // It came first, so it holds the leases.
     a.process.kill();
-    recovers(std::slice::from_ref(&b)).await;
+    recovers(std::slice::from_ref(&b), [&redis]).await;
     let a = a.successor().start().await;
     let mut restarted = Vec::new();
     for muster in [b, a] {
@@ -78,8 +89,8 @@ async fn killing_or_restarting_front_ends_unlists_nobody() {
         muster.stop().await;
         restarted.push(successor.start().await);
     }
-    recovers(&restarted).await;
-    servers.assert_never_unlisted();
+    recovers(&restarted, [&redis]).await;
+    servers.assert_never_unlisted_by_any_that_answered().await;
     assert_eq!(servers.registered_more_than(1), 0);
 }
 
@@ -89,8 +100,8 @@ async fn a_cluster_failover_unlists_nobody() {
     let (pair, servers) = two_front_ends(&cluster.url, "").await;
     cluster.nodes[0].process.kill();
     eventually("the replica takes over", async || cluster.nodes[3].info("role") == "master").await;
-    recovers(&pair).await;
-    servers.assert_never_unlisted();
+    recovers(&pair, &cluster.nodes[1..4]).await;
+    servers.assert_never_unlisted().await;
 }
 
 #[tokio::test]
@@ -99,8 +110,8 @@ async fn a_sentinel_failover_unlists_nobody() {
     let (pair, servers) = two_front_ends(&group.url, "").await;
     group.nodes[0].process.signal("STOP");
     eventually("the replica takes over", async || group.nodes[1].info("role") == "master").await;
-    recovers(&pair).await;
-    servers.assert_never_unlisted();
+    recovers(&pair, [&group.nodes[1]]).await;
+    servers.assert_never_unlisted().await;
 }
 
 #[tokio::test]
@@ -133,7 +144,7 @@ async fn servers_get_back_after_a_failover_loses_their_rotations() {
         front_ends[0].metric("muster_requests_total{op=\"heartbeat\",outcome=\"wrong_key\"").await
             > 0.0
     );
-    recovers(&front_ends).await;
+    recovers(&front_ends, [&group.nodes[1]]).await;
 }
 
 #[tokio::test]
@@ -147,8 +158,8 @@ async fn a_live_resharding_unlists_nobody() {
     reshard.args(["--cluster-from", &from, "--cluster-to", &to, "--cluster-slots", "2048"]);
     assert!(Process::spawn(&mut reshard).wait().await.success());
     assert_eq!(cluster.nodes[1].keys("*:feed").len(), feeds_before + 8);
-    recovers(&pair).await;
-    servers.assert_never_unlisted();
+    recovers(&pair, &cluster.nodes).await;
+    servers.assert_never_unlisted().await;
     assert_eq!(servers.registered_more_than(1), 0);
 }
 
@@ -169,7 +180,7 @@ async fn a_lost_primary_affects_only_its_own_shards() {
     })
     .await;
     assert!(lost > 0 && pair[0].list("game").await["stale"] == true);
-    servers.assert_never_unlisted();
+    servers.assert_never_unlisted().await;
 }
 
 async fn degrades_and_recovers(
@@ -221,11 +232,10 @@ async fn degrades_and_recovers(
     );
     assert_eq!(muster.metric("muster_renewals_pending").await, 0.0);
 
-    tokio::time::sleep((TTL + SECOND).saturating_sub(stopped.elapsed())).await;
     resume(&mut redis).await;
-    recovers(&pair).await;
+    recovers(&pair, [&redis]).await;
     assert_eq!(servers.registered_more_than(1), COUNT as usize);
-    servers.assert_never_unlisted();
+    servers.assert_never_unlisted().await;
 }
 
 #[tokio::test]
@@ -237,7 +247,10 @@ async fn redis_is_killed_and_comes_back_empty() {
 async fn redis_is_frozen_for_longer_than_the_ttl() {
     degrades_and_recovers(
         |redis| redis.process.signal("STOP"),
-        async |redis| redis.process.signal("CONT"),
+        async |redis| {
+            redis.process.signal("CONT");
+            redis.skip_an_outage(TTL + SECOND);
+        },
     )
     .await;
 }
@@ -269,7 +282,7 @@ async fn leaves_no_ghost(fault: impl AsyncFnOnce(&mut Redis)) {
     })
     .await;
     assert_eq!(pair[1].list("game").await["stale"], true);
-    servers.assert_never_unlisted();
+    servers.assert_never_unlisted().await;
     for muster in &pair {
         within(7 * SECOND, "the ghosts have gone", async || {
             muster.list("game").await["stale"] == false
@@ -291,12 +304,7 @@ async fn an_empty_restart_leaves_no_ghost() {
 
 #[tokio::test]
 async fn a_long_outage_leaves_no_ghost() {
-    leaves_no_ghost(async |redis| {
-        redis.process.signal("STOP");
-        tokio::time::sleep(TTL + SECOND).await;
-        redis.process.signal("CONT");
-    })
-    .await;
+    leaves_no_ghost(async |redis| redis.skip_an_outage(TTL + SECOND)).await;
 }
 
 /// Carries connections from `entrance` to `exit` until it is aborted.
@@ -361,8 +369,9 @@ async fn out_of_memory_keeps_known_servers_and_expiry_frees_space() {
     let (pair, servers) = two_front_ends(&redis.url(), "").await;
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     pair[0].from(LOCALHOST).key(KEY).send("PUT", SERVER, "").await.refused(503, "full");
-    throughout(TTL + SECOND, async || assert_eq!(pair[1].list("game").await["stale"], false)).await;
-    servers.assert_never_unlisted();
+    until_all_are_renewed(&[&redis]).await;
+    assert_eq!(pair[1].list("game").await["stale"], false);
+    servers.assert_never_unlisted().await;
     assert_eq!(servers.registered_more_than(1), 0);
 
     drop(servers);

@@ -42,7 +42,7 @@ impl Victim {
                 KNOWN
             );
         }
-        self.servers.assert_never_unlisted();
+        self.servers.assert_never_unlisted().await;
         assert_eq!(self.servers.registered_more_than(1), 0);
     }
 

@@ -87,7 +87,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
 }
 
 /// Returns how many requests were answered in one run.
-async fn load(
+pub(super) async fn load(
     bench: &Bench,
     server: SocketAddr,
     request: &dyn Fn(u32) -> Vec<u8>,

@@ -8,6 +8,7 @@ mod http;
 mod pings;
 mod queries;
 mod redis;
+mod release;
 mod result;
 mod rivals;
 mod soak;
@@ -15,7 +16,7 @@ mod soak;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use self::bench::Bench;
@@ -24,7 +25,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// What to measure [default: all but the soak]
+    /// What to measure [default: all but the soak and the release]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
@@ -37,6 +38,9 @@ pub(crate) struct Compare {
     /// The `muster` to measure [default: the one beside this program]
     #[arg(long)]
     muster: Option<PathBuf>,
+    /// The earlier `muster` that the group `release` measures this one against
+    #[arg(long, required_if_eq("groups", "release"))]
+    released: Option<PathBuf>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -64,6 +68,8 @@ enum Group {
     Scaling,
     /// Ten minutes of pings and churn on Redis
     Soak,
+    /// Pings, heartbeats, lists and memory, beside an earlier build
+    Release,
 }
 
 impl Compare {
@@ -72,7 +78,8 @@ impl Compare {
         let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
         let mut results = Vec::new();
         let is_wanted = |group: &&Group| {
-            self.groups.contains(group) || (self.groups.is_empty() && **group != Group::Soak)
+            let is_usual = !matches!(group, Group::Soak | Group::Release);
+            self.groups.contains(group) || (self.groups.is_empty() && is_usual)
         };
         for group in Group::value_variants().iter().filter(is_wanted) {
             results.extend(match group {
@@ -86,6 +93,9 @@ impl Compare {
                 Group::Http => http::run(&bench).await?,
                 Group::Scaling => redis::scaling(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
+                Group::Release => {
+                    release::run(&bench, self.released.as_ref().context("give --released")?).await?
+                }
             });
         }
         table::print(&results, self.json)

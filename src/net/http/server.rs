@@ -46,7 +46,9 @@ pub(crate) async fn respond<B>(
     let mut reply = reply.unwrap_or_else(|_| reply::problem(&Refusal::panicked()));
     let length = reply.body().size_hint().exact();
     if is_head {
-        reply.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        if let Some(length) = length {
+            reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+        }
         *reply.body_mut() = Either::Left(Full::default());
     } else if let Some(length @ 4096..) = length {
         peer.idle_deadline.renew(length);

@@ -51,17 +51,17 @@ pub async fn eventually(what: &str, condition: impl AsyncFnMut() -> bool) {
     within(PATIENCE, what, condition).await;
 }
 
-/// Waits until `condition` holds, where Muster promises that it will within `limit`.
+/// Waits until `condition` holds, where Muster promises that it will within `limit`. A look that
+/// began after the limit proves nothing, so it is a failure whatever it would have found.
 pub async fn within(limit: Duration, what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let deadline = Instant::now() + limit;
-    loop {
-        let is_late = Instant::now() > deadline;
+    while Instant::now() <= deadline {
         if condition().await {
             return;
         }
-        assert!(!is_late, "waited {limit:?} in vain until {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    panic!("waited {limit:?} in vain until {what}");
 }
 
 /// Runs `check` again and again for `period`, to show that something does not happen.
@@ -70,5 +70,17 @@ pub async fn throughout(period: Duration, mut check: impl AsyncFnMut()) {
     while Instant::now() < end {
         check().await;
         tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    #[should_panic(expected = "in vain")]
+    async fn a_success_that_comes_late_is_a_failure() {
+        let (started, limit) = (Instant::now(), Duration::from_millis(30));
+        within(limit, "it is too late", async || started.elapsed() > limit * 4 / 3).await;
     }
 }

@@ -113,6 +113,25 @@ impl Redis {
         self.query(&["KEYS", pattern])
     }
 
+    /// When each key that matches will expire, in milliseconds since 1970.
+    pub fn deadlines(&self, pattern: &str) -> Vec<i64> {
+        let connection = &mut self.connection().unwrap();
+        let deadline = |key| redis::cmd("PEXPIRETIME").arg(key).query(connection).unwrap();
+        self.keys(pattern).into_iter().map(deadline).collect()
+    }
+
+    /// Leaves Muster's keys as they would be if Redis had just been frozen for `length`.
+    pub fn skip_an_outage(&self, length: Duration) {
+        let script = "
+            for _, key in ipairs(redis.call('KEYS', '*:s:*')) do
+              redis.call('PEXPIRE', key, redis.call('PTTL', key) - ARGV[1])
+            end
+            for _, key in ipairs(redis.call('KEYS', '*:lease')) do
+              redis.call('HINCRBY', key, 'renewed', -ARGV[1])
+            end";
+        self.run(&["EVAL", script, "0", &length.as_millis().to_string()]);
+    }
+
     /// Moves time on for the keys that match, by taking `elapsed` off their TTLs.
     pub fn age(&self, pattern: &str, elapsed: Duration) {
         let connection = &mut self.connection().unwrap();

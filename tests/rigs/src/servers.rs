@@ -28,6 +28,7 @@ struct Shared {
     silenced: Vec<AtomicBool>,
     shortest_list: AtomicU64,
     lists_read: AtomicUsize,
+    failed_reads: Mutex<Vec<String>>,
 }
 
 impl Servers {
@@ -39,6 +40,7 @@ impl Servers {
             silenced: (0..count).map(|_| false.into()).collect(),
             shortest_list: u64::MAX.into(),
             lists_read: 0.into(),
+            failed_reads: Mutex::default(),
         });
         let mut tasks = JoinSet::new();
         for number in 0..count {
@@ -61,9 +63,16 @@ impl Servers {
         self.shared.registrations.lock().unwrap().iter().filter(|&&count| count > times).count()
     }
 
-    #[track_caller]
-    pub fn assert_never_unlisted(&self) {
-        assert!(self.shared.lists_read.load(SeqCst) > 0);
+    /// Every front end has answered every read, and has listed every server in each.
+    pub async fn assert_never_unlisted(&self) {
+        self.assert_never_unlisted_by_any_that_answered().await;
+        assert_eq!(*self.shared.failed_reads.lock().unwrap(), [""; 0]);
+    }
+
+    /// For tests that stop front ends. It first waits for a new read of each.
+    pub async fn assert_never_unlisted_by_any_that_answered(&self) {
+        let wanted = self.shared.lists_read.load(SeqCst) + self.shared.front_ends.len();
+        eventually("lists are read", async || self.shared.lists_read.load(SeqCst) >= wanted).await;
         assert_eq!(self.shared.shortest_list.load(SeqCst), u64::from(self.count));
     }
 }
@@ -121,10 +130,12 @@ async fn watch(shared: Arc<Shared>) {
     let players: Vec<_> =
         shared.front_ends.iter().map(|&(http, _)| Caller::plain(LOCALHOST, http)).collect();
     for player in players.iter().cycle() {
-        // A front end that is down is no list; one that answers must have them all.
-        if let Ok(reply) = player.try_send("GET", "/v1/games/game/servers?limit=1", "").await {
-            shared.shortest_list.fetch_min(reply.json()["total"].as_u64().unwrap_or(0), SeqCst);
-            shared.lists_read.fetch_add(1, SeqCst);
+        match player.try_send("GET", "/v1/games/game/servers?limit=1", "").await {
+            Ok(reply) => {
+                shared.shortest_list.fetch_min(reply.json()["total"].as_u64().unwrap_or(0), SeqCst);
+                shared.lists_read.fetch_add(1, SeqCst);
+            }
+            Err(error) => shared.failed_reads.lock().unwrap().push(error.to_string()),
         }
         sleep(Duration::from_millis(25)).await;
     }

@@ -1,0 +1,81 @@
+//! This build beside an earlier one, so that a change cannot cost speed or memory unnoticed.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use anyhow::Result;
+use muster_rigs::{Muster, Redis};
+
+use super::bench::{Bench, GAME, per_cpu_second, read, register, write};
+use super::http::load;
+use super::result::{Finding, Target};
+use crate::fleet::{Fleet, fields};
+use crate::pinger::{Pinger, Pings};
+
+const TOLERANCE: f64 = 0.03;
+
+pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Finding>> {
+    let released = released.canonicalize()?;
+    let stores = [Redis::start("").await, Redis::start("").await];
+    let launch = || bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
+    let start = async |[ours, theirs]: [_; 2]| {
+        let on = |url: Option<String>| url.map_or_else(launch, |url| launch().redis(&url));
+        [on(ours).start().await, on(theirs).binary(&released).start().await]
+    };
+    let mut findings = writes(bench, "embedded", &start([None, None]).await).await?;
+    let on_redis = start(stores.each_ref().map(|redis| Some(redis.url()))).await;
+    findings.extend(writes(bench, "on Redis", &on_redis).await?);
+    drop(on_redis);
+
+    let pair = start([None, None]).await;
+    for muster in &pair {
+        register(muster.http, Fleet::on_loopback(1000)?, fields).await?;
+    }
+    let list = read(&format!("/v1/games/{GAME}/servers"), "");
+    findings.push(requests(bench, "List of 1,000", &pair, &|_| list.clone()).await?);
+    Ok(findings)
+}
+
+async fn writes(bench: &Bench, store: &str, pair: &[Muster; 2]) -> Result<Vec<Finding>> {
+    let pinger = async |muster: &Muster| {
+        let tickets = register(muster.http, bench.fleet, |_| String::new()).await?;
+        Pinger::new(muster.udp, bench.fleet, Pings::native(tickets))
+    };
+    let mut pingers = [pinger(&pair[0]).await?, pinger(&pair[1]).await?];
+    let round = async || {
+        Ok([
+            bench.pings(&pair[0].process, &mut pingers[0]).await?,
+            bench.pings(&pair[1].process, &mut pingers[1]).await?,
+        ])
+    };
+    let [ours, theirs] = bench.alternate("pings", round).await?;
+    let bytes = |n: usize| [pair[n].process.resident_bytes() as f64 / f64::from(bench.fleet.size)];
+    let heartbeat = |n| write(bench.fleet, n % bench.fleet.size, "POST", "/heartbeat", "");
+    Ok(vec![
+        Finding::speed(&format!("Ping, {store} / release"), &ours, &theirs, 1.0 - TOLERANCE),
+        Finding::ratio(
+            &format!("Memory, {store} / release"),
+            "bytes a server",
+            &bytes(0),
+            &bytes(1),
+            Target::AtMost(1.0 + TOLERANCE),
+        ),
+        requests(bench, &format!("HTTP heartbeat, {store}"), pair, &heartbeat).await?,
+    ])
+}
+
+async fn requests(
+    bench: &Bench,
+    what: &str,
+    pair: &[Muster; 2],
+    request: &dyn Fn(u32) -> Vec<u8>,
+) -> Result<Finding> {
+    let turns = [Cell::new(0), Cell::new(0)];
+    let rate = async |n: usize| {
+        let work = load(bench, pair[n].http, request, &turns[n], 200);
+        per_cpu_second([&pair[n].process], work).await.map(|[rate]| rate)
+    };
+    let round = async || Ok([rate(0).await?, rate(1).await?]);
+    let [ours, theirs] = bench.alternate("requests", round).await?;
+    Ok(Finding::speed(&format!("{what} / release"), &ours, &theirs, 1.0 - TOLERANCE))
+}
