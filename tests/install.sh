@@ -63,3 +63,13 @@ released_muster() {
   fi
   export RELEASED_MUSTER=$root/bin/muster
 }
+
+# Puts Valkey on the PATH. Debian 12 has none, so it comes from conda-forge.
+valkey() {
+  command -v valkey-server >/dev/null && return
+  if [[ ! -x $tools/valkey/bin/valkey-server ]]; then
+    command -v micromamba >/dev/null || { echo "Install valkey-server, or micromamba to fetch it" >&2; return 1; }
+    micromamba create -q -y -p "$tools/valkey" -c conda-forge valkey-server
+  fi
+  PATH=$PATH:$tools/valkey/bin
+}

@@ -95,7 +95,7 @@ pub(super) async fn add(
     let is_hit = |listing: &Listing| {
         let server = listing.id.endpoint;
         target.covers(server)
-            && (target == BanTarget::Server(server) || tracker.gate().policy().can_bar(server.ip))
+            && (!target.bars_hosts() || tracker.gate().policy().can_bar(server.ip))
     };
     let hits =
         hits::sanction(tracker, dry_run, is_hit, tracker.moderation().add_ban(ban.clone())).await?;

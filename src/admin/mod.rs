@@ -67,7 +67,9 @@ impl Admin {
             tracker.work().spawn(async move {
                 let ending = match &permit {
                     Ok(_) => {
-                        server.http1(stream, Peer::new(Transport::Http, Origin::Direct(ip))).await
+                        server
+                            .http1(stream, owner.gate().peer(Transport::Http, Origin::Direct(ip)))
+                            .await
                     }
                     Err(_) => Err(Shed::Full),
                 };
@@ -95,7 +97,7 @@ impl Handler<Incoming> for Admin {
         let result = match request.uri().path() {
             "/metrics" => scrape::metrics(&self.tracker),
             "/healthz" => Ok(health::alive()),
-            "/readyz" => Ok(health::ready(self.tracker.readiness())),
+            "/readyz" => health::ready(request.uri(), |store| self.tracker.readiness(store)),
             "/openapi.json" => Ok(reply::bytes(StatusCode::OK, JSON, self.document.clone())),
             path if path.starts_with(PREFIX) => self.api(peer, request).await,
             path => console::asset(path).ok_or_else(reply::not_found),

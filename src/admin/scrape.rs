@@ -18,6 +18,9 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
         store_up: store.is_up,
         directory_lag: store.lag,
         awaiting_recovery: store.awaiting_recovery,
+        renewals_owed: store.renewals_owed,
+        shards: store.shards,
+        journal_bytes: tracker.directory().journal_bytes(),
     };
     let text = tracker.metrics().render(&levels).map_err(Refusal::internal)?;
     Ok(reply::bytes(StatusCode::OK, CONTENT_TYPE, text))

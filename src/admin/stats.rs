@@ -50,7 +50,7 @@ pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json
     let sanctions = tracker.moderation().sanctions();
     let store = tracker.store_status();
     let (games, _, totals) = tracker.directory().largest(100);
-    let mut frontends = tracker.front_ends();
+    let mut frontends = tracker.front_ends().await;
     frontends.sort_by_key(|front_end| front_end.started_at);
     Ok(Json(Stats {
         servers: totals.servers(),

@@ -12,7 +12,7 @@ mod serve;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Flags;
@@ -102,7 +102,13 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
 
 fn check_config(flags: &Flags) -> Result<()> {
     let settings = flags.load(&protocols::sections())?;
+    if settings.uses_data_dir() {
+        crate::files::data_dir::check(&settings.data_dir).with_context(|| {
+            format!("data_dir: cannot write to {}", settings.data_dir.display())
+        })?;
+    }
     crate::store::check(&settings)?;
+    settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
         crate::net::tls::Identity::load(&settings)?;
     }

@@ -28,22 +28,23 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     let metrics = Arc::new(Metrics::new()?);
     logging::report_panics(metrics.clone());
     let sockets = Sockets::bind(&settings.listen)?;
-    let identity = Identity::load(&settings)?;
-    let generated = identity.generated.clone();
-    let certificate = Certificate::new(identity, &metrics);
+    let identity = sockets.https.is_some().then(|| Identity::load(&settings)).transpose()?;
+    let generated = identity.as_ref().and_then(|identity| identity.generated.clone());
+    let certificate = identity.map(|identity| Certificate::new(identity, &metrics));
     let token = admin::generated_token(&settings)?;
     // This comes last of what can fail. Opening the embedded store takes its saved servers off the
     // disk, so an early return after this would lose them.
     let tracker = Tracker::open(settings.clone(), protocols::terms(), metrics).await?;
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
-    info!(version = %env!("CARGO_PKG_VERSION"), %store, "started");
+    info!(version = %env!("CARGO_PKG_VERSION"), commit = %env!("MUSTER_COMMIT"), %store, "started");
     if let Some(path) = generated {
         info!(path = %path.display(), "serving a self-signed certificate; set tls.cert and tls.key to use your own");
     }
     if token.is_some() {
         info!(path = %admin::token_path(&settings).display(), "the admin token is in a file");
     }
+    settings.warnings().for_each(|warning| warn!("{warning}"));
     raise_file_limit(&settings);
     sockets.log()?;
     let mut background = Parts::default();
@@ -52,8 +53,14 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
         "the reloader",
         reload::on_signal(hangups, flags.clone(), certificate.clone(), tracker.clone()),
     );
+    if let Some(certificate) = &certificate {
+        background.start(
+            "the certificate's watcher",
+            reload::watch_certificate(certificate.clone(), tracker.clone()),
+        );
+    }
     let mut listeners =
-        start_listeners(sockets, &certificate, Admin::new(tracker.clone(), token), &tracker);
+        start_listeners(sockets, certificate, Admin::new(tracker.clone(), token), &tracker);
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),
@@ -80,25 +87,31 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
 
 fn start_listeners(
     sockets: Sockets,
-    certificate: &Arc<Certificate>,
+    certificate: Option<Arc<Certificate>>,
     admin: Admin,
     tracker: &Arc<Tracker>,
 ) -> Parts {
     let mut parts = Parts::default();
-    let ping_port = sockets.udp.first().and_then(|group| Some(group[0].local_addr().ok()?.port()));
+    let bound_port = sockets.udp.first().and_then(|group| Some(group[0].local_addr().ok()?.port()));
+    let ping_port =
+        tracker.gate().policy().settings.listen.public_ping_port.map(u16::from).or(bound_port);
     let adapters = Adapters::start(tracker);
     let dispatcher = udp::Dispatcher::new(adapters.datagram);
     for socket in sockets.udp.into_iter().flatten() {
         parts.start("a UDP worker", udp::serve(socket, dispatcher.clone(), tracker.clone()));
     }
     let api = Arc::new(Api::new(tracker.clone(), adapters.http, ping_port));
-    let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
-    parts.start("the HTTP listener", tcp::serve(sockets.http, None, api.clone()));
-    parts.start("the HTTPS listener", tcp::serve(sockets.https, Some(tls.into()), api.clone()));
-    parts.start(
-        "the HTTP/3 listener",
-        quic::serve(sockets.http3, certificate.server_config(&["h3"]), api),
-    );
+    if let Some(socket) = sockets.http {
+        parts.start("the HTTP listener", tcp::serve(socket, None, api.clone()));
+    }
+    if let Some(((https, http3), certificate)) = sockets.https.zip(certificate) {
+        let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
+        parts.start("the HTTPS listener", tcp::serve(https, Some(tls.into()), api.clone()));
+        parts.start(
+            "the HTTP/3 listener",
+            quic::serve(http3, certificate.server_config(&["h3"]), api),
+        );
+    }
     parts.start("the admin listener", admin.serve(sockets.admin));
     parts
 }

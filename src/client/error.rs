@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::message::is_about_certificate;
+
 /// Why a request failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -44,6 +46,7 @@ impl Error {
     /// Whether the same request will always fail.
     pub(super) fn is_permanent(&self) -> bool {
         matches!(self, Self::Invalid(_))
+            || matches!(self, Self::Unreachable { source, .. } if is_about_certificate(source))
             || self.is_about_fields()
             || matches!(self.code(), Some("game_refused" | "tls_required" | "not_found"))
     }

@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 
-use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
+use super::message::{Failure, MAX_REPLY_BYTES, RequestBody, causes};
 use super::{Builder, Error};
 
 pub(super) enum Transport {
@@ -65,14 +65,7 @@ pub(super) fn with_advice(failure: Failure) -> Failure {
     #[error("{0}")]
     struct Advised(&'static str, #[source] Failure);
 
-    let first: &dyn std::error::Error = &*failure;
-    // An I/O error does not give what it wraps as its source.
-    let mut causes =
-        std::iter::successors(Some(first), |cause| match cause.downcast_ref::<std::io::Error>() {
-            Some(io) => io.get_ref().map(|inner| inner as _),
-            None => cause.source(),
-        });
-    let advice = causes.find_map(|cause| match cause.downcast_ref() {
+    let advice = causes(&failure).find_map(|cause| match cause.downcast_ref() {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             Some("if the tracker signed its own certificate, trust its cert.pem (--ca)")
         }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use toml::de::DeTable;
 
-use super::{Listen, LogFormat, ProxyMode, SectionReader, Sections, Settings, Token};
-use crate::model::{Game, Protocol, Secret, Text};
+use super::{LogFormat, OptionalAddress, ProxyMode, SectionReader, Sections, Settings, Token};
+use crate::model::{Game, Secret, Text};
 
 const TTLS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -29,12 +29,12 @@ pub(crate) struct Flags {
     /// Addresses for datagrams, separated by commas [default: 0.0.0.0:18444,0.0.0.0:27950]
     #[arg(long, global = true, env = "MUSTER_UDP", value_name = "IP:PORT", value_delimiter = ',')]
     udp: Option<Vec<SocketAddr>>,
-    /// Address for HTTP [default: 0.0.0.0:8080]
+    /// Address for HTTP, or false [default: 0.0.0.0:8080]
     #[arg(long, global = true, env = "MUSTER_HTTP", value_name = "IP:PORT")]
-    http: Option<SocketAddr>,
-    /// Address for HTTPS and HTTP/3 [default: 0.0.0.0:8443]
+    http: Option<OptionalAddress>,
+    /// Address for HTTPS and HTTP/3, or false [default: 0.0.0.0:8443]
     #[arg(long, global = true, env = "MUSTER_HTTPS", value_name = "IP:PORT")]
-    https: Option<SocketAddr>,
+    https: Option<OptionalAddress>,
     /// Address of the admin API, the console and /metrics [default: 127.0.0.1:9180]
     #[arg(long, global = true, env = "MUSTER_ADMIN", value_name = "IP:PORT")]
     admin: Option<SocketAddr>,
@@ -106,8 +106,13 @@ impl Flags {
         if let Some(url) = self.redis {
             settings.store.redis = Some(url.expose().parse().context("--redis")?);
         }
-        if let Some(token) = self.admin_token {
-            settings.admin.tokens.insert(0, Token::admin(token));
+        // The same variable serves the admin commands, so it may well hold a token of the settings.
+        // That token keeps its name and its role.
+        let tokens = &mut settings.admin.tokens;
+        if let Some(token) =
+            self.admin_token.filter(|token| tokens.iter().all(|known| known.token != *token))
+        {
+            tokens.insert(0, Token::admin(token));
         }
         Ok(())
     }
@@ -145,8 +150,11 @@ fn validate(settings: &Settings) -> Result<()> {
         !settings.secrets.iter().any(Secret::is_too_short),
         "secrets: each must be at least {shortest} characters long"
     );
-    check_listeners(listen)?;
-    ensure!(!listen.legacy.contains(&Protocol::Native), "listen.legacy: \"native\" is always on");
+    listen.check()?;
+    ensure!(
+        !tls.required || listen.https.0.is_some() || !proxy.trusted.is_empty(),
+        "tls.required would refuse every write: listen.https is false, and proxy.trusted is empty"
+    );
     ensure!(tls.cert.is_some() == tls.key.is_some(), "tls.cert and tls.key must be set together");
     ensure!(
         store.client_cert.is_some() == store.client_key.is_some(),
@@ -185,28 +193,8 @@ fn validate(settings: &Settings) -> Result<()> {
     }
     ensure!(
         repeated(admin.tokens.iter().map(|entry| entry.token.expose())).is_none(),
-        "admin.tokens: two entries, or one and --admin-token, have the same token"
+        "admin.tokens: two entries have the same token"
     );
-    Ok(())
-}
-
-fn check_listeners(listen: &Listen) -> Result<()> {
-    let covers = |a: SocketAddr, b: SocketAddr| {
-        let is_any = a.ip().is_unspecified() && (a.is_ipv6() || b.is_ipv4());
-        a.port() != 0 && a.port() == b.port() && (is_any || a.ip() == b.ip())
-    };
-    let tcp = vec![("http", listen.http), ("https", listen.https), ("admin", listen.admin)];
-    let udp = listen.udp.iter().map(|&address| ("udp", address)).chain([("https", listen.https)]);
-    for listeners in [tcp, udp.collect()] {
-        for (n, &(first, a)) in listeners.iter().enumerate() {
-            for &(second, b) in &listeners[n + 1..] {
-                ensure!(
-                    !covers(a, b) && !covers(b, a),
-                    "listen.{first} ({a}) and listen.{second} ({b}) need different ports"
-                );
-            }
-        }
-    }
     Ok(())
 }
 
@@ -238,6 +226,10 @@ mod tests {
             ("[games.\"a b\"]", "a game's name is"),
             ("[tls]\ncert = \"a.pem\"", "tls.cert and tls.key"),
             ("[listen\n", "line 1:"),
+            ("listen.http = true", "listen.http: must be an IP and a port"),
+            ("listen.idle_timeout = \"1s\"", "listen.idle_timeout must be from 15s"),
+            ("listen.https = false\ntls.required = true", "would refuse every write"),
+            ("listen.legacy = [\"q3\"]", "\"q3\" is not one of skullrush, red-faction, quake3"),
             ("games.a.ttl = 30", "games.a.ttl: must be a duration with its unit, such as \"90s\""),
             ("limits.writes = 10", "{ per_second = 10, burst = 40 }"),
             ("listen.http = \"[::]:9180\"", "listen.http ([::]:9180) and listen.admin"),

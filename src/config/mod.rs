@@ -1,25 +1,26 @@
 //! The settings: their names, their defaults, and what makes them valid.
 
 mod limits;
+mod listen;
 mod load;
 mod redis_url;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::num::{NonZeroU8, NonZeroU32};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::limits::{Limits, Override, Rate};
+pub(crate) use self::listen::{Listen, OptionalAddress};
 pub(crate) use self::load::Flags;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::load::parse;
 pub(crate) use self::redis_url::{Address, Credentials, RedisUrl, Topology};
 pub(crate) use self::sections::{Section, SectionReader, Sections};
-use crate::model::{Game, Network, Protocol, Secret};
+use crate::model::{Game, Network, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,43 +64,25 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// What is valid, but probably a mistake.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let is_refused = |game: &&Game| {
+            self.allowed_games.as_ref().is_some_and(|allowed| !allowed.contains(*game))
+        };
+        self.games.keys().filter(is_refused).map(|game| {
+            format!("[games.{game}] has no effect: {game} is not in allowed_games, so its servers are refused")
+        })
+    }
+
+    /// Whether anything is kept in the data directory.
+    pub(crate) fn uses_data_dir(&self) -> bool {
+        let generates_certificate = self.listen.https.0.is_some() && self.tls.cert.is_none();
+        self.store.redis.is_none() || self.admin.tokens.is_empty() || generates_certificate
+    }
+
     /// With secrets masked.
     pub(crate) fn to_toml(&self) -> Result<String, toml::ser::Error> {
         Ok(format!("{}\n{}", toml::to_string(self)?, toml::to_string(&self.protocols.to_table())?))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Listen {
-    /// Every UDP port speaks every datagram protocol.
-    pub udp: Vec<SocketAddr>,
-    /// The existing games' protocols that are on.
-    pub legacy: Vec<Protocol>,
-    pub http: SocketAddr,
-    /// TCP for HTTP/1.1 and HTTP/2, UDP for HTTP/3.
-    pub https: SocketAddr,
-    pub admin: SocketAddr,
-    /// Threads for each UDP port.
-    pub udp_workers: NonZeroU8,
-    /// After SIGTERM, how long to go on serving while unready.
-    #[serde(with = "crate::model::duration")]
-    pub drain: Duration,
-}
-
-impl Default for Listen {
-    fn default() -> Self {
-        let any = |port| SocketAddr::from((Ipv4Addr::UNSPECIFIED, port));
-        Self {
-            udp: vec![any(18444), any(27950)],
-            legacy: vec![Protocol::RedFaction, Protocol::Skullrush, Protocol::Quake3],
-            http: any(8080),
-            https: any(8443),
-            admin: (Ipv4Addr::LOCALHOST, 9180).into(),
-            udp_workers: std::thread::available_parallelism()
-                .map_or(NonZeroU8::MIN, |cores| cores.try_into().unwrap_or(NonZeroU8::MAX)),
-            drain: Duration::ZERO,
-        }
     }
 }
 
@@ -124,6 +107,8 @@ pub(crate) struct Store {
     pub recovery_grace: Duration,
     /// The authority that signed Redis's certificate. Unset: the system's.
     pub ca: Option<PathBuf>,
+    /// The name to expect in every node's certificate. Unset: the host by which it is reached.
+    pub tls_name: Option<String>,
     /// For a Redis that asks for client certificates.
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
@@ -136,6 +121,7 @@ impl Default for Store {
             prefix: "muster".into(),
             recovery_grace: Duration::from_secs(60),
             ca: None,
+            tls_name: None,
             client_cert: None,
             client_key: None,
         }

@@ -4,22 +4,34 @@
 //! end is dropped.
 
 use std::collections::VecDeque;
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::row::OwnedRow;
-use crate::model::Endpoint;
+use crate::model::{Details, Endpoint};
 
 pub(super) const MAX_CHANGES: usize = 65_536;
-const MAX_AGE: Duration = Duration::from_secs(10);
+pub(super) const MAX_AGE: Duration = Duration::from_secs(10);
+/// For the journals of all games together.
+pub(super) const MAX_BYTES: usize = 32 << 20;
+/// What a journal may hold whatever the others do, so that a flood in one game ends no other's
+/// streams.
+const OWN_BYTES: usize = 64 << 10;
+
+/// The bytes in all journals.
+pub(super) type SharedBytes = Arc<AtomicUsize>;
 
 #[derive(Default)]
 pub(super) struct Journal {
     /// The number of the oldest change that is still here.
     first: u64,
     changes: VecDeque<Change>,
+    bytes: usize,
+    all_bytes: SharedBytes,
 }
 
 pub(super) struct Change {
@@ -31,21 +43,50 @@ pub(super) struct Change {
     pub upsert: OnceLock<Bytes>,
 }
 
+impl Change {
+    /// Each row's text is in its line and in its details, and the new row's is in the event too.
+    fn bytes(&self) -> usize {
+        let row = |row: &Option<OwnedRow>, copies| {
+            row.as_ref().map_or(0, |row| size_of::<Details>() + copies * row.line.len())
+        };
+        size_of::<Self>() + row(&self.old, 2) + row(&self.new, 3)
+    }
+}
+
 impl Journal {
+    pub(super) fn new(all_bytes: SharedBytes) -> Self {
+        Self { first: 0, changes: VecDeque::new(), bytes: 0, all_bytes }
+    }
+
     pub(super) fn push(
         &mut self,
         endpoint: Endpoint,
         old: Option<OwnedRow>,
         new: Option<OwnedRow>,
     ) {
-        let at = Instant::now();
-        while self.changes.len() == MAX_CHANGES
-            || self.changes.front().is_some_and(|oldest| at - oldest.at > MAX_AGE)
+        let change = Change { at: Instant::now(), endpoint, old, new, upsert: OnceLock::new() };
+        self.bytes += change.bytes();
+        self.all_bytes.fetch_add(change.bytes(), Relaxed);
+        let now = change.at;
+        self.changes.push_back(change);
+        self.prune(now);
+    }
+
+    /// Drops the oldest changes until the rest are within every limit.
+    pub(super) fn prune(&mut self, now: Instant) {
+        while let Some(oldest) = self.changes.front()
+            && (now - oldest.at > MAX_AGE
+                || self.changes.len() > MAX_CHANGES
+                || (self.bytes > OWN_BYTES && self.all_bytes.load(Relaxed) > MAX_BYTES))
         {
+            self.bytes -= oldest.bytes();
+            self.all_bytes.fetch_sub(oldest.bytes(), Relaxed);
             self.changes.pop_front();
             self.first += 1;
         }
-        self.changes.push_back(Change { at, endpoint, old, new, upsert: OnceLock::new() });
+        if self.changes.capacity() > 4 * self.changes.len().max(16) {
+            self.changes.shrink_to(2 * self.changes.len());
+        }
     }
 
     /// The changes from number `next` on, or `None` if some of them have gone.
@@ -61,5 +102,11 @@ impl Journal {
     /// The number that the next change will have.
     pub(super) fn end(&self) -> u64 {
         self.first + self.changes.len() as u64
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.all_bytes.fetch_sub(self.bytes, Relaxed);
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
@@ -106,6 +106,19 @@ impl Directory {
     /// The changes to the servers that `query` chooses, from now on.
     pub(crate) fn subscribe(&self, query: &Query) -> Subscription {
         Subscription::new(self.games.clone(), query.game.clone(), &query.filter)
+    }
+
+    /// About how much memory the changes that are kept for event readers take.
+    pub(crate) fn journal_bytes(&self) -> usize {
+        self.games.journal_bytes()
+    }
+
+    /// Gives back the memory of old changes, for ever.
+    pub(crate) async fn prune_journals(&self) -> anyhow::Result<()> {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.games.prune_journals();
+        }
     }
 
     /// Finds the query's page and passes it to `render`, uncached.

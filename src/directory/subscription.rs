@@ -81,9 +81,31 @@ impl Drop for Subscription {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::directory::journal::MAX_CHANGES;
+    use crate::directory::journal::{MAX_AGE, MAX_BYTES, MAX_CHANGES};
     use crate::mirror::Observer;
+    use crate::model::{Listing, Meta, Patch};
     use crate::testing::listing;
+
+    #[tokio::test(start_paused = true)]
+    async fn journals_are_bounded_in_bytes_and_shrink_when_changes_stop() {
+        let games = Arc::new(GameIndex::default());
+        let meta = Meta::new(vec![("k", &"v".repeat(1000))]).ok();
+        let details = Patch { meta, ..Patch::default() }.into_details();
+        let [large, quiet] = ["large", "quiet"]
+            .map(|game| Listing { details: details.clone(), ..listing(game, "192.0.2.1:1") });
+        let [_reader, mut bystander] = [&large, &quiet].map(|listing| {
+            Subscription::new(games.clone(), listing.id.game.clone(), &Filter::default())
+        });
+        for listing in std::iter::repeat_n(&large, 40_000).chain([&quiet]) {
+            games.changed(&[(listing.id.clone(), Some(listing.clone()))]);
+        }
+        assert!((MAX_BYTES / 2..MAX_BYTES + 8192).contains(&games.journal_bytes()));
+        assert!(!bystander.read().unwrap().is_empty());
+
+        tokio::time::advance(2 * MAX_AGE).await;
+        games.prune_journals();
+        assert_eq!(games.journal_bytes(), 0);
+    }
 
     #[test]
     fn a_reader_that_falls_behind_is_dropped_and_one_that_keeps_up_is_not() {
@@ -93,8 +115,8 @@ mod tests {
             || Subscription::new(games.clone(), listing.id.game.clone(), &Filter::default());
         let (mut slow, mut quick) = (subscribe(), subscribe());
         for _ in 0..=MAX_CHANGES / 2 {
-            games.changed(&listing.id, Some(&listing));
-            games.changed(&listing.id, None);
+            games.changed(&[(listing.id.clone(), Some(listing.clone()))]);
+            games.changed(&[(listing.id.clone(), None)]);
             assert!(
                 quick
                     .read()

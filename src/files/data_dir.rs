@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use rustix::fs::Access;
+
 /// Makes the directory and holds it, so that front ends that share one and start together do not
 /// each generate a part of its files.
 pub(crate) fn lock(directory: &Path) -> io::Result<File> {
@@ -11,4 +13,14 @@ pub(crate) fn lock(directory: &Path) -> io::Result<File> {
     let handle = File::open(directory)?;
     handle.lock()?;
     Ok(handle)
+}
+
+/// Whether the directory can be written to, or else made. It changes nothing.
+pub(crate) fn check(directory: &Path) -> io::Result<()> {
+    let directory = std::path::absolute(directory)?;
+    let nearest = directory.ancestors().find(|path| path.exists()).unwrap_or(&directory);
+    if !nearest.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    Ok(rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK)?)
 }

@@ -84,7 +84,7 @@ async fn run(incoming: Incoming, client: Ip, _permit: Permit, api: Arc<Api>) {
     let _open = Held::new(&metrics.connections[Transport::Http3], 1);
     let ending = match timeout(IdleDeadline::OPENING, incoming.into_future()).await {
         Ok(Ok(connection)) => {
-            let peer = Peer::new(Transport::Http3, Origin::Direct(client));
+            let peer = api.tracker().gate().peer(Transport::Http3, Origin::Direct(client));
             let ending = tokio::select! {
                 ending = requests(connection.clone(), &peer, &api) => ending,
                 () = peer.idle_deadline.passed() => Err(Shed::Timeout),

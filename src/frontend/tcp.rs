@@ -14,7 +14,7 @@ use crate::gate::Permit;
 use crate::metrics::{Held, Shed, Transport};
 use crate::model::Ip;
 use crate::net::http::server::Server;
-use crate::net::http::{IdleDeadline, Origin, Peer};
+use crate::net::http::{IdleDeadline, Origin};
 use crate::tracker::Tracker;
 
 /// Accepts connections until the tracker stops. With `tls`, they are HTTPS.
@@ -57,13 +57,14 @@ impl Listener {
         if let Origin::Direct(client) | Origin::Proxied { client: Some(client), .. } = origin {
             permit.assign(client, &self.tracker.gate().policy())?;
         }
+        let peer = || self.tracker.gate().peer(transport, origin);
         let Some(acceptor) = &self.tls else {
-            return self.server.http1(stream, Peer::new(transport, origin)).await;
+            return self.server.http1(stream, peer()).await;
         };
         // Boxed, so that a plain connection does not carry room for TLS and HTTP/2.
         Box::pin(async {
             let stream = self.opening(acceptor.accept(stream)).await?;
-            let peer = Peer::new(transport, origin);
+            let peer = peer();
             match stream.get_ref().1.alpn_protocol() {
                 Some(b"h2") => self.server.http2(stream, peer).await,
                 _ => self.server.http1(stream, peer).await,

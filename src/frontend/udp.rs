@@ -134,8 +134,9 @@ impl Worker {
             };
             let policy = tracker.gate().policy();
             let signer = tracker.gate().signer();
-            let now = tracker.now();
-            let batch = Batch { tracker, policy: &policy, signer: &signer, now, socket, runtime };
+            let (now, moment) = (tracker.now(), tracker.moment());
+            let batch =
+                Batch { tracker, policy: &policy, signer: &signer, now, moment, socket, runtime };
             dispatcher.handle(&batch, datagrams, &mut outbox);
             datagram::flush(&mut outbox, socket, metrics);
             metrics.udp_dropped[Dropped::Kernel]

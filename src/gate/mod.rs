@@ -19,8 +19,10 @@ pub(crate) use self::refusals::PastRefusal;
 use self::refusals::Refusals;
 use crate::config::Settings;
 use crate::metrics::Shed;
+use crate::metrics::Transport;
 use crate::model::{Code, Ip, Listing, Refusal, Secret, ServerId, Signer};
 use crate::moderation::{Moderation, Sanctions};
+use crate::net::http::{Origin, Peer};
 
 pub(crate) struct Gate {
     policy: ArcSwap<Policy>,
@@ -53,6 +55,11 @@ impl Gate {
     /// Not to be held across an `await`.
     pub(crate) fn signer(&self) -> Guard<Arc<Signer>> {
         self.signer.load()
+    }
+
+    /// The other end of a connection that has just opened.
+    pub(crate) fn peer(&self, transport: Transport, origin: Origin) -> Peer {
+        Peer::new(transport, origin, self.policy().settings.listen.idle_timeout)
     }
 
     pub(crate) fn refusals(&self) -> &Refusals {

@@ -38,7 +38,7 @@ labels! {
     }
 
     /// What went wrong in Muster or in its stored data.
-    Fault { Panic, DamagedRecord }
+    Fault { Panic, DamagedRecord, Disk }
 
     /// Why a datagram was not served.
     Dropped {

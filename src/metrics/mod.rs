@@ -63,6 +63,10 @@ pub(crate) struct Levels {
     pub store_up: bool,
     pub directory_lag: Duration,
     pub awaiting_recovery: usize,
+    pub renewals_owed: usize,
+    /// Each state, and the shards that are in it.
+    pub shards: Vec<(&'static str, usize)>,
+    pub journal_bytes: usize,
 }
 
 struct LevelGauges {
@@ -73,14 +77,18 @@ struct LevelGauges {
     store_up: IntGauge,
     directory_lag: Gauge,
     awaiting_recovery: IntGauge,
+    renewals_owed: IntGauge,
+    shards: IntGaugeVec,
+    journal_bytes: IntGauge,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Result<Self> {
         let new = Builder(Registry::new_custom(None, None)?);
         new.0.register(Box::new(ProcessCollector::for_self()))?;
-        new.gauges("build_info", "Always 1, with the running version.", "version")?
-            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+        let build = opts!("muster_build_info", "Always 1, with the running version and commit.");
+        new.add(IntGaugeVec::new(build, &["version", "commit"]))?
+            .with_label_values(&[env!("CARGO_PKG_VERSION"), env!("MUSTER_COMMIT")])
             .set(1);
         let requests = new.add(IntCounterVec::new(
             opts!(
@@ -93,7 +101,7 @@ impl Metrics {
             requests,
             faults: new.counters(
                 "faults_total",
-                "Panics, and stored data that is damaged.",
+                "Panics, stored data that is damaged, and failed writes to the disk.",
                 "kind",
             )?,
             request_duration: By::new(&new.add(HistogramVec::new(
@@ -173,6 +181,11 @@ impl Metrics {
                     "servers_awaiting_recovery",
                     "Servers that Redis lost, listed for recovery_grace.",
                 )?,
+                renewals_owed: new
+                    .gauge("renewals_owed", "Pings that Redis has yet to confirm.")?,
+                shards: new.gauges("shards", "The 64 shards of the mirror.", "state")?,
+                journal_bytes: new
+                    .gauge("journal_memory_bytes", "Changes kept for event readers.")?,
             }),
             registry: new.0,
         })
@@ -210,6 +223,11 @@ impl Metrics {
         gauges.store_up.set(levels.store_up.into());
         gauges.directory_lag.set(levels.directory_lag.as_secs_f64());
         gauges.awaiting_recovery.set(levels.awaiting_recovery as i64);
+        gauges.renewals_owed.set(levels.renewals_owed as i64);
+        gauges.journal_bytes.set(levels.journal_bytes as i64);
+        for (state, count) in &levels.shards {
+            gauges.shards.with_label_values(&[state]).set(*count as i64);
+        }
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-use crate::model::Timestamp;
+use crate::model::{Moment, Timestamp};
 
 /// Monotonic time from an origin that the store sets, so that front ends agree on the time
 /// whatever their own clocks say.
@@ -18,6 +18,11 @@ impl Clock {
 
     pub(crate) fn new() -> Self {
         Self { started: Instant::now(), origin: Timestamp::from(SystemTime::now()).0.into() }
+    }
+
+    /// For deadlines. Unlike [`Self::now`], it never jumps.
+    pub(crate) fn moment(&self) -> Moment {
+        Moment(1) + self.started.elapsed()
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -1,8 +1,10 @@
 //! This front end's copy of the store: everything that can be answered without asking the store.
 //!
-//! Only the store adds or removes records here. A ping moves a record's deadline.
+//! Only the store adds or removes records here. A ping renews one.
 
 mod clock;
+mod editor;
+mod owed;
 mod records;
 mod slots;
 mod state;
@@ -11,11 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use strum::IntoEnumIterator;
 use tokio::sync::{Notify, watch};
 
 use self::clock::Clock;
+pub(crate) use self::editor::Editor;
+pub(crate) use self::owed::Owed;
 use self::records::Records;
-pub(crate) use self::records::{Entry, Observer};
+pub(crate) use self::records::{Change, Entry, Observer, Renewal};
 pub(crate) use self::state::{ShardEvent, ShardState};
 use crate::model::Shard;
 
@@ -60,6 +65,13 @@ impl Mirror {
         let bits = states.iter().rev().map(|state| u64::from(!state.is_reachable()));
         self.unreachable.store(bits.fold(0, |mask, bit| mask << 1 | bit), Relaxed);
         was_up != self.is_store_up()
+    }
+
+    /// How many shards are in each state.
+    pub(crate) fn census(&self) -> Vec<(&'static str, usize)> {
+        let states = *self.states.lock();
+        let count = |state| states.iter().filter(|&&other| other == state).count();
+        ShardState::iter().map(|state| (state.into(), count(state))).collect()
     }
 
     /// Whether every shard has been read once.

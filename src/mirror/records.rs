@@ -6,53 +6,84 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use arrayvec::ArrayVec;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::{Slot, Slots};
-use crate::model::{Endpoint, Listing, PerShard, ServerId, Shard, Timestamp};
+use crate::model::{Endpoint, Listing, Moment, PerShard, ServerId, Shard};
+
+/// A pass over a shard lets pings in after this many slots.
+const RUN: Slot = 512;
 
 /// Hears of every change that a list could show, in order for any one server.
 pub(crate) trait Observer: Send + Sync {
-    /// `listing` is `None` if the server has gone.
-    fn changed(&self, id: &ServerId, listing: Option<&Listing>);
+    /// It may wait: no lock that a ping needs is held meanwhile.
+    fn changed(&self, changes: &[Change]);
 }
+
+/// A server, and its listing unless it has gone.
+pub(crate) type Change = (ServerId, Option<Listing>);
 
 pub(crate) struct Entry {
     pub listing: Listing,
-    /// The last one known. Another front end may have renewed the listing since.
-    pub deadline: Timestamp,
+    /// The last one that the store confirmed. Another front end may have renewed the listing since.
+    pub deadline: Moment,
     /// The store has lost the listing through no fault of the server. It is still shown for a
     /// while, but a ping does not renew it: the server is told to register again.
     pub is_ghost: bool,
 }
 
+impl Entry {
+    pub(super) fn at(slots: &Slots, slot: Slot) -> Self {
+        Self {
+            listing: slots.listing(slot).clone(),
+            deadline: slots.deadline(slot),
+            is_ghost: slots.ghosts.contains_key(&slot),
+        }
+    }
+}
+
+/// What a ping found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Renewal {
+    Listed,
+    /// The store is out of touch, and may have expired the listing. It will hear of the ping, but
+    /// the server must not be told that it is listed.
+    InDoubt,
+    /// The sender has no listing here.
+    Unknown,
+}
+
 /// Each shard has a lock of its own, and no list query takes any of them.
 pub(crate) struct Records {
-    shards: PerShard<Mutex<Slots>>,
-    observer: Arc<dyn Observer>,
+    pub(super) shards: PerShard<Mutex<Slots>>,
+    /// Held by a shard's editor, for the changes that the observer has yet to hear of.
+    pub(super) edits: PerShard<Mutex<Vec<Change>>>,
+    pub(super) observer: Arc<dyn Observer>,
+    pub(super) is_copy: AtomicBool,
     ghosts: AtomicUsize,
-    records_renewals: AtomicBool,
 }
 
 impl Records {
     pub(super) fn new(observer: Arc<dyn Observer>) -> Self {
         Self {
             shards: PerShard::default(),
+            edits: PerShard::default(),
             observer,
+            is_copy: false.into(),
             ghosts: 0.into(),
-            records_renewals: false.into(),
         }
     }
 
     pub(crate) fn get(&self, id: &ServerId) -> Option<Entry> {
         let slots = self.slots(id.endpoint).lock();
-        slots.find_id(id).map(|slot| entry(&slots, slot))
+        slots.find_id(id).map(|slot| Entry::at(&slots, slot))
     }
 
     /// A copy, so that the caller's work on it holds up no ping.
     pub(crate) fn listings(&self, shard: Shard) -> Vec<Listing> {
-        let slots = self.shards[shard].lock();
-        slots.occupied().map(|slot| slots.listing(slot).clone()).collect()
+        let mut listings = Vec::new();
+        self.in_runs(shard, |slots, slot| listings.push(slots.listing(slot).clone()));
+        listings
     }
 
     /// Copies one shard at a time.
@@ -61,8 +92,9 @@ impl Records {
     }
 
     pub(crate) fn entries(&self, shard: Shard) -> Vec<Entry> {
-        let slots = self.shards[shard].lock();
-        slots.occupied().map(|slot| entry(&slots, slot)).collect()
+        let mut entries = Vec::new();
+        self.in_runs(shard, |slots, slot| entries.push(Entry::at(slots, slot)));
+        entries
     }
 
     pub(crate) fn ghosts(&self) -> usize {
@@ -105,60 +137,30 @@ impl Records {
         &self,
         game: &str,
         endpoint: Endpoint,
-        now: Timestamp,
+        now: Moment,
         owns: impl FnOnce(&Listing) -> bool,
-    ) -> bool {
+    ) -> Renewal {
         let mut slots = self.slots(endpoint).lock();
-        let Some(slot) = slots.find(game, endpoint) else { return false };
+        let Some(slot) = slots.find(game, endpoint) else { return Renewal::Unknown };
         let listing = slots.listing(slot);
         if !owns(listing) || slots.ghosts.contains_key(&slot) {
-            return false;
+            return Renewal::Unknown;
         }
         let deadline = now + listing.ttl();
-        slots.set_deadline(slot, deadline);
-        if self.records_renewals.load(Relaxed) {
-            slots.renewed.push(slot);
+        if !self.is_copy.load(Relaxed) {
+            slots.set_deadline(slot, deadline);
+            return Renewal::Listed;
         }
-        true
-    }
-
-    /// From now on, the store must call [`Self::take_renewed`] for every shard, often.
-    pub(crate) fn record_renewals(&self) {
-        self.records_renewals.store(true, Relaxed);
-    }
-
-    /// The listings pinged since the last call, and their deadlines.
-    pub(crate) fn take_renewed(&self, shard: Shard) -> Vec<(ServerId, Timestamp)> {
-        let mut slots = self.shards[shard].lock();
-        let renewed = std::mem::take(&mut slots.renewed);
-        let live = renewed.into_iter().filter(|slot| !slots.ghosts.contains_key(slot));
-        live.filter_map(|slot| Some((slots.get(slot)?.id.clone(), slots.deadline(slot)))).collect()
-    }
-
-    /// Adds or replaces a listing. Without a `deadline`, a registration that is already here keeps
-    /// the one it has. Any other counts as overdue, so that the store is soon asked for its deadline.
-    pub(crate) fn upsert(&self, listing: Listing, deadline: Option<Timestamp>) {
-        let mut slots = self.slots(listing.id.endpoint).lock();
-        let Some(slot) = slots.find_id(&listing.id) else {
-            self.observer.changed(&listing.id, Some(&listing));
-            return slots.insert(listing, deadline.unwrap_or_default());
-        };
-        let was_ghost = self.forget_ghost(&mut slots, slot);
-        let known = slots.listing(slot);
-        let kept = (known.registration == listing.registration && !was_ghost)
-            .then(|| slots.deadline(slot));
-        if known.protocol != listing.protocol || known.details != listing.details {
-            self.observer.changed(&listing.id, Some(&listing));
-            slots.listing_mut(slot).details = listing.details;
+        slots.owed.insert(slot, deadline);
+        if now < slots.current_until.max(slots.deadline(slot)) {
+            Renewal::Listed
+        } else {
+            Renewal::InDoubt
         }
-        // The old allocations of the game's name and of unchanged details are kept. The observer
-        // holds them too, so taking the new ones would keep each in memory twice.
-        let known = slots.listing_mut(slot);
-        *known = Listing { id: known.id.clone(), details: known.details.clone(), ..listing };
-        slots.set_deadline(slot, deadline.or(kept).unwrap_or_default());
     }
 
-    pub(crate) fn extend(&self, id: &ServerId, deadline: Timestamp) {
+    /// Notes that the store holds the listing until `deadline` at least.
+    pub(crate) fn extend(&self, id: &ServerId, deadline: Moment) {
         let mut slots = self.slots(id.endpoint).lock();
         if let Some(slot) = slots.find_id(id) {
             let later = slots.deadline(slot).max(deadline);
@@ -166,81 +168,54 @@ impl Records {
         }
     }
 
+    /// Moves time on, by bringing every deadline nearer.
     #[cfg(test)]
-    pub(crate) fn forget_deadline(&self, id: &ServerId) {
-        let mut slots = self.slots(id.endpoint).lock();
-        if let Some(slot) = slots.find_id(id) {
-            slots.set_deadline(slot, Timestamp::default());
+    pub(crate) fn age(&self, elapsed: std::time::Duration) {
+        for shard in Shard::all() {
+            self.in_runs(shard, |slots, slot| {
+                slots.set_deadline(slot, slots.deadline(slot).earlier_by(elapsed));
+            });
         }
     }
 
-    pub(crate) fn overdue(&self, shard: Shard, now: Timestamp, limit: usize) -> Vec<ServerId> {
+    pub(crate) fn overdue(&self, shard: Shard, now: Moment, limit: usize) -> Vec<ServerId> {
         let slots = self.shards[shard].lock();
         slots.overdue(now).take(limit).map(|slot| slots.listing(slot).id.clone()).collect()
     }
 
-    /// Removes the listing if `condition` holds, and says whether it did.
-    pub(crate) fn remove_if(&self, id: &ServerId, condition: impl FnOnce(&Entry) -> bool) -> bool {
-        let mut slots = self.slots(id.endpoint).lock();
-        let slot = slots.find_id(id).filter(|&slot| condition(&entry(&slots, slot)));
-        slot.map(|slot| self.remove_slot(&mut slots, slot)).is_some()
-    }
-
-    /// Notes that the store has no such listing. If `shown_until` gives a time, it stays as a ghost.
-    pub(crate) fn retire(
-        &self,
-        id: &ServerId,
-        shown_until: impl FnOnce(&Listing) -> Option<Timestamp>,
-    ) {
-        let mut slots = self.slots(id.endpoint).lock();
-        let Some(slot) = slots.find_id(id).filter(|slot| !slots.ghosts.contains_key(slot)) else {
-            return;
-        };
-        match shown_until(slots.listing(slot)) {
-            Some(until) => {
-                slots.ghosts.insert(slot, until);
-                slots.set_deadline(slot, Timestamp::NEVER);
-                self.ghosts.fetch_add(1, Relaxed);
-            }
-            None => self.remove_slot(&mut slots, slot),
-        }
-    }
-
-    /// Removes the ghosts whose time is up.
-    pub(crate) fn dismiss_ghosts(&self, shard: Shard, now: Timestamp) {
+    /// Visits every listing that is in the shard throughout, and lets pings in between runs.
+    pub(super) fn in_runs(&self, shard: Shard, mut visit: impl FnMut(&mut Slots, Slot)) {
         let mut slots = self.shards[shard].lock();
-        let due: Vec<_> = slots
-            .ghosts
-            .iter()
-            .filter(|&(_, &until)| until <= now)
-            .map(|(&slot, _)| slot)
-            .collect();
-        for slot in due {
-            self.remove_slot(&mut slots, slot);
-        }
-        if slots.ghosts.is_empty() {
-            slots.ghosts.shrink_to_fit();
+        for slot in 0..slots.end() {
+            if slots.get(slot).is_some() {
+                visit(&mut slots, slot);
+            }
+            if (slot + 1).is_multiple_of(RUN) {
+                MutexGuard::bump(&mut slots);
+            }
         }
     }
 
-    fn remove_slot(&self, slots: &mut Slots, slot: Slot) {
-        self.observer.changed(&slots.remove(slot).id, None);
-        self.forget_ghost(slots, slot);
+    pub(super) fn make_ghost(&self, slots: &mut Slots, slot: Slot, until: Moment) {
+        slots.ghosts.insert(slot, until);
+        slots.owed.remove(&slot);
+        slots.set_deadline(slot, Moment::NEVER);
+        self.ghosts.fetch_add(1, Relaxed);
     }
 
-    fn forget_ghost(&self, slots: &mut Slots, slot: Slot) -> bool {
-        slots.ghosts.remove(&slot).map(|_| self.ghosts.fetch_sub(1, Relaxed)).is_some()
+    /// Returns whether it was a ghost.
+    pub(super) fn forget_ghost(&self, slots: &mut Slots, slot: Slot) -> bool {
+        let was_ghost = slots.ghosts.remove(&slot).is_some();
+        if was_ghost {
+            self.ghosts.fetch_sub(1, Relaxed);
+            if slots.ghosts.is_empty() {
+                slots.ghosts.shrink_to_fit();
+            }
+        }
+        was_ghost
     }
 
     fn slots(&self, endpoint: Endpoint) -> &Mutex<Slots> {
         &self.shards[Shard::of(endpoint.ip)]
-    }
-}
-
-fn entry(slots: &Slots, slot: Slot) -> Entry {
-    Entry {
-        listing: slots.listing(slot).clone(),
-        deadline: slots.deadline(slot),
-        is_ghost: slots.ghosts.contains_key(&slot),
     }
 }

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use hashbrown::HashTable;
 use slab::Slab;
 
-use crate::model::{Endpoint, Listing, ServerId, Timestamp};
+use crate::model::{Endpoint, Listing, Moment, ServerId};
 
 pub(super) type Slot = u32;
 
@@ -14,16 +14,18 @@ pub(super) type Slot = u32;
 pub(super) struct Slots {
     listings: Slab<Listing>,
     /// By slot, and apart from the listings, so that finding the overdue reads 8 bytes a server
-    /// and a ping has no queue to reorder. Empty slots hold [`Timestamp::NEVER`].
-    deadlines: Vec<Timestamp>,
+    /// and a ping has no queue to reorder. Empty slots hold [`Moment::NEVER`].
+    deadlines: Vec<Moment>,
     index: HashTable<Slot>,
     /// Hashes the endpoint without the game, so that a batch can be prefetched before its pings
     /// are decoded. An endpoint is in few games, so that causes few collisions.
     hasher: RandomState,
     /// Listings that the store has lost, and until when each is shown all the same.
-    pub ghosts: HashMap<Slot, Timestamp>,
-    /// Pinged since the store last asked.
-    pub renewed: Vec<Slot>,
+    pub ghosts: HashMap<Slot, Moment>,
+    /// The deadlines that pings have earned, and that the store has not yet confirmed.
+    pub owed: HashMap<Slot, Moment>,
+    /// Until then, a listing that is here can be taken to be in the store.
+    pub current_until: Moment,
 }
 
 impl Slots {
@@ -61,18 +63,18 @@ impl Slots {
         &mut self.listings[slot as usize]
     }
 
-    pub(super) fn deadline(&self, slot: Slot) -> Timestamp {
+    pub(super) fn deadline(&self, slot: Slot) -> Moment {
         self.deadlines[slot as usize]
     }
 
-    pub(super) fn set_deadline(&mut self, slot: Slot, deadline: Timestamp) {
+    pub(super) fn set_deadline(&mut self, slot: Slot, deadline: Moment) {
         self.deadlines[slot as usize] = deadline;
     }
 
     /// No listing with this id may be present.
-    pub(super) fn insert(&mut self, listing: Listing, deadline: Timestamp) {
+    pub(super) fn insert(&mut self, listing: Listing, deadline: Moment) {
         let slot = self.listings.insert(listing) as Slot;
-        self.deadlines.resize(self.deadlines.len().max(slot as usize + 1), Timestamp::NEVER);
+        self.deadlines.resize(self.deadlines.len().max(slot as usize + 1), Moment::NEVER);
         self.set_deadline(slot, deadline);
         let hash_slot =
             |&slot: &Slot| self.hasher.hash_one(self.listings[slot as usize].id.endpoint);
@@ -81,7 +83,8 @@ impl Slots {
 
     pub(super) fn remove(&mut self, slot: Slot) -> Listing {
         let listing = self.listings.remove(slot as usize);
-        self.set_deadline(slot, Timestamp::NEVER);
+        self.set_deadline(slot, Moment::NEVER);
+        self.owed.remove(&slot);
         if let Ok(entry) =
             self.index.find_entry(self.hash(listing.id.endpoint), |&other| other == slot)
         {
@@ -90,11 +93,12 @@ impl Slots {
         listing
     }
 
-    pub(super) fn occupied(&self) -> impl Iterator<Item = Slot> {
-        self.listings.iter().map(|(slot, _)| slot as Slot)
+    /// Every slot is below this.
+    pub(super) fn end(&self) -> Slot {
+        self.deadlines.len() as Slot
     }
 
-    pub(super) fn overdue(&self, now: Timestamp) -> impl Iterator<Item = Slot> {
+    pub(super) fn overdue(&self, now: Moment) -> impl Iterator<Item = Slot> {
         // Nearly every block has none, and a test without branches passes over those quickly.
         const BLOCK: usize = 64;
         let blocks = (0..).step_by(BLOCK).zip(self.deadlines.chunks(BLOCK));

@@ -6,7 +6,8 @@
 //! been read whole again. Whenever the store fails to answer, the shard is `Unreachable` until it
 //! does. `Stalled` is the same for a shard that has never been loaded, and so has no list to serve.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum ShardState {
     #[default]
     Loading,

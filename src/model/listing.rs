@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{EnumCount, EnumIter, FromRepr};
+use strum::{EnumCount, EnumIter, FromRepr, IntoStaticStr};
 
 use super::{Details, Endpoint, Game, Timestamp};
 
@@ -37,9 +37,11 @@ impl fmt::Display for ServerId {
     EnumCount,
     EnumIter,
     FromRepr,
+    IntoStaticStr,
     JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
 pub(crate) enum Protocol {
     Native = 0,

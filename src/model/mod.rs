@@ -27,7 +27,7 @@ pub(crate) use refusal::{Code, Extension, Refusal};
 pub(crate) use shard::{PerShard, Shard};
 pub(crate) use signer::Signer;
 pub(crate) use text::{Text, quoted};
-pub(crate) use time::Timestamp;
+pub(crate) use time::{Moment, Timestamp};
 
 /// Bytes that nobody can guess.
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {

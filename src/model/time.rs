@@ -1,4 +1,4 @@
-//! Time on the store's clock.
+//! Dates on the store's clock, and moments on this process's own.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -29,6 +29,36 @@ impl Add<Duration> for Timestamp {
 }
 
 impl Sub for Timestamp {
+    type Output = Duration;
+
+    /// Zero if `earlier` is not earlier.
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// Milliseconds on a clock that is never set, so that correcting the date moves no deadline. It
+/// means nothing outside this process. The default is before any reading of that clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub u64);
+
+impl Moment {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    pub(crate) fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis() as u64))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis() as u64))
+    }
+}
+
+impl Sub for Moment {
     type Output = Duration;
 
     /// Zero if `earlier` is not earlier.

@@ -34,6 +34,14 @@ impl BanTarget {
         }
     }
 
+    /// Whether it shuts whole hosts out, from reading too.
+    pub(crate) fn bars_hosts(self) -> bool {
+        match self {
+            Self::Network(_) => true,
+            Self::Server(_) => false,
+        }
+    }
+
     pub(crate) fn covers(self, server: Endpoint) -> bool {
         match self {
             Self::Network(network) => network.contains(server.ip),

@@ -16,9 +16,9 @@ const UDP_BUFFER: usize = 4 << 20;
 pub(crate) struct Sockets {
     /// For each address, one socket for each worker.
     pub udp: Vec<Vec<UdpSocket>>,
-    pub http: TcpListener,
-    pub https: TcpListener,
-    pub http3: UdpSocket,
+    pub http: Option<TcpListener>,
+    /// And the socket for HTTP/3.
+    pub https: Option<(TcpListener, UdpSocket)>,
     pub admin: TcpListener,
 }
 
@@ -30,22 +30,27 @@ impl Sockets {
             udp_group(address, listen.udp_workers.get()).with_context(|| cannot("udp", address))
         });
         let udp = udp.collect::<Result<_>>()?;
-        let http = tcp(listen.http).with_context(|| cannot("http", listen.http))?;
-        let (https, http3) =
-            tcp_and_udp(listen.https).with_context(|| cannot("https", listen.https))?;
+        let http =
+            listen.http.0.map(|address| tcp(address).with_context(|| cannot("http", address)));
+        let https = listen
+            .https
+            .0
+            .map(|address| tcp_and_udp(address).with_context(|| cannot("https", address)));
+        let (http, https) = (http.transpose()?, https.transpose()?);
         let admin = tcp(listen.admin).with_context(|| cannot("admin", listen.admin))?;
-        Ok(Self { udp, http, https, http3, admin })
+        Ok(Self { udp, http, https, admin })
     }
 
     pub(crate) fn log(&self) -> io::Result<()> {
         let udp = self.udp.iter().map(|group| ("udp", group[0].local_addr()));
-        let others = [
-            ("http", self.http.local_addr()),
-            ("https", self.https.local_addr()),
-            ("http3", self.http3.local_addr()),
-            ("admin", self.admin.local_addr()),
-        ];
-        for (protocol, address) in udp.chain(others) {
+        let http = self.http.iter().map(|tcp| ("http", tcp.local_addr()));
+        let https = self
+            .https
+            .iter()
+            .flat_map(|(tcp, udp)| [("https", tcp.local_addr()), ("http3", udp.local_addr())]);
+        for (protocol, address) in
+            udp.chain(http).chain(https).chain([("admin", self.admin.local_addr())])
+        {
             let address = address?;
             info!(%protocol, %address, "listening");
         }

@@ -67,6 +67,10 @@ impl Certificate {
         self.0.store(identity.key.into());
     }
 
+    pub(crate) fn is(&self, identity: &Identity) -> bool {
+        self.0.load().cert == identity.key.cert
+    }
+
     pub(crate) fn server_config(self: &Arc<Self>, protocols: &[&str]) -> ServerConfig {
         let mut config = ServerConfig::builder_with_provider(crypto::provider())
             .with_safe_default_protocol_versions()

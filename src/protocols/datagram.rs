@@ -9,8 +9,9 @@ use tokio::sync::Semaphore;
 
 use crate::gate::{Allowance, Policy};
 use crate::metrics::{Carrier, Dropped, Held, Metrics, RequestCounter};
-use crate::model::{Code, Endpoint, Signer, Timestamp};
+use crate::model::{Code, Endpoint, Listing, Moment, Signer, Timestamp};
 use crate::net::mmsg::{Outbox, Path};
+use crate::registry::Renewal;
 use crate::tracker::Tracker;
 
 /// An address that has proved nothing gets at most this many times the bytes that it sent.
@@ -38,6 +39,7 @@ pub(crate) struct Batch<'a> {
     pub policy: &'a Policy,
     pub signer: &'a Signer,
     pub now: Timestamp,
+    pub moment: Moment,
     pub socket: &'a Arc<UdpSocket>,
     pub runtime: &'a Handle,
 }
@@ -113,6 +115,25 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    /// Renews the listing if this front end knows it and the sender `owns` it, and then answers with
+    /// `pong` if that would be true. After `false`, nothing is answered or counted: ask the store.
+    pub(crate) fn renew(
+        &mut self,
+        (game, endpoint): (&str, Endpoint),
+        owns: impl FnOnce(&Listing) -> bool,
+        counter: &RequestCounter,
+        pong: impl AsRef<[u8]>,
+    ) -> bool {
+        let answer =
+            match self.batch.tracker.registry().renew(game, endpoint, self.batch.moment, owns) {
+                Renewal::Listed => Answer::ok(pong),
+                Renewal::InDoubt => Answer::silent(Some(Code::StoreUnavailable)),
+                Renewal::Unknown => return false,
+            };
+        self.answer(counter, &answer);
+        true
+    }
+
     /// Answers once `work` has been to the store, without holding up the batch.
     pub(crate) fn answer_later<Reply: AsRef<[u8]>>(
         &self,
@@ -146,12 +167,6 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// Sends without the limit on amplification. The caller must have proof of the address, or
-    /// have charged the bytes to a budget.
-    pub(crate) fn send_unbounded(&mut self, datagram: &[u8]) {
-        self.outbox.push(self.path, datagram);
-    }
-
     pub(crate) fn reply_path(&self) -> ReplyPath {
         ReplyPath { socket: self.batch.socket.clone(), path: self.path }
     }
@@ -164,7 +179,8 @@ pub(crate) struct ReplyPath {
 }
 
 impl ReplyPath {
-    /// Sends every datagram that `write` passes to its argument, as `send_unbounded` does.
+    /// Sends every datagram that `write` passes to its argument, without the limit on
+    /// amplification. The caller must have proof of the address, or have charged the bytes to a budget.
     pub(crate) fn send(&self, metrics: &Metrics, write: impl FnOnce(&mut dyn FnMut(&[u8]))) {
         let mut outbox = Outbox::default();
         write(&mut |datagram| outbox.push(self.path, datagram));

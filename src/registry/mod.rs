@@ -12,9 +12,10 @@ use crate::directory::Directory;
 use crate::gate::Gate;
 use crate::metrics::{Departure, Metrics};
 use crate::mirror::Mirror;
+pub(crate) use crate::mirror::Renewal;
 use crate::model::{
-    Code, Details, Endpoint, Game, KeyHash, Listing, Patch, Protocol, Refusal, Registration,
-    ServerId, Signer, Timestamp,
+    Code, Details, Endpoint, Game, KeyHash, Listing, Moment, Patch, Protocol, Refusal,
+    Registration, ServerId, Signer, Timestamp,
 };
 pub(crate) use crate::store::{Proof, Target};
 use crate::store::{Store, Update, WriteError};
@@ -64,15 +65,15 @@ impl Registry {
     }
 
     /// A ping: renews the listing if this front end knows it and the sender `owns` it. It waits for
-    /// nothing and allocates nothing. After `false`, ask the store with [`Self::heartbeat`] or
+    /// nothing. After [`Renewal::Unknown`], ask the store with [`Self::heartbeat`] or
     /// [`Self::register`].
     pub(crate) fn renew(
         &self,
         game: &str,
         endpoint: Endpoint,
-        now: Timestamp,
+        now: Moment,
         owns: impl FnOnce(&Listing) -> bool,
-    ) -> bool {
+    ) -> Renewal {
         self.mirror.records.renew(game, endpoint, now, owns)
     }
 

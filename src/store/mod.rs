@@ -7,6 +7,7 @@ pub(crate) mod codec;
 mod conformance;
 mod embedded;
 mod ledger;
+mod moving;
 mod redis;
 
 use std::sync::Arc;
@@ -55,7 +56,8 @@ pub(crate) trait Store: Send + Sync {
     /// Brings [`Self::ledger`] up to date now, if the store can be reached.
     async fn refresh_ledger(&self);
 
-    fn front_ends(&self) -> Vec<FrontEnd>;
+    /// Who is running, or while the store is away, who last was.
+    async fn front_ends(&self) -> Vec<FrontEnd>;
 
     /// How long ago the whole mirror was known to be current.
     fn lag(&self) -> Duration;
@@ -73,7 +75,10 @@ pub(crate) type Join = fn(&Ledger, &Ledger, Timestamp) -> Result<Option<Ledger>,
 
 /// Checks what can be checked without connecting.
 pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
-    settings.store.redis.as_ref().map_or(Ok(()), |url| redis::check(url, &settings.store))
+    match &settings.store.redis {
+        Some(url) => redis::check(url, &settings.store),
+        None => embedded::peek(&settings.data_dir).map(drop),
+    }
 }
 
 pub(crate) async fn open(
@@ -82,12 +87,12 @@ pub(crate) async fn open(
     metrics: Arc<Metrics>,
     join: Join,
 ) -> anyhow::Result<Arc<dyn Store>> {
-    Ok(match &settings.store.redis {
-        Some(url) => {
-            Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics, join).await?)
-        }
-        None => Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?),
-    })
+    let Some(url) = &settings.store.redis else {
+        return Ok(Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?));
+    };
+    let store = redis::RedisStore::connect(url, &settings.store, mirror, metrics, join).await?;
+    moving::bring_ledger(&settings.data_dir, &store, join).await?;
+    Ok(Arc::new(store))
 }
 
 /// A listing to change, and the caller's right to change it.

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
+use crate::mirror::{Change, Observer};
 use crate::model::{Details, Endpoint, Listing, Protocol, Registration, ServerId, Timestamp};
 
 pub(crate) fn endpoint(text: &str) -> Endpoint {
@@ -32,4 +33,10 @@ pub(crate) fn seeded_runner(cases: u32) -> TestRunner {
     let config =
         Config { cases, failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
     TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}
+
+pub(crate) struct Unobserved;
+
+impl Observer for Unobserved {
+    fn changed(&self, _: &[Change]) {}
 }

@@ -15,7 +15,7 @@ use crate::directory::{Directory, GameIndex};
 use crate::gate::Gate;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::Timestamp;
+use crate::model::{Moment, Timestamp};
 use crate::moderation::{self, Moderation};
 use crate::registry::{AllTerms, Registry};
 pub(crate) use crate::store::FrontEnd;
@@ -41,6 +41,10 @@ pub(crate) struct StoreStatus {
     pub lag: Duration,
     /// Servers that the store has lost, and that are listed all the same for a while.
     pub awaiting_recovery: usize,
+    /// Pings that the store has yet to confirm.
+    pub renewals_owed: usize,
+    /// How many shards are in each state.
+    pub shards: Vec<(&'static str, usize)>,
 }
 
 impl Tracker {
@@ -111,6 +115,11 @@ impl Tracker {
         self.mirror.clock.now()
     }
 
+    /// The time on a clock that never jumps.
+    pub(crate) fn moment(&self) -> Moment {
+        self.mirror.clock.moment()
+    }
+
     /// Cancelled when the front end is to take no new work.
     pub(crate) fn stopping(&self) -> &CancellationToken {
         &self.stopping
@@ -121,13 +130,15 @@ impl Tracker {
         &self.work
     }
 
-    /// Whether a balancer should send requests here, and if not, why. Losing the store does not
-    /// count: if the others have lost it too, stale lists are better than none.
-    pub(crate) fn readiness(&self) -> Result<(), &'static str> {
+    /// Whether a balancer should send requests here, and if not, why. Losing the store counts only
+    /// if it `needs_store`: when the others have lost it too, stale lists are better than none.
+    pub(crate) fn readiness(&self, needs_store: bool) -> Result<(), &'static str> {
         if self.draining.is_cancelled() {
             Err("draining")
         } else if !self.mirror.is_loaded() {
             Err("loading")
+        } else if needs_store && !self.mirror.is_store_up() {
+            Err("store unavailable")
         } else {
             Ok(())
         }
@@ -138,11 +149,13 @@ impl Tracker {
             is_up: self.mirror.is_store_up(),
             lag: self.store.lag(),
             awaiting_recovery: self.mirror.records.ghosts(),
+            renewals_owed: self.mirror.records.count_owed(),
+            shards: self.mirror.census(),
         }
     }
 
-    pub(crate) fn front_ends(&self) -> Vec<FrontEnd> {
-        self.store.front_ends()
+    pub(crate) async fn front_ends(&self) -> Vec<FrontEnd> {
+        self.store.front_ends().await
     }
 
     pub(crate) fn reload(&self, settings: Settings) {
@@ -154,6 +167,7 @@ impl Tracker {
         tokio::select! {
             error = self.store.clone().run() => Err(error.context("the store")),
             result = self.follow_secret() => result.context("the secret's follower"),
+            result = self.directory.prune_journals() => result.context("the journals' pruning"),
             result = self.moderation.follow_ledger() => result.context("the bans' follower"),
             result = self.moderation.enforce(&self.registry) => result.context("the bans' enforcement"),
         }

@@ -1,17 +1,13 @@
 //! Faults, with servers heartbeating and a player watching throughout.
 
-use std::net::SocketAddr;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use muster_rigs::{
-    LOCALHOST, Launch, Muster, Process, Redis, RedisGroup, Servers, Udp, eventually, free_ports,
-    host, private_host, throughout, within,
+    LOCALHOST, Launch, Link, Muster, Redis, RedisGroup, Servers, Udp, eventually, host,
+    private_host, throughout, within,
 };
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, JoinSet};
 
 use crate::support::*;
 
@@ -151,12 +147,8 @@ async fn servers_get_back_after_a_failover_loses_their_rotations() {
 async fn a_live_resharding_unlists_nobody() {
     let cluster = RedisGroup::cluster(false, "").await;
     let (pair, servers) = two_front_ends(&cluster.url, "").await;
-    let [from, to] = [0, 1].map(|n| cluster.nodes[n].query::<String>(&["CLUSTER", "MYID"]));
     let feeds_before = cluster.nodes[1].keys("*:feed").len();
-    let mut reshard = Command::new("redis-cli");
-    reshard.args(["--cluster", "reshard", &cluster.nodes[0].address.to_string(), "--cluster-yes"]);
-    reshard.args(["--cluster-from", &from, "--cluster-to", &to, "--cluster-slots", "2048"]);
-    assert!(Process::spawn(&mut reshard).wait().await.success());
+    cluster.reshard(0, 1, 2048).await;
     assert_eq!(cluster.nodes[1].keys("*:feed").len(), feeds_before + 8);
     recovers(&pair, &cluster.nodes).await;
     servers.assert_never_unlisted().await;
@@ -212,7 +204,10 @@ async fn degrades_and_recovers(
     })
     .await;
     assert_eq!(muster.metric("muster_store_up").await, 0.0);
-    muster.from(LOCALHOST).get("/readyz").await.expect(200);
+    for caller in [muster.from(LOCALHOST), muster.admin()] {
+        caller.get("/readyz").await.expect(200);
+        caller.get("/readyz?store=true").await.expect(503);
+    }
 
     let memory_after = async |rounds| {
         for _ in 0..rounds {
@@ -307,32 +302,18 @@ async fn a_long_outage_leaves_no_ghost() {
     leaves_no_ghost(async |redis| redis.skip_an_outage(TTL + SECOND)).await;
 }
 
-/// Carries connections from `entrance` to `exit` until it is aborted.
-async fn relay(entrance: SocketAddr, exit: SocketAddr) -> JoinHandle<()> {
-    let listener = TcpListener::bind(entrance).await.unwrap();
-    tokio::spawn(async move {
-        let mut connections = JoinSet::new();
-        while let Ok((mut near, _)) = listener.accept().await {
-            let mut far = TcpStream::connect(exit).await.unwrap();
-            near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
-            connections
-                .spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
-        }
-    })
-}
-
 #[tokio::test]
 async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
-    let (redis, [entrance]) = (Redis::start("").await, free_ports(private_host()));
-    let link = relay(entrance, redis.address).await;
-    let cut_off = front_end(&format!("redis://{entrance}"), "").start().await;
+    let redis = Redis::start("").await;
+    let mut link = Link::to(redis.address).await;
+    let cut_off = front_end(&format!("redis://{}", link.entrance), "").start().await;
     let other = front_end(&redis.url(), "").start().await;
     let servers = Servers::start(COUNT, &[&other]).await;
     let leaver = "127.0.0.2".parse().unwrap();
     other.from(leaver).key(KEY).send("PUT", "/v1/games/churn/servers/1", "").await.expect(201);
     eventually("both list it", async || cut_off.list("churn").await["total"] == 1).await;
 
-    link.abort();
+    link.cut().await;
     other.from(leaver).key(KEY).send("DELETE", "/v1/games/churn/servers/1", "").await.expect(204);
     let neighbour = other.from(LOCALHOST).key(KEY);
     let change = async |n| {
@@ -343,7 +324,7 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
     }
     servers.silence(0..10);
     eventually("the silent expire", async || other.list("game").await["total"] == COUNT - 10).await;
-    let _link = relay(entrance, redis.address).await;
+    link.mend().await;
 
     for game in ["churn", "game"] {
         eventually("they agree", async || cut_off.list(game).await == other.list(game).await).await;

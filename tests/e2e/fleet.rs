@@ -1,6 +1,5 @@
 //! Many front ends as one tracker, on every kind of Redis.
 
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -108,9 +107,9 @@ async fn a_subnet_with_more_servers_than_a_page_loads_whole() {
     assert_eq!(launch.start().await.list("game").await["total"], 600);
 }
 
-/// Writes a certificate for `ip`, and returns Redis's settings for it.
-fn tls_settings(ip: IpAddr, directory: &Path) -> String {
-    let identity = rcgen::generate_simple_self_signed([ip.to_string()]).unwrap();
+/// Writes a certificate for `name`, and returns Redis's settings for it.
+fn tls_settings(name: &str, directory: &Path) -> String {
+    let identity = rcgen::generate_simple_self_signed([name.into()]).unwrap();
     let cert = directory.join("redis.pem");
     let key = directory.join("redis.key");
     std::fs::write(&cert, identity.cert.pem()).unwrap();
@@ -146,7 +145,7 @@ async fn works_at(launch: &Launch, url: &str) {
 async fn works_with_tls_a_restricted_user_and_a_database_number() {
     assert!(include_str!("../../docs/scaling.md").contains(ACL));
     let (launch, ip) = (launch(), private_host());
-    let tls = tls_settings(ip, launch.directory());
+    let tls = tls_settings(&ip.to_string(), launch.directory());
 
     let redis = Redis::start_on(ip, &format!("{tls}{ACL}")).await;
     works_at(&launch, &format!("rediss://muster:secret@{}/3", redis.tls)).await;
@@ -164,6 +163,23 @@ async fn works_with_tls_a_restricted_user_and_a_database_number() {
 
     let cluster = RedisGroup::cluster_on(ip, false, &format!("{tls}tls-cluster yes\n{ACL}")).await;
     works_at(&launch, &format!("rediss+cluster://muster:secret@{}", cluster.nodes[0].tls)).await;
+}
+
+#[tokio::test]
+async fn nodes_that_are_announced_by_ip_can_have_a_certificate_for_a_name() {
+    let launch = launch();
+    let tls = tls_settings("redis.example", launch.directory());
+    let cluster =
+        RedisGroup::cluster(false, &format!("{tls}tls-cluster yes\ntls-auth-clients no")).await;
+    let launch = launch.redis(&format!("rediss+cluster://{}", cluster.nodes[0].tls));
+    let expecting =
+        |name: &str| launch.clone().settings(&format!("store.ca = \"redis.pem\"\n{name}"));
+    for wrong in ["", "store.tls_name = \"other.example\""] {
+        let error = run(&expecting(wrong), &[]).unwrap_err();
+        assert!(error.contains("set store.tls_name"), "{error}");
+    }
+    let muster = expecting("store.tls_name = \"redis.example\"").start().await;
+    register(&muster, host(1), json!({})).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! The protocol of Quake III and DarkPlaces.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
 
 use muster_rigs::{LOCALHOST, Launch, Muster, Quake3, Redis, Udp, eventually, host};
 use serde_json::json;
@@ -76,8 +75,12 @@ async fn only_a_timely_answer_from_the_same_address_lists_on_any_front_end() {
     let a = launch().redis(&redis.url()).start().await;
     let b = launch().redis(&redis.url()).start().await;
     let server = Quake3(Udp::new(host(1), a.udp).await);
+    // The same secret on a clock that is behind gives a challenge from the past.
+    let secret: String = redis.query(&["HGET", &redis.keys("*:control")[0], "secret"]);
+    let behind = launch().env("MUSTER_SECRETS", secret).date_off_by("-4").start().await;
+    server.0.turn_to(behind.udp).await;
     let late = server.heartbeat(ARENA).await;
-    tokio::time::sleep(Duration::from_millis(3300)).await;
+    server.0.turn_to(a.udp).await;
     let challenge = server.heartbeat(ARENA).await;
     for other in [host(1), host(2)] {
         Udp::new(other, a.udp).await.send(&Quake3::info(&challenge, "")).await;

@@ -1,6 +1,6 @@
 //! Settings, and what stops a front end from starting.
 
-use muster_rigs::{Launch, Redis, free_ports, private_host};
+use muster_rigs::{Launch, Process, Redis, free_ports, private_host};
 
 use crate::support::*;
 
@@ -83,4 +83,64 @@ async fn a_redis_that_cannot_be_used_is_one_line() {
     redis.run(&["HSET", &redis.keys("*:control")[0], "format", "2"]);
     fails_with(&launch().redis(&redis.url()), "format 2, from a newer release");
     assert!(!running.process.wait().await.success());
+}
+
+#[tokio::test]
+async fn the_admin_variable_may_hold_a_token_of_the_settings_which_keeps_its_role() {
+    let token = muster_rigs::ADMIN_TOKEN;
+    let settings =
+        format!("admin.tokens = [{{ name = \"a\", role = \"viewer\", token = \"{token}\" }}]");
+    let launch = launch().settings(&settings);
+    run(&launch, &["check-config"]).unwrap();
+    let muster = launch.start().await;
+    muster.admin().get("/admin/v1/stats").await.expect(200);
+    muster
+        .admin()
+        .send("PUT", "/admin/v1/pause", r#"{"paused": true}"#)
+        .await
+        .refused(403, "forbidden");
+}
+
+#[tokio::test]
+async fn settings_for_a_game_that_is_not_allowed_are_pointed_out() {
+    let launch = launch()
+        .settings("allowed_games = [\"game\"]\ngames.gmae.ttl = \"5m\"\ngames.game.ttl = \"5m\"");
+    let checked =
+        String::from_utf8(launch.command().arg("check-config").output().unwrap().stderr).unwrap();
+    for said in [checked, launch.start().await.stop().await] {
+        assert!(
+            said.contains("[games.gmae] has no effect") && !said.contains("[games.game]"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn check_config_checks_a_data_directory_that_would_be_used() {
+    let launch = launch().env("MUSTER_DATA_DIR", "muster.toml/data");
+    let error = run(&launch, &["check-config"]).unwrap_err();
+    assert!(error.contains("data_dir: cannot write to muster.toml/data"), "{error}");
+    run(&launch.redis("redis://127.0.0.1:1"), &["check-config", "--https", "false"]).unwrap();
+}
+
+#[tokio::test]
+async fn the_build_is_named_by_its_commit() {
+    let commit = env!("MUSTER_COMMIT");
+    let series = format!("muster_build_info{{commit=\"{commit}\"");
+    assert_eq!(launch().start().await.metric(&series).await, 1.0);
+}
+
+#[tokio::test]
+async fn announce_gives_up_on_a_certificate_that_it_does_not_trust() {
+    let muster = launch().start().await;
+    let url = format!("https://{}", muster.https);
+    for version in [&[][..], &["--quic"]] {
+        let mut command = launch().command();
+        command.current_dir(muster.launch.directory());
+        let mut announce = Process::spawn(
+            command.args(["announce", "game", "--port", "1", "--url", &url]).args(version),
+        );
+        assert!(!announce.wait().await.success());
+        assert!(announce.log().contains("certificate"), "{}", announce.log());
+    }
 }

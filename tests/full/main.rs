@@ -12,3 +12,4 @@ mod namespace;
 mod overload;
 mod quake3;
 mod upgrade;
+mod valkey;

@@ -36,15 +36,9 @@ impl Bench {
         pairs: u32,
         run: Duration,
     ) -> Result<Self> {
-        let muster =
-            muster.map_or(std::env::current_exe()?.with_file_name("muster"), PathBuf::from);
-        ensure!(
-            muster.exists(),
-            "there is no {}; run `cargo build --release --workspace`",
-            muster.display()
-        );
+        let muster = crate::muster_path(muster)?;
         pin(std::process::id(), LOAD_CORE)?;
-        Ok(Self { muster: muster.canonicalize()?, fleet, pairs, run })
+        Ok(Self { muster, fleet, pairs, run })
     }
 
     /// Default settings, but for letting one connection register for a whole fleet.

@@ -1,5 +1,6 @@
 //! The public routes: admits each request, answers it, and counts it once.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use http::header::{
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
 };
 use http::request::Parts;
-use http::{Request, StatusCode, Uri};
+use http::{Request, StatusCode, Uri, Version};
 use hyper::body::Body as _;
 
 use super::routes::{Gated, Resource, Route};
@@ -47,7 +48,11 @@ impl<B: RequestBody> Handler<B> for Api {
         let is_read =
             matches!(&route, Route::Gated(route) if route.allowance() == Allowance::Lists);
 
-        let result = self.answer(route, peer, &head, body).await;
+        let mut body = pin!(body);
+        let result = self.answer(route, peer, &head, body.as_mut()).await;
+        if head.version == Version::HTTP_2 && !body.is_end_stream() {
+            Box::pin(body::discard(body)).await;
+        }
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
         let mut reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
         if let Some(port) = self.ping_port.filter(|_| operation == Operation::Register) {
@@ -106,7 +111,7 @@ impl Api {
         let tracker = &self.tracker;
         let route = match route {
             Route::Alive => return Ok(health::alive()),
-            Route::Ready => return Ok(health::ready(tracker.readiness())),
+            Route::Ready => return health::ready(&head.uri, |store| tracker.readiness(store)),
             Route::Gated(route) => route,
         };
         let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;

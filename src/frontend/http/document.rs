@@ -32,6 +32,8 @@ pub(super) static OPENAPI: LazyLock<Bytes> = LazyLock::new(|| {
     .1
 });
 
+const NEEDS_STORE: &str = "`true` also fails while the front end is without its store.";
+
 fn routes() -> Vec<Route> {
     const SERVER: &str = "/v1/games/{game}/servers/{port}";
     const HEARTBEAT: &str = "/v1/games/{game}/servers/{port}/heartbeat";
@@ -65,6 +67,7 @@ fn routes() -> Vec<Route> {
             .gives(304, unchanged()),
         Route::new("get", "/healthz", "Whether the front end is alive").gives(200, text("Alive")),
         Route::new("get", "/readyz", "Whether the front end is loaded and not draining")
+            .add(json_schema!({ "properties": { "store": { "type": "boolean", "description": NEEDS_STORE } } }), ParamLocation::Query)
             .gives(200, text("Ready"))
             .gives(503, text("Not ready")),
     ]

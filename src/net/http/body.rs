@@ -1,6 +1,7 @@
 //! The bodies of requests and replies.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -32,6 +33,8 @@ pub(crate) struct Limit {
 }
 
 pub(crate) const SMALL: Limit = Limit { kib: 8, time: Duration::from_secs(10) };
+/// What is read and thrown away, so that a refusal reaches its caller.
+pub(super) const UNWANTED: Limit = Limit { kib: 16 << 10, time: Duration::from_secs(1) };
 
 pub(crate) async fn read(body: impl RequestBody, limit: Limit) -> Result<Bytes, Refusal> {
     if body.is_end_stream() {
@@ -51,4 +54,11 @@ pub(crate) async fn read(body: impl RequestBody, limit: Limit) -> Result<Bytes, 
             limit.time.as_secs()
         ))),
     }
+}
+
+/// Reads what is left of a body, within limits. An HTTP/2 stream that is answered before its end is
+/// reset, and some clients then drop the answer, though it says why the request was refused.
+pub(crate) async fn discard(body: impl RequestBody) {
+    let mut rest = pin!(Limited::new(body, UNWANTED.kib << 10));
+    let _ = timeout(UNWANTED.time, async { while let Some(Ok(_)) = rest.frame().await {} }).await;
 }

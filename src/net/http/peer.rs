@@ -29,8 +29,8 @@ pub(crate) enum Origin {
 }
 
 impl Peer {
-    pub(crate) fn new(transport: Transport, origin: Origin) -> Self {
-        Self { transport, origin, idle_deadline: IdleDeadline::new() }
+    pub(crate) fn new(transport: Transport, origin: Origin, idle_timeout: Duration) -> Self {
+        Self { transport, origin, idle_deadline: IdleDeadline::new(idle_timeout) }
     }
 }
 
@@ -39,18 +39,18 @@ impl Peer {
 #[derive(Clone)]
 pub(crate) struct IdleDeadline {
     opened: Instant,
+    timeout: Duration,
     deadline_ms: Arc<AtomicU64>,
 }
 
 impl IdleDeadline {
     /// For the handshakes, and again for the first request's headers.
     pub(crate) const OPENING: Duration = Duration::from_secs(10);
-    /// Longer than a heartbeat interval, and than the 60 s for which balancers keep connections.
-    const IDLE: Duration = Duration::from_secs(65);
     const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
-    fn new() -> Self {
+    fn new(timeout: Duration) -> Self {
         Self {
+            timeout,
             opened: Instant::now(),
             deadline_ms: Arc::new((Self::OPENING.as_millis() as u64).into()),
         }
@@ -58,7 +58,7 @@ impl IdleDeadline {
 
     /// Notes progress, and allows time for `bytes` more to be read.
     pub(crate) fn renew(&self, bytes: u64) {
-        let idle_until = (self.opened.elapsed() + Self::IDLE).as_millis() as u64;
+        let idle_until = (self.opened.elapsed() + self.timeout).as_millis() as u64;
         self.deadline_ms
             .fetch_max(idle_until + bytes * 1000 / Self::SLOWEST_BYTES_PER_SECOND, Relaxed);
     }
@@ -78,7 +78,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn progress_and_a_large_reply_buy_time() {
         for (renewal, seconds) in [(None, 10), (Some(0), 65), (Some(320 << 10), 75)] {
-            let deadline = IdleDeadline::new();
+            let deadline = IdleDeadline::new(Duration::from_secs(65));
             renewal.inspect(|&bytes| deadline.renew(bytes));
             deadline.passed().await;
             assert_eq!(deadline.opened.elapsed().as_secs(), seconds);

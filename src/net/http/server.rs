@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::body::Body;
+use super::body::{Body, UNWANTED};
 use super::reply::{self, Reply};
 use super::{MAX_HEADER_BYTES, Peer};
 use crate::metrics::Shed;
@@ -95,9 +95,10 @@ impl<H: Handler<Incoming>> Server<H> {
         // body was refused.
         let linger = async {
             stream.shutdown().await?;
-            tokio::io::copy(&mut stream.take(16 << 20), &mut tokio::io::sink()).await
+            tokio::io::copy(&mut stream.take((UNWANTED.kib as u64) << 10), &mut tokio::io::sink())
+                .await
         };
-        let _ = self.stopping.run_until_cancelled(timeout(Duration::from_secs(1), linger)).await;
+        let _ = self.stopping.run_until_cancelled(timeout(UNWANTED.time, linger)).await;
         Ok(())
     }
 
@@ -175,7 +176,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_handler_that_panics_answers_internal() {
-        let peer = Peer::new(Transport::Http, Origin::Forwarded);
+        let peer = Peer::new(Transport::Http, Origin::Forwarded, CLOSING);
         let reply = respond(&Broken, &peer, Request::new(())).await;
         assert_eq!(reply.status(), 500);
         let body = reply.collect().await.unwrap().to_bytes();

@@ -64,8 +64,8 @@ impl DatagramAdapter for Native {
             Request::Ping(subject) => {
                 exchange.spend(Allowance::ProvenPings)?;
                 let owns = |listing: &Listing| listing.registration == subject.registration;
-                if batch.tracker.registry().renew(subject.game, subject.endpoint, batch.now, owns) {
-                    exchange.answer(&self.pings, &Answer::ok(Pong::Listed.bytes()));
+                let server = (subject.game, subject.endpoint);
+                if exchange.renew(server, owns, &self.pings, Pong::Listed.bytes()) {
                     return Ok(());
                 }
                 // It may have registered through another front end a moment ago.

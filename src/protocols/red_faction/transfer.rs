@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::codec::{self, PAGE_SERVERS};
-use crate::model::{Endpoint, Timestamp};
+use crate::model::{Endpoint, Moment};
 
 const WINDOW: usize = 4;
 const RESEND_AFTER: Duration = Duration::from_millis(750);
@@ -30,7 +30,7 @@ enum Stage {
 struct Sent {
     sequence: u32,
     datagram: Vec<u8>,
-    due: Timestamp,
+    due: Moment,
     sends: u8,
 }
 
@@ -55,7 +55,7 @@ impl Transfer {
     /// Sends what is due. `page_after` gives the servers that follow one, a page of them at most.
     pub(crate) fn advance(
         &mut self,
-        now: Timestamp,
+        now: Moment,
         page_after: impl Fn(Option<Endpoint>) -> Vec<Endpoint>,
         mut send: impl FnMut(&[u8]),
     ) {
@@ -95,7 +95,7 @@ impl Transfer {
         self.unacknowledged.push(Sent {
             sequence,
             datagram: encode(sequence),
-            due: Timestamp(0),
+            due: Moment(0),
             sends: 0,
         });
     }
@@ -118,8 +118,7 @@ mod tests {
                 .collect()
         };
         let mut sent = Vec::new();
-        transfer
-            .advance(Timestamp(ms), page_after, |datagram| sent.push((datagram[2], datagram[4])));
+        transfer.advance(Moment(ms), page_after, |datagram| sent.push((datagram[2], datagram[4])));
         sent
     }
 

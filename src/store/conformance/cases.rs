@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::{Subject, TTL};
+use crate::mirror::Renewal;
 use crate::model::{KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration};
 use crate::store::{CommitError, Proof, Target, Update, WriteError};
 use crate::testing::listing;
@@ -189,7 +190,8 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
         .update(&all[0], "first", Update { ttl_ms: Some(all[0].ttl_ms), ..Update::default() })
         .await
         .unwrap();
-    assert!(subject.mirror.records.renew("game", all[1].id.endpoint, subject.now(), |_| true));
+    let renewal = subject.mirror.records.renew("game", all[1].id.endpoint, subject.now(), |_| true);
+    assert_ne!(renewal, Renewal::Unknown);
     let patch = Patch { players: Some(1), ..Patch::default() };
     subject.update(&all[2], "first", Update { patch, ..Update::default() }).await.unwrap();
     subject.advance(TTL * 3 / 5, &all[..2]).await;

@@ -12,17 +12,12 @@ use tempfile::TempDir;
 use super::Store;
 use crate::config::Settings;
 use crate::metrics::Metrics;
-use crate::mirror::{Mirror, Observer};
-use crate::model::{Listing, ServerId, Timestamp};
+use crate::mirror::Mirror;
+use crate::model::{Listing, Moment};
+use crate::testing::Unobserved;
 
 /// Long, so that the real time which a test takes is nothing beside it.
 const TTL: Duration = Duration::from_secs(1000);
-
-struct Unobserved;
-
-impl Observer for Unobserved {
-    fn changed(&self, _: &ServerId, _: Option<&Listing>) {}
-}
 
 struct Subject {
     store: Arc<dyn Store>,
@@ -63,23 +58,17 @@ impl Subject {
     /// Moves the store's time on, and waits until only `survivors` are left.
     async fn advance(&self, elapsed: Duration, survivors: &[Listing]) {
         let Some(redis) = &self.redis else {
-            self.mirror.clock.follow(self.mirror.clock.now() + elapsed);
+            self.mirror.records.age(elapsed);
             return self.until_mirrored(survivors).await;
         };
-        // Redis's clock cannot be moved, so its TTLs are shortened and the deadlines forgotten.
         self.store.close().await.unwrap();
         for primary in redis.primaries() {
             primary.age("*:s:*", elapsed);
         }
+        // Again and again, because an answer that was on its way may bring a deadline back.
         eventually("the expired are gone", async || {
-            let listings = self.listings();
-            for gone in listings
-                .iter()
-                .filter(|listing| !survivors.iter().any(|other| other.id == listing.id))
-            {
-                self.mirror.records.forget_deadline(&gone.id);
-            }
-            listings == survivors
+            self.mirror.records.age(elapsed);
+            self.listings() == survivors
         })
         .await;
         let records: usize = redis.primaries().map(|primary| primary.keys("*:s:*").len()).sum();
@@ -90,8 +79,8 @@ impl Subject {
         self.advance(2 * TTL, &[]).await;
     }
 
-    fn now(&self) -> Timestamp {
-        self.mirror.clock.now()
+    fn now(&self) -> Moment {
+        self.mirror.clock.moment()
     }
 }
 

@@ -9,6 +9,7 @@ use proptest::{collection, option};
 use tokio::runtime::Runtime;
 
 use super::{Subject, TTL};
+use crate::mirror::Renewal;
 use crate::model::{KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId};
 use crate::store::{Proof, Target, Update, WriteError};
 use crate::testing::{listing, seeded_runner, server};
@@ -183,7 +184,8 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
                 subject
                     .mirror
                     .records
-                    .renew(id.game.as_str(), id.endpoint, subject.now(), |_| true),
+                    .renew(id.game.as_str(), id.endpoint, subject.now(), |_| true)
+                    != Renewal::Unknown,
                 expected
             );
         }

@@ -5,7 +5,7 @@ mod ownership;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -14,14 +14,17 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use self::disk::Disk;
+pub(super) use self::disk::peek;
 use self::ownership::Ownership;
 use super::codec::{self, Keys};
 use super::{CommitError, FrontEnd, Ledger, Proof, Store, Target, Update, WriteError};
-use crate::metrics::{Departure, Metrics};
+use crate::metrics::{Departure, Fault, Metrics};
 use crate::mirror::{Entry, Mirror, ShardEvent};
-use crate::model::{KeyHash, Listing, PerShard, Quotas, Secret, ServerId, Shard, Timestamp};
+use crate::model::{KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+/// The shard's writes wait while these are removed.
+const EXPIRIES_AT_ONCE: usize = 1024;
 
 pub(super) struct EmbeddedStore {
     /// There is no other copy of the listings, so a ping that renews one in the mirror is done.
@@ -42,11 +45,10 @@ impl EmbeddedStore {
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let path = data_dir.join("store.redb");
+        let path = data_dir.join(disk::NAME);
         let open = || {
-            std::fs::create_dir_all(data_dir)?;
-            let (disk, secret) = Disk::open(&path)?;
-            let ledger = watch::Sender::new(disk.load_ledger()?.into());
+            let (disk, secret, ledger) = Disk::open(data_dir)?;
+            let ledger = watch::Sender::new(ledger.into());
             let secret = watch::Sender::new(secret);
             let disk = Arc::new(disk.into());
             let own = FrontEnd::this_one(&mirror);
@@ -62,12 +64,19 @@ impl EmbeddedStore {
     }
 
     fn sweep(&self, shard: Shard) {
-        let now = self.mirror.clock.now();
-        for id in self.mirror.records.overdue(shard, now, usize::MAX) {
-            let mut ownership = self.lock(&id);
-            if self.mirror.records.remove_if(&id, |entry| entry.deadline <= now) {
-                ownership.remove(&id);
-                self.metrics.removed[Departure::Expired].inc();
+        let now = self.mirror.clock.moment();
+        loop {
+            let overdue = self.mirror.records.overdue(shard, now, EXPIRIES_AT_ONCE);
+            if overdue.is_empty() {
+                return;
+            }
+            let mut ownership = self.ownership[shard].lock();
+            let mut editor = self.mirror.records.edit(shard);
+            for id in overdue {
+                if editor.remove_if(&id, |entry| entry.deadline <= now) {
+                    ownership.remove(&id);
+                    self.metrics.removed[Departure::Expired].inc();
+                }
             }
         }
     }
@@ -82,7 +91,7 @@ impl EmbeddedStore {
         target: &Target,
         keys: Option<Keys>,
         new_key: Option<KeyHash>,
-        now: Timestamp,
+        now: Moment,
     ) -> Result<Entry, WriteError> {
         let entry = self.mirror.records.get(&target.id);
         let entry = entry.filter(|entry| entry.deadline > now).ok_or(WriteError::NotRegistered)?;
@@ -101,7 +110,7 @@ impl EmbeddedStore {
     /// Saves the time that each listing has left, because no server can ping a stopped tracker.
     fn save(&self, shard: Shard) -> Vec<u8> {
         let ownership = self.ownership[shard].lock();
-        let now = self.mirror.clock.now();
+        let now = self.mirror.clock.moment();
         let mut saved = Vec::new();
         for Entry { listing, deadline, .. } in self.mirror.records.entries(shard) {
             codec::write_sized(&codec::name(&listing.id), &mut saved);
@@ -114,16 +123,27 @@ impl EmbeddedStore {
         saved
     }
 
-    fn restore(&self, mut saved: &[u8]) -> Option<()> {
-        let now = self.mirror.clock.now();
+    /// A damaged server is left out, and registers again. Only its own listing is at stake.
+    fn restore(&self, mut saved: &[u8]) {
+        let now = self.mirror.clock.moment();
         while !saved.is_empty() {
-            let id = codec::read_name(codec::read_sized(&mut saved)?)?;
-            let (listing, keys) = codec::read_record(id, codec::read_sized(&mut saved)?)?;
-            let left = Duration::from_millis(saved.try_get_u32().ok()?.into());
+            let mut next = || {
+                let (name, record) =
+                    (codec::read_sized(&mut saved)?, codec::read_sized(&mut saved)?);
+                Some((name, record, Duration::from_millis(saved.try_get_u32().ok()?.into())))
+            };
+            let Some((name, record, left)) = next() else {
+                return self.metrics.report_damage("the rest of a shard of the saved servers");
+            };
+            let id = codec::read_name(name).filter(|id| self.mirror.records.get(id).is_none());
+            let Some((listing, keys)) = id.and_then(|id| codec::read_record(id, record)) else {
+                self.metrics.report_damage("a saved server");
+                continue;
+            };
             self.lock(&listing.id).add(&listing.id, keys);
-            self.mirror.records.upsert(listing, Some(now + left));
+            let deadline = now + left.min(listing.ttl());
+            self.mirror.records.edit_shard_of(&listing.id).upsert(listing, Some(deadline));
         }
-        Some(())
     }
 }
 
@@ -136,7 +156,7 @@ impl Store for EmbeddedStore {
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
         let mut ownership = self.lock(&listing.id);
-        let now = self.mirror.clock.now();
+        let now = self.mirror.clock.moment();
         match self.mirror.records.get(&listing.id) {
             Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
                 if holder.protocol != listing.protocol
@@ -158,13 +178,16 @@ impl Store for EmbeddedStore {
                 ownership.add(&listing.id, key.map(Keys::new));
             }
         }
-        self.mirror.records.upsert(listing.clone(), Some(now + listing.ttl()));
+        self.mirror
+            .records
+            .edit_shard_of(&listing.id)
+            .upsert(listing.clone(), Some(now + listing.ttl()));
         Ok(listing)
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
         let mut ownership = self.lock(&target.id);
-        let now = self.mirror.clock.now();
+        let now = self.mirror.clock.moment();
         let keys = ownership.keys.get(&target.id).copied();
         let mut listing = self.authorize(target, keys, update.new_key, now)?.listing;
         if let Some((keys, new_key)) = keys.zip(update.new_key)
@@ -176,7 +199,10 @@ impl Store for EmbeddedStore {
         }
         listing.details = listing.details.patched(update.patch);
         listing.ttl_ms = update.ttl_ms.unwrap_or(listing.ttl_ms);
-        self.mirror.records.upsert(listing.clone(), update.ttl_ms.map(|_| now + listing.ttl()));
+        self.mirror
+            .records
+            .edit_shard_of(&listing.id)
+            .upsert(listing.clone(), update.ttl_ms.map(|_| now + listing.ttl()));
         Ok(listing)
     }
 
@@ -186,10 +212,10 @@ impl Store for EmbeddedStore {
             target,
             ownership.keys.get(&target.id).copied(),
             None,
-            self.mirror.clock.now(),
+            self.mirror.clock.moment(),
         )?;
         ownership.remove(&target.id);
-        self.mirror.records.remove_if(&target.id, |_| true);
+        self.mirror.records.edit_shard_of(&target.id).remove_if(&target.id, |_| true);
         Ok(())
     }
 
@@ -205,14 +231,16 @@ impl Store for EmbeddedStore {
         let disk = self.disk.clone();
         let ledger = self.ledger.clone();
         let expected = base.manifest().clone();
+        let failures = self.metrics.faults[Fault::Disk].clone();
         let commit = move || {
-            let disk = disk.lock();
+            let mut disk = disk.lock();
             let held = ledger.borrow().clone();
             if *held.manifest() != expected {
                 return Err(CommitError::Conflict);
             }
-            disk.save_ledger(&held, &next).map_err(|error| {
+            disk.save_ledger(&next).map_err(|error| {
                 tracing::error!("cannot write to the data directory: {error:#}");
+                failures.inc();
                 CommitError::Unavailable
             })?;
             ledger.send_replace(next.into());
@@ -223,7 +251,7 @@ impl Store for EmbeddedStore {
 
     async fn refresh_ledger(&self) {}
 
-    fn front_ends(&self) -> Vec<FrontEnd> {
+    async fn front_ends(&self) -> Vec<FrontEnd> {
         vec![self.own.clone()]
     }
 
@@ -234,6 +262,8 @@ impl Store for EmbeddedStore {
     async fn run(self: Arc<Self>) -> anyhow::Error {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
+            // This store's clock is the system's, which may be corrected at any time.
+            self.mirror.clock.follow(SystemTime::now().into());
             for shard in Shard::all() {
                 self.sweep(shard);
                 tokio::task::yield_now().await;

@@ -9,6 +9,7 @@ use super::node::Command;
 use super::router::Failure;
 use super::{RedisStore, scripts};
 use crate::model::{Secret, Shard, Timestamp};
+use crate::store::FrontEnd;
 use crate::store::codec::{self, FORMAT};
 
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -50,10 +51,10 @@ impl RedisStore {
     }
 
     pub(super) async fn keep_ledger_whole(&self) {
-        loop {
+        for round in 0.. {
             sleep(MENDING_INTERVAL).await;
             // `follow_control` reports an outage.
-            let _ = self.mend_ledger().await;
+            let _ = self.mend_ledger(round).await;
         }
     }
 
@@ -61,14 +62,18 @@ impl RedisStore {
         loop {
             let mut script = scripts::PRESENCE.key(self.layout.key(Shard::FIRST, "frontends"));
             script.arg(self.presence());
-            if let Ok(all) =
-                self.router.query::<Vec<Vec<u8>>>(Shard::FIRST, &Command::Script(script)).await
-            {
-                *self.front_ends.lock() =
-                    all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect();
-            }
+            // The first shard's follower reports an outage.
+            let _ = self.router.query::<()>(Shard::FIRST, &Command::Script(script)).await;
             sleep(PRESENCE_INTERVAL).await;
         }
+    }
+
+    /// Asked only on demand, because the answer grows with the fleet.
+    pub(super) async fn read_presence(&self) -> Result<Vec<FrontEnd>, Failure> {
+        let key = self.layout.key(Shard::FIRST, "frontends");
+        let command = Command::Plain(redis::cmd("ZRANGE").arg(key).arg(&[0, -1]).take());
+        let all: Vec<Vec<u8>> = self.router.query(Shard::FIRST, &command).await?;
+        Ok(all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect())
     }
 
     fn presence(&self) -> Vec<u8> {

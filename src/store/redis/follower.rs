@@ -1,242 +1,179 @@
-//! Keeps one shard of the mirror in step with Redis, by reading the shard's feed.
+//! Keeps one shard of the mirror in step with Redis.
 //!
-//! ```text
-//! change  'L' length(2) name deadline(8) listing     listed, or changed
-//!         'R' length(2) name                         removed
-//!         'E' length(2) name                         expired
-//! ```
-//!
-//! It polls rather than blocks. A blocking read would need a connection for each shard, and
-//! would not notice a Redis that is frozen, or that has come back empty.
+//! Each round reads the feed to its end, unless a glance shows that nothing is new. If the feed has
+//! a gap, the shard must also be read whole. That is done in steps, a few to a round, so the feed cannot move
+//! on past the follower meanwhile, and a failure costs only the step that it hit.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use bytes::Buf;
-use tokio::sync::{Notify, watch};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::node::Command;
-use super::recovery::Outage;
+use super::feed::{Change, Continuity, Poll};
+use super::load::Load;
 use super::router::Failure;
-use super::{RedisStore, scripts};
-use crate::mirror::ShardEvent;
-use crate::model::{Listing, Shard, Timestamp};
-use crate::store::codec;
+use super::{RedisStore, glance};
+use crate::mirror::{Editor, ShardEvent};
+use crate::model::{Listing, Moment, Shard, Timestamp};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const CHANGES_PER_POLL: usize = 512;
-const CHECKS_PER_ROUND: usize = 512;
-/// The longest that a write waits to appear in this front end's own lists.
-const CATCH_UP: Duration = Duration::from_millis(250);
-
-/// How the rest of the store talks to a shard's follower.
-#[derive(Default)]
-pub(super) struct Progress {
-    wake: Notify,
-    requested: AtomicU64,
-    served: watch::Sender<u64>,
-    /// Milliseconds from the store's opening to the last time that the feed was read to its end.
-    pub synced_ms: AtomicU64,
-    /// Some pings were answered, but Redis did not hear of them.
-    pub owes_renewals: AtomicBool,
-}
-
-impl Progress {
-    pub(super) fn wake(&self) {
-        self.wake.notify_one();
-    }
-
-    /// Waits until the mirror has everything that Redis has now.
-    pub(super) async fn catch_up(&self) {
-        let request = self.requested.fetch_add(1, SeqCst) + 1;
-        self.wake();
-        let _ =
-            timeout(CATCH_UP, self.served.subscribe().wait_for(|&served| served >= request)).await;
-    }
-}
+/// For a glance, before polling without one.
+const LONGEST_WAIT: Duration = glance::INTERVAL.saturating_add(Duration::from_millis(100));
+/// Between two reads of the feed.
+const LOADING_SPELL: Duration = Duration::from_millis(100);
+/// For this long after the feed was read, a listing in the mirror is taken to be in Redis. It is
+/// the time within which any change is promised to be in every list.
+const TRUST: Duration = Duration::from_secs(1);
+/// An outage is dated from the lease's last renewal, and replication may have stopped a little before.
+const REPLICATION_SLACK: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower {
     store: Arc<RedisStore>,
     shard: Shard,
-    /// The id of the last entry applied.
-    position: String,
-    /// On the shard's own clock. `None` until the first load.
+    /// Without its changes, which have been applied.
+    last_poll: Option<Poll>,
+    /// On the shard's own clock. `None` until the first load has ended.
     loaded_at: Option<Timestamp>,
-}
-
-struct Poll {
-    /// On the shard's own clock, which in a cluster may differ from the mirror's.
-    now: Timestamp,
-    holds_lease: bool,
-    outage: Outage,
-    continuity: Continuity,
-    position: String,
-    changes: Vec<Vec<u8>>,
-}
-
-#[derive(PartialEq, Eq)]
-enum Continuity {
-    Follows,
-    /// The feed has moved on past this follower.
-    Trimmed,
-    /// Redis no longer has what this follower has read: it was emptied, or went back in time.
-    Lost,
+    load: Option<Load>,
+    /// If the load is for a Redis that has lost records, when that was found.
+    lost_at: Option<Moment>,
+    turn_to_load: Option<OwnedSemaphorePermit>,
 }
 
 impl Follower {
     pub(super) fn new(store: Arc<RedisStore>, shard: Shard) -> Self {
-        Self { store, shard, position: "0-0".into(), loaded_at: None }
+        Self {
+            store,
+            shard,
+            last_poll: None,
+            loaded_at: None,
+            load: None,
+            lost_at: None,
+            turn_to_load: None,
+        }
     }
 
     pub(super) async fn run(mut self) {
         let store = self.store.clone();
-        let mut ticks = interval(POLL_INTERVAL);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut more_to_check = false;
         loop {
-            let is_tick = tokio::select! {
-                biased;
-                _ = ticks.tick() => true,
-                () = store.progress[self.shard].wake.notified() => false,
-            };
-            match self.round(is_tick || more_to_check).await {
-                Ok(more) => more_to_check = more,
-                Err(failure) if store.mirror.advance(self.shard, ShardEvent::Failed) => {
-                    warn!(
-                        "Redis is unavailable, so lists are stale and writes are refused: {failure}"
-                    );
-                }
-                Err(_) => {}
-            }
-        }
-    }
-
-    /// Returns whether overdue records are left to check.
-    async fn round(&mut self, housekeeping: bool) -> Result<bool, Failure> {
-        let store = self.store.clone();
-        let mirror = &store.mirror;
-        let progress = &store.progress[self.shard];
-        let request = progress.requested.load(SeqCst);
-        let holds_lease = self.read_to_end().await?;
-        progress.synced_ms.store(store.opened.elapsed().as_millis() as u64, SeqCst);
-        progress.served.send_replace(request);
-        let was_unreachable = !mirror.is_reachable(self.shard);
-        if mirror.advance(self.shard, ShardEvent::CaughtUp) {
-            info!("Redis is available again");
-        }
-        if progress.owes_renewals.swap(false, SeqCst) || was_unreachable {
-            tokio::spawn(store.clone().repay_renewals(self.shard));
-        }
-        if !housekeeping {
-            return Ok(false);
-        }
-        let now = mirror.clock.now();
-        mirror.records.dismiss_ghosts(self.shard, now);
-        if !holds_lease {
-            return Ok(false);
-        }
-        let overdue = mirror.records.overdue(self.shard, now, CHECKS_PER_ROUND);
-        store.check_expiry(self.shard, &overdue).await?;
-        let more = overdue.len() == CHECKS_PER_ROUND;
-        if more {
-            progress.wake();
-        }
-        Ok(more)
-    }
-
-    /// Returns whether this front end holds the shard's lease.
-    async fn read_to_end(&mut self) -> Result<bool, Failure> {
-        loop {
-            let poll = self.poll().await?;
-            if poll.continuity != Continuity::Follows {
-                self.reload().await?;
+            let is_up = self.round().await.inspect_err(|failure| self.fail(failure)).is_ok();
+            if self.turn_to_load.is_some() {
                 continue;
             }
-            for change in &poll.changes {
-                if self.apply(change, &poll).is_none() {
-                    self.store.metrics.report_damage("an entry in a feed");
+            tokio::select! {
+                _ = timeout(LONGEST_WAIT, store.progress[self.shard].until_woken()) => {}
+                turn = store.loads.clone().acquire_owned(), if is_up && self.load.is_some() => {
+                    self.turn_to_load = turn.ok();
                 }
             }
-            self.position = poll.position;
-            if poll.changes.len() < CHANGES_PER_POLL {
-                return Ok(poll.holds_lease);
-            }
         }
     }
 
-    async fn poll(&self) -> Result<Poll, Failure> {
-        let RedisStore { layout, router, own, .. } = &*self.store;
-        let mut script = scripts::POLL.key(layout.key(self.shard, "feed"));
-        script
-            .key(layout.key(self.shard, "lease"))
-            .arg(&self.position)
-            .arg(own.id.as_str())
-            .arg(CHANGES_PER_POLL);
-        let (now, holds_lease, outage, outage_end, continuity, position, changes): (
-            _,
-            _,
-            _,
-            _,
-            String,
-            _,
-            _,
-        ) = router.query(self.shard, &Command::Script(script)).await?;
-        let continuity = match continuity.as_str() {
-            "follows" => Continuity::Follows,
-            "trimmed" => Continuity::Trimmed,
-            _ => Continuity::Lost,
-        };
-        let outage = Outage { length: Duration::from_millis(outage), end: Timestamp(outage_end) };
-        Ok(Poll { now: Timestamp(now), holds_lease, outage, continuity, position, changes })
-    }
-
-    fn apply(&self, mut change: &[u8], poll: &Poll) -> Option<()> {
-        let mirror = &self.store.mirror;
-        let kind = change.try_get_u8().ok()?;
-        let id = codec::read_name(codec::read_sized(&mut change)?)?;
-        match kind {
-            b'L' => {
-                let left = Timestamp(change.try_get_u64().ok()?) - poll.now;
-                mirror
-                    .records
-                    .upsert(codec::read_listing(id, change)?, Some(mirror.clock.now() + left));
-            }
-            b'R' => drop(mirror.records.remove_if(&id, |_| true)),
-            b'E' => mirror.records.retire(&id, |listing| self.shown_until(listing, poll)),
-            _ => return None,
+    fn fail(&mut self, failure: &Failure) {
+        // Another shard's primary may be up.
+        self.turn_to_load = None;
+        self.store.progress[self.shard].holds_lease.store(false, SeqCst);
+        if self.store.mirror.advance(self.shard, ShardEvent::Failed) {
+            warn!("Redis is unavailable, so lists are stale and writes are refused: {failure}");
         }
-        Some(())
     }
 
-    /// Reads the whole shard, then follows the feed from just before that began.
-    async fn reload(&mut self) -> Result<(), Failure> {
+    async fn round(&mut self) -> Result<(), Failure> {
         let store = self.store.clone();
-        if store.mirror.advance(self.shard, ShardEvent::Gap) {
+        let (mirror, progress) = (&store.mirror, &store.progress[self.shard]);
+        let (request, glance) = progress.take();
+        let glance = glance
+            .filter(|glance| self.last_poll.as_ref().is_some_and(|poll| glance.matches(poll)));
+        let (as_of, holds_lease) = match glance {
+            Some(glance) => (glance.asked, glance.holds_lease),
+            None => self.read_to_end().await?,
+        };
+        mirror.records.trust_until(self.shard, as_of + TRUST);
+        progress.serve(request);
+        // Until the shard is loaded, every record would look overdue and be asked about twice.
+        progress.holds_lease.store(holds_lease && self.load.is_none(), SeqCst);
+
+        let event = if self.load.is_some() { ShardEvent::Gap } else { ShardEvent::CaughtUp };
+        if mirror.advance(self.shard, event) {
             info!("Redis is available again");
         }
-        let _turn = store.reloads.acquire().await;
-        let poll = self.poll().await?;
-        for id in store.load(self.shard).await? {
-            store.mirror.records.retire(&id, |listing| self.shown_until(listing, &poll));
+        if self.load.is_none() {
+            progress.synced.fetch_max(as_of.0, SeqCst);
         }
-        self.position = poll.position;
-        if self.loaded_at.is_some() {
-            store.metrics.directory_reloads.inc();
-            store.progress[self.shard].owes_renewals.store(true, SeqCst);
-        } else {
-            self.loaded_at = Some(poll.now);
+        let feed_is_due = mirror.clock.moment() + LOADING_SPELL;
+        while self.turn_to_load.is_some() && mirror.clock.moment() < feed_is_due {
+            self.load_a_step().await?;
+        }
+        Ok(())
+    }
+
+    /// Returns as of when the feed has been read, and whether this front end holds the lease.
+    async fn read_to_end(&mut self) -> Result<(Moment, bool), Failure> {
+        let store = self.store.clone();
+        let mut is_behind = false;
+        loop {
+            let position = self.last_poll.as_ref().map_or("0-0", |poll| &poll.position);
+            let mut poll = store.poll(self.shard, position, is_behind).await?;
+            if poll.continuity != Continuity::Follows {
+                self.load.get_or_insert_default().start_over();
+                if poll.continuity == Continuity::Lost && self.last_poll.is_some() {
+                    self.lost_at = Some(poll.asked);
+                }
+            }
+            if self.last_poll.as_ref().is_some_and(|last| poll.outage.end > last.outage.end) {
+                let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
+                store.mirror.records.owe_again(self.shard, poll.asked.earlier_by(ago));
+            }
+            let changes = std::mem::take(&mut poll.changes);
+            self.apply(&changes, &poll, &mut store.mirror.records.edit(self.shard));
+            let poll = self.last_poll.insert(poll);
+            if !poll.has_more {
+                return Ok((poll.asked, poll.holds_lease));
+            }
+            is_behind = true;
+        }
+    }
+
+    fn apply(&self, changes: &[Vec<u8>], poll: &Poll, editor: &mut Editor<'_>) {
+        for change in changes {
+            match Change::read(change) {
+                Some(Change::Listed(listing, deadline)) => {
+                    editor.upsert(listing, Some(poll.asked + (deadline - poll.now)));
+                }
+                Some(Change::Removed(id)) => drop(editor.remove_if(&id, |_| true)),
+                Some(Change::Expired(id)) => {
+                    editor.retire(&id, |listing| self.shown_until(listing, poll))
+                }
+                None => self.store.metrics.report_damage("an entry in a feed"),
+            }
+        }
+    }
+
+    async fn load_a_step(&mut self) -> Result<(), Failure> {
+        let store = self.store.clone();
+        let (Some(load), Some(poll)) = (&mut self.load, &self.last_poll) else { return Ok(()) };
+        let gone = load.step(&store, self.shard).await?;
+        let is_done = load.is_done();
+        let mut editor = store.mirror.records.edit(self.shard);
+        for id in gone {
+            editor.retire(&id, |listing| self.shown_until(listing, poll));
+        }
+        if is_done {
+            store.metrics.directory_reloads.inc_by(self.loaded_at.is_some().into());
+            self.loaded_at.get_or_insert(poll.now);
+            (self.load, self.lost_at, self.turn_to_load) = (None, None, None);
+            store.progress[self.shard].request_poll();
         }
         Ok(())
     }
 
     /// How long to go on showing a listing that Redis no longer has, if that is Redis's fault.
-    fn shown_until(&self, listing: &Listing, poll: &Poll) -> Option<Timestamp> {
+    fn shown_until(&self, listing: &Listing, poll: &Poll) -> Option<Moment> {
         let grace = self.store.recovery_grace;
-        let left = if poll.continuity == Continuity::Lost {
-            grace
+        let left = if let Some(lost_at) = self.lost_at {
+            lost_at + grace - poll.asked
         } else if poll.outage.end > self.loaded_at?
             && poll.outage.explains_expiry(listing, poll.now)
         {
@@ -244,6 +181,6 @@ impl Follower {
         } else {
             return None;
         };
-        (!left.is_zero()).then(|| self.store.mirror.clock.now() + left)
+        (!left.is_zero()).then(|| poll.asked + left)
     }
 }

@@ -21,12 +21,16 @@ use crate::store::codec;
 const SLOTS: u16 = 16_384;
 
 pub(super) struct Layout {
+    pub prefix: String,
+    pub tags: PerShard<u16>,
     stems: PerShard<String>,
 }
 
 impl Layout {
     pub(super) fn new(prefix: &str) -> Self {
-        Self { stems: PerShard::new(|shard| format!("{prefix}:{{{}}}:", tag(shard))) }
+        let tags = PerShard::new(tag);
+        let stems = PerShard::new(|shard| format!("{prefix}:{{{}}}:", tags[shard]));
+        Self { prefix: prefix.into(), tags, stems }
     }
 
     pub(super) fn write_record(&self, id: &ServerId, key: &mut Vec<u8>) {
@@ -44,8 +48,7 @@ impl Layout {
     /// A subnet lies in one index. Redis packs a sorted set of up to 128 members into a fifth of
     /// the memory, and with 256 to a shard they stay that small up to about 1,500,000 servers.
     pub(super) fn index_of(&self, id: &ServerId) -> String {
-        let ip = id.endpoint.ip;
-        self.index(Shard::of(ip), (ip.subnet().stable_hash() >> 48) as u8)
+        self.index(Shard::of(id.endpoint.ip), index_number(id))
     }
 
     pub(super) fn index(&self, shard: Shard, number: u8) -> String {
@@ -57,6 +60,10 @@ impl Layout {
     }
 }
 
+pub(super) fn index_number(id: &ServerId) -> u8 {
+    (id.endpoint.ip.subnet().stable_hash() >> 48) as u8
+}
+
 /// The cluster slot that holds a shard.
 pub(super) fn slot(shard: Shard) -> u16 {
     slot_of(tag(shard))
@@ -64,13 +71,13 @@ pub(super) fn slot(shard: Shard) -> u16 {
 
 /// The first number whose slot is in the shard's own 64th of the slots. Any even division of the
 /// slots between primaries then divides the shards evenly too.
-fn tag(shard: Shard) -> u32 {
+fn tag(shard: Shard) -> u16 {
     let share = SLOTS / Shard::COUNT as u16;
     (0..)
         .find(|&tag| slot_of(tag) / share == u16::from(shard.number()))
         .expect("CRC-16 reaches every slot")
 }
 
-fn slot_of(tag: u32) -> u16 {
+fn slot_of(tag: u16) -> u16 {
     crc16::State::<crc16::XMODEM>::calculate(tag.to_string().as_bytes()) % SLOTS
 }

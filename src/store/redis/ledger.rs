@@ -14,6 +14,7 @@ use crate::store::ledger::{Blob, Manifest};
 
 /// Small enough that heartbeats on the same connection do not wait behind a block list.
 const CHUNK: usize = 512 << 10;
+const CHUNKS_PER_ROUND: usize = 64;
 const SYNC_ATTEMPTS: usize = 10;
 
 impl RedisStore {
@@ -50,17 +51,23 @@ impl RedisStore {
         Err(damaged())
     }
 
-    /// Puts back chunks that Redis has evicted, without which no new front end could start.
-    pub(super) async fn mend_ledger(&self) -> Result<(), Failure> {
+    /// Puts back chunks that Redis has evicted, without which no new front end could start. Each
+    /// round looks for the next few, so that a large ledger costs an idle front end no more.
+    pub(super) async fn mend_ledger(&self, round: usize) -> Result<(), Failure> {
         let _turn = self.ledger_fingerprint.lock().await;
         let held = self.ledger.borrow().clone();
         let manifest = held.manifest();
         let blobs = manifest.beyond(&Manifest::default());
-        let keys: Vec<_> = blobs.iter().flat_map(|blob| self.chunk_keys(blob)).collect();
-        let exists = Command::Plain(redis::cmd("EXISTS").arg(&keys).take());
+        let mut all: Vec<_> = blobs.iter().flat_map(|blob| self.chunk_keys(blob)).collect();
+        all.sort_unstable();
+        let Some(keys) =
+            all.chunks(CHUNKS_PER_ROUND).nth(round % all.len().div_ceil(CHUNKS_PER_ROUND).max(1))
+        else {
+            return Ok(());
+        };
+        let exists = Command::Plain(redis::cmd("EXISTS").arg(keys).take());
         // Chunks also go when a later commit drops them.
-        if keys.is_empty()
-            || self.ask::<usize>(exists).await? == keys.len()
+        if self.ask::<usize>(exists).await? == keys.len()
             || self.stored_manifest().await? != *manifest
         {
             return Ok(());

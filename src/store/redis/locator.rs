@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::join_all;
@@ -52,6 +53,19 @@ impl Locator {
             nodes: HashMap::new(),
             warned: HashSet::new(),
         })
+    }
+
+    pub(super) fn dialer(&self) -> Dialer {
+        self.dialer.clone()
+    }
+
+    /// How often to ask where the shards are, while nothing goes wrong.
+    pub(super) fn survey_interval(&self) -> Duration {
+        match self.topology {
+            // A primary that Sentinel has replaced goes on taking writes, and gives no error.
+            Topology::Sentinel { .. } => Duration::from_millis(500),
+            Topology::Single | Topology::Cluster => Duration::from_secs(5),
+        }
     }
 
     /// Asks the guides in turn where the shards are, until one answers.
@@ -121,7 +135,9 @@ impl Locator {
             major.is_none_or(|major| major >= 7),
             "it is Redis {version}, and Muster needs 7.0 or later"
         );
-        match (info.get::<String>("redis_mode").as_deref(), &self.topology) {
+        // The second is Valkey's name for it.
+        let mode: Option<String> = info.get("redis_mode").or_else(|| info.get("server_mode"));
+        match (mode.as_deref(), &self.topology) {
             (Some("cluster"), Topology::Single) => {
                 bail!("it is a cluster node; use redis+cluster://")
             }

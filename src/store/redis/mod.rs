@@ -1,20 +1,25 @@
 //! The store that many front ends share: a single Redis, a cluster or a Sentinel group.
 
 mod control;
+mod feed;
 mod follower;
+mod glance;
 mod layout;
 mod ledger;
 mod load;
 mod locator;
+mod migration;
 mod node;
+mod pace;
+mod progress;
 mod recovery;
-mod renewals;
 mod router;
 mod scripts;
+mod upkeep;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
@@ -22,23 +27,29 @@ use futures_util::future::join_all;
 use redis::{Script, ScriptInvocation};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
-use tokio_util::task::TaskTracker;
+use tokio::time::{Instant, timeout};
 use tracing::warn;
 
-use self::follower::{Follower, Progress};
+use self::follower::Follower;
 use self::layout::Layout;
 use self::locator::Locator;
 use self::node::Command;
+use self::pace::Lane;
+use self::progress::Progress;
 use self::router::{Failure, Router};
 use super::codec::{self, Keys};
 use super::{CommitError, FrontEnd, Join, Ledger, Proof, Store, Target, Update, WriteError};
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{KeyHash, Listing, PerShard, Quotas, Secret, ServerId, Shard};
+use crate::model::{KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard};
 
-/// More at once would queue so much on a connection that writes time out.
-const CONCURRENT_RELOADS: usize = 4;
+/// Each holds a copy of its shard's names while it runs.
+const CONCURRENT_LOADS: usize = 4;
+/// A write's script takes about as long as this many simple commands.
+const WRITE_COST: u32 = 16;
+/// For the last renewals, at a shutdown.
+const LONGEST_FLUSH: Duration = Duration::from_secs(3);
 
 pub(super) struct RedisStore {
     mirror: Arc<Mirror>,
@@ -53,10 +64,8 @@ pub(super) struct RedisStore {
     /// Of `ledger`, and locked while that is being replaced.
     ledger_fingerprint: tokio::sync::Mutex<String>,
     recovery_grace: Duration,
-    opened: Instant,
     progress: PerShard<Progress>,
-    reloads: Semaphore,
-    flushes: TaskTracker,
+    loads: Arc<Semaphore>,
 }
 
 pub(super) fn check(url: &RedisUrl, settings: &config::Store) -> anyhow::Result<()> {
@@ -72,7 +81,7 @@ impl RedisStore {
         join: Join,
     ) -> anyhow::Result<Self> {
         let connect = async {
-            mirror.records.record_renewals();
+            mirror.records.copy_a_store();
             let store = Self {
                 own: FrontEnd::this_one(&mirror),
                 mirror,
@@ -85,10 +94,8 @@ impl RedisStore {
                 join,
                 ledger_fingerprint: Default::default(),
                 recovery_grace: settings.recovery_grace,
-                opened: Instant::now(),
                 progress: PerShard::default(),
-                reloads: Semaphore::new(CONCURRENT_RELOADS),
-                flushes: TaskTracker::new(),
+                loads: Semaphore::new(CONCURRENT_LOADS).into(),
             };
             store.sync_control().await?;
             anyhow::Ok(store)
@@ -125,7 +132,8 @@ impl RedisStore {
             return Err(WriteError::Unavailable);
         }
         let timer = self.metrics.store_duration.start_timer();
-        let reply = self.router.query(shard, &Command::Script(call)).await;
+        let reply =
+            self.router.paced(shard, Lane::Writes, WRITE_COST, &Command::Script(call)).await;
         timer.observe_duration();
         let (outcome, listing, expires_in): (String, Vec<u8>, u64) = reply.map_err(write_error)?;
         let listing = codec::read_listing(id.clone(), &listing).ok_or(WriteError::Damaged);
@@ -153,7 +161,7 @@ impl RedisStore {
         id: &ServerId,
         call: ScriptInvocation<'static>,
     ) -> Result<Listing, WriteError> {
-        let now = self.mirror.clock.now();
+        let now = self.mirror.clock.moment();
         let listing = self.write(id, call).await?;
         self.mirror.records.extend(id, now + listing.ttl());
         Ok(listing)
@@ -200,9 +208,13 @@ impl Store for RedisStore {
         // keys, so only a registration can prove the right to that.
         match (&result, target.proof) {
             (Err(WriteError::NotRegistered), Proof::Registration(registration))
-                if self.mirror.records.remove_if(&target.id, |entry| {
-                    entry.is_ghost && entry.listing.registration == registration
-                }) =>
+                if self
+                    .mirror
+                    .records
+                    .edit_shard_of(&target.id)
+                    .remove_if(&target.id, |entry| {
+                        entry.is_ghost && entry.listing.registration == registration
+                    }) =>
             {
                 Ok(())
             }
@@ -236,20 +248,26 @@ impl Store for RedisStore {
         }
     }
 
-    fn front_ends(&self) -> Vec<FrontEnd> {
+    async fn front_ends(&self) -> Vec<FrontEnd> {
+        if self.mirror.is_reachable(Shard::FIRST)
+            && let Ok(running) = self.read_presence().await
+        {
+            *self.front_ends.lock() = running;
+        }
         self.front_ends.lock().clone()
     }
 
     fn lag(&self) -> Duration {
-        let oldest = self.progress.iter().map(|progress| progress.synced_ms.load(SeqCst)).min();
-        self.opened.elapsed().saturating_sub(Duration::from_millis(oldest.unwrap_or(0)))
+        let oldest = self.progress.iter().map(|progress| progress.synced.load(SeqCst)).min();
+        self.mirror.clock.moment() - Moment(oldest.unwrap_or(0))
     }
 
     async fn run(self: Arc<Self>) -> anyhow::Error {
-        let mut tasks = JoinSet::new();
-        tasks.spawn(self.clone().carry_renewals());
+        let (mut tasks, start) = (JoinSet::new(), Instant::now());
+        tasks.spawn(self.clone().keep_glancing());
         for shard in Shard::all() {
             tasks.spawn(Follower::new(self.clone(), shard).run());
+            tasks.spawn(self.clone().keep_up(shard, start));
         }
         tokio::select! {
             error = self.follow_control() => error,
@@ -261,12 +279,9 @@ impl Store for RedisStore {
     }
 
     async fn close(&self) -> anyhow::Result<()> {
-        let flush = |shard| async move {
-            self.renew(shard, &self.mirror.records.take_renewed(shard)).await
-        };
-        join_all(Shard::all().map(flush)).await;
-        self.flushes.close();
-        self.flushes.wait().await;
+        let connected = Shard::all().filter(|&shard| self.router.primary(shard).is_some());
+        // What cannot be sent is made up for by each server's next ping.
+        let _ = timeout(LONGEST_FLUSH, join_all(connected.map(|shard| self.renew(shard)))).await;
         Ok(())
     }
 }

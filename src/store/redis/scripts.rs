@@ -1,4 +1,5 @@
-//! The Lua scripts. Each declares every key that it touches, so it is safe while a slot moves.
+//! The Lua scripts. All but the glance declare every key that they touch, so they are safe while a
+//! slot moves.
 
 use std::sync::LazyLock;
 
@@ -6,13 +7,14 @@ use redis::Script;
 
 /// Housekeeping and bans must go on when memory is full: they are what frees it.
 const ALWAYS: &str = "#!lua flags=allow-oom\n";
+const ANY_SLOT: &str = "#!lua flags=allow-oom,allow-cross-slot-keys\n";
 /// Without a header, Redis refuses a script for lack of memory only if its first write needs some.
 const UNLESS_GROWING: &str = "";
 
 macro_rules! script {
-    ($header:expr, $file:literal) => {
+    ($header:expr, $($file:literal),+) => {
         LazyLock::new(|| {
-            Script::new(&[$header, include_str!("lua/prelude.lua"), include_str!($file)].concat())
+            Script::new(&[$header, include_str!("lua/prelude.lua"), $(include_str!($file)),+].concat())
         })
     };
 }
@@ -21,7 +23,8 @@ pub(super) static REGISTER: LazyLock<Script> = script!(UNLESS_GROWING, "lua/regi
 pub(super) static UPDATE: LazyLock<Script> = script!(UNLESS_GROWING, "lua/update.lua");
 pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/remove.lua");
 pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/expire.lua");
-pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/poll.lua");
+pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/lease.lua", "lua/poll.lua");
+pub(super) static GLANCE: LazyLock<Script> = script!(ANY_SLOT, "lua/lease.lua", "lua/glance.lua");
 pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");
 pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "lua/presence.lua");
 pub(super) static STAGE: LazyLock<Script> = script!(ALWAYS, "lua/stage.lua");

@@ -5,9 +5,11 @@
 
 mod caller;
 mod events;
+mod link;
 mod muster;
 mod process;
 mod redis;
+mod redis_group;
 pub mod release;
 mod servers;
 mod udp;
@@ -17,9 +19,11 @@ use std::time::{Duration, Instant};
 
 pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::events::Events;
+pub use self::link::Link;
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
-pub use self::redis::{Redis, RedisGroup};
+pub use self::redis::Redis;
+pub use self::redis_group::RedisGroup;
 pub use self::servers::Servers;
 pub use self::udp::{Quake3, RedFaction, Udp};
 

@@ -71,6 +71,19 @@ impl Launch {
         Self { wrapper: wrapper.iter().map(ToString::to_string).collect(), ..self }
     }
 
+    /// Makes its date wrong by `offset`, such as `-30d`, from now on. Called before the start, it lets
+    /// the running process's date be set in the same way. Its monotonic clock is left alone.
+    pub fn date_off_by(self, offset: &str) -> Self {
+        let file = tempfile::NamedTempFile::new_in(self.directory()).unwrap();
+        std::fs::write(&file, offset).unwrap();
+        let path = self.directory().join("date-offset");
+        file.persist(&path).unwrap();
+        self.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
+            .env("FAKETIME_TIMESTAMP_FILE", path.display())
+            .env("FAKETIME_NO_CACHE", 1)
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", 1)
+    }
+
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }

@@ -1,4 +1,4 @@
-//! Real Redis processes: alone, as a cluster, or watched by sentinels.
+//! A real Redis process.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -16,6 +16,7 @@ pub struct Redis {
     /// Where it speaks TLS, if its settings say so.
     pub tls: SocketAddr,
     directory: TempDir,
+    program: &'static str,
 }
 
 impl Redis {
@@ -26,6 +27,10 @@ impl Redis {
 
     /// In `settings`, `{tls}` and `{bus}` stand for free ports.
     pub async fn start_on(ip: IpAddr, settings: &str) -> Self {
+        Self::start_as("redis-server", ip, settings).await
+    }
+
+    pub async fn start_as(program: &'static str, ip: IpAddr, settings: &str) -> Self {
         let ([address, tls, bus], directory) = (free_ports(ip), TempDir::new().unwrap());
         let port = address.port();
         let settings = settings
@@ -39,16 +44,17 @@ impl Redis {
             common + "repl-diskless-sync-delay 0\n" + &settings,
         )
         .unwrap();
-        let redis = Self { process: Self::spawn(&directory), address, tls, directory };
+        let redis =
+            Self { process: Self::spawn(program, &directory), address, tls, directory, program };
         redis.until_up().await;
         redis
     }
 
-    fn spawn(directory: &TempDir) -> Process {
+    fn spawn(program: &str, directory: &TempDir) -> Process {
         let is_sentinel = std::fs::read_to_string(directory.path().join("redis.conf"))
             .unwrap()
             .contains("sentinel monitor");
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(program);
         Process::spawn(
             command
                 .arg("redis.conf")
@@ -67,7 +73,7 @@ impl Redis {
     /// Kills it, and starts it again with whatever it had saved.
     pub async fn restart(&mut self) {
         self.process.kill();
-        self.process = Self::spawn(&self.directory);
+        self.process = Self::spawn(self.program, &self.directory);
         self.until_up().await;
     }
 
@@ -144,107 +150,4 @@ impl Redis {
                 .unwrap();
         }
     }
-}
-
-/// Several processes that act as one store.
-pub struct RedisGroup {
-    /// The first primaries, then their replicas in the same order.
-    pub nodes: Vec<Redis>,
-    pub sentinels: Vec<Redis>,
-    pub url: String,
-}
-
-impl RedisGroup {
-    pub async fn single() -> Self {
-        let redis = Redis::start("").await;
-        Self { url: redis.url(), nodes: vec![redis], sentinels: Vec::new() }
-    }
-
-    /// Three primaries with a third of the slots each.
-    pub async fn cluster(with_replicas: bool, settings: &str) -> Self {
-        Self::cluster_on(private_host(), with_replicas, settings).await
-    }
-
-    pub async fn cluster_on(ip: IpAddr, with_replicas: bool, settings: &str) -> Self {
-        let settings = format!(
-            "cluster-enabled yes\ncluster-port {{bus}}\ncluster-node-timeout 2000\n{settings}"
-        );
-        let mut nodes = Vec::new();
-        for _ in 0..if with_replicas { 6 } else { 3 } {
-            nodes.push(Redis::start_on(ip, &settings).await);
-        }
-        for (number, slots) in
-            [["0", "5460"], ["5461", "10922"], ["10923", "16383"]].iter().enumerate()
-        {
-            nodes[number].run(&["CLUSTER", "ADDSLOTSRANGE", slots[0], slots[1]]);
-            nodes[number].run(&["CLUSTER", "SET-CONFIG-EPOCH", &(number + 1).to_string()]);
-        }
-        for (number, node) in nodes.iter().enumerate() {
-            let (_, bus): (String, String) = node.query(&["CONFIG", "GET", "cluster-port"]);
-            for other in &nodes[..number] {
-                other.run(&[
-                    "CLUSTER",
-                    "MEET",
-                    &node.address.ip().to_string(),
-                    &node.address.port().to_string(),
-                    &bus,
-                ]);
-            }
-        }
-        for (primary, replica) in nodes.iter().zip(&nodes[3..]) {
-            let id: String = primary.query(&["CLUSTER", "MYID"]);
-            eventually("the replica knows its primary", async || {
-                replica.try_query::<()>(&["CLUSTER", "REPLICATE", &id]).is_ok()
-            })
-            .await;
-            until_in_sync(replica).await;
-        }
-        let is_formed = |node: &Redis| {
-            node.query::<String>(&["CLUSTER", "INFO"])
-                .contains("cluster_state:ok\r\ncluster_slots_assigned:16384")
-                && node.query::<String>(&["CLUSTER", "NODES"]).matches("slave").count()
-                    == nodes.len() - 3
-        };
-        eventually("the cluster has formed", async || nodes.iter().all(is_formed)).await;
-        Self {
-            url: format!("redis+cluster://{}", addresses(&nodes[..3])),
-            nodes,
-            sentinels: Vec::new(),
-        }
-    }
-
-    /// A primary, a replica and three sentinels.
-    pub async fn sentinel() -> Self {
-        let primary = Redis::start("").await;
-        let place = format!("{} {}", primary.address.ip(), primary.address.port());
-        let replica = Redis::start(&format!("replicaof {place}")).await;
-        until_in_sync(&replica).await;
-        let mut sentinels = Vec::new();
-        for _ in 0..3 {
-            let timing =
-                "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 4000";
-            sentinels
-                .push(Redis::start(&format!("sentinel monitor main {place} 2\n{timing}\n")).await);
-        }
-        let knows_all =
-            |sentinel: &Redis| sentinel.info("master0").ends_with("slaves=1,sentinels=3");
-        eventually("the sentinels have met", async || sentinels.iter().all(knows_all)).await;
-        Self {
-            url: format!("redis+sentinel://{}/main", addresses(&sentinels)),
-            nodes: vec![primary, replica],
-            sentinels,
-        }
-    }
-
-    pub fn primaries(&self) -> impl Iterator<Item = &Redis> {
-        self.nodes.iter().filter(|node| node.info("role") == "master")
-    }
-}
-
-async fn until_in_sync(replica: &Redis) {
-    eventually("the replica is in sync", async || replica.info("master_link_status") == "up").await;
-}
-
-fn addresses(nodes: &[Redis]) -> String {
-    nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(",")
 }

@@ -1,6 +1,6 @@
--- What every script shares. The byte layouts are described in store/codec.rs and follower.rs.
+-- What every script shares. The byte layouts are described in store/codec.rs and feed.rs.
 
-local FEED_LENGTH = 2048
+local FEED_LENGTH, FEED_BYTES = 2048, 256 * 1024
 -- Offsets in a listing.
 local REGISTRATION, REGISTERED_AT, TTL, FIELDS = 2, 10, 18, 22
 
@@ -22,12 +22,28 @@ local function newest_id(feed)
   return newest and newest[1]
 end
 
+-- Where MEMORY USAGE is forbidden, the limits on length and age still hold.
+local function trim_to_size(feed)
+  local bytes = redis.pcall('MEMORY', 'USAGE', feed)
+  if type(bytes) == 'number' and bytes > FEED_BYTES then
+    redis.call('XTRIM', feed, 'MAXLEN', '~', math.ceil(redis.call('XLEN', feed) * FEED_BYTES / bytes))
+  end
+end
+
 -- An entry's id is its number and its time. The time tells it from an entry that got the same
--- number in a history that was lost.
+-- number in a history that was lost. A script publishes to one feed only, so it looks them up once.
+local last_number, published_at
 local function publish(feed, change)
-  local newest = newest_id(feed)
-  local id = string.format('%d-%d', newest and number_of(newest) + 1 or 1, microseconds())
-  return redis.call('XADD', feed, 'MAXLEN', '~', FEED_LENGTH, id, 'c', change)
+  if not last_number then
+    last_number, published_at = number_of(newest_id(feed) or '0'), microseconds()
+  end
+  last_number = last_number + 1
+  local id = string.format('%d-%d', last_number, published_at)
+  redis.call('XADD', feed, 'MAXLEN', '~', FEED_LENGTH, id, 'c', change)
+  if last_number % 16 == 0 then
+    trim_to_size(feed)
+  end
+  return id
 end
 
 local function publish_listing(feed, name, record_key, listing)

@@ -1,0 +1,134 @@
+//! The `[listen]` section.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::{NonZeroU8, NonZeroU16};
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use strum::IntoEnumIterator;
+
+use crate::model::Protocol;
+
+/// An event stream that has nothing to say writes every 10 s.
+const IDLE_TIMEOUTS: RangeInclusive<Duration> =
+    Duration::from_secs(15)..=Duration::from_secs(2 * 3600);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Listen {
+    /// Every UDP port speaks every datagram protocol.
+    pub udp: Vec<SocketAddr>,
+    /// The existing games' protocols that are on.
+    #[serde(deserialize_with = "legacy")]
+    pub legacy: Vec<Protocol>,
+    pub http: OptionalAddress,
+    /// TCP for HTTP/1.1 and HTTP/2, UDP for HTTP/3.
+    pub https: OptionalAddress,
+    pub admin: SocketAddr,
+    /// Where servers are told to ping, if a balancer takes pings on another port. Unset: `udp`'s first.
+    pub public_ping_port: Option<NonZeroU16>,
+    /// Threads for each UDP port.
+    pub udp_workers: NonZeroU8,
+    /// How long a connection may go without a request.
+    #[serde(with = "crate::model::duration")]
+    pub idle_timeout: Duration,
+    /// After SIGTERM, how long to go on serving while unready.
+    #[serde(with = "crate::model::duration")]
+    pub drain: Duration,
+}
+
+impl Default for Listen {
+    fn default() -> Self {
+        let any = |port| SocketAddr::from((Ipv4Addr::UNSPECIFIED, port));
+        Self {
+            udp: vec![any(18444), any(27950)],
+            legacy: vec![Protocol::RedFaction, Protocol::Skullrush, Protocol::Quake3],
+            http: OptionalAddress(Some(any(8080))),
+            https: OptionalAddress(Some(any(8443))),
+            admin: (Ipv4Addr::LOCALHOST, 9180).into(),
+            public_ping_port: None,
+            udp_workers: std::thread::available_parallelism()
+                .map_or(NonZeroU8::MIN, |cores| cores.try_into().unwrap_or(NonZeroU8::MAX)),
+            // Longer than a heartbeat interval, and than the 60 s for which most balancers keep
+            // connections.
+            idle_timeout: Duration::from_secs(65),
+            drain: Duration::ZERO,
+        }
+    }
+}
+
+impl Listen {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            IDLE_TIMEOUTS.contains(&self.idle_timeout),
+            "listen.idle_timeout must be from 15s to 2h"
+        );
+        let covers = |a: SocketAddr, b: SocketAddr| {
+            let is_any = a.ip().is_unspecified() && (a.is_ipv6() || b.is_ipv4());
+            a.port() != 0 && a.port() == b.port() && (is_any || a.ip() == b.ip())
+        };
+        let http = self.http.0.map(|address| ("http", address));
+        let https = self.https.0.map(|address| ("https", address));
+        let tcp: Vec<_> = http.into_iter().chain(https).chain([("admin", self.admin)]).collect();
+        let udp = self.udp.iter().map(|&address| ("udp", address)).chain(https).collect();
+        for listeners in [tcp, udp] {
+            for (n, &(first, a)) in listeners.iter().enumerate() {
+                for &(second, b) in &listeners[n + 1..] {
+                    ensure!(
+                        !covers(a, b) && !covers(b, a),
+                        "listen.{first} ({a}) and listen.{second} ({b}) need different ports"
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn legacy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Protocol>, D::Error> {
+    let choices = || Protocol::iter().filter(|&protocol| protocol != Protocol::Native);
+    let parse = |name: String| {
+        choices().find(|protocol| <&str>::from(protocol) == name).ok_or_else(|| {
+            let names: Vec<_> = choices().map(<&str>::from).collect();
+            de::Error::custom(format_args!("{name:?} is not one of {}", names.join(", ")))
+        })
+    };
+    Vec::deserialize(deserializer)?.into_iter().map(parse).collect()
+}
+
+/// A listener's address, or `false` for no listener.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct OptionalAddress(pub Option<SocketAddr>);
+
+impl FromStr for OptionalAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let address = (text != "false").then(|| text.parse()).transpose();
+        address
+            .map(Self)
+            .map_err(|_| "must be an IP and a port, such as \"0.0.0.0:8080\", or false")
+    }
+}
+
+impl Serialize for OptionalAddress {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(address) => address.serialize(serializer),
+            None => serializer.serialize_bool(false),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for OptionalAddress {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(deserializer)?;
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
+            .map_err(de::Error::custom)
+    }
+}
