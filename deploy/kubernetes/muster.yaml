@@ -4,6 +4,10 @@
 #     --from-literal=MUSTER_REDIS=redis://… --from-literal=MUSTER_ADMIN_TOKEN=…
 #   kubectl create secret tls muster-tls --cert=fullchain.pem --key=privkey.pem
 #
+# Apply it, and every change to it, with `kubectl apply --server-side`. Port 8443 is both TCP and UDP,
+# and a client-side apply, `kubectl edit` or a strategic merge patch takes the two for one.
+#
+# A renewed muster-tls is served without a restart. A changed ConfigMap needs `kubectl rollout restart`.
 # Reach the console with `kubectl port-forward service/muster-admin 9180`.
 apiVersion: v1
 kind: ConfigMap
@@ -94,9 +98,11 @@ kind: Service
 metadata:
   name: muster
 spec:
-  # It must be a balancer that passes packets through, and takes TCP and UDP together.
+  # TCP and UDP in one Service need Kubernetes 1.26, and a provider that supports it. With another,
+  # make one Service for each, on the same address.
   type: LoadBalancer
-  # Keeps each client's address, under which its server is listed.
+  # A server is listed under the address that Muster sees. This keeps the nodes from replacing it, but
+  # the balancer must also pass packets through, which some do only with an annotation.
   externalTrafficPolicy: Local
   selector: {app: muster}
   ports:

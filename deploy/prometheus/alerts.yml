@@ -29,6 +29,23 @@ groups:
           summary: A front end's lists are behind the store.
           runbook: docs/runbook.md#musterdirectorylagging
 
+      - alert: MusterRecoverySlow
+        expr: |
+          (muster_renewals_owed > 10000 or on (job, instance) muster_shards{state=~"loading|reloading"} > 0)
+            and on (job, instance) muster_store_up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A front end is not catching up with Redis, so live servers may expire.
+          runbook: docs/runbook.md#musterrecoveryslow
+
+      - alert: MusterFaults
+        expr: increase(muster_faults_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A front end has met a bug, damaged data or a failing disk.
+          runbook: docs/runbook.md#musterfaults
+
       - alert: MusterDatagramsDropped
         expr: sum by (job, instance) (rate(muster_udp_dropped_total{reason=~"kernel|overloaded|unsendable"}[5m])) > 10
         for: 5m
@@ -64,7 +81,7 @@ groups:
           runbook: docs/runbook.md#musternearcapacity
 
       - alert: MusterCertificateExpiring
-        expr: muster_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        expr: (muster_tls_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -78,6 +78,14 @@ ALERTS = {
         {"muster_directory_lag_seconds": "9x40", "muster_store_up": "0x40"},
         {"muster_store_up": "1x40"},
     ),
+    "MusterRecoverySlow": (
+        {"muster_renewals_owed": "500x40", 'muster_shards{state="following"}': "64x40", "muster_store_up": "1x40"},
+        {"muster_renewals_owed": "50000x40"},
+    ),
+    "MusterFaults": (
+        {'muster_faults_total{kind="disk"}': "0 1x40"},
+        {'muster_faults_total{kind="disk"}': "0x25 1x15"},
+    ),
     "MusterDatagramsDropped": (
         {'muster_udp_dropped_total{reason="banned"}': "0+90000x40"},
         {'muster_udp_dropped_total{reason="kernel"}': "0+900x40"},
