@@ -145,7 +145,7 @@ impl Watch {
             turn += 1;
             let number = (turn as usize).checked_rem(self.front_ends.borrow().len());
             let Some(admin) = number.and_then(|number| self.admin(number)) else { continue };
-            let target = Ipv4Addr::from_bits(0xc612_0000 + turn).to_string();
+            let target = format!("{}/32", Ipv4Addr::from_bits(0xc612_0000 + turn));
             let reply = admin
                 .try_send(
                     "POST",
