@@ -1,36 +1,36 @@
 //! The audit log.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::authorized::AsViewer;
-use super::paging::{Paging, Position};
+use super::paging::Position;
+use super::parameters::TextSearch;
 use crate::model::Refusal;
 use crate::moderation::AuditEntry;
 use crate::net::http::typed::{Json, Query};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Audit {
-    audit: Vec<AuditEntry>,
+    audit: Vec<Arc<AuditEntry>>,
     #[serde(flatten)]
     position: Position,
 }
 
 pub(super) async fn list(
     caller: AsViewer,
-    Query(paging): Query<Paging>,
+    Query(search): Query<TextSearch>,
 ) -> Result<Json<Audit>, Refusal> {
-    // `tie` numbers the entries within one millisecond. A position in the whole log would not do
-    // for a cursor, because it shifts when old entries are dropped.
-    let keyed = caller.tracker.moderation().audit()?.into_iter().scan(
-        None,
-        |last: &mut Option<(_, u32)>, entry| {
-            let tie = last.filter(|&(at, _)| at == entry.at).map_or(0, |(_, tie)| tie + 1);
-            *last = Some((entry.at, tie));
-            Some((Reverse((entry.at, tie, entry.id.clone())), entry))
-        },
-    );
+    let (wanted, paging) = search.split();
+    let mut audit = caller.tracker.moderation().audit();
+    audit.retain(|audited| {
+        let AuditEntry { id, author, action, target, reason, game, .. } = &*audited.entry;
+        caller.token.sees(game.as_ref())
+            && wanted.is_in(&[target, reason, author, action, id], game.as_ref())
+    });
+    let keyed = audit.into_iter().map(|audited| (Reverse(audited.key()), audited.entry));
     paging.page(keyed).map(|(audit, position)| Json(Audit { audit, position }))
 }

@@ -8,7 +8,6 @@ use anyhow::{Context, ensure};
 use http::HeaderMap;
 use http::header::{HOST, ORIGIN};
 use quick_cache::sync::Cache;
-use tokio::sync::Mutex;
 
 use crate::config::{Rate, Settings, Token};
 use crate::files::data_dir;
@@ -17,15 +16,15 @@ use crate::model::{Code, Host, KeyHash, Refusal, Secret};
 use crate::net::http::{Peer, reply};
 
 const GUESSES: Rate = Rate::new(1, 20);
-/// What each attempt costs a host that has guessed too often. A right token then still works, so
-/// a broken script cannot lock its admin out, but guessing gains nothing from that.
+/// What each attempt costs a host that has guessed too often. A right token waits too, or a guesser
+/// would not wait for the wrong ones. Attempts do not queue, since through a tunnel every admin is
+/// the same host: the limit on connections bounds how many can wait at once.
 const THROTTLE: Duration = Duration::from_millis(250);
 
 pub(super) struct Auth {
     generated: Option<Token>,
     guesses: Limiter<Host>,
     throttled_until: Cache<Host, Instant>,
-    throttle: Mutex<()>,
 }
 
 impl Auth {
@@ -34,7 +33,6 @@ impl Auth {
             generated: generated.map(Token::admin),
             guesses: Limiter::small(GUESSES),
             throttled_until: Cache::new(1024),
-            throttle: Mutex::default(),
         }
     }
 
@@ -55,7 +53,6 @@ impl Auth {
         })?;
         let host = gate.policy().proxies.client(peer, headers)?.host();
         if self.throttled_until.get(&host).is_some_and(|until| Instant::now() < until) {
-            let _turn = self.throttle.lock().await;
             tokio::time::sleep(THROTTLE).await;
         }
 

@@ -1,16 +1,16 @@
 //! Export and import.
 
-use super::authorized::{AsAdmin, AsViewer};
+use super::authorized::{AsAdmin, AsViewerOfAll};
 use super::parameters::{NoParameters, Why};
-use crate::model::Refusal;
-use crate::moderation::{Backup, Imported};
+use crate::model::{Code, Refusal};
+use crate::moderation::{Action, Backup, Import, Imported};
 use crate::net::http::typed::{Json, Query};
 
 pub(super) async fn export(
-    caller: AsViewer,
+    caller: AsViewerOfAll,
     _: Query<NoParameters>,
 ) -> Result<Json<Backup>, Refusal> {
-    caller.tracker.moderation().export().map(Json)
+    Ok(Json(caller.tracker.moderation().export()))
 }
 
 pub(super) async fn import(
@@ -18,5 +18,11 @@ pub(super) async fn import(
     Query(Why { reason }): Query<Why>,
     Json(backup): Json<Backup, { 512 << 10 }>,
 ) -> Result<Json<Imported>, Refusal> {
-    caller.tracker.moderation().import(backup, caller.author(), reason).await.map(Json)
+    if caller.token.max_hits.is_some() {
+        let detail = "an import may unlist any number of servers, and the token has max_hits";
+        return Err(Refusal::new(Code::Forbidden, detail));
+    }
+    let import = Import::try_from(backup)?;
+    let counts = import.counts;
+    caller.act(Action::Import(import), reason).await.map(|()| Json(counts))
 }

@@ -1,20 +1,30 @@
 //! Bans.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::NoContent;
+use aide::OperationOutput;
+use aide::generate::GenContext;
+use aide::openapi::{self, Operation};
+use axum::response::{IntoResponse, NoContent, Response};
+use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AsModerator, AsViewer};
-use super::hits::{self, Hits};
+use super::hits::Outcome;
 use super::paging::{Paging, Position};
-use super::parameters::{ById, Why};
-use crate::model::{Id, Listing, Refusal};
-use crate::moderation::{Ban, BanTarget, Reason};
-use crate::net::http::typed::{Json, Made, Path, Query};
+use super::parameters::{ById, Wanted, Why, parsed_if_given};
+use crate::directory::query::MAX_LIMIT;
+use crate::model::{Game, Id, Ip, Refusal};
+use crate::moderation::{Action, Ban, BanTarget, Measure, Reason};
+use crate::net::http::typed::{Json, Made, Path, Query, Responses};
 
+/// On the reply to a lift: the ids of the bans that still hold for its target.
+const REMAINING: &str = "muster-remaining-bans";
+/// Of the other bans that a reply tells of.
+const MOST_NAMED: usize = 20;
 const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +48,11 @@ pub(super) struct NewBan {
     #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"7d")]
     duration: Option<Duration>,
+    /// Stop hosting in this game alone. Players there can still read lists.
+    game: Option<Game>,
+    /// Stop hosting in every game. Players there can still read lists.
+    #[serde(default)]
+    hosting_only: bool,
     /// The same as the parameter.
     #[serde(default)]
     force: bool,
@@ -46,26 +61,49 @@ pub(super) struct NewBan {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct BanMade {
     #[serde(flatten)]
-    ban: Ban,
-    dry_run: bool,
-    hits: Hits,
+    ban: Arc<Ban>,
+    #[serde(flatten)]
+    outcome: Outcome,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Bans {
-    bans: Vec<Ban>,
+    bans: Vec<Arc<Ban>>,
     #[serde(flatten)]
     position: Position,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    /// It is aimed at this host, or at one of the host's servers.
+    #[serde(default, deserialize_with = "parsed_if_given")]
+    ip: Option<Ip>,
+    /// Its id, target, reason, author or game contains this, ignoring case and accents.
+    q: Option<String>,
+    /// The page size, 1,000 by default.
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
+    limit: Option<usize>,
+    /// The previous page's `next`.
+    cursor: Option<String>,
+}
+
 pub(super) async fn list(
     caller: AsViewer,
-    Query(paging): Query<Paging>,
+    Query(Search { ip, q, limit, cursor }): Query<Search>,
 ) -> Result<Json<Bans>, Refusal> {
-    let sanctions = caller.tracker.moderation().sanctions();
-    let (bans, position) = paging
-        .page(sanctions.bans.iter().map(|ban| ((Reverse(ban.created_at), ban.id.clone()), ban)))?;
-    Ok(Json(Bans { bans: bans.into_iter().cloned().collect(), position }))
+    let (moderation, wanted) = (caller.tracker.moderation(), Wanted::new(q.as_deref()));
+    let mut bans = match ip {
+        Some(ip) => moderation.sanctions().bans_concerning(ip).cloned().collect(),
+        None => moderation.bans(),
+    };
+    bans.retain(|ban| {
+        let Ban { id, target, reason, author, game, .. } = &**ban;
+        caller.token.sees(game.as_ref())
+            && wanted.is_in(&[target, reason, author, id], game.as_ref())
+    });
+    let keyed = bans.into_iter().map(|ban| ((Reverse(ban.created_at), ban.id.clone()), ban));
+    Paging { limit, cursor }.page(keyed).map(|(bans, position)| Json(Bans { bans, position }))
 }
 
 pub(super) async fn add(
@@ -73,7 +111,9 @@ pub(super) async fn add(
     Query(caution): Query<Caution>,
     Json(new): Json<NewBan>,
 ) -> Result<Made<BanMade>, Refusal> {
-    let (NewBan { target, reason, duration, force }, dry_run) = (new, caution.dry_run);
+    let NewBan { target, reason, duration, game, hosting_only, force } = new;
+    let dry_run = caution.dry_run;
+    caller.check_game(game.as_ref())?;
     if duration.is_some_and(|duration| duration.as_millis() == 0 || duration > LONGEST) {
         return Err(Refusal::invalid(
             "duration: must be above zero and at most 36500d; leave it out for no end",
@@ -88,25 +128,60 @@ pub(super) async fn add(
     }
     let created_at = caller.tracker.now();
     let expires_at = duration.map(|duration| created_at + duration);
+    let (id, author) = (Id::generate(), caller.author());
     let ban =
-        Ban { id: Id::generate(), target, reason, author: caller.author(), created_at, expires_at };
+        Arc::new(Ban { id, target, reason, author, created_at, expires_at, game, hosting_only });
 
-    let tracker = &caller.tracker;
-    let is_hit = |listing: &Listing| {
-        let server = listing.id.endpoint;
-        target.covers(server)
-            && (!target.bars_hosts() || tracker.gate().policy().can_bar(server.ip))
-    };
-    let hits =
-        hits::sanction(tracker, dry_run, is_hit, tracker.moderation().add_ban(ban.clone())).await?;
-    Ok(Made { value: BanMade { hits, ban, dry_run }, is_dry_run: dry_run })
+    let repeats = |other: Arc<Ban>| format!("there is already a ban of {other} ({})", other.id);
+    let warnings = others(&caller, &ban).into_iter().map(repeats).collect();
+    let measure = Measure::Ban(ban.clone());
+    let outcome = caller.impose(measure, ban.reason.clone(), dry_run, warnings).await?;
+    Ok(Made { value: BanMade { ban, outcome }, is_dry_run: dry_run })
+}
+
+/// 204, with these headers.
+pub(super) struct Lifted(HeaderMap);
+
+impl IntoResponse for Lifted {
+    fn into_response(self) -> Response {
+        (self.0, NoContent).into_response()
+    }
+}
+
+impl OperationOutput for Lifted {
+    type Inner = ();
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Responses {
+        let description =
+            "Lifted. `Muster-Remaining-Bans` has the ids of any that still hold there";
+        let response = openapi::Response { description: description.into(), ..Default::default() };
+        vec![(Some(openapi::StatusCode::Code(204)), response)]
+    }
 }
 
 pub(super) async fn lift(
     caller: AsModerator,
     Path(id): Path<ById>,
     Query(Why { reason }): Query<Why>,
-) -> Result<NoContent, Refusal> {
-    caller.tracker.moderation().lift_ban(id.of("ban in force")?, caller.author(), reason).await?;
-    Ok(NoContent)
+) -> Result<Lifted, Refusal> {
+    let Some(Measure::Ban(ban)) = id.find(&caller.tracker) else {
+        return Err(Refusal::no_such("ban in force"));
+    };
+    caller.check_game(ban.game.as_ref())?;
+    caller.act(Action::LiftBan(ban.id.clone()), reason).await?;
+
+    let ids: Vec<_> = others(&caller, &ban).iter().map(|other| other.id.to_string()).collect();
+    let mut headers = HeaderMap::new();
+    if !ids.is_empty() {
+        headers
+            .insert(REMAINING, HeaderValue::try_from(ids.join(", ")).map_err(Refusal::internal)?);
+    }
+    Ok(Lifted(headers))
+}
+
+/// The bans beside this one that hold for its target, and that the caller may see.
+fn others(caller: &AsModerator, ban: &Ban) -> Vec<Arc<Ban>> {
+    let sanctions = caller.tracker.moderation().sanctions();
+    let visible = sanctions.bans_like(ban).filter(|other| caller.token.sees(other.game.as_ref()));
+    visible.take(MOST_NAMED).cloned().collect()
 }

@@ -4,13 +4,13 @@ use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::authorized::{AsAdmin, AsViewer};
-use super::hits::{self, Hits};
+use super::authorized::{AsAdmin, AsViewerOfAll};
+use super::hits::Outcome;
 use super::paging::{Paging, Position};
 use super::parameters::{NoParameters, Why};
-use crate::model::{Game, Listing, Refusal};
+use crate::model::{Game, Id, Refusal};
 use crate::moderation::blocklist_file::{self, Contents};
-use crate::moderation::{Blocklist, Ranges, Reason};
+use crate::moderation::{Action, Blocklist, Edition, Measure, Reason};
 use crate::net::http::typed::{File, Json, Path, Query};
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,9 +33,8 @@ pub(super) struct Replaced {
     list: Blocklist,
     /// Lines that could not be read.
     skipped: usize,
-    warnings: Vec<String>,
-    dry_run: bool,
-    hits: Hits,
+    #[serde(flatten)]
+    outcome: Outcome,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,28 +56,21 @@ fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game, D::Error> {
 }
 
 pub(super) async fn list(
-    caller: AsViewer,
+    caller: AsViewerOfAll,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Blocklists>, Refusal> {
-    let page = paging.page(
-        caller
-            .tracker
-            .moderation()
-            .sanctions()
-            .blocklists
-            .iter()
-            .map(|(list, _)| (list.name.clone(), list.clone())),
-    );
+    let lists = caller.tracker.moderation().sanctions().blocklists();
+    let page = paging.page(lists.into_iter().map(|(list, _)| (list.name.clone(), list)));
     page.map(|(blocklists, position)| Json(Blocklists { blocklists, position }))
 }
 
 pub(super) async fn get(
-    caller: AsViewer,
+    caller: AsViewerOfAll,
     Path(ByName { name }): Path<ByName>,
     _: Query<NoParameters>,
 ) -> Result<String, Refusal> {
-    let sanctions = caller.tracker.moderation().sanctions();
-    let found = sanctions.blocklists.iter().find(|(list, _)| list.name == name);
+    let lists = caller.tracker.moderation().sanctions().blocklists();
+    let found = lists.iter().find(|(list, _)| list.name == name);
     let (_, networks) = found.ok_or_else(|| Refusal::no_such("block list"))?;
     Ok(networks.iter().map(|network| format!("{network}\n")).collect())
 }
@@ -89,23 +81,18 @@ pub(super) async fn replace(
     Query(Options { dry_run, force, reason }): Query<Options>,
     File(file): File<{ 128 << 10 }>,
 ) -> Result<Json<Replaced>, Refusal> {
-    let tracker = &caller.tracker;
     let Contents { networks, skipped, warnings } = blocklist_file::read(&file, force)?;
     drop(file);
     let list = Blocklist {
         name,
         networks: networks.len(),
         author: caller.author(),
-        updated_at: tracker.now(),
+        updated_at: caller.tracker.now(),
     };
-    let ranges: Ranges = networks.iter().collect();
-    let is_hit = move |listing: &Listing| {
-        let ip = listing.id.endpoint.ip;
-        ranges.contains(ip) && tracker.gate().policy().can_bar(ip)
-    };
-    let change = tracker.moderation().replace_blocklist(list.clone(), networks, reason);
-    let hits = hits::sanction(tracker, dry_run, is_hit, change).await?;
-    Ok(Json(Replaced { hits, list, skipped, warnings, dry_run }))
+    let edition = Edition { id: Id::generate(), list: list.clone(), networks };
+    let outcome =
+        caller.impose(Measure::Blocklist(edition.into()), reason, dry_run, warnings).await?;
+    Ok(Json(Replaced { list, skipped, outcome }))
 }
 
 pub(super) async fn remove(
@@ -113,6 +100,5 @@ pub(super) async fn remove(
     Path(ByName { name }): Path<ByName>,
     Query(Why { reason }): Query<Why>,
 ) -> Result<NoContent, Refusal> {
-    caller.tracker.moderation().remove_blocklist(name, caller.author(), reason).await?;
-    Ok(NoContent)
+    caller.act(Action::RemoveBlocklist(name), reason).await.map(|()| NoContent)
 }

@@ -1,42 +1,89 @@
-//! The servers that a change unlists.
+//! The servers that a ban, a rule or a block list unlists.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::authorized::Authorized;
 use super::servers::ListedServer;
-use crate::model::{Listing, Refusal};
-use crate::moderation::Listings;
-use crate::tracker::Tracker;
+use crate::model::{Code, Listing, Refusal};
+use crate::moderation::{Action, Listings, Measure, Reach, Reason, Sanctions};
 
 const SHOWN: usize = 100;
 
-/// The servers that a change unlists.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Hits {
-    total: usize,
-    /// The first 100.
-    servers: Vec<ListedServer>,
+pub(super) struct Outcome {
+    dry_run: bool,
+    hits: Hits,
+    /// Such as that it was banned already.
+    warnings: Vec<String>,
 }
 
-/// Finds the servers that are hit. Unless it is a dry run, makes the `change` and unlists them.
-pub(super) async fn sanction(
-    tracker: &Tracker,
-    is_dry_run: bool,
-    is_hit: impl Fn(&Listing) -> bool,
-    change: impl Future<Output = Result<(), Refusal>>,
-) -> Result<Hits, Refusal> {
-    let mut listings: Vec<_> = tracker.registry().all_listings().filter(is_hit).collect();
-    let total = listings.len();
-    if total > SHOWN {
-        listings.select_nth_unstable_by(SHOWN, |a, b| a.id.cmp(&b.id));
+/// The servers that a change unlists.
+#[derive(Serialize, JsonSchema)]
+struct Hits {
+    total: usize,
+    /// The first 100.
+    servers: Vec<Hit>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Hit {
+    #[serde(flatten)]
+    server: ListedServer,
+    /// For a rule, the field that has its word, such as `name` or `meta.motd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl<const ROLE: usize, const BY_GAME: bool> Authorized<ROLE, BY_GAME> {
+    /// Finds the servers that `measure` hits. Unless it is a dry run, adds it and unlists them.
+    pub(super) async fn impose(
+        &self,
+        measure: Measure,
+        reason: Reason,
+        dry_run: bool,
+        mut warnings: Vec<String>,
+    ) -> Result<Outcome, Refusal> {
+        let (gate, registry) = (self.tracker.gate(), self.tracker.registry());
+        if self.token.max_hits.is_some() && !self.tracker.is_loaded() {
+            // Its hits cannot be counted yet.
+            return Err(Refusal::store_unavailable());
+        }
+        let trial = Sanctions::of(measure.clone());
+        let mut listings = registry.find(&Reach::of(&measure), |it| gate.would_refuse(&trial, it));
+        let hits = Hits::of(&mut listings, &trial);
+        if let Some(most) = self.token.max_hits.filter(|&most| hits.total > most) {
+            let detail = format!(
+                "this would unlist {} servers, and the token's max_hits is {most}",
+                hits.total
+            );
+            if !dry_run {
+                return Err(Refusal::new(Code::Forbidden, detail));
+            }
+            warnings.push(format!("{detail}, so it would be refused"));
+        }
+        if !dry_run {
+            self.act(Action::Add(measure), reason).await?;
+            // The change is stored. If the store fails now, enforcement finishes this later.
+            let _ = registry.unlist(listings).await;
+        }
+        Ok(Outcome { dry_run, hits, warnings })
     }
-    let shown = &mut listings[..total.min(SHOWN)];
-    shown.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-    let hits = Hits { total, servers: shown.iter().cloned().map(ListedServer).collect() };
-    if !is_dry_run {
-        change.await?;
-        // The change is stored. If the store fails now, enforcement finishes this later.
-        let _ = tracker.registry().unlist(listings).await;
+}
+
+impl Hits {
+    fn of(listings: &mut [Listing], trial: &Sanctions) -> Self {
+        let total = listings.len();
+        if total > SHOWN {
+            listings.select_nth_unstable_by(SHOWN, |a, b| a.id.cmp(&b.id));
+        }
+        let shown = &mut listings[..total.min(SHOWN)];
+        shown.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        let hit = |listing: &Listing| {
+            let found = trial.find_word(&listing.id.game, listing.texts());
+            let field = found.map(|(field, _)| field.to_string());
+            Hit { server: ListedServer(listing.clone()), field }
+        };
+        Self { total, servers: shown.iter().map(hit).collect() }
     }
-    Ok(hits)
 }

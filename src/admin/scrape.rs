@@ -14,7 +14,7 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
     let levels = Levels {
         games: games(tracker),
         max_servers: tracker.gate().policy().settings.limits.max_servers,
-        bans: tracker.moderation().sanctions().bans.len(),
+        bans: tracker.moderation().sanctions().count_bans(),
         store_up: store.is_up,
         directory_lag: store.lag,
         awaiting_recovery: store.awaiting_recovery,

@@ -14,12 +14,11 @@ use super::paging::{Paging, Position};
 use super::parameters::{Why, parsed};
 use crate::directory::encode::Server;
 use crate::model::{
-    Code, Endpoint, Game, Ip, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp,
+    Code, Endpoint, Game, Id, Ip, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp,
     fold,
 };
-use crate::moderation::Listings;
+use crate::moderation::{Action, Listings, Measure, Reason};
 use crate::net::http::typed::{Json, Path, Query};
-use crate::tracker::Tracker;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,10 +36,22 @@ pub(super) struct Search {
     #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"1s")]
     min_age: Option<Duration>,
+    /// With at least this many players.
+    min_players: Option<u16>,
+    /// By address if it is not given. Subnets are always ranked by their servers.
+    sort: Option<Sort>,
     /// The page size, 1,000 by default.
     limit: Option<usize>,
     /// The previous page's `next`.
     cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Sort {
+    Address,
+    Players,
 }
 
 impl Search {
@@ -48,20 +59,22 @@ impl Search {
         Paging { limit: self.limit, cursor: self.cursor.clone() }
     }
 
-    fn matches<'a>(&'a self, tracker: &'a Tracker) -> impl Iterator<Item = Listing> {
-        let now = tracker.now();
+    fn matches(&self, caller: &AsViewer) -> Result<impl Iterator<Item = Listing>, Refusal> {
+        self.game.iter().try_for_each(|game| caller.check_game(Some(game)))?;
+        let now = caller.tracker.now();
         let wanted = self.q.as_deref().map(fold);
         let ages = self.min_age.unwrap_or(Duration::ZERO)..=self.max_age.unwrap_or(Duration::MAX);
-        tracker.registry().all_listings().filter(move |listing| {
-            self.game.as_ref().is_none_or(|game| *game == listing.id.game)
-                && self
-                    .network
-                    .is_none_or(|network| network.whole_hosts().contains(listing.id.endpoint.ip))
+        Ok(caller.tracker.registry().all_listings().filter(move |listing| {
+            let Listing { id: ServerId { endpoint, game }, details, .. } = listing;
+            let keys = details.meta.pairs().map(|(key, _)| key);
+            let mut texts = listing.texts().map(|(_, text)| text).chain(keys);
+            caller.token.sees(Some(game))
+                && self.game.as_ref().is_none_or(|only| only == game)
+                && self.network.is_none_or(|network| network.whole_hosts().contains(endpoint.ip))
+                && self.min_players.is_none_or(|least| details.players() >= least)
                 && ages.contains(&(now - listing.registered_at))
-                && wanted.as_ref().is_none_or(|wanted| {
-                    listing.texts().any(|(_, text)| fold(text).contains(&**wanted))
-                })
-        })
+                && wanted.as_ref().is_none_or(|it| texts.any(|text| fold(text).contains(&**it)))
+        }))
     }
 }
 
@@ -108,10 +121,15 @@ pub(super) async fn search(
     caller: AsViewer,
     Query(search): Query<Search>,
 ) -> Result<Json<Found>, Refusal> {
-    let matches = search.matches(&caller.tracker);
-    let keyed = matches
-        .map(|listing| ((listing.id.endpoint, listing.id.game.clone()), ListedServer(listing)));
-    search.paging().page(keyed).map(|(servers, position)| Json(Found { servers, position }))
+    let (matches, paging) = (search.matches(&caller)?, search.paging());
+    let address = |listing: &Listing| (listing.id.endpoint, listing.id.game.clone());
+    let page = if search.sort == Some(Sort::Players) {
+        let key = |listing: &Listing| (Reverse(listing.details.players()), address(listing));
+        paging.page(matches.map(|listing| (key(&listing), ListedServer(listing))))
+    } else {
+        paging.page(matches.map(|listing| (address(&listing), ListedServer(listing))))
+    };
+    page.map(|(servers, position)| Json(Found { servers, position }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -135,7 +153,7 @@ pub(super) async fn subnets(
     Query(search): Query<Search>,
 ) -> Result<Json<Ranking>, Refusal> {
     let mut subnets = HashMap::<Subnet, (usize, Listing)>::new();
-    for listing in search.matches(&caller.tracker) {
+    for listing in search.matches(&caller)? {
         let (servers, newest) =
             subnets.entry(listing.id.endpoint.ip.subnet()).or_insert_with(|| (0, listing.clone()));
         *servers += 1;
@@ -163,11 +181,12 @@ pub(super) async fn unlist(
     Path(ByServer { game, ip, port }): Path<ByServer>,
     Query(Why { reason }): Query<Why>,
 ) -> Result<NoContent, Refusal> {
+    caller.check_game(Some(&game))?;
     let tracker = &caller.tracker;
     let id = ServerId { game, endpoint: Endpoint { ip, port: port.get() } };
     let unknown = || Refusal::new(Code::NotRegistered, format!("there is no {id}"));
     let listing = tracker.registry().listing(&id).ok_or_else(unknown)?;
-    tracker.moderation().note_unlisting(&id, caller.author(), reason).await?;
+    caller.act(Action::Unlist(id.clone()), reason).await?;
     tracker.registry().unlist(vec![listing]).await.map(|()| NoContent)
 }
 
@@ -176,13 +195,17 @@ pub(super) async fn unlist(
 pub(super) struct Pause {
     /// While it is `true`, new servers are refused and the known ones are kept.
     paused: bool,
+    /// The same as the parameter.
+    #[serde(default, skip_serializing)]
+    reason: Option<Reason>,
 }
 
 pub(super) async fn pause(
     caller: AsAdmin,
     Query(Why { reason }): Query<Why>,
-    Json(Pause { paused }): Json<Pause>,
+    Json(pause): Json<Pause>,
 ) -> Result<Json<Pause>, Refusal> {
-    caller.tracker.moderation().set_paused(paused, caller.author(), reason).await?;
-    Ok(Json(Pause { paused }))
+    let action =
+        if pause.paused { Action::Add(Measure::Pause(Id::generate())) } else { Action::Resume };
+    caller.act(action, pause.reason.clone().unwrap_or(reason)).await.map(|()| Json(pause))
 }

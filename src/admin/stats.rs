@@ -1,16 +1,20 @@
 //! Live counts.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::authorized::AsViewer;
 use super::parameters::NoParameters;
-use crate::config::Role;
+use crate::config::{Role, Token};
 use crate::directory::encode::GameCounts;
-use crate::model::Refusal;
+use crate::model::{Game, Refusal};
 use crate::net::http::typed::{Json, Query};
 use crate::tracker::FrontEnd;
 
+/// For a token that is kept to some games, only what belongs to those is counted.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Stats {
     servers: u64,
@@ -43,22 +47,39 @@ struct StoreState {
 struct Identity {
     name: String,
     role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    games: Option<Vec<Game>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_hits: Option<usize>,
 }
 
 pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json<Stats>, Refusal> {
-    let tracker = &caller.tracker;
-    let sanctions = tracker.moderation().sanctions();
-    let store = tracker.store_status();
-    let (games, _, totals) = tracker.directory().largest(100);
-    let mut frontends = tracker.front_ends().await;
-    frontends.sort_by_key(|front_end| front_end.started_at);
+    let (tracker, token) = (&caller.tracker, &caller.token);
+    let (directory, moderation) = (tracker.directory(), tracker.moderation());
+    let (sanctions, store) = (moderation.sanctions().clone(), tracker.store_status());
+    let (mut games, _, totals) = directory.largest(100);
+    let (mut servers, mut players) = (totals.servers(), totals.players);
+    let (mut bans, mut blocked_networks, mut frontends) = (sanctions.count_bans(), 0, Vec::new());
+    if let Some(own) = &token.games {
+        let own: BTreeSet<_> = own.iter().collect();
+        games = own.into_iter().map(|game| (game.clone(), directory.counts(game))).collect();
+        games.sort_by_key(|(_, counts)| Reverse(counts.servers()));
+        servers = games.iter().map(|(_, counts)| counts.servers()).sum();
+        players = games.iter().map(|(_, counts)| counts.players).sum();
+        bans = moderation.bans().iter().filter(|ban| token.sees(ban.game.as_ref())).count();
+    } else {
+        blocked_networks = sanctions.blocklists().iter().map(|(list, _)| list.networks).sum();
+        frontends = tracker.front_ends().await;
+        frontends.sort_by_key(|front_end| front_end.started_at);
+    }
+    let Token { name, role, games: own_games, max_hits, .. } = token.clone();
     Ok(Json(Stats {
-        servers: totals.servers(),
-        players: totals.players,
-        bans: sanctions.bans.len(),
-        rules: sanctions.rules.len(),
-        blocked_networks: sanctions.blocklists.iter().map(|(list, _)| list.networks).sum(),
-        paused: sanctions.is_paused,
+        servers,
+        players,
+        bans,
+        rules: sanctions.rules().filter(|rule| token.sees(rule.game.as_ref())).count(),
+        blocked_networks,
+        paused: sanctions.is_paused(),
         games: GameCounts::all(&games),
         frontends,
         store: StoreState {
@@ -71,6 +92,6 @@ pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json
             stale: tracker.directory().is_stale(),
             lag_seconds: store.lag.as_secs_f64(),
         },
-        you: Identity { name: caller.token.name.clone(), role: caller.token.role },
+        you: Identity { name, role, games: own_games, max_hits },
     }))
 }

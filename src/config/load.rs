@@ -181,7 +181,11 @@ fn validate(settings: &Settings) -> Result<()> {
             "games.{game}.ttl must be from 1s to 30d"
         );
     }
-    for Token { name, token, .. } in &admin.tokens {
+    for Token { name, token, games, .. } in &admin.tokens {
+        ensure!(
+            games.as_ref().is_none_or(|games| !games.is_empty()),
+            "the admin token {name:?} has no games; name some, or leave `games` out for all"
+        );
         ensure!(
             !name.is_empty() && name.parse::<Text<64>>().is_ok(),
             "admin.tokens: a name is 1 to 64 printable characters"

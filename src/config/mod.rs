@@ -185,12 +185,21 @@ pub(crate) struct Token {
     pub name: String,
     pub token: Secret,
     pub role: Role,
+    /// It sees and changes only these games. `None`: all, and what belongs to none.
+    pub games: Option<Vec<Game>>,
+    /// The most servers that one of its changes may unlist.
+    pub max_hits: Option<usize>,
 }
 
 impl Token {
     /// The token of a flag, or the generated one.
     pub(crate) fn admin(token: Secret) -> Self {
-        Self { name: "admin".into(), token, role: Role::Admin }
+        Self { name: "admin".into(), token, role: Role::Admin, games: None, max_hits: None }
+    }
+
+    /// Whether it may see what belongs to `game`, or with `None`, to the whole tracker.
+    pub(crate) fn sees(&self, game: Option<&Game>) -> bool {
+        self.games.as_ref().is_none_or(|own| game.is_some_and(|game| own.contains(game)))
     }
 }
 

@@ -24,6 +24,7 @@ const REUSE: Duration = Duration::from_millis(400);
 const LARGE: u64 = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost every list request an allocation")]
 pub(crate) enum Document {
     Servers(Query),
     Games { limit: usize },

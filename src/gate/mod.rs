@@ -4,7 +4,6 @@ mod connections;
 mod limiter;
 mod policy;
 mod proxies;
-mod refusals;
 
 use std::sync::Arc;
 
@@ -15,12 +14,10 @@ pub(crate) use self::connections::Permit;
 pub(crate) use self::limiter::Limiter;
 pub(crate) use self::policy::{Allowance, Policy};
 pub(crate) use self::proxies::{Proxies, used_tls};
-pub(crate) use self::refusals::PastRefusal;
-use self::refusals::Refusals;
 use crate::config::Settings;
 use crate::metrics::Shed;
 use crate::metrics::Transport;
-use crate::model::{Code, Ip, Listing, Refusal, Secret, ServerId, Signer};
+use crate::model::{Code, Field, Ip, Listing, Refusal, Secret, ServerId, Signer};
 use crate::moderation::{Moderation, Sanctions};
 use crate::net::http::{Origin, Peer};
 
@@ -31,7 +28,6 @@ pub(crate) struct Gate {
     connections: Connections,
     /// Counted apart, because one connection can carry many streams.
     event_readers: Connections,
-    refusals: Refusals,
 }
 
 impl Gate {
@@ -43,7 +39,6 @@ impl Gate {
             moderation,
             connections: Connections::default(),
             event_readers: Connections::default(),
-            refusals: Refusals::default(),
         }
     }
 
@@ -60,10 +55,6 @@ impl Gate {
     /// The other end of a connection that has just opened.
     pub(crate) fn peer(&self, transport: Transport, origin: Origin) -> Peer {
         Peer::new(transport, origin, self.policy().settings.listen.idle_timeout)
-    }
-
-    pub(crate) fn refusals(&self) -> &Refusals {
-        &self.refusals
     }
 
     /// Lets in a TCP connection, whose client may not be known yet: see [`Permit::assign`].
@@ -86,7 +77,7 @@ impl Gate {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.moderation.sanctions().is_paused
+        self.moderation.sanctions().is_paused()
     }
 
     /// Whether [`Self::check_listing`] would pass every listing.
@@ -102,14 +93,17 @@ impl Gate {
     pub(crate) fn check_write<'a>(
         &self,
         id: &ServerId,
-        texts: impl Iterator<Item = (&'static str, &'a str)>,
+        texts: impl Iterator<Item = (Field<'a>, &'a str)>,
     ) -> Result<(), Refusal> {
         let policy = self.policy();
-        let sanctions = self.moderation.sanctions();
         policy.check_game(&id.game)?;
-        check_host(id.endpoint.ip, &sanctions, &policy)?;
-        sanctions.check_server(id.endpoint)?;
-        sanctions.check_texts(texts)
+        self.moderation.sanctions().check_write(id, texts, || policy.can_bar(id.endpoint.ip))
+    }
+
+    /// Whether `sanctions`, which need not be in force, would unlist this server.
+    pub(crate) fn would_refuse(&self, sanctions: &Sanctions, listing: &Listing) -> bool {
+        let can_bar = || self.policy().can_bar(listing.id.endpoint.ip);
+        sanctions.check_write(&listing.id, listing.texts(), can_bar).is_err()
     }
 
     pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
@@ -125,7 +119,7 @@ impl Gate {
     /// Lets in a request from a client who can be told why not.
     pub(crate) fn admit(&self, client: Ip, allowance: Allowance) -> Result<(), Refusal> {
         let policy = self.policy();
-        check_host(client, &self.moderation.sanctions(), &policy)?;
+        self.moderation.sanctions().check_host(client, || policy.can_bar(client))?;
         policy.spend(allowance, client).map_err(|wait| {
             let (name, rate) = allowance.setting(&policy.settings.limits);
             let detail = format!(
@@ -135,10 +129,6 @@ impl Gate {
             Refusal::new(Code::RateLimited, detail).retry_after(wait)
         })
     }
-}
-
-fn check_host(ip: Ip, sanctions: &Sanctions, policy: &Policy) -> Result<(), Refusal> {
-    sanctions.check_host(ip).or_else(|ban| if policy.can_bar(ip) { Err(ban) } else { Ok(()) })
 }
 
 fn signer(settings: &Settings, generated: &Secret) -> Signer {

@@ -4,6 +4,7 @@
 
 mod clock;
 mod editor;
+mod incidents;
 mod owed;
 mod records;
 mod slots;
@@ -18,15 +19,17 @@ use tokio::sync::{Notify, watch};
 
 use self::clock::Clock;
 pub(crate) use self::editor::Editor;
+use self::incidents::Incidents;
 pub(crate) use self::owed::Owed;
 use self::records::Records;
 pub(crate) use self::records::{Change, Entry, Observer, Renewal};
 pub(crate) use self::state::{ShardEvent, ShardState};
-use crate::model::Shard;
+use crate::model::{Incident, IncidentKind, ServerId, Shard};
 
 pub(crate) struct Mirror {
     pub records: Records,
     pub clock: Clock,
+    pub incidents: Incidents,
     states: Mutex<[ShardState; Shard::COUNT]>,
     /// A bit for each shard that is not reachable, so that a request need not lock `states`.
     unreachable: AtomicU64,
@@ -39,11 +42,24 @@ impl Mirror {
         Self {
             records: Records::new(observer),
             clock: Clock::new(),
+            incidents: Incidents::default(),
             states: Mutex::new([ShardState::default(); Shard::COUNT]),
             unreachable: AtomicU64::new(0),
             loaded: watch::Sender::new(false),
             reloaded: Notify::new(),
         }
+    }
+
+    pub(crate) fn note_removal(&self, id: &ServerId, why: &'static str) {
+        self.incidents.note(Incident {
+            kind: IncidentKind::Removal,
+            at: self.clock.now(),
+            ip: id.endpoint.ip,
+            port: Some(id.endpoint.port),
+            game: Some(id.game.clone()),
+            code: why.into(),
+            detail: String::new(),
+        });
     }
 
     /// The one way in which a shard's state changes. Returns whether [`Self::is_store_up`] did.

@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::{Slot, Slots};
-use crate::model::{Endpoint, Listing, Moment, PerShard, ServerId, Shard};
+use crate::model::{Endpoint, Listing, Moment, Network, PerShard, ServerId, Shard};
 
 /// A pass over a shard lets pings in after this many slots.
 const RUN: Slot = 512;
@@ -89,6 +89,20 @@ impl Records {
     /// Copies one shard at a time.
     pub(crate) fn all_listings(&self) -> impl Iterator<Item = Listing> {
         Shard::all().flat_map(|shard| self.listings(shard))
+    }
+
+    /// Reads only the shards that can hold any.
+    pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
+        let mut listings = Vec::new();
+        for shard in Shard::all_of(network) {
+            self.in_runs(shard, |slots, slot| {
+                let listing = slots.listing(slot);
+                if network.contains(listing.id.endpoint.ip) {
+                    listings.push(listing.clone());
+                }
+            });
+        }
+        listings
     }
 
     pub(crate) fn entries(&self, shard: Shard) -> Vec<Entry> {

@@ -90,6 +90,10 @@ impl fmt::Display for Ip {
 pub(crate) struct Host(Ip);
 
 impl Host {
+    pub(crate) fn network(self) -> Network {
+        Network(self.0.get().into()).whole_hosts()
+    }
+
     pub(crate) fn first(self) -> Ip {
         self.0
     }
@@ -100,10 +104,6 @@ impl Host {
 pub(crate) struct Subnet(Ip);
 
 impl Subnet {
-    pub(crate) fn first(self) -> Ip {
-        self.0
-    }
-
     pub(crate) fn network(self) -> Network {
         let first = self.0.get();
         Network(IpNet::new_assert(first, if first.is_ipv4() { 24 } else { 48 }))
@@ -190,6 +190,10 @@ pub(crate) struct Network(IpNet);
 impl Network {
     pub(crate) fn get(self) -> IpNet {
         self.0
+    }
+
+    pub(crate) fn first(self) -> Ip {
+        self.0.addr().into()
     }
 
     pub(crate) fn contains(self, ip: Ip) -> bool {

@@ -56,7 +56,7 @@ impl Details {
     }
 
     /// Every text, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
         texts(
             [Some(&self.name), Some(&self.map), Some(&self.mode), Some(&self.version)],
             Some(&self.meta),
@@ -94,7 +94,7 @@ impl Patch {
     }
 
     /// Every text that it sets, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
         texts(
             [
                 self.name.as_deref(),
@@ -107,19 +107,26 @@ impl Patch {
     }
 }
 
+/// Where in a listing a text is.
+#[derive(Clone, Copy, strum::Display)]
+pub(crate) enum Field<'a> {
+    #[strum(to_string = "{0}")]
+    Named(&'static str),
+    #[strum(to_string = "meta.{0}")]
+    Meta(&'a str),
+}
+
+/// The keys of `meta` are the game's own, and not what a host has to say, so they are left out.
 fn texts<'a>(
     plain: [Option<&'a str>; 4],
     meta: Option<&'a Meta>,
-) -> impl Iterator<Item = (&'static str, &'a str)> {
+) -> impl Iterator<Item = (Field<'a>, &'a str)> {
     let plain = ["name", "map", "mode", "version"]
         .into_iter()
         .zip(plain)
-        .filter_map(|(field, text)| Some((field, text?)));
-    plain.chain(
-        meta.into_iter()
-            .flat_map(Meta::pairs)
-            .flat_map(|(key, value)| [("meta", key), ("meta", value)]),
-    )
+        .filter_map(|(field, text)| Some((Field::Named(field), text?)));
+    plain
+        .chain(meta.into_iter().flat_map(Meta::pairs).map(|(key, value)| (Field::Meta(key), value)))
 }
 
 type MetaText = Text<{ Meta::MAX_BYTES }>;

@@ -1,15 +1,38 @@
 //! Durations as people write them, for `#[serde(with)]`.
 
-use humantime_serde::Serde;
+use std::time::Duration;
+
 pub(crate) use humantime_serde::serialize;
 use serde::{Deserialize, Deserializer, de};
 
-/// The crate's own error does not show the form.
-pub(crate) fn deserialize<'de, T, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error>
-where
-    Serde<T>: Deserialize<'de>,
-{
-    humantime_serde::deserialize(deserializer).map_err(|_| {
-        de::Error::custom(r#"must be a duration with its unit, such as "90s", "15m" or "7d""#)
-    })
+const FORM: &str = r#"must be a duration with its unit, such as "90s", "15m" or "7d""#;
+
+pub(crate) fn deserialize<'de, T: Written, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+    let text = Option::<String>::deserialize(from).map_err(|_| de::Error::custom(FORM))?;
+    let duration = text.as_deref().map(parse).transpose().map_err(de::Error::custom)?;
+    T::from_written(duration).ok_or_else(|| de::Error::custom(FORM))
+}
+
+/// A duration that must be given, or one that may be `null`.
+pub(crate) trait Written: Sized {
+    fn from_written(duration: Option<Duration>) -> Option<Self>;
+}
+
+impl Written for Duration {
+    fn from_written(duration: Option<Duration>) -> Option<Self> {
+        duration
+    }
+}
+
+impl Written for Option<Duration> {
+    fn from_written(duration: Option<Duration>) -> Option<Self> {
+        Some(duration)
+    }
+}
+
+fn parse(text: &str) -> Result<Duration, &'static str> {
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(r#"the unit M is ambiguous; write "1m" for a minute, or "30d" for a month"#);
+    }
+    humantime::parse_duration(&text.to_lowercase()).map_err(|_| FORM)
 }

@@ -14,7 +14,8 @@ pub(crate) fn fold(text: &str) -> CompactString {
     let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
     without_colours(&visible)
         .nfkd()
-        // Through upper case, so that `ß` meets `ss` and `ς` meets `σ`.
+        // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
+        .flat_map(char::to_lowercase)
         .flat_map(char::to_uppercase)
         .flat_map(char::to_lowercase)
         .filter(|&c| !is_accent(c))
@@ -91,8 +92,17 @@ mod tests {
             ("Ｗｉｄｅ 𝐁𝐨𝐥𝐝", "wide bold"),
             ("Straße İZMİR", "strasse izmir"),
             ("2^x", "2^x"),
+            ("GROẞ", "gross"),
         ] {
             assert_eq!(fold(text), folded);
+        }
+    }
+
+    #[test]
+    fn no_letter_changes_when_it_is_folded_again() {
+        for letter in ('\0'..='\u{1ffff}').filter(|c| c.is_alphabetic()) {
+            let once = fold(&letter.to_string());
+            assert_eq!(fold(&once), once, "{letter:?}");
         }
     }
 }

@@ -17,8 +17,23 @@ impl Id {
         Self(hex::encode(random_bytes::<8>()))
     }
 
+    /// The id that every front end gives to `seed`.
+    pub(crate) fn derive(seed: &str) -> Self {
+        Self(hex::encode(&blake3::hash(seed.as_bytes()).as_bytes()[..8]))
+    }
+
+    pub(crate) fn lowest() -> Self {
+        Self("0".repeat(16))
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, FromRepr, IntoStaticStr};
 
-use super::{Details, Endpoint, Game, Timestamp};
+use super::{Details, Endpoint, Field, Game, Timestamp};
 
 /// What names a server. The IP is the one Muster saw, never one from a payload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,8 +78,9 @@ impl Listing {
     }
 
     /// Every text that the server chose, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        std::iter::once(("the game's name", self.id.game.as_str())).chain(self.details.texts())
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
+        let game = (Field::Named("the game's name"), self.id.game.as_str());
+        std::iter::once(game).chain(self.details.texts())
     }
 
     /// Short enough that one heartbeat may be lost.

@@ -1,8 +1,8 @@
 //! The 64 shares into which addresses are divided. A store decides each write within one of them.
 
-use std::ops::Index;
+use std::ops::{Index, IndexMut};
 
-use super::Ip;
+use super::{Ip, Network};
 
 /// A fixed share of all addresses. A subnet lies in one shard, so every quota is counted in one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,18 @@ impl Shard {
         (0..Self::COUNT as u8).map(Self)
     }
 
+    /// The one shard that has all of `network`, unless that is wider than a subnet.
+    pub(crate) fn holding(network: Network) -> Option<Self> {
+        let first = network.first();
+        first.subnet().network().get().contains(&network.get()).then(|| Self::of(first))
+    }
+
+    /// Those that may have a part of `network`.
+    pub(crate) fn all_of(network: Network) -> impl Iterator<Item = Self> {
+        let only = Self::holding(network);
+        Self::all().filter(move |&shard| only.is_none_or(|only| only == shard))
+    }
+
     pub(crate) fn index(self) -> usize {
         self.0.into()
     }
@@ -31,6 +43,7 @@ impl Shard {
 }
 
 /// One value for each shard.
+#[derive(Clone)]
 pub(crate) struct PerShard<T>(Box<[T]>);
 
 impl<T> PerShard<T> {
@@ -54,5 +67,11 @@ impl<T> Index<Shard> for PerShard<T> {
 
     fn index(&self, shard: Shard) -> &T {
         &self.0[shard.index()]
+    }
+}
+
+impl<T> IndexMut<Shard> for PerShard<T> {
+    fn index_mut(&mut self, shard: Shard) -> &mut T {
+        &mut self.0[shard.index()]
     }
 }

@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::model::{
-    Endpoint, Game, Id, Ip, Listing, Network, Text, Timestamp, fold, quoted, words,
-};
+use super::word::Word;
+use crate::model::{Endpoint, Game, Id, Network, Text, Timestamp, quoted};
 
 pub(crate) type Reason = Text<500>;
 pub(crate) type Author = Text<64>;
@@ -26,16 +25,16 @@ pub(crate) enum BanTarget {
 }
 
 impl BanTarget {
-    /// Whether it is aimed at this host, or at one of the host's servers.
-    pub(crate) fn concerns(self, ip: Ip) -> bool {
+    /// The hosts that it is aimed at, or at one of whose servers.
+    pub(crate) fn network(self) -> Network {
         match self {
-            Self::Network(network) => network.contains(ip),
-            Self::Server(server) => server.ip.host() == ip.host(),
+            Self::Network(network) => network,
+            Self::Server(server) => server.ip.host().network(),
         }
     }
 
-    /// Whether it shuts whole hosts out, from reading too.
-    pub(crate) fn bars_hosts(self) -> bool {
+    /// Whether it takes in whole hosts.
+    pub(crate) fn is_network(self) -> bool {
         match self {
             Self::Network(_) => true,
             Self::Server(_) => false,
@@ -96,7 +95,7 @@ impl Serialize for BanTarget {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Ban {
     pub id: Id,
     pub target: BanTarget,
@@ -106,56 +105,53 @@ pub(crate) struct Ban {
     pub created_at: Timestamp,
     /// `null`: never.
     pub expires_at: Option<Timestamp>,
+    /// It stops hosting in this game alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub game: Option<Game>,
+    /// It stops hosting in every game, and lets players read lists.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hosting_only: bool,
 }
 
 impl Ban {
     pub(crate) fn end(&self) -> Timestamp {
         self.expires_at.unwrap_or(Timestamp::NEVER)
     }
-}
 
-/// One run of letters. Case and accents do not matter.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(inline, example = &"cheats")]
-pub(crate) struct Word(String);
-
-impl Word {
-    const MAX_LETTERS: usize = 64;
-
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
+    /// Whether it shuts whole hosts out, from reading too.
+    pub(crate) fn bars_hosts(&self) -> bool {
+        self.target.is_network() && self.game.is_none() && !self.hosting_only
     }
 
-    pub(crate) fn is_in(&self, listing: &Listing) -> bool {
-        listing.texts().any(|(_, text)| words(&fold(text)).any(|word| word == self.0))
+    /// Whether it stops some of the hosting that `other` does, at all of `other`'s target.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        other.target.is_within(self.target) && share_a_game(&self.game, &other.game)
     }
 
-    /// Folding a folded word can lengthen it (`ẞ`, `ß`, `ss`), so a stored one may be over the limit
-    /// that it once met.
-    fn read_stored<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(&String::deserialize(deserializer)?, 2 * Self::MAX_LETTERS)
-            .map_err(de::Error::custom)
-    }
-
-    fn new(text: &str, max_letters: usize) -> Result<Self, &'static str> {
-        let folded = fold(text.trim());
-        let is_word = words(&folded).eq([folded.as_str()]) && folded.chars().count() <= max_letters;
-        is_word
-            .then(|| Self(folded.into()))
-            .ok_or("must be one word of up to 64 letters, with no digits or spaces")
+    /// Completes "is banned".
+    pub(super) fn extent(&self) -> String {
+        match &self.game {
+            Some(game) => format!(" from hosting {game}"),
+            None if self.hosting_only => " from hosting".into(),
+            None => String::new(),
+        }
     }
 }
 
-impl TryFrom<String> for Word {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Self::new(&text, Self::MAX_LETTERS)
+/// Its target, where it holds, and its end.
+impl fmt::Display for Ban {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.target, self.extent())?;
+        self.expires_at.map_or(Ok(()), |end| write!(f, " until {end}"))
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+/// `None` is every game.
+pub(super) fn share_a_game(one: &Option<Game>, other: &Option<Game>) -> bool {
+    one.is_none() || other.is_none() || one == other
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Rule {
     pub id: Id,
     #[serde(deserialize_with = "Word::read_stored")]
@@ -163,10 +159,13 @@ pub(crate) struct Rule {
     pub reason: Reason,
     pub author: Author,
     pub created_at: Timestamp,
+    /// It holds in this game alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub game: Option<Game>,
 }
 
 /// A block list, without its networks.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Blocklist {
     /// Spelt as a game's name is.
     pub name: Game,
@@ -175,7 +174,7 @@ pub(crate) struct Blocklist {
     pub updated_at: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct AuditEntry {
     pub id: Id,
     pub at: Timestamp,
@@ -185,4 +184,7 @@ pub(crate) struct AuditEntry {
     pub action: Text<64>,
     pub target: Text<200>,
     pub reason: Reason,
+    /// If the change was for one game alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub game: Option<Game>,
 }

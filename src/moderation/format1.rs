@@ -1,5 +1,5 @@
-//! What the ledger holds in stored format 1. A section that cannot be read is an error, and is never
-//! taken to be empty: the next change would then overwrite it.
+//! All that reads or writes stored format 1, which is a ledger and no log. It is written for as long
+//! as a front end that reads no other is running.
 //!
 //! ```text
 //! bans/XX         JSON     the bans whose ids begin with XX, so that a change rewrites few of them
@@ -9,212 +9,195 @@
 //! networks/NAME   packed   see `Networks`
 //! audit/N         JSON     a page of the audit log
 //! ```
+//!
+//! It has no ids for block lists or the pause, so those are derived from what it has. It keeps no
+//! record of removals either, so those are worked out from the audit log.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{AuditEntry, Ban, Blocklist, Networks, Rule};
-use crate::model::{Code, Game, Id, Refusal, Timestamp, json};
-use crate::store::Ledger;
+use super::book::Book;
+use super::change::{Audited, Change, Edition, Measure};
+use super::entries::{AuditEntry, Ban, Blocklist, Rule};
+use super::networks::Networks;
+use crate::model::{Game, Id, Timestamp, json};
+use crate::store::{ArchiveError, Ledger};
 
+pub(super) const FORMAT: u32 = 1;
 const AUDIT_PAGE: usize = 250;
 /// 100,000 entries.
 const AUDIT_PAGES: usize = 400;
 
-type Result<T> = std::result::Result<T, Refusal>;
+type Result<T> = std::result::Result<T, ArchiveError>;
 
-impl Ledger {
-    pub(super) fn bans(&self, now: Timestamp) -> Result<Vec<Ban>> {
-        let mut bans: Vec<Ban> = self.read("bans/")?;
-        bans.retain(|ban| ban.end() > now);
-        Ok(bans)
+/// A front end of format 1 would take a narrower ban or rule to hold everywhere.
+pub(super) fn can_hold(measure: &Measure) -> bool {
+    match measure {
+        Measure::Ban(ban) => ban.game.is_none() && !ban.hosting_only,
+        Measure::Rule(rule) => rule.game.is_none(),
+        Measure::Blocklist(_) | Measure::Pause(_) => true,
     }
+}
 
-    /// Adds bans, or replaces those with the same ids. Expired bans beside them go.
-    pub(super) fn put_bans(&mut self, bans: Vec<Ban>, now: Timestamp) -> Result<()> {
-        let mut sections = BTreeMap::<_, Vec<_>>::new();
-        for ban in bans {
-            sections.entry(ban_section(&ban.id)).or_default().push(ban);
+pub(super) fn read(ledger: &Ledger) -> Result<Change> {
+    let bans = items(ledger, "bans/")?.into_iter().map(Measure::Ban);
+    let mut adds: Vec<_> = bans.collect();
+    adds.extend(items(ledger, "rules")?.into_iter().map(Measure::Rule));
+    for list in items::<Blocklist>(ledger, "blocklists")? {
+        let section = networks_section(&list.name);
+        let bytes = ledger.get(&section).ok_or_else(|| unreadable(&section, "it is missing"))?;
+        let networks = Networks::from_bytes(bytes.clone());
+        adds.push(Measure::Blocklist(Edition { id: list_id(&list), list, networks }.into()));
+    }
+    let audit: Vec<AuditEntry> = items(ledger, "audit/")?;
+    adds.extend(ledger.get("paused").map(|_| Measure::Pause(pause_id(&audit))));
+    Ok(Change { adds, removes: Vec::new(), audit: Audited::number(audit) })
+}
+
+/// What `theirs` has removed, of the measures in `ours`, where either was read from this format.
+/// One that `theirs` merely lacks may be one that it never heard of, so there must also be an audit
+/// entry for the removal, and one that is new to `ours`.
+pub(super) fn removals(ours: &mut Book, theirs: &Book, now: Timestamp) -> Vec<(Id, Timestamp)> {
+    let news = theirs.audit().filter(|audited| !ours.knows(audited));
+    let news: HashSet<_> = news.map(|audited| deed(&audited.entry)).collect();
+    let has = |action, subject: &str| news.contains(&(action, subject));
+    // An import puts back what was removed under the same id, and replaces block lists.
+    let has_import = news.iter().any(|&(action, _)| action == "import");
+    if has_import {
+        theirs.measures().for_each(|measure| ours.forget_removal(measure.id()));
+    }
+    let is_removed = |measure: &&Measure| match measure {
+        _ if theirs.get(measure.id()).is_some() => false,
+        Measure::Ban(ban) => has("ban.lift", &ban.target.to_string()),
+        Measure::Rule(rule) => has("rule.remove", rule.word.as_str()),
+        Measure::Pause(_) => has("pause.off", ""),
+        Measure::Blocklist(edition) => {
+            let name = &edition.list.name;
+            let mut lists = theirs.measures().filter_map(Measure::edition);
+            has("blocklist.remove", name.as_str())
+                || has("blocklist.replace", name.as_str())
+                || (has_import && lists.any(|other| other.list.name == *name))
         }
-        for (section, added) in sections {
-            let all = self.read::<Ban>(&section)?.into_iter().chain(added);
-            let all: BTreeMap<_, _> = all.map(|ban| (ban.id.clone(), ban)).collect();
-            self.write(&section, all.into_values().filter(|ban| ban.end() > now).collect());
+    };
+    ours.measures().filter(is_removed).map(|measure| (measure.id().clone(), now)).collect()
+}
+
+/// The action, and the first word of its target.
+fn deed(entry: &AuditEntry) -> (&str, &str) {
+    (&entry.action, entry.target.split(' ').next().unwrap_or_default())
+}
+
+/// `ledger` with all of `change` that it [can hold](can_hold), or `None` if that alters nothing.
+pub(super) fn apply(ledger: &Ledger, change: &Change, now: Timestamp) -> Result<Option<Ledger>> {
+    let mut next = ledger.clone().with_version(ledger.manifest().version + 1);
+    let removed: HashSet<_> = change.removes.iter().map(|(id, _)| id).collect();
+    let adds = || change.adds.iter().filter(|measure| can_hold(measure));
+
+    let mut sections: BTreeMap<_, _> = removed.iter().map(|id| (ban_section(id), vec![])).collect();
+    for ban in adds().filter_map(Measure::ban) {
+        sections.entry(ban_section(&ban.id)).or_default().push(ban.clone());
+    }
+    for (section, added) in sections {
+        let bans = items::<Arc<Ban>>(ledger, &section)?.into_iter().chain(added);
+        let bans = bans.filter(|ban| ban.end() > now && !removed.contains(&ban.id));
+        write_by_id(&mut next, &section, bans.map(|ban| (ban.id.clone(), ban)));
+    }
+
+    let rules = items::<Arc<Rule>>(ledger, "rules")?.into_iter();
+    let rules = rules.chain(adds().filter_map(Measure::rule).cloned());
+    let rules = rules.filter(|rule| !removed.contains(&rule.id));
+    write_by_id(&mut next, "rules", rules.map(|rule| (rule.id.clone(), rule)));
+
+    put_blocklists(&mut next, &removed, adds().filter_map(Measure::edition))?;
+    if adds().any(Measure::is_pause) {
+        next.set("paused", Some(Bytes::new()));
+    } else if ledger.get("paused").is_some()
+        && removed.contains(&pause_id(&items(ledger, "audit/")?))
+    {
+        next.set("paused", None);
+    }
+    append_audit(&mut next, change.audit.clone())?;
+    Ok((next.manifest().sections != ledger.manifest().sections).then_some(next))
+}
+
+/// It holds one edition of a list, so of two, the newer.
+fn put_blocklists<'a>(
+    ledger: &mut Ledger,
+    removed: &HashSet<&Id>,
+    added: impl Iterator<Item = &'a Arc<Edition>>,
+) -> Result<()> {
+    let mut lists: Vec<Blocklist> = items(ledger, "blocklists")?;
+    for list in lists.extract_if(.., |list| removed.contains(&list_id(list))) {
+        ledger.set(&networks_section(&list.name), None);
+    }
+    for Edition { list, networks, .. } in added.map(Arc::as_ref) {
+        if !lists.iter().any(|held| held.name == list.name && held.updated_at >= list.updated_at) {
+            lists.retain(|held| held.name != list.name);
+            lists.push(list.clone());
+            ledger.set(&networks_section(&list.name), Some(networks.clone().into_bytes()));
         }
-        Ok(())
     }
+    write(ledger, "blocklists", &lists);
+    Ok(())
+}
 
-    pub(super) fn remove_ban(&mut self, id: &Id, now: Timestamp) -> Result<Option<Ban>> {
-        self.take(&ban_section(id), |ban: &Ban| ban.id == *id && ban.end() > now)
-    }
-
-    pub(super) fn rules(&self) -> Result<Vec<Rule>> {
-        self.read("rules")
-    }
-
-    pub(super) fn put_rules(&mut self, rules: Vec<Rule>) -> Result<()> {
-        let all: BTreeMap<_, _> =
-            self.rules()?.into_iter().chain(rules).map(|rule| (rule.id.clone(), rule)).collect();
-        self.write("rules", all.into_values().collect());
-        Ok(())
-    }
-
-    pub(super) fn remove_rule(&mut self, id: &Id) -> Result<Option<Rule>> {
-        self.take("rules", |rule: &Rule| rule.id == *id)
-    }
-
-    pub(super) fn is_paused(&self) -> bool {
-        self.get("paused").is_some()
-    }
-
-    pub(super) fn set_paused(&mut self, paused: bool) {
-        self.set("paused", paused.then(Bytes::new));
-    }
-
-    pub(super) fn blocklists(&self) -> Result<Vec<(Blocklist, Networks)>> {
-        let with_networks = |list: Blocklist| {
-            let section = networks_section(&list.name);
-            let bytes = self.get(&section).ok_or_else(|| unreadable(&section, "it is missing"))?;
-            Ok((list, Networks::from_bytes(bytes.clone())))
+fn append_audit(ledger: &mut Ledger, mut entries: Vec<Audited>) -> Result<()> {
+    let (first_number, mut tail): (u64, Vec<Arc<AuditEntry>>) =
+        match ledger.sections("audit/").next_back() {
+            Some((name, _)) => (name["audit/".len()..].parse().unwrap_or(0), items(ledger, name)?),
+            None => (0, Vec::new()),
         };
-        self.read("blocklists")?.into_iter().map(with_networks).collect()
+    entries.sort_by_key(Audited::key);
+    tail.extend(entries.into_iter().map(|audited| audited.entry));
+    for (number, page) in (first_number..).zip(tail.chunks(AUDIT_PAGE)) {
+        write(ledger, &format!("audit/{number:012}"), page);
     }
-
-    /// Whether the networks of all block lists are the same in both, without reading them.
-    pub(super) fn blocks_the_same_as(&self, other: &Self) -> bool {
-        let blobs = |ledger: &Self| {
-            let sections =
-                ledger.manifest().sections.iter().filter(|(name, _)| name.starts_with("networks/"));
-            sections.map(|(_, blob)| blob.clone()).collect::<Vec<_>>()
-        };
-        blobs(self) == blobs(other)
+    let pages: Vec<_> = ledger.sections("audit/").map(|(name, _)| name.to_owned()).collect();
+    for oldest in &pages[..pages.len().saturating_sub(AUDIT_PAGES + 1)] {
+        ledger.set(oldest, None);
     }
-
-    pub(super) fn put_blocklist(&mut self, list: Blocklist, networks: Networks) -> Result<()> {
-        let mut lists: Vec<Blocklist> = self.read("blocklists")?;
-        lists.retain(|other| other.name != list.name);
-        self.set(&networks_section(&list.name), Some(networks.into_bytes()));
-        lists.push(list);
-        self.write("blocklists", lists);
-        Ok(())
-    }
-
-    /// Leaves a list of the same name as it is, if that is the newer.
-    pub(super) fn restore_blocklist(&mut self, list: Blocklist, networks: Networks) -> Result<()> {
-        let is_newer =
-            |held: &Blocklist| held.name == list.name && held.updated_at > list.updated_at;
-        if self.read("blocklists")?.iter().any(is_newer) {
-            return Ok(());
-        }
-        self.put_blocklist(list, networks)
-    }
-
-    pub(super) fn remove_blocklist(&mut self, name: &Game) -> Result<Option<Blocklist>> {
-        self.set(&networks_section(name), None);
-        self.take("blocklists", |list: &Blocklist| list.name == *name)
-    }
-
-    /// In the order in which the entries were added.
-    pub(super) fn audit(&self) -> Result<Vec<AuditEntry>> {
-        self.read("audit/")
-    }
-
-    pub(super) fn append_audit(&mut self, entries: Vec<AuditEntry>) -> Result<()> {
-        let (first_number, mut tail): (u64, Vec<AuditEntry>) =
-            match self.sections("audit/").next_back() {
-                Some((name, bytes)) => {
-                    (name["audit/".len()..].parse().unwrap_or(0), parse((name, bytes))?)
-                }
-                None => (0, Vec::new()),
-            };
-        tail.extend(entries);
-        for (number, page) in (first_number..).zip(tail.chunks(AUDIT_PAGE)) {
-            self.write(&format!("audit/{number:012}"), page.to_vec());
-        }
-        let pages: Vec<_> = self.sections("audit/").map(|(name, _)| name.to_owned()).collect();
-        for oldest in &pages[..pages.len().saturating_sub(AUDIT_PAGES + 1)] {
-            self.set(oldest, None);
-        }
-        Ok(())
-    }
-
-    /// Whether this has the newest change of `other`. It reads no more of the logs than it must.
-    fn descends_from(&self, other: &Self) -> Result<bool> {
-        let last_page =
-            other.sections("audit/").next_back().map(parse::<AuditEntry>).transpose()?;
-        let Some(newest) = last_page.and_then(|mut page| page.pop()) else { return Ok(true) };
-        for page in self.sections("audit/").rev().map(parse::<AuditEntry>) {
-            if page?.iter().any(|entry| entry.id == newest.id) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// The items of every section whose name begins with `prefix`.
-    fn read<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        for section in self.sections(prefix) {
-            items.append(&mut parse(section)?);
-        }
-        Ok(items)
-    }
-
-    fn write<T: Serialize>(&mut self, section: &str, items: Vec<T>) {
-        self.set(section, (!items.is_empty()).then(|| json::to_bytes(&items).into()));
-    }
-
-    fn take<T: Serialize + DeserializeOwned>(
-        &mut self,
-        section: &str,
-        is_wanted: impl Fn(&T) -> bool,
-    ) -> Result<Option<T>> {
-        let mut items: Vec<T> = self.read(section)?;
-        let taken = items.iter().position(is_wanted).map(|position| items.remove(position));
-        self.write(section, items);
-        Ok(taken)
-    }
+    Ok(())
 }
 
-/// `later`, and what `rival` has added since their histories parted. Every change has an audit
-/// entry, so the logs show where that was.
-pub(crate) fn join(later: &Ledger, rival: &Ledger, now: Timestamp) -> Result<Option<Ledger>> {
-    if later.descends_from(rival)? {
-        return Ok(None);
-    }
-    let known: HashSet<_> = later.audit()?.into_iter().map(|entry| entry.id).collect();
-    let (shared, unknown): (Vec<_>, _) =
-        rival.audit()?.into_iter().partition(|entry| known.contains(&entry.id));
-    // What `rival` had before this and `later` lacks was lifted in `later`, and must stay out.
-    let parted_at = shared.iter().map(|entry| entry.at).max().unwrap_or_default();
-
-    let mut joined = later.successor();
-    let (mut bans, mut rules) = (rival.bans(now)?, rival.rules()?);
-    bans.retain(|ban| ban.created_at > parted_at);
-    rules.retain(|rule| rule.created_at > parted_at);
-    joined.put_bans(bans, now)?;
-    joined.put_rules(rules)?;
-    for (list, networks) in rival.blocklists()? {
-        if list.updated_at > parted_at {
-            joined.restore_blocklist(list, networks)?;
-        }
-    }
-    joined.append_audit(unknown)?;
-    Ok(Some(joined))
+fn list_id(Blocklist { name, updated_at, networks, .. }: &Blocklist) -> Id {
+    Id::derive(&format!("{name} {updated_at} {networks}"))
 }
 
-fn parse<T: DeserializeOwned>((section, bytes): (&str, &Bytes)) -> Result<Vec<T>> {
-    serde_json::from_slice(bytes).map_err(|why| unreadable(section, why))
+/// Each pause is named after the end of the one before it.
+fn pause_id(audit: &[AuditEntry]) -> Id {
+    let last_end = audit.iter().rfind(|entry| &*entry.action == "pause.off");
+    Id::derive(&format!("pause after {}", last_end.map_or("", |entry| entry.id.as_str())))
 }
 
-fn unreadable(section: &str, why: impl std::fmt::Display) -> Refusal {
-    Refusal::new(
-        Code::Internal,
-        format!("the section {section} of the stored bans and rules cannot be read: {why}"),
-    )
+/// Those of every section whose name begins with `prefix`. A section that cannot be read is an
+/// error, and is never taken to be empty: the next change would then overwrite it.
+fn items<T: DeserializeOwned>(ledger: &Ledger, prefix: &str) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    for (section, bytes) in ledger.sections(prefix) {
+        items.append(&mut serde_json::from_slice(bytes).map_err(|why| unreadable(section, why))?);
+    }
+    Ok(items)
+}
+
+fn write<T: Serialize>(ledger: &mut Ledger, section: &str, items: &[T]) {
+    ledger.set(section, (!items.is_empty()).then(|| json::to_bytes(&items).into()));
+}
+
+fn write_by_id<T: Serialize>(
+    ledger: &mut Ledger,
+    name: &str,
+    items: impl Iterator<Item = (Id, T)>,
+) {
+    write(ledger, name, &items.collect::<BTreeMap<_, _>>().into_values().collect::<Vec<_>>());
+}
+
+fn unreadable(section: &str, why: impl std::fmt::Display) -> ArchiveError {
+    let what = format!("the section {section} of the stored bans and rules cannot be read: {why}");
+    ArchiveError::Damaged(what)
 }
 
 fn ban_section(id: &Id) -> String {
@@ -243,28 +226,22 @@ mod tests {
         for (name, text) in sections {
             ledger.set(name, Some(text.into()));
         }
-        let (list, networks) = ledger.blocklists().unwrap().remove(0);
-        assert_eq!(
-            networks.iter().map(|network| network.to_string()).collect::<Vec<_>>(),
-            ["10.1.0.0/16"]
-        );
+        let all = read(&ledger).unwrap();
+        let networks = all.adds[2].edition().unwrap().networks.iter();
+        assert!(networks.map(|network| network.to_string()).eq(["10.1.0.0/16"]));
 
-        let mut rewritten = Ledger::default();
-        rewritten.put_bans(ledger.bans(Timestamp(0)).unwrap(), Timestamp(0)).unwrap();
-        rewritten.put_rules(ledger.rules().unwrap()).unwrap();
-        rewritten.put_blocklist(list, networks.iter().collect()).unwrap();
-        assert_eq!(rewritten.manifest(), ledger.manifest());
+        let rewritten = apply(&Ledger::default(), &all, Timestamp(0)).unwrap().unwrap();
+        assert_eq!(rewritten.manifest().sections, ledger.manifest().sections);
     }
 
     #[test]
     fn a_damaged_section_is_neither_read_as_empty_nor_overwritten() {
         let mut ledger = Ledger::default();
         ledger.set("bans/01", Some("[{".into()));
-        let before = ledger.manifest().clone();
         let id = Id::try_from("0123456789abcdef".to_owned()).unwrap();
-        assert_eq!(ledger.bans(Timestamp(0)).unwrap_err().code, Code::Internal);
-        assert_eq!(ledger.remove_ban(&id, Timestamp(0)).unwrap_err().code, Code::Internal);
-        assert_eq!(*ledger.manifest(), before);
+        let lift = Change { removes: vec![(id, Timestamp(0))], ..Change::default() };
+        assert!(matches!(read(&ledger), Err(ArchiveError::Damaged(_))));
+        assert!(matches!(apply(&ledger, &lift, Timestamp(0)), Err(ArchiveError::Damaged(_))));
     }
 
     /// Release 0.1.0 took 33 `ẞ`, and stored them as 33 `ß`, which fold to 66 letters.
@@ -276,7 +253,7 @@ mod tests {
         }]);
         let mut ledger = Ledger::default();
         ledger.set("rules", Some(rule.to_string().into()));
-        assert_eq!(ledger.rules().unwrap()[0].word.as_str(), "s".repeat(66));
+        assert_eq!(read(&ledger).unwrap().adds[0].rule().unwrap().word.as_str(), "s".repeat(66));
     }
 
     #[test]
@@ -288,10 +265,15 @@ mod tests {
             action: Default::default(),
             target: Default::default(),
             reason: Default::default(),
+            game: None,
         };
         let mut ledger = Ledger::default();
-        ledger.append_audit((0..100_249).map(entry).collect()).unwrap();
-        ledger.append_audit((100_249..100_251).map(entry).collect()).unwrap();
-        assert!(ledger.audit().unwrap().iter().map(|entry| entry.at.0).eq(250..100_251));
+        for times in [0..100_249, 100_249..100_251] {
+            append_audit(&mut ledger, Audited::number(times.map(entry).collect())).unwrap();
+        }
+        let times = |audit: Vec<Audited>| audit.into_iter().map(|audited| audited.entry.at.0);
+        let all = read(&ledger).unwrap();
+        assert!(times(all.audit.clone()).eq(250..100_251));
+        assert!(times(Book::of([all], Timestamp(0)).sum().audit).eq(251..100_251));
     }
 }

@@ -1,121 +1,213 @@
 //! Bans, block lists, word rules, the pause and the audit log.
 //!
-//! What admins enter is kept in the store's ledger (`format1`), and altered by the methods in
-//! `changes`. Each new ledger is compiled into [`Sanctions`], which the gate consults for every
-//! request. `enforcement` then unlists the servers that were let in before.
+//! An admin's [`Action`] becomes a `Change`, which `replica` stores and reads back. The changes add
+//! up to the `Book`, and what is in force there is indexed in [`Sanctions`], which the gate consults
+//! for every request. `enforcement` then unlists the servers that were let in before.
 
+mod actions;
 mod backup;
+mod ban_index;
 pub(crate) mod blocklist_file;
-mod changes;
+mod book;
+mod change;
 mod enforcement;
 mod entries;
 mod format1;
+mod format2;
+mod in_force;
 mod networks;
 mod ranges;
+mod replica;
 mod sanctions;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod word;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::{ArcSwap, Guard};
+use arc_swap::Guard;
 use tokio::sync::{Mutex, Notify};
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
-pub(crate) use self::backup::{Backup, Imported};
-pub(crate) use self::enforcement::Listings;
-pub(crate) use self::entries::{AuditEntry, Author, Ban, BanTarget, Blocklist, Reason, Rule, Word};
-pub(crate) use self::format1::join;
+use self::actions::check_limits;
+pub(crate) use self::actions::{Action, Signature};
+pub(crate) use self::backup::{Backup, Import, Imported};
+use self::change::Change;
+pub(crate) use self::change::{Audited, Edition, Measure};
+pub(crate) use self::enforcement::{Listings, Reach};
+pub(crate) use self::entries::{AuditEntry, Ban, BanTarget, Blocklist, Reason, Rule};
+use self::in_force::InForce;
+#[cfg(any(test, fuzzing))]
 pub(crate) use self::networks::Networks;
-pub(crate) use self::ranges::Ranges;
+use self::replica::Replica;
 pub(crate) use self::sanctions::Sanctions;
+pub(crate) use self::word::Word;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::Refusal;
-use crate::store::{Ledger, Store};
+use crate::model::{Code, Id, Moment, Refusal};
+use crate::store::{Archive, ArchiveError};
+
+/// An attempt fails only because another front end's commit went through, so the fleet as a whole
+/// makes progress however many there are.
+const ATTEMPTS: usize = 50;
+/// Whoever brings the log to a multiple of this makes a snapshot.
+const SNAPSHOT_EVERY: usize = 5000;
+/// A damaged archive is not fetched again before this.
+const AFTER_DAMAGE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Moderation {
-    store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
-    sanctions: ArcSwap<Sanctions>,
-    /// The latest ledger, if it cannot be read. Locked while sanctions are compiled, or a slow
-    /// compilation could overwrite a later one.
-    unreadable: Mutex<Option<(Arc<Ledger>, Refusal)>>,
-    /// Held for a change, so that those made through one front end do not conflict in the store.
-    editing: Mutex<()>,
-    /// Servers that were let in may no longer be welcome.
-    in_doubt: Notify,
+    in_force: Arc<InForce>,
+    replica: Replica,
+    /// Why the archive could not be read, and when.
+    damage: parking_lot::Mutex<Option<(Refusal, Moment)>>,
+    /// Held for a commit, so that those made through one front end do not conflict in the store.
+    committing: Mutex<()>,
+    snapshot_due: Notify,
 }
 
 impl Moderation {
-    /// Fails if the store's ledger cannot be read, rather than start without its bans.
+    /// Fails if the archive cannot be read, rather than start without its bans.
     pub(crate) async fn open(
-        store: Arc<dyn Store>,
+        archive: Arc<dyn Archive>,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> Result<Self, Refusal> {
+        let in_force = Arc::<InForce>::default();
         let moderation = Self {
-            store,
+            replica: Replica::new(archive, mirror.clone(), in_force.clone()),
             mirror,
             metrics,
-            sanctions: ArcSwap::default(),
-            unreadable: Mutex::default(),
-            editing: Mutex::default(),
-            in_doubt: Notify::new(),
+            in_force,
+            damage: Default::default(),
+            committing: Mutex::default(),
+            snapshot_due: Notify::new(),
         };
-        moderation.adopt_ledger().await.map(|()| moderation)
+        moderation.replica.sync().await.map_err(|error| moderation.explain(error))?;
+        Ok(moderation)
     }
 
     /// What is in force. Not to be held across an `await`: clone the `Arc` for that.
     pub(crate) fn sanctions(&self) -> Guard<Arc<Sanctions>> {
-        self.sanctions.load()
+        self.in_force.sanctions()
     }
 
-    /// Brings into force what admins have just done through other front ends.
+    /// Brings into force what admins have just done through other front ends. While the store is
+    /// away, what is held will do.
     pub(crate) async fn catch_up(&self) -> Result<(), Refusal> {
-        self.store.refresh_ledger().await;
-        self.adopt_ledger().await
+        let now = self.mirror.clock.moment();
+        if let Some((damage, _)) = self.damage.lock().clone().filter(|it| now < it.1 + AFTER_DAMAGE)
+        {
+            return Err(damage);
+        }
+        let Err(error @ ArchiveError::Damaged(_)) = self.replica.sync().await else {
+            return Ok(());
+        };
+        let damage = self.explain(error);
+        *self.damage.lock() = Some((damage.clone(), now));
+        Err(damage)
     }
 
-    /// In the order in which the entries were added.
-    pub(crate) fn audit(&self) -> Result<Vec<AuditEntry>, Refusal> {
-        self.sanctions().ledger.audit().inspect_err(|damage| self.metrics.report_damage(damage))
+    /// Has every listing looked over again, as after a change to `allowed_games`.
+    pub(crate) fn review(&self) {
+        self.in_force.doubts.raise(Reach::Everywhere);
     }
 
-    /// Follows the ledger, and the ends of bans, for ever.
-    pub(crate) async fn follow_ledger(&self) -> anyhow::Result<()> {
-        let mut ledger = self.store.ledger();
-        loop {
-            // Damage has been reported, and the last sanctions that could be read stay in force.
-            let _ = self.adopt_ledger().await;
-            // At most a second, because the store's clock can jump past the end of a ban.
-            let wait = self.sanctions().next_change() - self.mirror.clock.now();
-            timeout(wait.min(Duration::from_secs(1)), ledger.changed()).await.unwrap_or(Ok(()))?;
+    /// Runs for ever.
+    pub(crate) async fn enforce(&self, listings: &impl Listings) -> anyhow::Result<()> {
+        self.in_force.doubts.settle(&self.mirror, listings).await
+    }
+
+    fn explain(&self, error: ArchiveError) -> Refusal {
+        match error {
+            ArchiveError::Conflict | ArchiveError::Unavailable => Refusal::store_unavailable(),
+            ArchiveError::Damaged(what) => {
+                self.metrics.report_damage(&what);
+                Refusal::new(Code::Internal, what)
+            }
         }
     }
+}
 
-    /// Brings the store's latest ledger into force, and lets go of the bans that have ended.
-    async fn adopt_ledger(&self) -> Result<(), Refusal> {
-        let mut unreadable = self.unreadable.lock().await;
-        let latest = self.store.ledger().borrow().clone();
-        if unreadable.as_ref().is_none_or(|(ledger, _)| !Arc::ptr_eq(ledger, &latest)) {
-            *unreadable = self.compile(latest.clone()).await.err().map(|damage| (latest, damage));
-            unreadable.iter().for_each(|(_, damage)| self.metrics.report_damage(damage));
-        }
-        let Some((_, damage)) = &*unreadable else { return Ok(()) };
-        let last_good = self.sanctions().ledger.clone();
-        self.compile(last_good).await?;
-        Err(damage.clone())
+/// These may wait for the book, so they are not for a thread that serves connections.
+impl Moderation {
+    pub(crate) fn measure(&self, id: &Id) -> Option<Measure> {
+        self.in_force.book().get(id).cloned()
     }
 
-    async fn compile(&self, ledger: Arc<Ledger>) -> Result<(), Refusal> {
-        let held = self.sanctions.load_full();
-        let now = self.mirror.clock.now();
-        if !Arc::ptr_eq(&held.ledger, &ledger) || held.next_change() <= now {
-            self.sanctions.store(spawn_blocking(move || held.updated(ledger, now)).await??.into());
-            self.review();
-        }
+    pub(crate) fn bans(&self) -> Vec<Arc<Ban>> {
+        self.in_force.book().measures().filter_map(Measure::ban).cloned().collect()
+    }
+
+    pub(crate) fn audit(&self) -> Vec<Audited> {
+        self.in_force.book().audit().cloned().collect()
+    }
+
+    pub(crate) fn export(&self) -> Backup {
+        let book = self.in_force.book();
+        let (sum, sanctions) = (book.sum(), self.sanctions().clone());
+        drop(book);
+        Backup::of(sum, &sanctions)
+    }
+
+    /// Returns once the action is stored, audited and in force.
+    pub(crate) async fn act(&self, action: Action, by: Signature) -> Result<(), Refusal> {
+        let plan = || {
+            let book = self.in_force.book();
+            let change = action.plan(&book, &by, self.mirror.clock.now())?;
+            check_limits(&change, &book, &self.sanctions()).map(|()| change)
+        };
+        let change = self.store(plan).await?;
+        self.catch_up().await?;
+        let own = change.audit.last().filter(|own| self.in_force.book().knows(own));
+        // The store has failed, or has lost the change before it could be read back.
+        let AuditEntry { author, action, target, .. } =
+            &*own.ok_or_else(Refusal::store_unavailable)?.entry;
+        tracing::info!(author = &**author, action = &**action, subject = &**target, "admin");
         Ok(())
     }
+
+    /// Stores what `plan` gives, and plans again if another front end's commit comes first.
+    async fn store(
+        &self,
+        plan: impl Fn() -> Result<Change, Refusal>,
+    ) -> Result<Arc<Change>, Refusal> {
+        for _ in 0..ATTEMPTS {
+            let turn = self.committing.lock().await;
+            let base = self.replica.base().await;
+            let change = Arc::new(plan()?);
+            if self.replica.is_held_back(&base) && !change.adds.iter().all(format1::can_hold) {
+                return Err(needs_upgrade());
+            }
+            let stored = if let Some(entry) = format2::entry(&change).filter(|_| base.has_log()) {
+                drop(turn);
+                self.replica.append(entry).await.map(|length| self.note_log_length(length))
+            } else {
+                let stored = self.replica.commit(base, change.clone()).await;
+                // Before the next in turn builds on it.
+                self.catch_up().await?;
+                stored.map(drop)
+            };
+            match stored {
+                Ok(()) => return Ok(change),
+                Err(ArchiveError::Conflict) => self.catch_up().await?,
+                Err(error) => return Err(self.explain(error)),
+            }
+        }
+        Err(Refusal::store_unavailable())
+    }
+
+    fn note_log_length(&self, length: usize) {
+        if length.is_multiple_of(SNAPSHOT_EVERY) {
+            self.snapshot_due.notify_one();
+        }
+    }
+}
+
+fn needs_upgrade() -> Refusal {
+    let detail = "a ban or rule for one game, or for hosting alone, needs stored format 2, and a front \
+                  end of an older release is running; finish the upgrade, and try again";
+    Refusal::new(Code::StoreUnavailable, detail).retry_after(Duration::from_secs(10))
 }

@@ -80,7 +80,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::moderation::Networks;
+    use crate::moderation::networks::Networks;
     use crate::testing::seeded_runner;
 
     /// From few bits, so that networks often overlap, touch, and reach the ends of the space.

@@ -1,5 +1,6 @@
 //! The rules of a listing: the one door for every protocol's writes.
 
+mod history;
 mod refusals;
 mod search;
 
@@ -89,11 +90,10 @@ impl Registry {
         key: Option<KeyHash>,
         details: Arc<Details>,
     ) -> Result<Registered, Refusal> {
-        let ip = id.endpoint.ip;
-        let result = self.try_register(id, protocol, key, details).await;
+        let result = self.try_register(id.clone(), protocol, key, details).await;
         // Most datagram protocols cannot tell a server why, so keep the reason for an admin to look up.
-        result
-            .inspect_err(|refusal| self.gate.refusals().note(ip, refusal, self.mirror.clock.now()))
+        let ServerId { endpoint: Endpoint { ip, port }, game } = id;
+        result.inspect_err(|refusal| self.note_refusal(ip, Some(port), Some(game), refusal))
     }
 
     async fn try_register(
@@ -141,6 +141,7 @@ impl Registry {
     pub(crate) async fn remove(&self, target: &Target, why: Departure) -> Result<(), Refusal> {
         self.store.remove(target).await.map_err(|error| self.explain(error, &target.id))?;
         self.metrics.removed[why].inc();
+        self.mirror.note_removal(&target.id, why.into());
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use tokio::task::spawn_blocking;
 
 use super::{Proof, Registry, Target};
 use crate::metrics::Departure;
-use crate::model::{Code, Listing, Refusal, ServerId, Shard, Subnet};
-use crate::moderation::Listings;
+use crate::mirror::Mirror;
+use crate::model::{Code, Listing, Network, Refusal, ServerId};
+use crate::moderation::{Listings, Reach};
 
 const REMOVALS_AT_ONCE: usize = 256;
 
@@ -15,10 +16,13 @@ impl Registry {
         self.mirror.records.get(id).map(|entry| entry.listing)
     }
 
-    pub(crate) fn listings_in(&self, subnet: Subnet) -> Vec<Listing> {
-        let mut listings = self.mirror.records.listings(Shard::of(subnet.first()));
-        listings.retain(|listing| listing.id.endpoint.ip.subnet() == subnet);
-        listings
+    pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
+        self.mirror.records.listings_in(network)
+    }
+
+    /// The listings that `is_hit`, of those within `reach`.
+    pub(crate) fn find(&self, reach: &Reach, is_hit: impl Fn(&Listing) -> bool) -> Vec<Listing> {
+        find(&self.mirror, reach, is_hit)
     }
 
     /// Going through them all takes long, so it is not for a thread that serves connections.
@@ -28,14 +32,13 @@ impl Registry {
 }
 
 impl Listings for Registry {
-    async fn refused(&self) -> Result<Vec<Listing>, Refusal> {
+    async fn refused(&self, reach: Reach) -> Result<Vec<Listing>, Refusal> {
         if self.gate.refuses_nothing() {
             return Ok(Vec::new());
         }
         let (mirror, gate) = (self.mirror.clone(), self.gate.clone());
         let is_refused = move |listing: &Listing| gate.check_listing(listing).is_err();
-        Ok(spawn_blocking(move || mirror.records.all_listings().filter(is_refused).collect())
-            .await?)
+        Ok(spawn_blocking(move || find(&mirror, &reach, is_refused)).await?)
     }
 
     /// Unlists these very registrations, and not later ones at their addresses.
@@ -50,5 +53,15 @@ impl Listings for Registry {
         let failures = stream::iter(listings).map(remove).buffer_unordered(REMOVALS_AT_ONCE);
         let first = failures.fold(None, |first, failure| future::ready(first.or(failure))).await;
         first.map_or(Ok(()), Err)
+    }
+}
+
+fn find(mirror: &Mirror, reach: &Reach, is_hit: impl Fn(&Listing) -> bool) -> Vec<Listing> {
+    match reach {
+        Reach::Everywhere => mirror.records.all_listings().filter(is_hit).collect(),
+        Reach::Networks(networks) => {
+            let listings = networks.iter().flat_map(|&network| mirror.records.listings_in(network));
+            listings.filter(is_hit).collect()
+        }
     }
 }

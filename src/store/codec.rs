@@ -20,7 +20,9 @@ use crate::model::{
 };
 
 /// Raised by any change that an earlier release could not read.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
+/// A store begins in this format, which every release reads, and leaves it at an admin's change.
+pub(crate) const FIRST_FORMAT: u32 = 1;
 const UNCHANGED: u16 = u16::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

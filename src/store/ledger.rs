@@ -1,4 +1,4 @@
-//! What admins entered, as a store sees it: named sections of bytes under one version.
+//! Named sections of bytes under one version.
 //!
 //! A store keeps each section under the hash of its bytes, and one manifest that names them. So a
 //! change writes and reads only the sections that differ, and switching the manifest makes it atomic.
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    /// Counts the changes. Of two ledgers, the one with the higher version is the later.
+    /// Zero before the first commit.
     pub version: u64,
     pub sections: BTreeMap<String, Blob>,
 }
@@ -46,22 +46,27 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// The ledger that `manifest` names, from this one's blobs and the `fetched`.
-    pub(super) fn updated(&self, manifest: Manifest, fetched: Vec<Bytes>) -> Option<Self> {
-        let mut known = self.blobs.clone();
-        known.extend(fetched.into_iter().map(|bytes| (hash(&bytes), bytes)));
+    /// Keeps `bytes` at hand for [`Self::under`].
+    pub(super) fn learn(&mut self, bytes: Bytes) {
+        self.blobs.insert(hash(&bytes), bytes);
+    }
+
+    pub(super) fn has(&self, blob: &Blob) -> bool {
+        self.blobs.contains_key(&blob.hash)
+    }
+
+    /// The ledger that `manifest` names, if this one has all its blobs.
+    pub(super) fn under(&self, manifest: Manifest) -> Option<Self> {
         let blobs = manifest
             .sections
             .values()
-            .map(|blob| Some((blob.hash.clone(), known.get(&blob.hash)?.clone())));
+            .map(|blob| Some((blob.hash.clone(), self.blobs.get(&blob.hash)?.clone())));
         Some(Self { blobs: blobs.collect::<Option<_>>()?, manifest })
     }
 
-    /// A copy with the next version, to change and then commit.
-    pub(crate) fn successor(&self) -> Self {
-        let mut next = self.clone();
-        next.manifest.version += 1;
-        next
+    pub(crate) fn with_version(mut self, version: u64) -> Self {
+        self.manifest.version = version;
+        self
     }
 
     pub(crate) fn manifest(&self) -> &Manifest {

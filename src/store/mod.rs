@@ -2,12 +2,12 @@
 //!
 //! A store decides each write atomically, and keeps this front end's [`Mirror`] up to date.
 
+mod archive;
 pub(crate) mod codec;
 #[cfg(test)]
 mod conformance;
 mod embedded;
 mod ledger;
-mod moving;
 mod redis;
 
 use std::sync::Arc;
@@ -18,19 +18,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+pub(crate) use self::archive::{Archive, ArchiveError, Archived, Commit, Page, Place};
+pub(crate) use self::embedded::peek;
 pub(crate) use self::ledger::Ledger;
 use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{
-    Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Refusal, Registration, Secret, ServerId,
-    Timestamp,
+    History, Host, Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, Secret,
+    ServerId, Timestamp,
 };
 
 /// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
 /// is slow.
 #[async_trait]
-pub(crate) trait Store: Send + Sync {
+pub(crate) trait Store: Archive {
     /// Lists a server. If the same protocol and key hold the address, replaces the details and the
     /// TTL, and keeps the registration.
     async fn register(
@@ -47,14 +49,8 @@ pub(crate) trait Store: Send + Sync {
     /// The generated secret that all front ends of this store share.
     fn secret(&self) -> watch::Receiver<Secret>;
 
-    /// The latest ledger that this front end knows of.
-    fn ledger(&self) -> watch::Receiver<Arc<Ledger>>;
-
-    /// Replaces `base` with `next`, durably. [`Self::ledger`] then has `next`.
-    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError>;
-
-    /// Brings [`Self::ledger`] up to date now, if the store can be reached.
-    async fn refresh_ledger(&self);
+    /// What the other front ends have told the store of this host.
+    async fn history(&self, host: Host) -> History;
 
     /// Who is running, or while the store is away, who last was.
     async fn front_ends(&self) -> Vec<FrontEnd>;
@@ -69,15 +65,11 @@ pub(crate) trait Store: Send + Sync {
     async fn close(&self) -> anyhow::Result<()>;
 }
 
-/// Given the later and the earlier of two ledgers, makes one that has the changes of both. `None`
-/// means that the later has them all. A store cannot do this, because it does not read a ledger.
-pub(crate) type Join = fn(&Ledger, &Ledger, Timestamp) -> Result<Option<Ledger>, Refusal>;
-
 /// Checks what can be checked without connecting.
 pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
     match &settings.store.redis {
         Some(url) => redis::check(url, &settings.store),
-        None => embedded::peek(&settings.data_dir).map(drop),
+        None => peek(&settings.data_dir).map(drop),
     }
 }
 
@@ -85,14 +77,11 @@ pub(crate) async fn open(
     settings: &Settings,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
-    join: Join,
 ) -> anyhow::Result<Arc<dyn Store>> {
     let Some(url) = &settings.store.redis else {
         return Ok(Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?));
     };
-    let store = redis::RedisStore::connect(url, &settings.store, mirror, metrics, join).await?;
-    moving::bring_ledger(&settings.data_dir, &store, join).await?;
-    Ok(Arc::new(store))
+    Ok(Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics).await?))
 }
 
 /// A listing to change, and the caller's right to change it.
@@ -139,20 +128,20 @@ pub(crate) enum WriteError {
     Unavailable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CommitError {
-    /// The base is no longer the stored ledger.
-    Conflict,
-    /// The commit may or may not have happened.
-    Unavailable,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct FrontEnd {
     pub id: Id,
     pub host: String,
     pub version: String,
     pub started_at: Timestamp,
+    /// The newest stored format that it reads.
+    #[serde(default = "first_format")]
+    pub format: u32,
+}
+
+/// A release that reads no other does not say so.
+fn first_format() -> u32 {
+    codec::FIRST_FORMAT
 }
 
 impl FrontEnd {
@@ -162,6 +151,7 @@ impl FrontEnd {
             host: gethostname::gethostname().to_string_lossy().into(),
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: mirror.clock.now(),
+            format: codec::FORMAT,
         }
     }
 }

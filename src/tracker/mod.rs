@@ -16,7 +16,7 @@ use crate::gate::Gate;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{Moment, Timestamp};
-use crate::moderation::{self, Moderation};
+use crate::moderation::Moderation;
 use crate::registry::{AllTerms, Registry};
 pub(crate) use crate::store::FrontEnd;
 use crate::store::{self, Store};
@@ -55,8 +55,7 @@ impl Tracker {
     ) -> anyhow::Result<Arc<Self>> {
         let games = Arc::new(GameIndex::default());
         let mirror = Arc::new(Mirror::new(games.clone()));
-        let store =
-            store::open(&settings, mirror.clone(), metrics.clone(), moderation::join).await?;
+        let store = store::open(&settings, mirror.clone(), metrics.clone()).await?;
         let moderation = match Moderation::open(store.clone(), mirror.clone(), metrics.clone())
             .await
         {
@@ -66,6 +65,9 @@ impl Tracker {
                 return Err(damage).context("cannot start without the bans; see docs/runbook.md");
             }
         };
+        if settings.store.redis.is_some() {
+            moderation.bring_along(store::peek(&settings.data_dir)).await?;
+        }
         let gate = Arc::new(Gate::new(settings, &store.secret().borrow(), moderation.clone()));
         let directory = Arc::new(Directory::new(games, mirror.clone(), metrics.clone()));
         let registry = Registry::new(
@@ -144,6 +146,11 @@ impl Tracker {
         }
     }
 
+    /// Whether it has every server.
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.mirror.is_loaded()
+    }
+
     pub(crate) fn store_status(&self) -> StoreStatus {
         StoreStatus {
             is_up: self.mirror.is_store_up(),
@@ -168,7 +175,9 @@ impl Tracker {
             error = self.store.clone().run() => Err(error.context("the store")),
             result = self.follow_secret() => result.context("the secret's follower"),
             result = self.directory.prune_journals() => result.context("the journals' pruning"),
-            result = self.moderation.follow_ledger() => result.context("the bans' follower"),
+            result = self.moderation.follow() => result.context("the bans' follower"),
+            result = self.moderation.tend() => result.context("the bans' upkeep"),
+            result = self.moderation.end_bans() => result.context("the bans' ends"),
             result = self.moderation.enforce(&self.registry) => result.context("the bans' enforcement"),
         }
     }

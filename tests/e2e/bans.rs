@@ -1,11 +1,9 @@
-//! Bans, block lists, rules and the pause: whom they hit, and what they survive.
+//! Bans, block lists, rules and the pause: whom they hit.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use muster_rigs::{
-    LOCALHOST, Launch, Muster, RedFaction, Redis, Udp, Via, eventually, host, throughout, within,
-};
+use muster_rigs::{LOCALHOST, Launch, Link, RedFaction, Redis, Udp, Via, eventually, host, within};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -17,18 +15,6 @@ on_both_stores!(
     rules_match_whole_words_through_disguises,
     the_pause_keeps_known_servers
 );
-
-async fn ban(muster: &Muster, target: impl ToString) -> String {
-    let ban = muster
-        .admin()
-        .send("POST", "/admin/v1/bans", json!({"target": target.to_string(), "reason": "fakes"}))
-        .await;
-    format!("/admin/v1/bans/{}", ban.expect(201)["id"].as_str().unwrap())
-}
-
-async fn is_banned(muster: &Muster, n: u32) -> bool {
-    muster.from(host(n)).get(LIST).await.json()["code"] == "banned"
-}
 
 #[tokio::test]
 async fn a_ban_reaches_every_front_end_and_protocol_within_a_second() {
@@ -247,183 +233,83 @@ async fn a_bad_block_list_leaves_the_old_one_in_force() {
     assert!(!is_banned(&muster, 2).await);
 }
 
-/// Bans host 1, lifts a ban of host 2, blocks host 3 in a list of several chunks, and makes a rule.
-async fn moderate(muster: &Muster) -> Value {
-    ban(muster, host(1)).await;
-    muster.admin().send("DELETE", &ban(muster, host(2)).await, "").await.expect(204);
-    let file: String =
-        (0..120_000).map(|n| format!("2001:db8:{:x}:{:x}::/64\n", n >> 8, n & 255)).collect();
-    muster
-        .admin()
-        .send("PUT", "/admin/v1/blocklists/big", format!("{file}{}", host(3)))
-        .await
-        .expect(200);
-    muster
-        .admin()
-        .send("POST", "/admin/v1/rules", json!({"word": "tart", "reason": ""}))
-        .await
-        .expect(201);
-    export(muster).await
-}
-
-async fn export(muster: &Muster) -> Value {
-    muster.admin().get("/admin/v1/export").await.expect(200)
-}
-
-async fn assert_enforced(muster: &Muster) {
-    assert_eq!(
-        [is_banned(muster, 1).await, is_banned(muster, 2).await, is_banned(muster, 3).await],
-        [true, false, true]
-    );
-    muster
-        .from(LOCALHOST)
-        .key(KEY)
-        .send("PUT", SERVER, json!({"name": "tart"}))
-        .await
-        .refused(403, "text_refused");
-}
-
 #[tokio::test]
-async fn everything_survives_a_kill_and_moves_from_the_embedded_store_to_redis() {
-    let mut muster = launch().start().await;
-    let before = moderate(&muster).await;
-    assert_eq!(before["audit"].as_array().unwrap().len(), 5);
-    muster.process.kill();
-    let muster = muster.launch.start().await;
-    assert_enforced(&muster).await;
-    assert!(export(&muster).await == before);
-
+async fn under_a_stream_of_bans_each_holds_within_a_second_and_front_ends_start() {
     let redis = Redis::start("").await;
-    let moved = launch().redis(&redis.url()).start().await;
-    for _ in 0..2 {
-        moved.admin().send("POST", "/admin/v1/import", &before).await.expect(200);
-    }
-    assert_enforced(&moved).await;
-    let mut after = export(&moved).await;
-    assert!(
-        after["audit"]
-            .as_array_mut()
-            .unwrap()
-            .drain(5..)
-            .map(|entry| entry["action"].clone())
-            .eq(["import"; 2])
-    );
-    assert!(after == before);
-}
-
-#[tokio::test]
-async fn an_import_keeps_the_pause_and_a_newer_block_list() {
-    let muster = launch().start().await;
-    let admin = muster.admin();
-    admin.send("PUT", "/admin/v1/blocklists/drop", host(1)).await.expect(200);
-    let old = export(&muster).await;
-    admin.send("PUT", "/admin/v1/pause", json!({"paused": true})).await.expect(200);
-    eventually("the list is newer", async || {
-        let list = admin.send("PUT", "/admin/v1/blocklists/drop", host(2)).await.expect(200);
-        list["updated_at"] != old["blocklists"][0]["updated_at"]
-    })
-    .await;
-
-    admin.send("POST", "/admin/v1/import", &old).await.expect(200);
-    assert_eq!((is_banned(&muster, 1).await, is_banned(&muster, 2).await), (false, true));
-    assert_eq!(export(&muster).await["paused"], true);
-}
-
-#[tokio::test]
-async fn everything_survives_a_restart_of_redis_with_its_append_only_file() {
-    let mut redis = Redis::start("appendonly yes").await;
-    let launch = launch().redis(&redis.url());
-    let before = moderate(&launch.start().await).await;
-    redis.restart().await;
-    let muster = launch.start().await;
-    assert_enforced(&muster).await;
-    assert!(export(&muster).await == before);
-}
-
-#[tokio::test]
-async fn front_ends_restore_an_empty_redis_and_a_lifted_ban_stays_lifted() {
-    let mut redis = Redis::start("").await;
-    let launch = launch().redis(&redis.url());
-    let behind = launch.start().await;
-    let current = launch.start().await;
-    let lifted_later = ban(&current, host(2)).await;
-    eventually("both know of it", async || is_banned(&behind, 2).await).await;
-    behind.process.signal("STOP");
-    current.admin().send("DELETE", &lifted_later, "").await.expect(204);
-    let before = moderate(&current).await;
-
-    redis.process.kill();
-    throughout(SECOND / 2, async || assert_enforced(&current).await).await;
-    // The front end that still has the ban gets to the empty Redis first.
-    current.process.signal("STOP");
-    redis.restart().await;
-    behind.process.signal("CONT");
-    eventually("it has restored what it knows", async || {
-        behind.process.log().contains("put them back")
-    })
-    .await;
-    current.process.signal("CONT");
-
-    eventually("the later state wins", async || !is_banned(&behind, 2).await).await;
-    for muster in [&behind, &current, &launch.start().await] {
-        assert_enforced(muster).await;
-        assert!(export(muster).await == before);
-    }
-}
-
-#[tokio::test]
-async fn bans_made_on_both_sides_of_a_loss_are_joined() {
-    // The returning front end has the longer history, and then the shorter.
-    for later_bans in [1, 8] {
-        let redis = Redis::start("").await;
-        let launch = launch().redis(&redis.url());
-        let away = launch.start().await;
-        moderate(&away).await;
-        away.process.signal("STOP");
-        redis.run(&["FLUSHALL"]);
-        let newcomer = launch.start().await;
-        for n in 0..later_bans {
-            ban(&newcomer, host(10 + n)).await;
+    let link = Link::slow(redis.address, Duration::from_millis(4)).await;
+    let launch = launch().redis(&format!("redis://{}", link.entrance));
+    let (near, far) = (launch.start().await, launch.start().await);
+    let stream = join_all((0..180).map(async |n| {
+        tokio::time::sleep(SECOND * n / 45).await;
+        ban(&near, host(n)).await;
+        if n % 15 == 0 {
+            within(SECOND, "the other front end has it", async || is_banned(&far, n).await).await;
         }
-        away.process.signal("CONT");
+    }));
+    let starts = async {
+        for _ in 0..3 {
+            launch.start().await;
+        }
+    };
+    tokio::join!(stream, starts);
+}
 
-        eventually("each has the other's", async || {
-            is_banned(&away, 10).await && is_banned(&newcomer, 1).await
-        })
-        .await;
-        assert_enforced(&newcomer).await;
-        assert_eq!(export(&away).await["audit"].as_array().unwrap().len() as u32, 5 + later_bans);
+#[tokio::test]
+async fn a_rule_reads_values_through_markup_and_an_overlong_one_costs_no_other() {
+    let muster = launch().start().await;
+    let rule = async |query: &str, word: &str| {
+        let path = format!("/admin/v1/rules{query}");
+        muster.admin().send("POST", &path, json!({"word": word, "reason": ""})).await
+    };
+    let guilty = [
+        json!({"name": "free ^dcheats"}),
+        json!({"map": "che^#ff8800ats"}),
+        json!({"meta": {"motd": "che<color=#f00>ats"}}),
+    ];
+    for (n, fields) in (1..).zip(guilty.clone()) {
+        register(&muster, host(n), fields).await;
+    }
+    register(&muster, host(9), json!({"meta": {"cheats": "0"}})).await;
+    let hits = rule("?dry_run=true", "cheats").await.expect(200)["hits"]["servers"].take();
+    assert!(hits.as_array().unwrap().iter().map(|hit| &hit["field"]).eq([
+        "name",
+        "map",
+        "meta.motd"
+    ]));
+
+    assert_eq!(rule("", "cheats").await.expect(201)["warnings"], json!([]));
+    assert!(rule("", &"ẞ".repeat(33)).await.refused(400, "invalid").starts_with("word: must be"));
+    let again = rule("", "CHEATS").await.expect(201)["warnings"].to_string();
+    assert!(again.contains("already a rule"), "{again}");
+    assert_eq!(muster.listed("game").await, [format!("{}:7777", host(9))]);
+    register(&muster, host(8), json!({"meta": {"cheats": "0"}})).await;
+    for fields in guilty {
+        muster
+            .from(host(1))
+            .key(KEY)
+            .send("PUT", SERVER, fields)
+            .await
+            .refused(403, "text_refused");
     }
 }
 
 #[tokio::test]
-async fn an_evicted_part_of_the_bans_is_put_back_for_good() {
-    let redis = Redis::start("").await;
-    let launch = launch().redis(&redis.url());
-    let running = launch.start().await;
-    let before = moderate(&running).await;
-    let evicted = &redis.keys("*:blob:*")[0];
-    redis.run(&["DEL", evicted]);
-    eventually("it is back with no expiry", async || redis.query::<i64>(&["TTL", evicted]) == -1)
-        .await;
-    assert!(export(&launch.start().await).await == before);
-}
-
-#[tokio::test]
-async fn a_banned_server_that_an_old_snapshot_brings_back_is_unlisted_again() {
-    let mut redis = Redis::start("").await;
-    let muster = launch().redis(&redis.url()).start().await;
-    register(&muster, host(1), json!({})).await;
-    redis.run(&["SAVE"]);
-    ban(&muster, format!("{}:7777", host(1))).await;
-    // Past the second look that follows every ban.
-    throughout(2 * SECOND, async || assert_eq!(muster.list("game").await["total"], 0)).await;
-
-    redis.process.kill();
-    redis.restart().await;
-    eventually("it has been unlisted twice", async || {
-        muster.metric("muster_servers_removed_total{reason=\"moderated\"}").await == 2.0
-    })
-    .await;
-    assert_eq!(muster.list("game").await["total"], 0);
+async fn an_error_names_the_field_and_what_would_be_right() {
+    let muster = launch().start().await;
+    let post = async |duration: Value| {
+        let ban = json!({"target": "192.0.2.1", "reason": "", "duration": duration});
+        muster.admin().send("POST", "/admin/v1/bans", ban).await
+    };
+    for duration in ["7D", "1 Week", "90S", "15MIN"] {
+        post(json!(duration)).await.expect(201);
+    }
+    let form = r#"duration: must be a duration with its unit, such as "90s", "15m" or "7d""#;
+    for duration in [json!(7), json!("7"), json!("soon")] {
+        assert_eq!(post(duration).await.refused(400, "invalid"), form);
+    }
+    assert!(post(json!("1M")).await.refused(400, "invalid").contains("M is ambiguous"));
+    for body in [r#"{"target": 1}"#, r#"{"reason": ""}"#, r#"{"target" 1}"#, r#"{"targte": 1}"#] {
+        let reply = muster.admin().send("POST", "/admin/v1/bans", body).await;
+        assert!(!reply.refused(400, "invalid").contains("line"), "{reply:?}");
+    }
 }

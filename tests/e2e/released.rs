@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 use muster_rigs::release::{self, Sample};
 use muster_rigs::{LOCALHOST, Launch, Redis};
+use serde_json::json;
 use toml::Value;
 
 use crate::support::*;
 
-const FORMATS: [&str; 1] = ["format-1"];
+const FORMATS: [&str; 2] = ["format-1", "format-2"];
 
 fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
@@ -24,14 +25,29 @@ fn read(name: &str) -> String {
     fs::read_to_string(file(name)).unwrap()
 }
 
-/// The second start reads what the first has written.
-async fn assert_opens_twice(launch: &Launch, sample: &str) {
+/// Each start reads what the one before has written, and the third finds the latest format.
+async fn assert_opens(launch: &Launch, sample: &str) {
     let sample: Sample = serde_json::from_str(&read(sample)).unwrap();
-    for _ in 0..2 {
-        let muster = launch.start().await;
-        sample.assert_kept(&muster).await;
-        muster.stop().await;
-    }
+    let muster = launch.start().await;
+    sample.assert_kept(&muster).await;
+    muster.stop().await;
+
+    let muster = launch.start().await;
+    sample.assert_kept(&muster).await;
+    let mut before = export(&muster).await;
+    let ban = json!({"target": "192.0.2.77", "reason": "", "game": "other"});
+    let ban = muster.admin().send("POST", "/admin/v1/bans", ban).await.expect(201);
+    let path = format!("/admin/v1/bans/{}", ban["id"].as_str().unwrap());
+    muster.admin().send("DELETE", &path, "").await.expect(204);
+    muster.stop().await;
+
+    let mut after = export(&launch.start().await).await;
+    let [before_audit, after_audit] = [&mut before, &mut after].map(|it| it["audit"].take());
+    let [before_audit, after_audit] =
+        [&before_audit, &after_audit].map(|it| it.as_array().unwrap());
+    assert_eq!(after, before);
+    assert_eq!(after_audit.len(), before_audit.len() + 2);
+    assert!(before_audit.iter().all(|entry| after_audit.contains(entry)));
 }
 
 #[tokio::test]
@@ -42,7 +58,7 @@ async fn a_data_directory_of_every_format_opens_whole() {
         let packed = File::open(file(&format!("{format}/store.redb.gz"))).unwrap();
         let mut store = File::create(launch.data_dir().join("store.redb")).unwrap();
         std::io::copy(&mut GzDecoder::new(packed), &mut store).unwrap();
-        assert_opens_twice(&launch, &format!("{format}/store.json")).await;
+        assert_opens(&launch, &format!("{format}/store.json")).await;
     }
 }
 
@@ -53,7 +69,7 @@ async fn a_redis_dump_of_every_format_opens_whole() {
         fs::copy(file(&format!("{format}/dump.rdb")), redis.dump()).unwrap();
         redis.restart().await;
         let launch = launch().settings(release::SETTINGS).redis(&redis.url());
-        assert_opens_twice(&launch, &format!("{format}/dump.json")).await;
+        assert_opens(&launch, &format!("{format}/dump.json")).await;
     }
 }
 

@@ -80,8 +80,8 @@ async fn a_redis_that_cannot_be_used_is_one_line() {
 
     let redis = Redis::start("").await;
     let mut running = launch().redis(&redis.url()).start().await;
-    redis.run(&["HSET", &redis.keys("*:control")[0], "format", "2"]);
-    fails_with(&launch().redis(&redis.url()), "format 2, from a newer release");
+    redis.run(&["HSET", &redis.keys("*:control")[0], "format", "3"]);
+    fails_with(&launch().redis(&redis.url()), "format 3, from a newer release");
     assert!(!running.process.wait().await.success());
 }
 

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use muster_rigs::{Launch, Muster, Reply};
-use serde_json::Value;
+use muster_rigs::{Launch, Muster, Reply, host};
+use serde_json::{Value, json};
 
 pub(crate) const KEY: &str = "a-key-that-must-stay-secret";
 pub(crate) const OTHER_KEY: &str = "another-key-that-must-stay-secret";
@@ -49,4 +49,21 @@ macro_rules! on_both_stores {
             }
         }
     )*};
+}
+
+/// Returns the path of the ban.
+pub(crate) async fn ban(muster: &Muster, target: impl ToString) -> String {
+    let ban = muster
+        .admin()
+        .send("POST", "/admin/v1/bans", json!({"target": target.to_string(), "reason": "fakes"}))
+        .await;
+    format!("/admin/v1/bans/{}", ban.expect(201)["id"].as_str().unwrap())
+}
+
+pub(crate) async fn is_banned(muster: &Muster, n: u32) -> bool {
+    muster.from(host(n)).get(LIST).await.json()["code"] == "banned"
+}
+
+pub(crate) async fn export(muster: &Muster) -> Value {
+    muster.admin().get("/admin/v1/export").await.expect(200)
 }

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use muster_rigs::release::{self, Sample};
-use muster_rigs::{Launch, Muster, RedFaction, Redis, Udp, eventually, host, within};
-use serde_json::json;
+use muster_rigs::{
+    Launch, Muster, Process, RedFaction, Redis, Reply, Udp, eventually, host, within,
+};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -20,7 +22,7 @@ fn as_released(launch: &Launch) -> Launch {
 async fn a_data_directory_is_taken_over_whole() {
     let launch = launch().settings(release::SETTINGS);
     let old = as_released(&launch).start().await;
-    let sample = Sample::make(&old).await;
+    let sample = Sample::make(&old, 1).await;
     old.stop().await;
     sample.assert_kept(&launch.start().await).await;
 }
@@ -33,7 +35,7 @@ async fn each_release_serves_what_the_other_has_stored_in_redis() {
         let mut pair = [as_released(&launch).start().await, launch.start().await];
         pair.rotate_left(new_one_writes.into());
         let [writer, reader] = pair;
-        let sample = Sample::make(&writer).await;
+        let sample = Sample::make(&writer, 1).await;
         eventually("the other has it all", async || {
             reader.metric("muster_servers{").await == writer.metric("muster_servers{").await
         })
@@ -51,9 +53,97 @@ async fn servers_and_bans_cross_a_mixed_fleet_both_ways() {
     let (old, new) = (as_released(&launch).start().await, launch.start().await);
     cross(&old, &new, 1).await;
     cross(&new, &old, 2).await;
-    let export = async |muster: &Muster| muster.admin().get("/admin/v1/export").await.expect(200);
     eventually("they agree", async || export(&old).await == export(&new).await).await;
     assert_eq!(export(&new).await["audit"].as_array().unwrap().len(), 4);
+}
+
+async fn change(muster: &Muster, method: &str, path: &str, body: impl ToString) -> Reply {
+    muster.admin().send(method, &format!("/admin/v1/{path}"), body).await
+}
+
+async fn export(muster: &Muster) -> Value {
+    change(muster, "GET", "export", "").await.expect(200)
+}
+
+#[tokio::test]
+async fn every_kind_of_removal_and_an_import_cross_a_mixed_fleet_both_ways() {
+    for new_one_adds in [false, true] {
+        let redis = Redis::start("").await;
+        let launch = launch().redis(&redis.url());
+        let mut pair = [as_released(&launch).start().await, launch.start().await];
+        pair.rotate_left(new_one_adds.into());
+        let [adder, remover] = &pair;
+        let both_have = async |count: usize| {
+            for muster in &pair {
+                let export = export(muster).await;
+                let lengths =
+                    ["bans", "rules", "blocklists"].map(|it| export[it].as_array().unwrap().len());
+                assert_eq!((lengths, &export["paused"]), ([count; 3], &json!(count > 0)));
+            }
+        };
+        change(adder, "POST", "bans", json!({"target": host(1), "reason": ""})).await.expect(201);
+        change(adder, "POST", "rules", json!({"word": "tart", "reason": ""})).await.expect(201);
+        change(remover, "PUT", "blocklists/drop", host(2)).await.expect(200);
+        change(adder, "PUT", "blocklists/drop", host(3)).await.expect(200);
+        change(adder, "PUT", "pause", json!({"paused": true})).await.expect(200);
+        assert_eq!(change(remover, "GET", "blocklists/drop", "").await.text(), "127.1.3.1/32\n");
+        let backup = export(adder).await;
+        for _ in 0..2 {
+            both_have(1).await;
+            let now = export(remover).await;
+            for kind in ["bans", "rules"] {
+                let path = format!("{kind}/{}", now[kind][0]["id"].as_str().unwrap());
+                change(remover, "DELETE", &path, "").await.expect(204);
+            }
+            change(remover, "DELETE", "blocklists/drop", "").await.expect(204);
+            change(remover, "PUT", "pause", json!({"paused": false})).await.expect(200);
+            both_have(0).await;
+            change(adder, "POST", "import", &backup).await.expect(200);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_format_rises_only_when_the_last_old_front_end_has_gone() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let format = || redis.query::<u32>(&["HGET", &redis.keys("*:control")[0], "format"]);
+    let (new, away) = (launch.start().await, launch.start().await);
+    let old = as_released(&launch).start().await;
+    eventually("all are known", async || {
+        change(&new, "GET", "stats", "").await.json()["frontends"][2].is_object()
+    })
+    .await;
+    let narrow = json!({"target": host(9), "reason": "", "game": "frost"});
+    let refusal = change(&new, "POST", "bans", &narrow).await.refused(503, "store_unavailable");
+    assert!(refusal.contains("older release"), "{refusal}");
+    let ban =
+        async |n| change(&new, "POST", "bans", json!({"target": host(n), "reason": ""})).await;
+    let lifted = format!("bans/{}", ban(1).await.expect(201)["id"].as_str().unwrap());
+
+    // An empty Redis has forgotten who is running.
+    redis.run(&["FLUSHALL"]);
+    eventually("a change goes through", async || ban(2).await.status == 201).await;
+    eventually("both are in force", async || export(&old).await["bans"][1].is_object()).await;
+    assert_eq!(format(), 1);
+
+    // One front end sleeps through a lift in format 1, and the rise.
+    export(&away).await;
+    away.process.signal("STOP");
+    change(&old, "DELETE", &lifted, "").await.expect(204);
+    old.stop().await;
+    new.stop().await;
+    let new = launch.start().await;
+    eventually("it is taken", async || change(&new, "POST", "bans", &narrow).await.status == 201)
+        .await;
+    assert_eq!(format(), 2);
+    let expected = export(&new).await;
+    away.process.signal("CONT");
+    eventually("it has caught up", async || export(&away).await == expected).await;
+    assert_eq!(export(&new).await, expected);
+
+    let mut late = Process::spawn(&mut as_released(&launch).command());
+    assert!(!late.wait().await.success() && late.log().contains("format 2, from a newer release"));
 }
 
 /// A server's whole life, with each step made through `near` and seen through `far`.

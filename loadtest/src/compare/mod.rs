@@ -5,6 +5,7 @@
 
 mod bench;
 mod http;
+mod moderation;
 mod pings;
 mod queries;
 mod redis;
@@ -66,6 +67,8 @@ enum Group {
     Http,
     /// The cost of each primary and each front end as there are more of them
     Scaling,
+    /// Changes with 49,000 bans and half the servers, and a stream of bans over a slow link
+    Moderation,
     /// Ten minutes of pings and churn on Redis
     Soak,
     /// Pings, heartbeats, lists and memory, beside an earlier build
@@ -92,6 +95,7 @@ impl Compare {
                 Group::Churn => rivals::churn(&bench).await?,
                 Group::Http => http::run(&bench).await?,
                 Group::Scaling => redis::scaling(&bench).await?,
+                Group::Moderation => moderation::run(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
                 Group::Release => {
                     release::run(&bench, self.released.as_ref().context("give --released")?).await?

@@ -66,6 +66,12 @@ const change = (method, path, body) => attempt(() => ask(method, path, body).the
 /** @type {(server: Server) => HTMLElement[]} */
 const serverCells = (server) => [address(addressOf(server)), cell(server.game), cell(server.name)];
 
+/** @type {(measure: {reason: string, game?: string, hosting_only?: boolean}) => string} */
+const withExtent = ({ reason, game, hosting_only }) => {
+  if (game) return `Only in ${game}: ${reason}`;
+  return hosting_only ? `Hosting only: ${reason}` : reason;
+};
+
 /** @type {Record<string, (item: any) => HTMLElement[]>} */
 const collections = {
   subnets: ({ subnet, servers, newest }) => [
@@ -85,14 +91,14 @@ const collections = {
   ],
   bans: (ban) => [
     address(ban.target),
-    cell(ban.reason),
+    cell(withExtent(ban)),
     cell(ban.author),
     when(ban.expires_at),
     actions({ Lift: () => change("DELETE", `bans/${ban.id}`) }),
   ],
   rules: (rule) => [
     cell(rule.word),
-    cell(rule.reason),
+    cell(withExtent(rule)),
     cell(rule.author),
     actions({ Remove: () => change("DELETE", `rules/${rule.id}`) }),
   ],

@@ -34,7 +34,7 @@ pub(super) enum Command {
     /// Take new servers again
     Resume(With<Reason>),
     /// Show who did what, the newest first
-    Audit(With<Limit>),
+    Audit(With<Find>),
     /// Print everything that admins entered, as JSON
     Export(With<Nothing>),
     /// Add everything in an export
@@ -46,10 +46,10 @@ pub(super) enum Ban {
     /// Ban an IP, a network or one IP:PORT, and unlist its servers
     Add(With<NewBan>),
     /// Show the bans in force, the newest first
-    List(With<Limit>),
+    List(With<FindBans>),
     /// Lift a ban by its id, or every ban of exactly this target
     #[command(alias = "remove")]
-    Lift(With<Removal>),
+    Lift(With<RemovalInGame>),
 }
 
 #[derive(Subcommand)]
@@ -69,9 +69,9 @@ pub(super) enum Rule {
     /// Unlist and refuse servers with this word in any text
     Add(With<NewRule>),
     /// Show the word rules
-    List(With<Limit>),
+    List(With<Find>),
     /// Remove a rule by its id or its word
-    Remove(With<Removal>),
+    Remove(With<RemovalInGame>),
 }
 
 /// A command's own arguments, and those that every admin command has.
@@ -115,6 +115,23 @@ pub(super) struct Limit {
 }
 
 #[derive(Args)]
+pub(super) struct Find {
+    /// Text in its target or word, its reason, its author or its game
+    text: Option<String>,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Args)]
+pub(super) struct FindBans {
+    /// Only the bans that cover this IP
+    #[arg(long)]
+    ip: Option<String>,
+    #[command(flatten)]
+    find: Find,
+}
+
+#[derive(Args)]
 pub(super) struct Reason {
     /// For the audit log
     #[arg(long)]
@@ -136,6 +153,11 @@ pub(super) struct Search {
     /// Registered at least this long ago
     #[arg(long, value_name = "DURATION")]
     min_age: Option<String>,
+    #[arg(long, value_name = "COUNT")]
+    min_players: Option<String>,
+    /// The order of servers
+    #[arg(long, value_parser = ["address", "players"])]
+    sort: Option<String>,
     #[command(flatten)]
     limit: Limit,
 }
@@ -157,6 +179,15 @@ pub(super) struct Removal {
 }
 
 #[derive(Args)]
+pub(super) struct RemovalInGame {
+    #[command(flatten)]
+    removal: Removal,
+    /// Only those that are for this game alone
+    #[arg(long)]
+    game: Option<String>,
+}
+
+#[derive(Args)]
 pub(super) struct Trial {
     /// Show whom it would hit, and change nothing
     #[arg(long)]
@@ -168,6 +199,9 @@ pub(super) struct Justification {
     /// The refused client is shown it
     #[arg(long, required_unless_present = "dry_run")]
     reason: Option<String>,
+    /// Only for the servers of this game
+    #[arg(long)]
+    game: Option<String>,
     #[command(flatten)]
     trial: Trial,
 }
@@ -179,6 +213,9 @@ pub(super) struct NewBan {
     /// Such as 90s, 15m or 7d [default: no end]
     #[arg(long, alias = "for")]
     duration: Option<String>,
+    /// Let players at that address still read lists
+    #[arg(long)]
+    hosting_only: bool,
     /// Allow a network wider than a /8 (IPv6: /16)
     #[arg(long)]
     force: bool,

@@ -7,14 +7,15 @@ use anyhow::{Result, ensure};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::session::Session;
+use super::session::{Parameters, Session};
 use super::{
-    Ban, Blocklist, Command, Justification, Limit, Reason, Removal, Rule, Search, With, show,
+    Ban, Blocklist, Command, Find, Justification, Reason, Removal, RemovalInGame, Rule, Search,
+    With, show,
 };
 use crate::client::{segment, whole};
 use crate::config::Flags;
 use crate::model::fold;
-use crate::moderation::BanTarget;
+use crate::moderation::{self, BanTarget};
 
 impl<T: clap::Args> With<T> {
     fn open(self, flags: &Flags) -> Result<(Session, T)> {
@@ -41,14 +42,12 @@ impl Command {
             }
             Self::Why(with) => {
                 let (session, why) = with.open(flags)?;
-                let ip =
-                    why.ip.parse::<SocketAddr>().map_or(why.ip, |address| address.ip().to_string());
-                session.print(
-                    &session
-                        .ask(Method::GET, &format!("addresses/{}", segment(&ip)), &[], None)
-                        .await?,
-                    show::why,
-                )
+                let server = why.ip.parse::<SocketAddr>().ok();
+                let ip = server.map_or(why.ip, |server| server.ip().to_string());
+                let port = server.map(|server| server.port().to_string());
+                let (path, port) =
+                    (format!("addresses/{}", segment(&ip)), ("port", port.as_deref()));
+                session.print(&session.ask(Method::GET, &path, &[port], None).await?, show::why)
             }
             Self::Servers(with) => search("servers", with.open(flags)?).await,
             Self::Subnets(with) => search("subnets", with.open(flags)?).await,
@@ -70,7 +69,7 @@ impl Command {
             Self::Rule(command) => command.run(flags).await,
             Self::Pause(with) => pause(true, with.open(flags)?).await,
             Self::Resume(with) => pause(false, with.open(flags)?).await,
-            Self::Audit(with) => list("audit", with.open(flags)?).await,
+            Self::Audit(with) => find("audit", with.open(flags)?).await,
             Self::Export(with) => {
                 let export = with.open(flags)?.0.ask(Method::GET, "export", &[], None).await?;
                 Ok(crate::cli::output::json(&export)?)
@@ -93,20 +92,25 @@ impl Ban {
         match self {
             Self::Add(with) => {
                 let (session, ban) = with.open(flags)?;
-                let body =
+                let mut body =
                     json!({ "target": ban.target, "duration": ban.duration, "force": ban.force });
+                if ban.hosting_only {
+                    body["hosting_only"] = true.into();
+                }
                 session.print(&add("bans", &session, body, ban.justification).await?, show::ban)
             }
-            Self::List(with) => list("bans", with.open(flags)?).await,
+            Self::List(with) => {
+                let (session, bans) = with.open(flags)?;
+                let parameters = [("ip", bans.ip.as_deref()), ("q", bans.find.text.as_deref())];
+                list("bans", &session, &parameters, bans.find.limit.limit).await
+            }
             Self::Lift(with) => {
-                let target = with.own.which.parse::<BanTarget>().ok();
+                let target = with.own.removal.which.parse::<BanTarget>().ok();
                 let wanted = target.map(|target| target.to_string()).unwrap_or_default();
-                let left = remove_matching("bans", ("target", &wanted), with.open(flags)?).await?;
-                let others =
-                    left.iter().filter_map(|ban| ban["target"].as_str()?.parse::<BanTarget>().ok());
-                for other in
-                    others.filter(|&other| target.is_some_and(|target| target.is_within(other)))
-                {
+                let lists = remove_matching("bans", ("target", &wanted), with.open(flags)?).await?;
+                let [lifted, left] = lists.map(serde_json::from_value::<Vec<moderation::Ban>>);
+                let lifted = lifted?;
+                for other in left?.iter().filter(|it| lifted.iter().any(|ban| it.overlaps(ban))) {
                     eprintln!("warning: the ban of {other} still covers it");
                 }
                 Ok(())
@@ -126,12 +130,14 @@ impl Rule {
                     show::rule,
                 )
             }
-            Self::List(with) => list("rules", with.open(flags)?).await,
-            Self::Remove(with) => {
-                remove_matching("rules", ("word", &fold(&with.own.which)), with.open(flags)?)
-                    .await
-                    .map(drop)
-            }
+            Self::List(with) => find("rules", with.open(flags)?).await,
+            Self::Remove(with) => remove_matching(
+                "rules",
+                ("word", &fold(&with.own.removal.which)),
+                with.open(flags)?,
+            )
+            .await
+            .map(drop),
         }
     }
 }
@@ -154,7 +160,10 @@ impl Blocklist {
                     show::blocklist,
                 )
             }
-            Self::List(with) => list("blocklists", with.open(flags)?).await,
+            Self::List(with) => {
+                let (session, rows) = with.open(flags)?;
+                list("blocklists", &session, &[], rows.limit).await
+            }
             Self::Show(with) => {
                 let (session, list) = with.open(flags)?;
                 let text = session.send(Method::GET, &path(&list.name), &[], whole("")).await?;
@@ -174,41 +183,50 @@ impl Blocklist {
     }
 }
 
-async fn list(name: &str, (session, Limit { limit }): (Session, Limit)) -> Result<()> {
-    session.print(&session.collect(name, &[], limit).await?, |page| show::collection(name, page))
+async fn list(name: &str, session: &Session, parameters: Parameters<'_>, limit: u32) -> Result<()> {
+    let page = session.collect(name, parameters, limit).await?;
+    session.print(&page, |page| show::collection(name, page))
+}
+
+async fn find(name: &str, (session, Find { text, limit }): (Session, Find)) -> Result<()> {
+    list(name, &session, &[("q", text.as_deref())], limit.limit).await
 }
 
 async fn search(name: &str, (session, search): (Session, Search)) -> Result<()> {
-    let Search { text, game, network, max_age, min_age, limit } = &search;
+    let Search { text, game, network, max_age, min_age, min_players, sort, limit } = &search;
     let parameters = [
         ("q", text),
         ("game", game),
         ("network", network),
         ("max_age", max_age),
         ("min_age", min_age),
+        ("min_players", min_players),
+        ("sort", sort),
     ];
-    let page = session
-        .collect(name, &parameters.map(|(name, value)| (name, value.as_deref())), limit.limit)
-        .await?;
-    session.print(&page, |page| show::collection(name, page))
+    list(name, &session, &parameters.map(|(name, value)| (name, value.as_deref())), limit.limit)
+        .await
 }
 
 async fn add(name: &str, session: &Session, mut body: Value, why: Justification) -> Result<Value> {
     body["reason"] = why.reason.unwrap_or_default().into();
+    if let Some(game) = why.game {
+        body["game"] = game.into();
+    }
     session.ask(Method::POST, name, &[flag("dry_run", why.trial.dry_run)], Some(body)).await
 }
 
-/// Removes the item with the id that was given, or every item whose `field` is `wanted`, and
-/// returns the others.
+/// Removes the item with the id that was given, or every item whose `field` is `wanted`. Returns
+/// the list of those, and the list of the others.
 async fn remove_matching(
     name: &str,
     (field, wanted): (&str, &str),
-    (session, removal): (Session, Removal),
-) -> Result<Vec<Value>> {
+    (session, RemovalInGame { removal, game }): (Session, RemovalInGame),
+) -> Result<[Value; 2]> {
     let all = session.collect(name, &[], u32::MAX).await?;
-    let (matching, others): (Vec<_>, _) = show::items(&all[name])
-        .cloned()
-        .partition(|item| item["id"] == removal.which || item[field] == wanted);
+    let (matching, others): (Vec<_>, _) = show::items(&all[name]).cloned().partition(|item| {
+        (item["id"] == removal.which || item[field] == wanted)
+            && game.as_ref().is_none_or(|game| item["game"] == **game)
+    });
     let ids: Vec<_> = matching.iter().filter_map(|item| item["id"].as_str()).collect();
     ensure!(!ids.is_empty(), "none of the {name} has {:?} as its id or its {field}", removal.which);
     for id in &ids {
@@ -217,7 +235,7 @@ async fn remove_matching(
             .await?;
     }
     session.print(&json!({ "removed": ids }), show::removed)?;
-    Ok(others)
+    Ok([matching.into(), others.into()])
 }
 
 async fn pause(paused: bool, (session, reason): (Session, Reason)) -> Result<()> {

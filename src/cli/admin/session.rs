@@ -155,7 +155,9 @@ fn local_url(settings: &Settings) -> String {
 
 /// The strongest in the settings, or else the generated one.
 fn local_token(settings: &Settings) -> Result<String> {
-    if let Some(strongest) = settings.admin.tokens.iter().rev().max_by_key(|entry| entry.role) {
+    if let Some(strongest) =
+        settings.admin.tokens.iter().rev().max_by_key(|entry| (entry.games.is_none(), entry.role))
+    {
         return Ok(strongest.token.expose().into());
     }
     let path = admin::token_path(settings);

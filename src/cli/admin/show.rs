@@ -10,8 +10,17 @@ use crate::cli::output::{self, harmless};
 type Columns = &'static [(&'static str, &'static str)];
 
 const ADDRESS: &str = "";
-const SERVERS: Columns =
-    &[("ADDRESS", ADDRESS), ("GAME", "/game"), ("REGISTERED", "/registered_at"), ("NAME", "/name")];
+/// What a ban or rule stops.
+const EXTENT: &str = "extent";
+const SERVERS: Columns = &[
+    ("ADDRESS", ADDRESS),
+    ("GAME", "/game"),
+    ("PLAYERS", "/players"),
+    ("REGISTERED", "/registered_at"),
+    ("NAME", "/name"),
+];
+const RULE_HITS: Columns =
+    &[("ADDRESS", ADDRESS), ("GAME", "/game"), ("FOUND IN", "/field"), ("NAME", "/name")];
 const HITS_SHOWN: usize = 20;
 
 pub(super) fn line(text: &str) -> Result<()> {
@@ -30,10 +39,16 @@ fn text(value: &Value) -> String {
     }
 }
 
+fn extent(measure: &Value) -> Option<String> {
+    let game = measure["game"].as_str().map(|game| format!("hosting {game}"));
+    game.or((measure["hosting_only"] == true).then(|| "hosting".into()))
+}
+
 fn table<'a>(columns: Columns, rows: impl Iterator<Item = &'a Value>) -> Result<()> {
     let cell = |row: &Value, pointer: &str| match (pointer, text(&row["ip"])) {
         (ADDRESS, ip) if ip.contains(':') => format!("[{ip}]:{}", row["port"]),
         (ADDRESS, ip) => format!("{ip}:{}", row["port"]),
+        (EXTENT, _) => extent(row).unwrap_or("all".into()),
         _ => text(row.pointer(pointer).unwrap_or(&Value::Null)),
     };
     let rows =
@@ -53,11 +68,18 @@ pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
         "bans" => &[
             ("ID", "/id"),
             ("TARGET", "/target"),
+            ("FROM", EXTENT),
             ("ENDS", "/expires_at"),
             ("BY", "/author"),
             ("REASON", "/reason"),
         ],
-        "rules" => &[("ID", "/id"), ("WORD", "/word"), ("BY", "/author"), ("REASON", "/reason")],
+        "rules" => &[
+            ("ID", "/id"),
+            ("WORD", "/word"),
+            ("GAME", "/game"),
+            ("BY", "/author"),
+            ("REASON", "/reason"),
+        ],
         "blocklists" => &[
             ("NAME", "/name"),
             ("NETWORKS", "/networks"),
@@ -121,31 +143,38 @@ pub(super) fn why(explanation: &Value) -> Result<()> {
 }
 
 pub(super) fn ban(ban: &Value) -> Result<()> {
-    let until = ban["expires_at"].as_str().map(|end| format!(" until {end}")).unwrap_or_default();
-    sanction(ban, &format!("Banned {}{until} (id {}).", text(&ban["target"]), text(&ban["id"])))
+    let from = extent(ban).map(|extent| format!(" from {extent}")).unwrap_or_default();
+    let until =
+        ban["expires_at"].as_str().map_or(" with no end".into(), |end| format!(" until {end}"));
+    let what = format!("{}{from}{until}", text(&ban["target"]));
+    sanction(ban, ["ban", "Banned"], &what, SERVERS)
 }
 
 pub(super) fn rule(rule: &Value) -> Result<()> {
-    sanction(rule, &format!("Refusing the word {} (id {}).", rule["word"], text(&rule["id"])))
+    let place = rule["game"].as_str().map(|game| format!(" in {game}")).unwrap_or_default();
+    sanction(rule, ["refuse", "Refusing"], &format!("the word {}{place}", rule["word"]), RULE_HITS)
 }
 
 pub(super) fn blocklist(list: &Value) -> Result<()> {
-    for warning in items(&list["warnings"]) {
-        eprintln!("warning: {}", harmless(&text(warning)));
-    }
     line(&format!("Read {} networks, and skipped {} lines.", list["networks"], list["skipped"]))?;
-    sanction(list, &format!("Replaced the block list {}.", text(&list["name"])))
+    let what = format!("the block list {}", text(&list["name"]));
+    sanction(list, ["replace", "Replaced"], &what, SERVERS)
 }
 
-fn sanction(answer: &Value, done: &str) -> Result<()> {
+fn sanction(answer: &Value, [verb, done]: [&str; 2], what: &str, columns: Columns) -> Result<()> {
+    for warning in items(&answer["warnings"]) {
+        eprintln!("warning: {}", harmless(&text(warning)));
+    }
     let (hits, total) = (&answer["hits"]["servers"], &answer["hits"]["total"]);
+    let id = answer["id"].as_str().map(|id| format!(" (id {id})")).unwrap_or_default();
     if answer["dry_run"] == true {
-        line(&format!("This would unlist {total} server(s). Nothing was changed."))?;
+        line(&format!("This would {verb} {what}."))?;
+        line(&format!("It would unlist {total} server(s). Nothing was changed."))?;
     } else {
-        line(&format!("{done} Unlisted {total} server(s)."))?;
+        line(&format!("{done} {what}{id}. Unlisted {total} server(s)."))?;
     }
     if total != 0 {
-        table(SERVERS, items(hits).take(HITS_SHOWN))?;
+        table(columns, items(hits).take(HITS_SHOWN))?;
     }
     Ok(())
 }

@@ -116,9 +116,18 @@ impl Api {
         };
         let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;
         let is_write = route.allowance() == Allowance::Writes;
+        let (game, port) = match route {
+            Gated::Write { game, port, .. } => (game, port),
+            _ => ("", ""),
+        };
         self.serve(route, client, peer, head, body).await.inspect_err(|refusal| {
             if is_write {
-                tracker.gate().refusals().note(client, refusal, tracker.now());
+                tracker.registry().note_refusal(
+                    client,
+                    port.parse().ok(),
+                    game.parse().ok(),
+                    refusal,
+                );
             }
         })
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::json::without_bom;
+use crate::model::json::{self, without_bom};
 use crate::model::{KeyHash, Meta, Patch, Refusal, Text, quoted};
 
 #[derive(Default, schemars::JsonSchema)]
@@ -23,8 +23,9 @@ pub(crate) fn parse(body: &[u8], takes_new_key: bool) -> Result<Fields, Refusal>
         return Ok(fields);
     }
     // Through `Value`, because an error about a type would quote the text, which may be a key.
-    let value = serde_json::from_slice(body)
-        .map_err(|why| Refusal::invalid(format_args!("the body is not JSON: {why}")))?;
+    let value = serde_json::from_slice(body).map_err(|why| {
+        Refusal::invalid(format_args!("the body is not JSON: {}", json::explain(&why)))
+    })?;
     let Value::Object(members) = value else {
         return Err(Refusal::invalid("the body must be a JSON object"));
     };

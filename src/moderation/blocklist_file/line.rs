@@ -1,15 +1,12 @@
 //! What one line of a block list means.
 
-use std::net::{IpAddr, SocketAddr};
-
-use ipnet::{IpNet, IpSubnets, Ipv4Subnets, Ipv6Subnets};
-use serde_json::Value;
-
-use super::titles::{names_addresses, names_masks};
-use crate::model::{Ip, Network};
+use super::notation::{self, networks};
+use super::titles::Title;
+use crate::model::Network;
 
 pub(super) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
+#[derive(PartialEq)]
 pub(super) enum Meaning {
     /// A comment, a blank or a directive.
     Nothing,
@@ -20,7 +17,8 @@ pub(super) enum Meaning {
     Unreadable(&'static str),
 }
 
-const NO_ADDRESS: Meaning = Meaning::Unreadable("is not an address, a network or a range");
+pub(super) const NO_ADDRESS: Meaning =
+    Meaning::Unreadable("is not an address, a network or a range");
 
 /// The first line, ended by LF, CRLF or CR, and what follows it.
 pub(super) fn split_first(text: &str) -> (&str, &str) {
@@ -33,18 +31,10 @@ pub(super) fn read(line: &str) -> Meaning {
     let line = line
         .trim_end_matches(|c| is_padding(c) || SEPARATORS.contains(&c))
         .trim_start_matches(is_padding);
-    if line.starts_with('{') {
-        return json(line);
-    }
-    if line == "[" || line.starts_with("[{") {
-        return Meaning::Unreadable(
-            "opens a JSON list; give each object a line of its own, as `jq -c '.[]'` does",
-        );
-    }
     if is_comment(line) {
         return Meaning::Nothing;
     }
-    let line = line.split('#').next().unwrap_or_default();
+    let (whole, line) = (line, line.split('#').next().unwrap_or_default());
     let mut words = line.split_whitespace();
     let is = |word: Option<&str>, wanted: &str| {
         word.is_some_and(|word| word.eq_ignore_ascii_case(wanted))
@@ -60,8 +50,41 @@ pub(super) fn read(line: &str) -> Meaning {
         }
         first if is(first, "deny") => nginx(line, "deny").map_or(NO_ADDRESS, Meaning::Block),
         first if is(first, "allow") => nginx(line, "allow").map_or(NO_ADDRESS, Meaning::Exception),
-        _ => one_of(line.split(SEPARATORS)),
+        _ => match untitled(line) {
+            Meaning::Unreadable(why) => named_range(whole).unwrap_or(Meaning::Unreadable(why)),
+            meaning => meaning,
+        },
     }
+}
+
+/// A row of a table that has no header.
+fn untitled(line: &str) -> Meaning {
+    let cells = || line.split(SEPARATORS).map(|cell| cell.trim_matches(is_padding));
+    let mut pairs = cells().zip(cells().skip(1));
+    let wider = pairs.find_map(|(first, next)| Some((notation::address(first)?, next))).and_then(
+        |(first, next)| {
+            let range = notation::address(next).and_then(|it| notation::untitled_range(first, it));
+            let is_alone =
+                cells().filter_map(cell).count() <= 1 + usize::from(cell(next).is_some());
+            range.or_else(|| notation::untitled_network(first, next)).filter(|_| is_alone)
+        },
+    );
+    match wider.map_or_else(|| one_of(cells()), Meaning::Block) {
+        Meaning::Block(networks) if is_allowed_by_level(cells()) => Meaning::Exception(networks),
+        meaning => meaning,
+    }
+}
+
+/// In eMule's lists, a level above 127 after a range lets it in.
+fn is_allowed_by_level<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
+    let start = cells.next().and_then(|range| notation::padded(range.split_once('-')?.0));
+    start.and(cells.next()).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 127))
+}
+
+/// PeerGuardian's `NAME:FIRST-LAST`, whose name may hold anything.
+fn named_range(line: &str) -> Option<Meaning> {
+    let (first, last) = line.rsplit_once(':')?.1.split_once('-')?;
+    notation::range(notation::address(first)?, notation::address(last)?).map(Meaning::Block)
 }
 
 pub(super) fn is_comment(line: &str) -> bool {
@@ -72,20 +95,27 @@ pub(super) fn is_padding(c: char) -> bool {
     c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}')
 }
 
-/// The one address among the `cells`, with a mask or a prefix length if one of `masks` is that.
-pub(super) fn masked<'a>(
-    cells: impl Iterator<Item = &'a str>,
-    mut masks: impl Iterator<Item = &'a str>,
-) -> Meaning {
+/// A row of a table with a header, or the members of an object.
+pub(super) fn titled(row: &[(Title, &str)]) -> Meaning {
+    let under = |is_wanted: fn(&Title) -> bool| {
+        row.iter().filter(move |(title, _)| is_wanted(title)).map(|&(_, text)| text)
+    };
+    let firsts = || under(|title| title.is_address || title.is_start);
+    if let Some(last) = under(|title| title.is_end).find_map(notation::address) {
+        let range = firsts().find_map(notation::address).and_then(|it| notation::range(it, last));
+        let backward =
+            Meaning::Unreadable("has the end of a range, but no start that is before it");
+        return range.map_or(backward, Meaning::Block);
+    }
     let is_mask = |text: &&str| {
         text.starts_with("255.") || text.trim_start_matches('/').parse::<u32>().is_ok()
     };
-    let Some(mask) = masks.find(is_mask) else { return one_of(cells) };
+    let Some(mask) = under(|title| title.is_mask).find(is_mask) else { return one_of(firsts()) };
     let join = |cell: &str| match cell.contains('/') {
         true => cell.to_owned(),
         false => format!("{cell}/{}", mask.trim_start_matches('/')),
     };
-    let joined: Vec<_> = cells.filter(|&cell| cell != mask).map(join).collect();
+    let joined: Vec<_> = firsts().filter(|&cell| cell != mask).map(join).collect();
     one_of(joined.iter().map(String::as_str))
 }
 
@@ -96,7 +126,7 @@ fn one_of<'a>(cells: impl Iterator<Item = &'a str>) -> Meaning {
         (Some(networks), None) => Meaning::Block(networks),
         (None, _) => NO_ADDRESS,
         _ => Meaning::Unreadable(
-            "has several addresses; give each a line, or write a range as A - B",
+            "has several addresses; give each a line, or write a range as A - B or under `start,end`",
         ),
     }
 }
@@ -130,55 +160,4 @@ fn nginx(line: &str, verb: &str) -> Option<Vec<Network>> {
         }
     }
     Some(all)
-}
-
-fn json(line: &str) -> Meaning {
-    match serde_json::from_str(line) {
-        Ok(Value::Object(members))
-            if members.get("type").is_some_and(|kind| kind == "metadata") =>
-        {
-            Meaning::Nothing
-        }
-        Ok(Value::Object(members)) => {
-            let [addresses, masks] = [names_addresses, names_masks].map(|is_wanted| {
-                let values = members.iter().filter(move |(name, _)| is_wanted(name));
-                values
-                    .map(|(_, value)| {
-                        value.as_str().map_or_else(|| value.to_string(), String::from)
-                    })
-                    .collect::<Vec<_>>()
-            });
-            masked(addresses.iter().map(String::as_str), masks.iter().map(String::as_str))
-        }
-        _ => Meaning::Unreadable("is not a whole JSON object"),
-    }
-}
-
-/// An address, `IP:PORT`, a network with a prefix length or a mask, or a range.
-fn networks(text: &str) -> Option<Vec<Network>> {
-    let ip = |text: &str| text.trim().parse::<Ip>().ok().map(Ip::get);
-    if let Ok(network) = text.parse::<IpNet>() {
-        return Some(vec![network.into()]);
-    }
-    if let Ok(ip) =
-        text.parse::<IpAddr>().or_else(|_| text.parse::<SocketAddr>().map(|address| address.ip()))
-    {
-        return Some(vec![IpNet::from(ip).into()]);
-    }
-    if let Some((address, mask)) = text.split_once('/') {
-        let prefix =
-            mask.trim().parse().ok().or_else(|| ipnet::ip_mask_to_prefix(ip(mask)?).ok())?;
-        return Some(vec![IpNet::new(address.trim().parse().ok()?, prefix).ok()?.into()]);
-    }
-    let (first, last) = text.split_once(['-', '–', '—'])?;
-    let subnets: IpSubnets = match (ip(first)?, ip(last)?) {
-        (IpAddr::V4(first), IpAddr::V4(last)) if first <= last => {
-            Ipv4Subnets::new(first, last, 0).into()
-        }
-        (IpAddr::V6(first), IpAddr::V6(last)) if first <= last => {
-            Ipv6Subnets::new(first, last, 0).into()
-        }
-        _ => return None,
-    };
-    Some(subnets.map(Network::from).collect())
 }

@@ -3,15 +3,12 @@
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::line::{self, Meaning, SEPARATORS};
-use super::titles::{names_addresses, names_masks};
+use super::titles::Title;
 use crate::model::Refusal;
 
 pub(super) struct Header {
     separator: char,
-    /// Those whose titles say that they hold addresses.
-    columns: Vec<usize>,
-    /// Those that may hold an address's mask or prefix length.
-    mask_columns: Vec<usize>,
+    titles: Vec<Title>,
 }
 
 impl Header {
@@ -32,20 +29,19 @@ impl Header {
             .chain([',']);
         separators
             .map(|separator| Self::split_by(line, separator))
-            .find(|header| !header.columns.is_empty())
+            .find(|header| header.titles.iter().any(begins_networks))
     }
 
     fn split_by(line: &str, separator: char) -> Self {
-        let titles = line.split(separator).enumerate();
-        let is_wanted = |title: &str| !title.contains(SEPARATORS) && names_addresses(title);
-        let mut header = Self { separator, columns: Vec::new(), mask_columns: Vec::new() };
-        if titles.clone().any(|(_, title)| is_wanted(title)) {
+        let read = |title: &str| match title.contains(SEPARATORS) {
+            true => Title::default(),
+            false => Title::read(title),
+        };
+        let mut header = Self { separator, titles: Vec::new() };
+        if line.split(separator).any(|title| begins_networks(&read(title))) {
             let titles =
                 header.rows(line).into_records().next().and_then(Result::ok).unwrap_or_default();
-            header.columns =
-                (0..titles.len()).filter(|&column| is_wanted(&titles[column])).collect();
-            header.mask_columns =
-                (0..titles.len()).filter(|&column| names_masks(&titles[column])).collect();
+            header.titles = titles.iter().map(read).collect();
         }
         header
     }
@@ -71,9 +67,7 @@ impl Header {
                     "opens a quote that never closes, so the rest of the file is skipped",
                 )
             } else {
-                let [addresses, masks] = [&self.columns, &self.mask_columns]
-                    .map(|columns| columns.iter().filter_map(|&column| row.get(column)));
-                line::masked(addresses, masks)
+                self.read_row(&row, row_text)
             };
             take(
                 lines + source[..source.len() - row_text.len()].matches('\n').count(),
@@ -85,6 +79,15 @@ impl Header {
         Ok(())
     }
 
+    fn read_row(&self, row: &StringRecord, text: &str) -> Meaning {
+        let meaning = line::titled(&self.titles.iter().copied().zip(row).collect::<Vec<_>>());
+        // `start` may have been the title of a date.
+        if meaning == line::NO_ADDRESS && !self.titles.iter().any(|title| title.is_address) {
+            return line::read(text);
+        }
+        meaning
+    }
+
     fn rows<'a>(&self, text: &'a str) -> csv::Reader<&'a [u8]> {
         let mut reader = ReaderBuilder::new();
         reader
@@ -94,4 +97,8 @@ impl Header {
             .trim(Trim::All)
             .from_reader(text.as_bytes())
     }
+}
+
+fn begins_networks(title: &Title) -> bool {
+    title.is_address || title.is_start
 }

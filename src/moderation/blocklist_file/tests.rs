@@ -107,3 +107,63 @@ fn a_file_without_a_network_is_refused() {
         assert_eq!(read(file, false).unwrap_err().code, Code::Invalid);
     }
 }
+
+#[test]
+fn ranges_and_documents_give_the_same_networks_however_they_are_saved() {
+    for shape in [
+        "192.0.2.0,192.0.2.255,A host,http://example.com/\n198.51.100.7,198.51.100.7,B,\n",
+        "Start IP;End IP\n192.0.2.0;192.0.2.255\n198.51.100.7;198.51.100.7\n",
+        "ip,end\n192.0.2.0,192.0.2.255\n198.51.100.7,\n",
+        "ip,start,end\n192.0.2.0/24,2026-01-01,2026-02-01\n198.51.100.7,May,June\n",
+        "start,end,who\n1 May,2 May,192.0.2.0/24\n1 May,2 May,198.51.100.7\n",
+        "# worst\nStart\tEnd\tNetblock\tAttacks\n192.0.2.0\t192.0.2.255\t24\t7\n198.51.100.7\t198.51.100.7\t32\t9\n",
+        "192.000.002.000 - 192.000.002.255 , 000 , a\n198.051.100.007 - 198.051.100.007 , 100 , b\n\
+         203.000.113.000 - 203.000.113.255 , 200 , let in\n",
+        "Hosts, Inc: #2:192.0.2.0-192.0.2.255\nflooder:198.51.100.7-198.51.100.7\n",
+        "192.0.2.0,24\n198.51.100.7,32\n",
+        "192.0.2.0\t255.255.255.0\n198.51.100.7\t3\n",
+        "{\"address\": \"192.0.2.0\", \"address_end\": \"192.0.2.255\"}\n{\"ip\": \"198.51.100.7\"}\n",
+        "{\n\"token\": \"1\",\n\"prefixes\": [\n{\"ip_prefix\": \"192.0.2.0/24\", \"region\": \"x-1\"},\n\
+         {\"ipv4Prefix\": \"198.51.100.7/32\"}],\n\"ipv6_prefixes\": []\n}\n",
+        "{\"values\": [{\"name\": \"a\", \"properties\": {\"addressPrefixes\": [\"192.0.2.0/24\"]}}], \
+         \"hooks\": [\"198.51.100.7/32\"], \"keys\": [\"ssh\"], \"allowed\": [\"203.0.113.1\"]}",
+        "[\n\"192.0.2.0/24\",\n{\"ip\": \"198.51.100.7\", \"by\": {\"ip\": \"203.0.113.1\"}}\n]",
+    ] {
+        // A document cannot have a comment before it.
+        let is_document = json::document(shape).unwrap().is_some();
+        let files = as_people_save_it(shape).into_iter();
+        for file in files.filter(|file| !is_document || !file.starts_with(b"#")) {
+            let contents = read(&file, false).unwrap();
+            assert_eq!(networks(&contents), EXPECTED[..2], "{shape}");
+            assert_eq!(contents.warnings, [""; 0], "{shape}");
+        }
+    }
+}
+
+#[test]
+fn a_row_is_never_narrowed_or_widened_in_silence() {
+    for (row, blocked, warning) in [
+        ("192.0.2.77,24", 2, "blocks one address"),
+        ("192.0.2.0,256", 2, "blocks one address"),
+        ("{\"ip\": \"192.0.2.0\", \"size\": 256}", 2, "blocks one address"),
+        ("{\"ip\": \"192.0.2.0\", \"until\": \"192.0.2.255\"}", 2, "blocks one address"),
+        ("192.0.2.5,192.0.2.200", 1, "has several addresses"),
+        ("192.0.2.4,203.0.113.7", 1, "has several addresses"),
+        ("{\"start\": \"192.0.2.9\", \"end\": \"192.0.2.1\"}", 1, "no start that is before it"),
+    ] {
+        let contents = read(format!("198.51.100.7\n{row}").as_bytes(), false).unwrap();
+        assert_eq!(contents.networks.len(), blocked, "{row}");
+        assert!(contents.warnings[0].contains(warning), "{row}: {:?}", contents.warnings);
+    }
+}
+
+#[test]
+fn a_compressed_file_and_half_a_document_are_named() {
+    for (file, cause) in [
+        (&b"\x1f\x8b\x08\0\n192.0.2.1"[..], "compressed with gzip"),
+        (b"PK\x03\x04\n192.0.2.1", "compressed with zip"),
+        (b"{\n\"prefixes\": [\n\"192.0.2.0/24\",\n", "not whole JSON"),
+    ] {
+        assert!(read(file, false).unwrap_err().detail.contains(cause));
+    }
+}

@@ -23,11 +23,11 @@ use super::IdleDeadline;
 use super::body::{self, Limit};
 use super::openapi::{media, request_generator, response};
 use super::reply::{self, JSON};
-use crate::model::Refusal;
+use crate::model::{Refusal, json};
 
 const UPLOAD_TIME: Duration = Duration::from_secs(600);
 
-type Responses = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
+pub(crate) type Responses = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
 
 /// The `{name}` parts of the path, as the fields of `T`.
 pub(crate) struct Path<T>(pub T);
@@ -78,8 +78,9 @@ impl<T: DeserializeOwned, const KIB: usize> FromRequest<()> for Json<T, KIB> {
         }
         let mut reader = serde_json::Deserializer::from_str(&text);
         let value = serde_path_to_error::deserialize(&mut reader)
-            .map_err(|why| invalid("the body", &why))?;
-        reader.end().map_err(|why| Refusal::invalid(format_args!("the body: {why}")))?;
+            .map_err(|why| invalid("the body", why.path(), json::explain(why.inner())))?;
+        let trailing = |why| Refusal::invalid(format_args!("the body: {}", json::explain(&why)));
+        reader.end().map_err(trailing)?;
         Ok(Self(value))
     }
 }
@@ -99,14 +100,14 @@ impl<const KIB: usize> FromRequest<()> for File<KIB> {
 
 fn read_form<T: DeserializeOwned>(form: &str) -> Result<T, Refusal> {
     let reader = serde_urlencoded::Deserializer::new(form_urlencoded::parse(form.as_bytes()));
-    serde_path_to_error::deserialize(reader).map_err(|why| invalid("the parameters", &why))
+    serde_path_to_error::deserialize(reader)
+        .map_err(|why| invalid("the parameters", why.path(), why.inner()))
 }
 
-fn invalid<E: Display>(whole: &str, error: &serde_path_to_error::Error<E>) -> Refusal {
-    let place =
-        if error.path().iter().len() == 0 { whole.into() } else { error.path().to_string() };
+fn invalid(whole: &str, path: &serde_path_to_error::Path, why: impl Display) -> Refusal {
+    let place = if path.iter().len() == 0 { whole.into() } else { path.to_string() };
     // The message quotes what it could not read, which may be long.
-    Refusal::invalid(format!("{place}: {}", error.inner()).chars().take(400).collect::<String>())
+    Refusal::invalid(format!("{place}: {why}").chars().take(400).collect::<String>())
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::{Subject, TTL};
 use crate::mirror::Renewal;
 use crate::model::{KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration};
-use crate::store::{CommitError, Proof, Target, Update, WriteError};
+use crate::store::{ArchiveError, Commit, Ledger, Place, Proof, Target, Update, WriteError};
 use crate::testing::listing;
 
 const QUOTAS: Quotas = Quotas { servers_per_ip: 1, games_per_ip: 2, servers_per_subnet: 3 };
@@ -27,7 +27,8 @@ pub(super) async fn run_all(subject: &Subject) {
         racing_registrations_cannot_exceed_a_quota,
         a_listing_changes_only_through_its_protocol,
         only_a_renewal_or_a_ping_puts_off_expiry,
-        a_commit_needs_the_stored_ledger_as_its_base
+        a_commit_needs_the_stored_ledger_as_its_base,
+        the_log_is_read_in_pages_and_a_commit_trims_only_what_it_sums_up
     );
 }
 
@@ -201,15 +202,39 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &Subject) {
     );
 }
 
+fn commit(base: &Place, format: u32, bytes: Vec<u8>, has_news: bool) -> Commit {
+    let mut ledger = Ledger::default().with_version(1);
+    ledger.set("section", Some(bytes.into()));
+    Commit { base: base.clone(), format, ledger: ledger.into(), has_news }
+}
+
 async fn a_commit_needs_the_stored_ledger_as_its_base(subject: &Subject) {
-    let base = subject.store.ledger().borrow().clone();
-    let with = |bytes: Vec<u8>| {
-        let mut next = base.successor();
-        next.set("section", Some(bytes.into()));
-        next
-    };
-    assert_eq!(subject.store.commit(&base, with(vec![1; 3 << 20])).await, Ok(()));
-    assert_eq!(subject.store.commit(&base, with(vec![2])).await, Err(CommitError::Conflict));
-    subject.store.refresh_ledger().await;
-    assert_eq!(subject.store.ledger().borrow().clone().get("section").unwrap(), &vec![1; 3 << 20]);
+    let store = &subject.store;
+    let base = store.read_log(None).await.unwrap().place;
+    assert_eq!(store.commit(commit(&base, 1, vec![1; 3 << 20], false)).await, Ok(()));
+    assert_eq!(store.commit(commit(&base, 1, vec![2], false)).await, Err(ArchiveError::Conflict));
+    let ledger = store.read_ledger(&Ledger::default()).await.unwrap();
+    assert_eq!(ledger.get("section").unwrap(), &vec![1; 3 << 20]);
+}
+
+async fn the_log_is_read_in_pages_and_a_commit_trims_only_what_it_sums_up(subject: &Subject) {
+    let store = &subject.store;
+    assert_eq!(store.append("early".into()).await, Err(ArchiveError::Conflict));
+    let base = store.read_log(None).await.unwrap().place;
+    store.commit(commit(&base, 2, vec![3], true)).await.unwrap();
+    for n in 1..=1100 {
+        assert_eq!(store.append(n.to_string().into()).await, Ok(n + 1));
+    }
+    let mut pages = vec![store.read_log(None).await.unwrap()];
+    while let Some(last) = pages.last().filter(|page| !page.is_last()) {
+        pages.push(store.read_log(last.place.position.as_deref()).await.unwrap());
+    }
+    assert!(pages.iter().map(|page| page.follows).eq([false, true, true]));
+    let expected = std::iter::once(String::new()).chain((1..=1100).map(|n| n.to_string()));
+    assert!(pages.iter().flat_map(|page| page.entries.clone()).eq(expected));
+
+    store.commit(commit(&pages[1].place, 2, vec![4], false)).await.unwrap();
+    assert_eq!(store.read_log(None).await.unwrap().entries[0], "23");
+    let rest = store.read_log(pages[1].place.position.as_deref()).await.unwrap();
+    assert!(rest.follows && rest.entries == pages[2].entries);
 }

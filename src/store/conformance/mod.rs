@@ -34,12 +34,8 @@ impl Subject {
         // A busy machine can look like an outage, and this suite is not about those.
         settings.store.recovery_grace = Duration::ZERO;
         let mirror = Arc::new(Mirror::new(Arc::new(Unobserved)));
-        let store =
-            super::open(&settings, mirror.clone(), Metrics::new().unwrap().into(), |_, _, _| {
-                Ok(None)
-            })
-            .await
-            .unwrap();
+        let metrics = Metrics::new().unwrap().into();
+        let store = super::open(&settings, mirror.clone(), metrics).await.unwrap();
         tokio::spawn(store.clone().run());
         mirror.until_loaded().await;
         Self { store, mirror, redis, _directory: directory }

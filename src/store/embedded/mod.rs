@@ -1,5 +1,6 @@
 //! The store that needs no set-up: servers in memory, saved on a clean shutdown.
 
+mod archive;
 mod disk;
 mod ownership;
 
@@ -14,13 +15,15 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use self::disk::Disk;
-pub(super) use self::disk::peek;
+pub(crate) use self::disk::peek;
 use self::ownership::Ownership;
 use super::codec::{self, Keys};
-use super::{CommitError, FrontEnd, Ledger, Proof, Store, Target, Update, WriteError};
-use crate::metrics::{Departure, Fault, Metrics};
+use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
+use crate::metrics::{Departure, Metrics};
 use crate::mirror::{Entry, Mirror, ShardEvent};
-use crate::model::{KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard};
+use crate::model::{
+    History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
+};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 /// The shard's writes wait while these are removed.
@@ -31,10 +34,8 @@ pub(super) struct EmbeddedStore {
     mirror: Arc<Mirror>,
     /// A write holds its shard's lock from its first read to its last change.
     ownership: PerShard<Mutex<Ownership>>,
-    /// Locked for the whole of a commit.
     disk: Arc<Mutex<Disk>>,
     secret: watch::Sender<Secret>,
-    ledger: watch::Sender<Arc<Ledger>>,
     own: FrontEnd,
     metrics: Arc<Metrics>,
 }
@@ -47,13 +48,11 @@ impl EmbeddedStore {
     ) -> anyhow::Result<Self> {
         let path = data_dir.join(disk::NAME);
         let open = || {
-            let (disk, secret, ledger) = Disk::open(data_dir)?;
-            let ledger = watch::Sender::new(ledger.into());
+            let (disk, secret) = Disk::open(data_dir)?;
             let secret = watch::Sender::new(secret);
             let disk = Arc::new(disk.into());
             let own = FrontEnd::this_one(&mirror);
-            let store =
-                Self { mirror, ownership: PerShard::default(), disk, secret, ledger, own, metrics };
+            let store = Self { mirror, ownership: PerShard::default(), disk, secret, own, metrics };
             store.disk.lock().take_servers(|saved| store.restore(saved))?;
             for shard in Shard::all() {
                 store.mirror.advance(shard, ShardEvent::CaughtUp);
@@ -76,6 +75,7 @@ impl EmbeddedStore {
                 if editor.remove_if(&id, |entry| entry.deadline <= now) {
                     ownership.remove(&id);
                     self.metrics.removed[Departure::Expired].inc();
+                    self.mirror.note_removal(&id, Departure::Expired.into());
                 }
             }
         }
@@ -223,33 +223,9 @@ impl Store for EmbeddedStore {
         self.secret.subscribe()
     }
 
-    fn ledger(&self) -> watch::Receiver<Arc<Ledger>> {
-        self.ledger.subscribe()
+    async fn history(&self, _: Host) -> History {
+        History::default()
     }
-
-    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
-        let disk = self.disk.clone();
-        let ledger = self.ledger.clone();
-        let expected = base.manifest().clone();
-        let failures = self.metrics.faults[Fault::Disk].clone();
-        let commit = move || {
-            let mut disk = disk.lock();
-            let held = ledger.borrow().clone();
-            if *held.manifest() != expected {
-                return Err(CommitError::Conflict);
-            }
-            disk.save_ledger(&next).map_err(|error| {
-                tracing::error!("cannot write to the data directory: {error:#}");
-                failures.inc();
-                CommitError::Unavailable
-            })?;
-            ledger.send_replace(next.into());
-            Ok(())
-        };
-        tokio::task::spawn_blocking(commit).await.unwrap_or(Err(CommitError::Unavailable))
-    }
-
-    async fn refresh_ledger(&self) {}
 
     async fn front_ends(&self) -> Vec<FrontEnd> {
         vec![self.own.clone()]

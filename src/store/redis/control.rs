@@ -1,5 +1,6 @@
 //! What belongs to no server: the format, the secret, the time, and who else is running.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -10,11 +11,13 @@ use super::router::Failure;
 use super::{RedisStore, scripts};
 use crate::model::{Secret, Shard, Timestamp};
 use crate::store::FrontEnd;
-use crate::store::codec::{self, FORMAT};
+use crate::store::codec::{self, FIRST_FORMAT};
 
 const INTERVAL: Duration = Duration::from_millis(200);
-const MENDING_INTERVAL: Duration = Duration::from_secs(5);
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
+/// For how many announcements an old front end is remembered. After an outage Redis has forgotten
+/// who is running, and each must get its chance to say so again.
+const MEMORY: u8 = 5;
 /// A slower reply says little about the time.
 const PROMPT: Duration = Duration::from_millis(200);
 
@@ -27,19 +30,19 @@ impl RedisStore {
                 Err(Failure::Incompatible(error)) => return error.context("Redis"),
                 // Otherwise the first shard's follower has reported the outage.
                 Err(failure) if self.mirror.is_reachable(Shard::FIRST) => {
-                    warn!("cannot read the bans and rules: {failure}");
+                    warn!("cannot read the format and the secret: {failure}");
                 }
                 _ => {}
             }
         }
     }
 
-    /// Puts back the secret and the ledger if Redis has lost them, and otherwise adopts Redis's.
+    /// Puts back the secret if Redis has lost it, and otherwise adopts Redis's.
     pub(super) async fn sync_control(&self) -> Result<(), Failure> {
         let mut script = scripts::CONTROL.key(self.layout.key(Shard::FIRST, "control"));
-        script.arg(FORMAT).arg(self.secret.borrow().expose());
+        script.arg(FIRST_FORMAT).arg(self.secret.borrow().expose());
         let asked = Instant::now();
-        let (now, format, secret, fingerprint): (u64, u32, String, String) =
+        let (now, format, secret): (u64, u32, String) =
             self.router.query(Shard::FIRST, &Command::Script(script)).await?;
         codec::check_format(format).map_err(Failure::Incompatible)?;
         if asked.elapsed() < PROMPT || !self.mirror.is_loaded() {
@@ -47,24 +50,25 @@ impl RedisStore {
         }
         let secret = Secret::from(secret);
         self.secret.send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
-        self.sync_ledger(&fingerprint).await
+        Ok(())
     }
 
-    pub(super) async fn keep_ledger_whole(&self) {
-        for round in 0.. {
-            sleep(MENDING_INTERVAL).await;
-            // `follow_control` reports an outage.
-            let _ = self.mend_ledger(round).await;
+    /// Runs for ever.
+    pub(super) async fn keep_announcing(&self) {
+        loop {
+            sleep(PRESENCE_INTERVAL).await;
+            self.announce().await;
         }
     }
 
-    pub(super) async fn announce_presence(&self) {
-        loop {
-            let mut script = scripts::PRESENCE.key(self.layout.key(Shard::FIRST, "frontends"));
-            script.arg(self.presence());
-            // The first shard's follower reports an outage.
-            let _ = self.router.query::<()>(Shard::FIRST, &Command::Script(script)).await;
-            sleep(PRESENCE_INTERVAL).await;
+    /// Says that this front end is running, and learns whether an old one is.
+    pub(super) async fn announce(&self) {
+        let mut script = scripts::PRESENCE.key(self.layout.key(Shard::FIRST, "frontends"));
+        script.arg(self.presence());
+        // The first shard's follower reports an outage.
+        if let Ok(has_old) = self.router.query(Shard::FIRST, &Command::Script(script)).await {
+            let next = |left: u8| if has_old { MEMORY } else { left.saturating_sub(1) };
+            self.old_front_end_memory.update(Relaxed, Relaxed, next);
         }
     }
 

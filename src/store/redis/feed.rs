@@ -15,10 +15,9 @@ use bytes::Buf;
 
 use super::node::Command;
 use super::pace::{BATCH_COST, Lane};
-use super::recovery::Outage;
 use super::router::Failure;
 use super::{RedisStore, scripts};
-use crate::model::{Listing, Moment, ServerId, Shard, Timestamp};
+use crate::model::{Listing, Moment, Outage, ServerId, Shard, Timestamp};
 use crate::store::codec;
 
 /// A first poll is small and does not wait its turn, because it shows whether Redis is up.

@@ -5,6 +5,7 @@
 //! PREFIX:{TAG}:i:N      sorted set           the names in one of the shard's 256 indexes
 //! PREFIX:{TAG}:feed     stream, capped       the shard's changes
 //! PREFIX:{TAG}:lease    hash                 who checks the shard's expiry, and its last outage
+//! PREFIX:{TAG}:KIND     hash                 its latest `refusal`s or `removal`s, and in KIND:order their times
 //! ```
 //!
 //! What belongs to no server lives under the first shard's tag:
@@ -12,6 +13,7 @@
 //! ```text
 //! PREFIX:{TAG}:control       hash         the format, the secret and the ledger's manifest
 //! PREFIX:{TAG}:blob:HASH:N   string       a chunk of a section of the ledger
+//! PREFIX:{TAG}:log           stream       moderation's changes since the ledger, in format 2
 //! PREFIX:{TAG}:frontends     sorted set   who is running
 //! ```
 

@@ -1,11 +1,12 @@
 //! The store that many front ends share: a single Redis, a cluster or a Sentinel group.
 
+mod archive;
 mod control;
 mod feed;
 mod follower;
 mod glance;
+mod history;
 mod layout;
-mod ledger;
 mod load;
 mod locator;
 mod migration;
@@ -18,7 +19,7 @@ mod scripts;
 mod upkeep;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -38,11 +39,14 @@ use self::pace::Lane;
 use self::progress::Progress;
 use self::router::{Failure, Router};
 use super::codec::{self, Keys};
-use super::{CommitError, FrontEnd, Join, Ledger, Proof, Store, Target, Update, WriteError};
+use super::ledger::Manifest;
+use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard};
+use crate::model::{
+    History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
+};
 
 /// Each holds a copy of its shard's names while it runs.
 const CONCURRENT_LOADS: usize = 4;
@@ -59,10 +63,10 @@ pub(super) struct RedisStore {
     own: FrontEnd,
     front_ends: parking_lot::Mutex<Vec<FrontEnd>>,
     secret: watch::Sender<Secret>,
-    ledger: watch::Sender<Arc<Ledger>>,
-    join: Join,
-    /// Of `ledger`, and locked while that is being replaced.
-    ledger_fingerprint: tokio::sync::Mutex<String>,
+    /// The ledger whose chunks were last looked for.
+    checked_manifest: tokio::sync::Mutex<Manifest>,
+    /// Counts down from each time that an old front end is seen.
+    old_front_end_memory: AtomicU8,
     recovery_grace: Duration,
     progress: PerShard<Progress>,
     loads: Arc<Semaphore>,
@@ -78,7 +82,6 @@ impl RedisStore {
         settings: &config::Store,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
-        join: Join,
     ) -> anyhow::Result<Self> {
         let connect = async {
             mirror.records.copy_a_store();
@@ -90,14 +93,14 @@ impl RedisStore {
                 layout: Layout::new(&settings.prefix),
                 front_ends: Default::default(),
                 secret: watch::Sender::new(Secret::generate()),
-                ledger: watch::Sender::default(),
-                join,
-                ledger_fingerprint: Default::default(),
+                checked_manifest: Default::default(),
+                old_front_end_memory: 0.into(),
                 recovery_grace: settings.recovery_grace,
                 progress: PerShard::default(),
                 loads: Semaphore::new(CONCURRENT_LOADS).into(),
             };
             store.sync_control().await?;
+            store.announce().await;
             anyhow::Ok(store)
         };
         connect.await.with_context(|| format!("cannot use Redis at {url}"))
@@ -226,26 +229,8 @@ impl Store for RedisStore {
         self.secret.subscribe()
     }
 
-    fn ledger(&self) -> watch::Receiver<Arc<Ledger>> {
-        self.ledger.subscribe()
-    }
-
-    async fn commit(&self, base: &Ledger, next: Ledger) -> Result<(), CommitError> {
-        if !self.mirror.is_reachable(Shard::FIRST) {
-            return Err(CommitError::Unavailable);
-        }
-        let is_committed = self.commit_ledger(base, next.into()).await.map_err(|failure| {
-            warn!("an admin's change failed: {failure}");
-            CommitError::Unavailable
-        })?;
-        is_committed.then_some(()).ok_or(CommitError::Conflict)
-    }
-
-    async fn refresh_ledger(&self) {
-        if self.mirror.is_reachable(Shard::FIRST) {
-            // What is held will do, and `follow_control` reports the failure.
-            let _ = self.sync_control().await;
-        }
+    async fn history(&self, host: Host) -> History {
+        self.read_history(host).await.unwrap_or_default()
     }
 
     async fn front_ends(&self) -> Vec<FrontEnd> {
@@ -272,8 +257,8 @@ impl Store for RedisStore {
         tokio::select! {
             error = self.follow_control() => error,
             () = self.router.maintain() => anyhow!("the Redis router stopped"),
-            () = self.keep_ledger_whole() => anyhow!("the checks of the stored bans stopped"),
-            () = self.announce_presence() => anyhow!("the announcements stopped"),
+            () = self.share_incidents() => anyhow!("the sharing of incidents stopped"),
+            () = self.keep_announcing() => anyhow!("the announcements stopped"),
             ended = tasks.join_next() => anyhow!("a Redis task stopped: {ended:?}"),
         }
     }

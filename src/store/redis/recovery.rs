@@ -2,14 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Listing, Timestamp};
-
-/// The last time that no front end could reach a shard. Redis itself records it, so a front end
-/// that was cut off alone does not take its own trouble for everyone's.
-pub(super) struct Outage {
-    pub length: Duration,
-    pub end: Timestamp,
-}
+use crate::model::{Listing, Outage, Timestamp};
 
 impl Outage {
     /// For the expiry checks to get through a shard.

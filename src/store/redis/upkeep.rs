@@ -112,7 +112,10 @@ impl RedisStore {
                     Ok(left) => self.mirror.records.extend(id, now + Duration::from_millis(left)),
                     Err(_) => has_published = true,
                 }
-                self.metrics.removed[Departure::Expired].inc_by((left == JUST_EXPIRED).into());
+                if left == JUST_EXPIRED {
+                    self.metrics.removed[Departure::Expired].inc();
+                    self.mirror.note_removal(id, Departure::Expired.into());
+                }
             }
         }
         if has_published && lane == Lane::Upkeep {

@@ -1,9 +1,13 @@
-//! A network link that can be cut.
+//! A network link that can be slow, and be cut.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 
 use crate::private_host;
 
@@ -11,12 +15,19 @@ use crate::private_host;
 pub struct Link {
     pub entrance: SocketAddr,
     exit: SocketAddr,
+    delay: Duration,
     carrier: JoinSet<()>,
 }
 
 impl Link {
     pub async fn to(exit: SocketAddr) -> Self {
-        let mut link = Self { entrance: (private_host(), 0).into(), exit, carrier: JoinSet::new() };
+        Self::slow(exit, Duration::ZERO).await
+    }
+
+    /// Bytes take `delay` at least, each way.
+    pub async fn slow(exit: SocketAddr, delay: Duration) -> Self {
+        let mut link =
+            Self { entrance: (private_host(), 0).into(), exit, delay, carrier: JoinSet::new() };
         link.mend().await;
         link
     }
@@ -27,15 +38,41 @@ impl Link {
 
     pub async fn mend(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
+        let delay = self.delay;
         self.entrance = listener.local_addr().unwrap();
         self.carrier.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {
                 let mut far = TcpStream::connect(exit).await.unwrap();
                 near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
-                connections
-                    .spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+                connections.spawn(async move {
+                    let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
+                    tokio::select! {
+                        () = carry(from_near, to_far, delay) => {}
+                        () = carry(from_far, to_near, delay) => {}
+                    }
+                });
             }
         });
     }
+}
+
+async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, delay: Duration) {
+    let (sender, mut on_the_way) = tokio::sync::mpsc::unbounded_channel();
+    let read = async move {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = from.read(&mut buffer).await {
+            sender.send((Instant::now() + delay, buffer[..length].to_vec())).unwrap();
+        }
+    };
+    let write = async {
+        while let Some((due, bytes)) = on_the_way.recv().await {
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            // The reading the other way ends the connection.
+            let _ = to.write_all(&bytes).await;
+        }
+    };
+    tokio::join!(read, write);
 }

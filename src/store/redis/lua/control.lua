@@ -2,5 +2,4 @@
 local control = KEYS[1]
 redis.call('HSETNX', control, 'format', ARGV[1])
 redis.call('HSETNX', control, 'secret', ARGV[2])
-local format, secret, fingerprint = unpack(redis.call('HMGET', control, 'format', 'secret', 'fingerprint'))
-return { milliseconds(), format, secret, fingerprint or '' }
+return { milliseconds(), unpack(redis.call('HMGET', control, 'format', 'secret')) }

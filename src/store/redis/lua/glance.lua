@@ -5,9 +5,9 @@ local now, glances = milliseconds(), {}
 
 local function glance(tag)
   local stem = string.format('%s:{%d}:', prefix, tag)
-  local published_at = string.match(newest_id(stem .. 'feed'), '%d+$')
+  local newest_time = string.match(newest_id(stem .. 'feed'), '%d+$')
   local holds_lease, _, outage_end = keep_lease(stem .. 'feed', stem .. 'lease', caller, now)
-  return struct.pack('>BI4I4', holds_lease and 2 or 1, published_at % 2 ^ 32, outage_end % 2 ^ 32)
+  return struct.pack('>BI4I4', holds_lease and 2 or 1, newest_time % 2 ^ 32, outage_end % 2 ^ 32)
 end
 
 for at = 1, #tags, 2 do

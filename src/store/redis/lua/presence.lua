@@ -4,4 +4,4 @@ local now = milliseconds()
 redis.call('ZADD', front_ends, now, ARGV[1])
 redis.call('ZREMRANGEBYSCORE', front_ends, '-inf', now - SILENCE)
 redis.call('PEXPIRE', front_ends, SILENCE)
-return 1
+return has_old_front_end(front_ends) and 1 or 0

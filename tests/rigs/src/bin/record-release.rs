@@ -1,7 +1,7 @@
 //! Records what a release stores and which names it has, for `tests/released`.
 //!
 //! ```text
-//! record-release MUSTER NAMES_FOLDER [FORMAT_FOLDER]
+//! record-release MUSTER NAMES_FOLDER [FORMAT FORMAT_FOLDER]
 //! ```
 
 #![allow(clippy::unwrap_used)]
@@ -21,13 +21,14 @@ const YEAR_2100: &str = "4102444800";
 async fn main() {
     let arguments: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let [binary, names, format @ ..] = &arguments[..] else {
-        panic!("usage: record-release MUSTER NAMES_FOLDER [FORMAT_FOLDER]");
+        panic!("usage: record-release MUSTER NAMES_FOLDER [FORMAT FORMAT_FOLDER]");
     };
     let launch = || Launch::new(binary.canonicalize().unwrap());
     record_names(launch(), names).await;
-    if let [folder] = format {
-        record_data_directory(launch().settings(release::SETTINGS), folder).await;
-        record_redis(launch().settings(release::SETTINGS), folder).await;
+    if let [format, folder] = format {
+        let format = format.to_str().unwrap().parse().unwrap();
+        record_data_directory(launch().settings(release::SETTINGS), format, folder).await;
+        record_redis(launch().settings(release::SETTINGS), format, folder).await;
     }
 }
 
@@ -42,9 +43,9 @@ async fn record_names(launch: Launch, folder: &Path) {
     write("commands.txt", release::commands(&launch));
 }
 
-async fn record_data_directory(launch: Launch, folder: &Path) {
+async fn record_data_directory(launch: Launch, format: u32, folder: &Path) {
     let muster = launch.start().await;
-    save(&Sample::make(&muster).await, &folder.join("store.json"));
+    save(&Sample::make(&muster, format).await, &folder.join("store.json"));
     muster.stop().await;
     // Most of the file is empty pages.
     let mut gzip = Command::new("gzip");
@@ -52,10 +53,10 @@ async fn record_data_directory(launch: Launch, folder: &Path) {
     fs::write(folder.join("store.redb.gz"), packed.stdout).unwrap();
 }
 
-async fn record_redis(launch: Launch, folder: &Path) {
+async fn record_redis(launch: Launch, format: u32, folder: &Path) {
     let redis = Redis::start("").await;
     let muster = launch.redis(&redis.url()).start().await;
-    save(&Sample::make(&muster).await, &folder.join("dump.json"));
+    save(&Sample::make(&muster, format).await, &folder.join("dump.json"));
     muster.stop().await;
     for record in redis.keys("*:s:*") {
         redis.run(&["EXPIREAT", &record, YEAR_2100]);

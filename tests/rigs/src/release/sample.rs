@@ -31,8 +31,8 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// Lists servers of every protocol, and makes every kind of change that an admin can.
-    pub async fn make(muster: &Muster) -> Self {
+    /// Lists servers of every protocol, and makes every kind of change that `format` holds.
+    pub async fn make(muster: &Muster, format: u32) -> Self {
         let mut tickets = BTreeMap::new();
         for n in 0..NATIVE {
             let fields = json!({
@@ -54,7 +54,7 @@ impl Sample {
             Quake3::server(host(n), muster.udp, "QuakeArena-1", r"\hostname\^1Frags").await;
         }
         eventually("all are listed", async || muster.list("Quake3Arena").await["total"] == 3).await;
-        moderate(muster).await;
+        moderate(muster, format).await;
         Self { tickets, answers: answers(muster).await }
     }
 
@@ -87,7 +87,7 @@ impl Sample {
     }
 }
 
-async fn moderate(muster: &Muster) {
+async fn moderate(muster: &Muster, format: u32) {
     let change = async |method, path: &str, body: String| {
         let reply = muster.admin().send(method, &format!("/admin/v1/{path}"), body).await;
         assert!(reply.status < 300, "{reply:?}");
@@ -111,6 +111,15 @@ async fn moderate(muster: &Muster) {
     change("PUT", "blocklists/drop", format!("{}\n2001:db8:1::/48\n", host(BLOCKED))).await;
     change("PUT", "blocklists/second", "203.0.113.0/25".into()).await;
     change("PUT", "pause?reason=a%20flood", json!({"paused": true}).to_string()).await;
+    if format > 1 {
+        for (collection, narrow) in [
+            ("bans", json!({"target": host(0), "reason": "one game", "game": "other"})),
+            ("bans", json!({"target": host(LIFTED), "reason": "", "hosting_only": true})),
+            ("rules", json!({"word": "cafe", "reason": "", "game": "other"})),
+        ] {
+            change("POST", collection, narrow.to_string()).await;
+        }
+    }
 }
 
 async fn answers(muster: &Muster) -> BTreeMap<String, String> {
