@@ -9,6 +9,8 @@ mod net;
 #[cfg(feature = "server")]
 mod admin;
 #[cfg(feature = "server")]
+mod checks;
+#[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
 mod config;

@@ -2,8 +2,9 @@
 
 use http::StatusCode;
 
+use crate::directory::Census;
 use crate::metrics::{CONTENT_TYPE, Levels};
-use crate::model::Refusal;
+use crate::model::{Country, Refusal};
 use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
@@ -11,9 +12,21 @@ const LABELLED_GAMES: usize = 100;
 
 pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
     let store = tracker.store_status();
+    let Census { reachable, unreachable, mut countries } = tracker.directory().census();
+    countries.entry(None).or_default();
+    let unchecked = countries.values().sum::<i64>() - reachable - unreachable;
+    let label = |country: Option<Country>| country.map_or("(unknown)".into(), |it| it.to_string());
+    let limits = &tracker.gate().policy().settings.limits;
     let levels = Levels {
         games: games(tracker),
-        max_servers: tracker.gate().policy().settings.limits.max_servers,
+        countries: countries
+            .into_iter()
+            .map(|(country, servers)| (label(country), servers))
+            .collect(),
+        reachability: [("reachable", reachable), ("unreachable", unreachable), ("none", unchecked)],
+        large_bytes: tracker.registry().large_bytes(),
+        max_large_bytes: limits.large_field_bytes,
+        max_servers: limits.max_servers,
         bans: tracker.moderation().sanctions().count_bans(),
         store_up: store.is_up,
         directory_lag: store.lag,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::authorized::{AsAdmin, AsModerator, AsViewer};
 use super::paging::{Paging, Position};
 use super::parameters::{Why, parsed};
+use crate::directory::Shown;
 use crate::directory::encode::Server;
 use crate::model::{
     Code, Endpoint, Game, Id, Ip, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp,
@@ -78,7 +79,7 @@ impl Search {
     }
 }
 
-/// A listing, as an admin sees it.
+/// A listing as an admin sees it: one address, and the counts that the server claims.
 pub(super) struct ListedServer(pub Listing);
 
 #[derive(Serialize, JsonSchema)]
@@ -94,7 +95,9 @@ struct View<'a> {
 impl Serialize for ListedServer {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Listing { id, details, protocol, registered_at, .. } = &self.0;
-        let server = Server::new(id.endpoint, details);
+        let claim =
+            Shown { endpoint: id.endpoint, second: None, details: details.clone(), place: None };
+        let server = Server::new(&claim);
         View { game: &id.game, server, protocol: *protocol, registered_at: *registered_at }
             .serialize(serializer)
     }

@@ -43,13 +43,29 @@ pub(super) struct Announce {
     players: u16,
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_players: u16,
+    /// How many of the players are bots
+    #[arg(long, value_name = "N")]
+    bots: Option<u16>,
     /// Joining needs a password
     #[arg(long)]
     password: bool,
     /// A pair of the game's own; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     meta: Vec<(String, String)>,
-    /// Keep the key here, to be listed again at once after a crash
+    /// A label; may be repeated
+    #[arg(long = "tag", value_name = "TEXT")]
+    tags: Vec<String>,
+    /// Shown by a look-up, and not in lists
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// A mod that the server runs; may be repeated
+    #[arg(long = "mod", value_name = "TEXT")]
+    mods: Vec<String>,
+    /// List the server as this publisher's
+    #[arg(long, env = "MUSTER_PUBLISHER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    publisher_token: Option<String>,
+    /// Keep the key here and the identity in FILE.identity, to keep the server's id, and to be listed
+    /// again at once after a crash
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// How often to replace the key
@@ -73,15 +89,11 @@ impl Announce {
             .into_iter()
             .fold(self.remote.builder()?, |builder, ip| builder.local_address(ip))
             .build()?;
-        let fields =
-            Fields::new().name(&self.name).map(&self.map).mode(&self.mode).version(&self.version);
-        let fields = fields
-            .players(self.players)
-            .max_players(self.max_players)
-            .password(self.password)
-            .meta(self.meta);
         let mut announcement =
-            client.announce(&self.game, self.port, fields).rotate_every(self.rotate);
+            client.announce(&self.game, self.port, self.fields()).rotate_every(self.rotate);
+        if let Some(token) = &self.publisher_token {
+            announcement = announcement.publisher_token(token);
+        }
         if let Some(path) = self.key_file {
             announcement = announcement.key_file(path);
         }
@@ -102,11 +114,50 @@ impl Announce {
             }
         }
     }
+
+    /// Without the newer fields that are not given, which an older tracker would refuse.
+    fn fields(&self) -> Fields {
+        let mut fields = Fields::new()
+            .name(&self.name)
+            .map(&self.map)
+            .mode(&self.mode)
+            .version(&self.version)
+            .players(self.players)
+            .max_players(self.max_players)
+            .password(self.password)
+            .meta(self.meta.clone());
+        if let Some(bots) = self.bots {
+            fields = fields.bots(bots);
+        }
+        if let Some(description) = &self.description {
+            fields = fields.description(description);
+        }
+        if !self.tags.is_empty() {
+            fields = fields.tags(&self.tags);
+        }
+        if self.mods.is_empty() { fields } else { fields.mods(&self.mods) }
+    }
 }
 
 fn describe(event: Event, game: &str) -> String {
     match event {
-        Event::Listed(server) => format!("listed as {} in {game}", server.address()),
+        Event::Listed(server) => {
+            let id = server.id.as_ref().map(|id| format!(", with the id {id}")).unwrap_or_default();
+            format!("listed as {} in {game}{id}", server.address())
+        }
+        Event::Checked { address, reachable: true, .. } => format!("players can reach {address}"),
+        Event::Checked { address, is_tcp, .. } => {
+            let port = format!("{} port {}", if is_tcp { "TCP" } else { "UDP" }, address.port());
+            let router = if address.is_ipv4() {
+                format!("forward {port} on your router to this machine")
+            } else {
+                format!("let {port} through your router to this machine")
+            };
+            format!(
+                "players cannot reach {address}: see that the game is running, {router}, and allow it \
+                 in the firewall; the tracker tries again each minute"
+            )
+        }
         Event::Retrying { error, wait } => {
             format!("{:#}; trying again in {wait:.1?}", anyhow::Error::from(error))
         }

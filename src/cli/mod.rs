@@ -4,6 +4,7 @@ mod admin;
 mod announce;
 mod list;
 mod logging;
+mod look_up;
 mod output;
 mod reload;
 mod remote;
@@ -36,6 +37,8 @@ enum Command {
     CheckConfig,
     /// Print a game's servers
     List(list::List),
+    /// Print all that a server has said, as JSON
+    Lookup(look_up::LookUp),
     /// Keep a server listed until stopped; lines of JSON on standard input change its fields
     Announce(Box<announce::Announce>),
     #[command(flatten)]
@@ -78,7 +81,7 @@ fn command() -> clap::Command {
     command.build();
     command.mut_subcommands(|command| match command.get_name() {
         "serve" | "check-config" => command,
-        "list" | "announce" | "completions" => show_only(command, &[]),
+        "list" | "lookup" | "announce" | "completions" => show_only(command, &[]),
         _ => show_only(command, &["config", "data_dir", "admin", "admin_token"]),
     })
 }
@@ -93,6 +96,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
             Command::Announce(announce) => announce.run().await,
             Command::Completions { shell } => completions(shell),
             Command::List(list) => list.run().await,
+            Command::Lookup(look_up) => look_up.run().await,
         }
     });
     // Dropping it would wait for a blocked read of standard input.
@@ -108,6 +112,7 @@ fn check_config(flags: &Flags) -> Result<()> {
         })?;
     }
     crate::store::check(&settings)?;
+    crate::directory::Presentation::load(&settings)?;
     settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
         crate::net::tls::Identity::load(&settings)?;

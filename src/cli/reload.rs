@@ -1,15 +1,16 @@
-//! Reloads the settings and the certificate on SIGHUP, and the certificate whenever it changes.
+//! Reloads the settings and the files that they name on SIGHUP, and the certificate whenever it changes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::signal::unix::Signal;
-use tokio::task::spawn_blocking;
+use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
 use crate::config::{Flags, Listen, Settings};
+use crate::directory::Presentation;
 use crate::net::tls::{Certificate, Identity};
 use crate::protocols;
 use crate::tracker::Tracker;
@@ -52,7 +53,7 @@ pub(super) async fn on_signal(
     tracker: Arc<Tracker>,
 ) -> Result<()> {
     while hangups.recv().await.is_some() {
-        let result = reload(&flags, certificate.as_deref(), &tracker);
+        let result = block_in_place(|| reload(&flags, certificate.as_deref(), &tracker));
         tracker.metrics().reload_succeeded.set(result.is_ok().into());
         tracker.metrics().reloads.inc();
         match result {
@@ -78,6 +79,7 @@ fn reload(flags: &Flags, certificate: Option<&Certificate>, tracker: &Tracker) -
     let new =
         Settings { listen, data_dir: old.data_dir, store: old.store, log: old.log, ..read.clone() };
     let identity = certificate.map(|_| Identity::load(&new)).transpose()?;
+    let presentation = Presentation::load(&new)?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
@@ -90,6 +92,6 @@ fn reload(flags: &Flags, certificate: Option<&Certificate>, tracker: &Tracker) -
     if let Some((certificate, identity)) = certificate.zip(identity) {
         certificate.replace(identity, tracker.metrics());
     }
-    tracker.reload(new);
+    tracker.reload(new, presentation);
     Ok(())
 }

@@ -43,12 +43,27 @@ impl Error {
         matches!(self.code(), Some("invalid" | "too_large" | "text_refused"))
     }
 
+    /// Whether the tracker, or one of its front ends, is of a release that has no identities.
+    pub(super) fn is_too_old_for_identity(&self) -> bool {
+        let causes = ["\"identity\" is unknown", "identity needs stored format"];
+        self.problem().is_some_and(|it| causes.iter().any(|cause| it.detail.contains(cause)))
+    }
+
     /// Whether the same request will always fail.
     pub(super) fn is_permanent(&self) -> bool {
         matches!(self, Self::Invalid(_))
             || matches!(self, Self::Unreachable { source, .. } if is_about_certificate(source))
             || self.is_about_fields()
-            || matches!(self.code(), Some("game_refused" | "tls_required" | "not_found"))
+            || matches!(
+                self.code(),
+                Some(
+                    "game_refused"
+                        | "tls_required"
+                        | "not_found"
+                        | "wrong_publisher"
+                        | "publisher_required"
+                )
+            )
     }
 
     fn problem(&self) -> Option<&Problem> {

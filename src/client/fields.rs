@@ -48,6 +48,11 @@ impl Fields {
         self.with("max_players", max_players)
     }
 
+    /// How many of the players are bots.
+    pub fn bots(self, bots: u16) -> Self {
+        self.with("bots", bots)
+    }
+
     /// Whether joining needs a password.
     pub fn password(self, password: bool) -> Self {
         self.with("password", password)
@@ -62,6 +67,34 @@ impl Fields {
             "meta",
             pairs.into_iter().map(|(key, value)| (key, value.into())).collect::<Value>(),
         )
+    }
+
+    /// Up to 16, of 1 to 32 characters each.
+    pub fn tags(self, tags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with_list("tags", tags)
+    }
+
+    /// Up to 2,000 characters, which may include line breaks. Only a look-up shows it.
+    pub fn description(self, description: &str) -> Self {
+        self.with("description", description)
+    }
+
+    /// Up to 256, of up to 64 characters each. Only a look-up shows them.
+    pub fn player_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with_list("player_names", names)
+    }
+
+    /// Up to 1,024, of up to 64 characters each. Only a look-up shows them.
+    pub fn mods(self, mods: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with_list("mods", mods)
+    }
+
+    pub(super) fn has_large(&self) -> bool {
+        ["description", "player_names", "mods"].iter().any(|name| self.0.contains_key(*name))
+    }
+
+    fn with_list(self, name: &str, items: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(name, items.into_iter().map(Into::into).collect::<Value>())
     }
 
     fn with(mut self, name: &str, value: impl Into<Value>) -> Self {

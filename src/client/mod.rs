@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, Method, Request, Response, Uri};
+use http::{HeaderMap, HeaderName, Method, Request, Response, Uri, request};
 use http_body_util::{BodyExt, Full};
 use serde::de::DeserializeOwned;
 
@@ -36,7 +36,7 @@ pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
 pub(crate) use self::message::RequestBody;
 use self::transport::Transport;
-pub use self::types::{Server, ServerList};
+pub use self::types::{Caller, Server, ServerList};
 use crate::net::PING_PORT_HEADER;
 
 /// A connection to one tracker. Clones share it.
@@ -45,9 +45,8 @@ pub struct Client {
     /// Without a slash at its end.
     url: Arc<str>,
     host: Arc<str>,
-    local_address: Option<IpAddr>,
+    settings: Arc<Builder>,
     transport: Arc<Transport>,
-    timeout: Duration,
 }
 
 /// The settings of a [`Client`].
@@ -97,9 +96,8 @@ impl Builder {
         Ok(Client {
             url: url.into(),
             host: uri.host().unwrap_or_default().into(),
-            local_address: self.local_address,
             transport: Transport::new(&uri, &self)?.into(),
-            timeout: self.timeout,
+            settings: self.into(),
         })
     }
 }
@@ -140,17 +138,15 @@ impl Client {
                 .extend_pairs([("limit", "10000"), ("cursor", &cursor)])
                 .finish();
             let path = format!("/v1/games/{}/servers?{query}", segment(game));
-            let page: types::Page =
-                match self.send(Method::GET, &path, None, whole(Bytes::new())).await {
-                    Err(Error::Refused(problem))
-                        if problem.code == "rate_limited" && !cursor.is_empty() =>
-                    {
-                        tokio::time::sleep(problem.retry_after.unwrap_or(Duration::from_secs(1)))
-                            .await;
-                        continue;
-                    }
-                    reply => parse(reply?.body())?,
-                };
+            let page: types::Page = match self.get(&path).await {
+                Err(Error::Refused(problem))
+                    if problem.code == "rate_limited" && !cursor.is_empty() =>
+                {
+                    tokio::time::sleep(problem.retry_after.unwrap_or(Duration::from_secs(1))).await;
+                    continue;
+                }
+                page => page?,
+            };
             all.servers.extend(page.servers);
             all.stale |= page.stale;
             match page.next {
@@ -158,6 +154,24 @@ impl Client {
                 None => return Ok(all),
             }
         }
+    }
+
+    /// One server with its large fields, by its `id` or by `IP:PORT`. `None` if it is not listed.
+    pub async fn look_up(&self, game: &str, server: &str) -> Result<Option<Server>, Error> {
+        let path = format!("/v1/games/{}/lookup/{}", segment(game), segment(server));
+        match self.get::<types::LookUp>(&path).await {
+            Err(error) if error.code() == Some("not_registered") => Ok(None),
+            found => Ok(Some(found?.server)),
+        }
+    }
+
+    /// This machine's address and country, as the tracker sees them.
+    pub async fn me(&self) -> Result<Caller, Error> {
+        self.get("/v1/me").await
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        parse(self.send(Method::GET, path, None, whole(Bytes::new())).await?.body())
     }
 
     /// A reply that is not a success is an error.
@@ -168,16 +182,29 @@ impl Client {
         bearer: Option<&str>,
         body: RequestBody,
     ) -> Result<Response<Bytes>, Error> {
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        if let Some(bearer) = bearer {
-            request = request.header(AUTHORIZATION, format!("Bearer {bearer}"));
+        self.exchange(self.request(method, path, bearer), body).await
+    }
+
+    fn request(&self, method: Method, path: &str, bearer: Option<&str>) -> request::Builder {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        match bearer {
+            Some(bearer) => request.header(AUTHORIZATION, format!("Bearer {bearer}")),
+            None => request,
         }
+    }
+
+    async fn exchange(
+        &self,
+        request: request::Builder,
+        body: RequestBody,
+    ) -> Result<Response<Bytes>, Error> {
+        let timeout = self.settings.timeout;
         let request = request
             .body(body)
             .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
-        let reply = match tokio::time::timeout(self.timeout, self.transport.send(request)).await {
+        let reply = match tokio::time::timeout(timeout, self.transport.send(request)).await {
             Ok(reply) => reply.map_err(transport::with_advice),
-            Err(_) => Err(format!("no answer within {:?}", self.timeout).into()),
+            Err(_) => Err(format!("no answer within {timeout:?}").into()),
         };
         let (head, body) = reply
             .map_err(|source| Error::Unreachable { url: self.url.to_string(), source })?

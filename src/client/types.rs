@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-/// A listed server. A field that it has not set is empty, 0 or `false`.
+/// A listed server. A field that it has not set is empty, 0, `false` or `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Server {
@@ -29,6 +29,48 @@ pub struct Server {
     pub password: bool,
     /// The game's own pairs of text.
     pub meta: BTreeMap<String, String>,
+    /// What to keep a favourite by. It stays the same when the address changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    addresses: Vec<Address>,
+    /// How many of the players are bots.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub bots: u16,
+    /// The server's own labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// Who vouches for it. Only a holder of that publisher's token can make it say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publisher: Option<String>,
+    /// Two capital letters, if the tracker has a country database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub country: Option<String>,
+    /// Two capital letters, such as `EU`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continent: Option<String>,
+    /// Whether it answered the tracker's last check, if there has been one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reachable: Option<bool>,
+    /// Only a look-up gives it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// Only a look-up gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub player_names: Vec<String>,
+    /// Only a look-up gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mods: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Address {
+    ip: IpAddr,
+    port: u16,
+}
+
+fn is_zero(count: &u16) -> bool {
+    *count == 0
 }
 
 impl Server {
@@ -36,6 +78,31 @@ impl Server {
     pub fn address(&self) -> SocketAddr {
         SocketAddr::new(self.ip, self.port)
     }
+
+    /// [`Self::address`], and then its address in the other family if it has one.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        let all = self.addresses.iter().map(|address| SocketAddr::new(address.ip, address.port));
+        std::iter::once(self.address())
+            .chain(all.filter(|&other| other != self.address()))
+            .collect()
+    }
+}
+
+/// A client, as the tracker sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The address that the request came from.
+    pub ip: IpAddr,
+    /// Two capital letters, if the tracker has a country database.
+    pub country: Option<String>,
+    /// Two capital letters, such as `EU`.
+    pub continent: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct LookUp {
+    pub server: Server,
 }
 
 /// A game's servers.

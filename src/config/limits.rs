@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     pub max_servers: u32,
     /// Of `max_servers`, those whose address can be forged.
     pub max_unverified_servers: u32,
+    /// The large fields of all servers together.
+    pub large_field_bytes: u64,
     /// TCP and QUIC together, on this front end.
     pub max_connections: NonZeroU32,
     pub connections_per_ip: NonZeroU32,
@@ -24,6 +26,8 @@ pub(crate) struct Limits {
     pub writes: Rate,
     pub lists: Rate,
     pub udp_lists: Rate,
+    /// Of one host's servers.
+    pub checks: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,12 +42,14 @@ impl Default for Limits {
             servers_per_subnet: positive(1024),
             max_servers: 2_000_000,
             max_unverified_servers: 1_000_000,
+            large_field_bytes: 256 << 20,
             max_connections: positive(50_000),
             connections_per_ip: positive(64),
             pings: Rate::new(10, 40),
             writes: Rate::new(10, 40),
             lists: Rate::new(10, 40),
             udp_lists: Rate::new(1, 5),
+            checks: Rate::new(2, 100),
             quake3_bytes_per_subnet: Rate::new(16_000, 128_000),
             quake3_bytes: Rate::new(4_000_000, 16_000_000),
             overrides: Vec::new(),

@@ -180,6 +180,22 @@ fn validate(settings: &Settings) -> Result<()> {
             section.ttl.is_none_or(|ttl| TTLS.contains(&ttl)),
             "games.{game}.ttl must be from 1s to 30d"
         );
+        ensure!(
+            !section.publishers_only || !section.publishers.is_empty(),
+            "games.{game}.publishers_only would refuse every server; add [[games.{game}.publishers]]"
+        );
+        for publisher in &section.publishers {
+            ensure!(!publisher.name.is_empty(), "games.{game}.publishers: a name is empty");
+            check_token(
+                &format!("the token of {game}'s publisher"),
+                &publisher.name,
+                &publisher.token,
+            )?;
+        }
+        ensure!(
+            repeated(section.publishers.iter().map(|entry| entry.token.expose())).is_none(),
+            "games.{game}.publishers: two entries have the same token"
+        );
     }
     for Token { name, token, games, .. } in &admin.tokens {
         ensure!(
@@ -190,14 +206,21 @@ fn validate(settings: &Settings) -> Result<()> {
             !name.is_empty() && name.parse::<Text<64>>().is_ok(),
             "admin.tokens: a name is 1 to 64 printable characters"
         );
-        ensure!(
-            !token.is_too_short() && token.expose().bytes().all(|byte| byte.is_ascii_graphic()),
-            "the admin token {name:?} must be at least {shortest} ASCII characters, without spaces"
-        );
+        check_token("the admin token", name, token)?;
     }
     ensure!(
         repeated(admin.tokens.iter().map(|entry| entry.token.expose())).is_none(),
         "admin.tokens: two entries have the same token"
+    );
+    Ok(())
+}
+
+/// A token is only what a header can carry unchanged.
+fn check_token(what: &str, name: &str, token: &Secret) -> Result<()> {
+    ensure!(
+        !token.is_too_short() && token.expose().bytes().all(|byte| byte.is_ascii_graphic()),
+        "{what} {name:?} must be at least {} ASCII characters, without spaces",
+        Secret::MIN_LENGTH
     );
     Ok(())
 }
@@ -227,6 +250,10 @@ mod tests {
             ),
             ("[proxy]\nhttp = \"proxy-protocol\"", "proxy.trusted is empty"),
             ("[games.a]\nttl = \"500ms\"", "games.a.ttl must be from 1s"),
+            ("games.a.check = \"udp\"", "must be \"tcp\", \"enet\" or { udp"),
+            ("games.a.check = { udp = \"hello\" }", "bytes in hexadecimal"),
+            ("games.a.publishers_only = true", "would refuse every server"),
+            ("games.a.publishers = [{ name = \"x\", token = \"short\" }]", "at least 16 ASCII"),
             ("[games.\"a b\"]", "a game's name is"),
             ("[tls]\ncert = \"a.pem\"", "tls.cert and tls.key"),
             ("[listen\n", "line 1:"),

@@ -1,5 +1,6 @@
 //! The settings: their names, their defaults, and what makes them valid.
 
+mod games;
 mod limits;
 mod listen;
 mod load;
@@ -7,12 +8,13 @@ mod redis_url;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroU32;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::games::{Check, GameSettings};
 pub(crate) use self::limits::{Limits, Override, Rate};
 pub(crate) use self::listen::{Listen, OptionalAddress};
 pub(crate) use self::load::Flags;
@@ -36,6 +38,8 @@ pub(crate) struct Settings {
     pub store: Store,
     pub proxy: Proxy,
     pub limits: Limits,
+    pub checks: Checks,
+    pub geoip: GeoIp,
     pub log: Log,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
@@ -55,6 +59,8 @@ impl Default for Settings {
             store: Store::default(),
             proxy: Proxy::default(),
             limits: Limits::default(),
+            checks: Checks::default(),
+            geoip: GeoIp::default(),
             log: Log::default(),
             games: BTreeMap::new(),
             admin: Admin::default(),
@@ -162,13 +168,26 @@ pub(crate) enum LogFormat {
     Json,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Checks {
+    /// Also checks loopback and private addresses.
+    pub allow_private: bool,
+    /// The most checks that one front end starts.
+    pub per_second: NonZeroU16,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self { allow_private: false, per_second: const { NonZeroU16::new(500).unwrap() } }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct GameSettings {
-    /// Unset: the protocol's own.
-    #[serde(with = "crate::model::duration")]
-    pub ttl: Option<Duration>,
-    pub servers_per_ip: Option<NonZeroU32>,
+pub(crate) struct GeoIp {
+    /// An `.mmdb` file. Unset: servers have no country.
+    pub database: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Counts, Encode, Format, GameIndex, Page, Query};
-use crate::model::{Details, Endpoint, Game, Ip, Meta, json};
+use super::{Counts, Encode, Format, GameIndex, Page, Query, Shown};
+use crate::model::{Continent, Country, Endpoint, Game, Ip, Meta, Place, StableId, json};
 
-/// A listed server.
+/// A listed server. The members from `id` on are left out while they are empty.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Server<'a> {
     ip: Ip,
@@ -19,10 +19,32 @@ pub(crate) struct Server<'a> {
     max_players: u16,
     password: bool,
     meta: &'a Meta,
+    /// The same at any address, on any tracker, for as long as the server keeps its `identity`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<StableId>,
+    /// Its IPv4 and its IPv6 address, if it has both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    addresses: Option<[Endpoint; 2]>,
+    /// How many of `players` are bots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bots: Option<u16>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tags: Vec<&'a str>,
+    /// The name of the token that it registered with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    publisher: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    country: Option<Country>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    continent: Option<Continent>,
+    /// Whether it answered the tracker's last check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reachable: Option<bool>,
 }
 
 impl<'a> Server<'a> {
-    pub(crate) fn new(endpoint: Endpoint, details: &'a Details) -> Self {
+    pub(crate) fn new(&Shown { endpoint, second, ref details, place }: &'a Shown) -> Self {
+        let extras = details.extras();
         Self {
             ip: endpoint.ip,
             port: endpoint.port,
@@ -34,6 +56,14 @@ impl<'a> Server<'a> {
             max_players: details.max_players,
             password: details.password,
             meta: &details.meta,
+            id: extras.id,
+            addresses: second.map(|second| [endpoint.min(second), endpoint.max(second)]),
+            bots: Some(details.bots()).filter(|&bots| bots > 0),
+            tags: extras.tags.as_ref().map(|tags| tags.iter().collect()).unwrap_or_default(),
+            publisher: extras.publisher.as_ref().map(|publisher| &*publisher.name),
+            country: place.map(|Place { country, .. }| country),
+            continent: place.and_then(|place| place.continent),
+            reachable: extras.reachable,
         }
     }
 }
@@ -85,7 +115,7 @@ pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>
     match query.format {
         Format::Json => {
             let Page { servers, total, next } = games.select(query);
-            let servers = servers.iter().map(|(endpoint, details)| Server::new(*endpoint, details));
+            let servers = servers.iter().map(Server::new);
             let next = next.map(|cursor| cursor.encode(query.sort));
             (json::to_bytes(&ServerList { servers: servers.collect(), total, next, stale }), total)
         }

@@ -3,52 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arc_swap::ArcSwap;
+use arrayvec::ArrayVec;
 use parking_lot::{RwLock, RwLockReadGuard};
-use strum::EnumCount;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::census::{Census, Counts};
 use super::journal::{Journal, SharedBytes};
-use super::row::{OwnedRow, Row, View};
+use super::members::{Joined, Members};
+use super::presentation::{Presentation, Shown};
+use super::row::{OwnedRow, View};
 use super::rows::Rows;
 use crate::mirror::{Change, Observer};
-use crate::model::{Endpoint, Game, Protocol, ServerId};
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counts {
-    servers: [u32; Protocol::COUNT],
-    pub players: u64,
-    /// Rises whenever the rows that are counted here change.
-    pub revision: u64,
-}
-
-impl Counts {
-    pub(crate) fn servers(&self) -> u64 {
-        self.servers.iter().copied().map(u64::from).sum()
-    }
-
-    pub(crate) fn servers_of(&self, protocol: Protocol) -> u64 {
-        self.servers[protocol as usize].into()
-    }
-
-    fn replace(&mut self, old: Option<&Row>, new: Option<&Row>, revision: u64) {
-        if let Some(old) = old {
-            self.servers[old.protocol as usize] -= 1;
-            self.players -= u64::from(old.players);
-        }
-        if let Some(new) = new {
-            self.servers[new.protocol as usize] += 1;
-            self.players += u64::from(new.players);
-        }
-        self.revision = revision;
-    }
-}
+use crate::model::{Endpoint, Game, Listing, Protocol};
 
 #[derive(Default)]
 pub(crate) struct GameIndex {
     index: RwLock<Games>,
+    pub(super) presentation: ArcSwap<Presentation>,
     journal_bytes: SharedBytes,
 }
 
@@ -58,6 +34,8 @@ struct Games {
     /// By servers, so that the largest games are found without looking at the rest.
     ranking: BTreeSet<(Reverse<u64>, Game)>,
     totals: Counts,
+    census: Census,
+    members: Members,
     /// The revision of every game that has no servers. If it were constant, a list that was being
     /// made as a server came could be cached under it, and be served again when the server had gone.
     last_emptied: u64,
@@ -72,13 +50,25 @@ struct GameRows {
 }
 
 impl GameIndex {
+    pub(crate) fn new(presentation: Presentation) -> Self {
+        Self { presentation: Arc::new(presentation).into(), ..Self::default() }
+    }
+
+    pub(super) fn census(&self) -> Census {
+        self.index.read().census.clone()
+    }
+
+    pub(super) fn members<T>(&self, read: impl FnOnce(&Members) -> T) -> T {
+        read(&self.index.read().members)
+    }
+
     pub(crate) fn totals(&self) -> Counts {
         self.index.read().totals
     }
 
     pub(crate) fn counts(&self, game: &Game) -> Counts {
         let index = self.index.read();
-        let none = Counts { revision: index.last_emptied, ..Counts::default() };
+        let none = Counts::none(index.last_emptied);
         index.games.get(game).map_or(none, |listed| listed.counts)
     }
 
@@ -142,39 +132,84 @@ impl GameIndex {
 
 impl Observer for GameIndex {
     fn changed(&self, changes: &[Change]) {
-        let rows: Vec<_> =
-            changes.iter().map(|(id, listing)| (id, listing.as_ref().map(OwnedRow::new))).collect();
+        let presentation = self.presentation.load_full();
+        // Made before the lock is taken. The row of a listing with a stable id depends on others.
+        let own_row = |Listing { id, protocol, details, .. }: &Listing| {
+            let show = || presentation.show(&id.game, id.endpoint, details);
+            details.extras().id.is_none().then(|| OwnedRow::new(*protocol, show()))
+        };
+        let rows: Vec<_> = changes.iter().map(|it| it.listing.as_ref().and_then(own_row)).collect();
         let mut index = self.index.write();
-        for (id, new) in rows {
-            index.replace(id, new);
+        for (change, row) in changes.iter().zip(rows) {
+            if change.was.is_none() && (row.is_some() || change.listing.is_none()) {
+                index.replace(&change.id.game, change.id.endpoint, row);
+            } else {
+                index.rejoin(change, row, &presentation);
+            }
         }
     }
 }
 
 impl Games {
-    fn replace(&mut self, id: &ServerId, new: Option<OwnedRow>) {
-        let Self { games, ranking, totals, last_emptied, journals } = self;
-        let listed = games.entry(id.game.clone()).or_default();
+    /// Applies a change of a listing that has a stable id, or had one. `own_row` is its row if it has
+    /// none now.
+    fn rejoin(&mut self, change: &Change, own_row: Option<OwnedRow>, presentation: &Presentation) {
+        let game = &change.id.game;
+        let now = change.listing.as_ref().and_then(Listing::stable_id);
+        let ids = || change.was.into_iter().chain(now.filter(|_| now != change.was));
+        let mut before: ArrayVec<_, 3> =
+            ids().filter_map(|id| Some(self.members.join(id)?.endpoint)).collect();
+        before.extend(change.was.is_none().then_some(change.id.endpoint));
+
+        self.members.apply(change);
+        // Only Muster's own protocol can give an identity.
+        let row = |Joined { endpoint, details, second }: Joined<'_>| {
+            let shown = Shown { second, ..presentation.show(game, endpoint, details) };
+            OwnedRow::new(Protocol::Native, shown)
+        };
+        let after: ArrayVec<_, 3> =
+            ids().filter_map(|id| self.members.join(id)).map(row).chain(own_row).collect();
+
+        // Removals first, so that no event reader ever has the server twice.
+        for gone in before.into_iter().filter(|&it| after.iter().all(|new| new.row.endpoint != it))
+        {
+            self.replace(game, gone, None);
+        }
+        for new in after {
+            self.replace(game, new.row.endpoint, Some(new));
+        }
+    }
+
+    fn replace(&mut self, game: &Game, endpoint: Endpoint, new: Option<OwnedRow>) {
+        let Self { games, ranking, totals, census, last_emptied, journals, .. } = self;
+        if new.is_none() && !games.contains_key(game) {
+            return;
+        }
+        let listed = games.entry(game.clone()).or_default();
         let size_before = listed.counts.servers();
-        let old = listed.rows.replace(id.endpoint, new.as_ref());
+        let old = listed.rows.replace(endpoint, new.as_ref());
+        if old == new {
+            return;
+        }
         let (revision, [old_row, new_row]) =
             (totals.revision + 1, [&old, &new].map(|owned| owned.as_ref().map(|owned| &owned.row)));
         totals.replace(old_row, new_row, revision);
         listed.counts.replace(old_row, new_row, revision);
+        census.replace(old_row, new_row);
 
-        if let Some(journal) = journals.get(&id.game) {
-            journal.send_modify(|journal| journal.push(id.endpoint, old, new));
+        if let Some(journal) = journals.get(game) {
+            journal.send_modify(|journal| journal.push(endpoint, old, new));
         }
 
         let size = listed.counts.servers();
         if size != size_before {
-            ranking.remove(&(Reverse(size_before), id.game.clone()));
+            ranking.remove(&(Reverse(size_before), game.clone()));
             if size > 0 {
-                ranking.insert((Reverse(size), id.game.clone()));
+                ranking.insert((Reverse(size), game.clone()));
             }
         }
         if size == 0 {
-            games.remove(&id.game);
+            games.remove(game);
             *last_emptied = revision;
         }
     }
@@ -190,9 +225,11 @@ mod tests {
         let index = GameIndex::default();
         let listing = listing("game", "192.0.2.1:1");
         let mut revisions = vec![index.counts(&listing.id.game).revision];
-        for change in [Some(&listing), None, Some(&listing), None] {
-            index.changed(&[(listing.id.clone(), change.cloned())]);
-            revisions.push(index.counts(&listing.id.game).revision);
+        for _ in 0..2 {
+            for change in [Change::new(None, listing.clone()), Change::removal(listing.clone())] {
+                index.changed(&[change]);
+                revisions.push(index.counts(&listing.id.game).revision);
+            }
         }
         assert!(revisions.is_sorted_by(|a, b| a < b), "{revisions:?}");
     }

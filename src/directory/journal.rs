@@ -12,7 +12,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::row::OwnedRow;
-use crate::model::{Details, Endpoint};
+use crate::model::{Details, Endpoint, Extras, Tags};
 
 pub(super) const MAX_CHANGES: usize = 65_536;
 pub(super) const MAX_AGE: Duration = Duration::from_secs(10);
@@ -47,7 +47,10 @@ impl Change {
     /// Each row's text is in its line and in its details, and the new row's is in the event too.
     fn bytes(&self) -> usize {
         let row = |row: &Option<OwnedRow>, copies| {
-            row.as_ref().map_or(0, |row| size_of::<Details>() + copies * row.line.len())
+            row.as_ref().map_or(0, |OwnedRow { row, line }| {
+                let tags = row.details.extras().tags.as_ref().map_or("", Tags::as_lines);
+                size_of::<(Details, Extras)>() + copies * (line.len() + tags.len())
+            })
         };
         size_of::<Self>() + row(&self.old, 2) + row(&self.new, 3)
     }

@@ -1,12 +1,17 @@
 //! Answers every list from this front end's own copy. Nothing here touches the store.
 
 mod cache;
+mod census;
 pub(crate) mod encode;
 mod filter;
 mod game_index;
+mod geoip;
 mod journal;
+mod look_up;
+mod members;
 mod order;
 pub(crate) mod parameters;
+mod presentation;
 pub(crate) mod query;
 mod row;
 mod rows;
@@ -22,15 +27,17 @@ use tokio::time::{sleep, timeout};
 
 pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
+pub(crate) use self::census::{Census, Counts};
 pub(crate) use self::filter::Filter;
-pub(crate) use self::game_index::{Counts, GameIndex};
+pub(crate) use self::game_index::GameIndex;
 pub(crate) use self::order::{Cursor, Rank, Sort};
-pub(crate) use self::query::{Encode, Encoder, Format, Found, Query};
+pub(crate) use self::presentation::{Presentation, Shown};
+pub(crate) use self::query::{Encode, Encoder, Format, Query};
 pub(crate) use self::select::Page;
 pub(crate) use self::subscription::Subscription;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Code, Endpoint, Game, Protocol, Refusal};
+use crate::model::{Code, Endpoint, Game, Ip, Place, Protocol, Refusal};
 
 /// How long a query waits for its turn, or for the first load, before it is refused.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -70,6 +77,22 @@ impl Directory {
 
     pub(crate) fn counts(&self, game: &Game) -> Counts {
         self.games.counts(game)
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        self.games.census()
+    }
+
+    pub(crate) fn place(&self, ip: Ip) -> Option<Place> {
+        self.games.presentation.load().place(ip)
+    }
+
+    /// Shows every server in this way from now on. If that is a change, it goes through them all.
+    pub(crate) fn present(&self, presentation: Presentation) {
+        if **self.games.presentation.load() != presentation {
+            self.games.presentation.store(presentation.into());
+            self.mirror.records.restate();
+        }
     }
 
     /// The `limit` largest games, how many games there are, and the totals at that moment.
@@ -171,6 +194,11 @@ impl Directory {
         }
     }
 
+    async fn until_loaded(&self) -> Result<(), Refusal> {
+        let loaded = timeout(LONGEST_WAIT, self.mirror.until_loaded());
+        loaded.await.map_err(|_| Refusal::store_unavailable())
+    }
+
     /// Runs a query over about `servers` servers when its turn comes, off the threads that serve
     /// connections.
     async fn in_turn<T: Send + 'static>(
@@ -178,9 +206,7 @@ impl Directory {
         servers: u64,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        timeout(LONGEST_WAIT, self.mirror.until_loaded())
-            .await
-            .map_err(|_| Refusal::store_unavailable())?;
+        self.until_loaded().await?;
         let turns = if servers > SMALL_WORK { &self.large_turns } else { &self.small_turns };
         let turn =
             timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| busy())?;

@@ -1,10 +1,9 @@
 //! A request for a list.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
-use super::{Cursor, Filter, Sort};
-use crate::model::{Details, Endpoint, Game};
+use super::{Cursor, Filter, Shown, Sort};
+use crate::model::{Endpoint, Game};
 
 pub(crate) const DEFAULT_LIMIT: usize = 1_000;
 pub(crate) const MAX_LIMIT: usize = 10_000;
@@ -40,11 +39,8 @@ pub(crate) enum Encode {
     /// From every match's address, in the query's order.
     Addresses(fn(&[Endpoint]) -> Vec<u8>),
     /// From the query's page of servers.
-    Servers(fn(&[Found]) -> Vec<u8>),
+    Servers(fn(&[Shown]) -> Vec<u8>),
 }
-
-/// A server that matches a query.
-pub(crate) type Found = (Endpoint, Arc<Details>);
 
 impl PartialEq for Encoder {
     fn eq(&self, other: &Self) -> bool {

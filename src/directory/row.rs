@@ -4,23 +4,26 @@
 //! its own copy of what filters and sorts read: a few numbers, and one line of text.
 //!
 //! ```text
-//! FOLDED NAME ␁ map ␂ mode ␃ version ␄ key ␅ value ␄ key ␅ value ␄ …
+//! FOLDED NAME ␁ map ␂ mode ␃ version ␄ key ␅ value ␄ key ␅ value ␄ … ␆ second address
 //! ```
 //!
 //! No field holds a control character, so an exact match is a search for the value between its marks.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::model::{Details, Endpoint, Listing, Protocol, fold};
+use super::presentation::Shown;
+use crate::model::{Details, Endpoint, Place, Protocol, fold};
 
 /// The fields of a server that has set none, which are not stored.
 const BLANK: &str = "\x01\x02\x03\x04";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Row {
     pub endpoint: Endpoint,
     pub protocol: Protocol,
     pub details: Arc<Details>,
+    pub place: Option<Place>,
     pub players: u16,
     pub is_full: bool,
     pub password: bool,
@@ -35,7 +38,7 @@ pub(crate) struct View<'a> {
     pub(super) line: &'a str,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct OwnedRow {
     pub row: Row,
     pub line: String,
@@ -71,20 +74,24 @@ impl Row {
 }
 
 impl OwnedRow {
-    pub(super) fn new(listing: &Listing) -> Self {
-        let details = &listing.details;
+    pub(super) fn new(
+        protocol: Protocol,
+        Shown { endpoint, second, details, place }: Shown,
+    ) -> Self {
         let name = fold(&details.name);
         let mut line =
             [&name, "\x01", &details.map, "\x02", &details.mode, "\x03", &details.version, "\x04"]
                 .concat();
         line.extend(details.meta.pairs().flat_map(|(key, value)| [key, "\x05", value, "\x04"]));
+        line.extend(second.map(|second| format!("\x06{second}")));
         if line == BLANK {
             line.clear();
         }
         let row = Row {
-            endpoint: listing.id.endpoint,
-            protocol: listing.protocol,
+            endpoint,
+            protocol,
             details: details.clone(),
+            place,
             players: details.players(),
             is_full: details.is_full(),
             password: details.password,
@@ -101,6 +108,23 @@ impl OwnedRow {
 }
 
 impl<'a> View<'a> {
+    pub(super) fn shown(self) -> Shown {
+        let Row { endpoint, details, place, .. } = self.row;
+        Shown {
+            endpoint: *endpoint,
+            second: self.second(),
+            details: details.clone(),
+            place: *place,
+        }
+    }
+
+    pub(super) fn second(self) -> Option<Endpoint> {
+        if self.fields().ends_with('\x04') {
+            return None;
+        }
+        self.line.rsplit_once('\x06')?.1.parse::<SocketAddr>().ok().map(Endpoint::from)
+    }
+
     pub(super) fn folded_name(self) -> &'a str {
         &self.line[..self.row.name_bytes.into()]
     }

@@ -1,7 +1,6 @@
 //! A game's rows in address order, in runs that each lie together in memory.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
 use std::ops::{Bound, Range};
 
 use super::row::{OwnedRow, Row, View};
@@ -23,10 +22,6 @@ pub(crate) struct Run {
     lines: String,
 }
 
-fn lowest() -> Endpoint {
-    Endpoint { ip: IpAddr::from(Ipv4Addr::UNSPECIFIED).into(), port: 0 }
-}
-
 impl Rows {
     /// Sets or removes the row of `endpoint`, and returns the one that was there.
     pub(super) fn replace(
@@ -35,7 +30,7 @@ impl Rows {
         new: Option<&OwnedRow>,
     ) -> Option<OwnedRow> {
         if self.0.is_empty() {
-            self.0.insert(lowest(), Run::default());
+            self.0.insert(Endpoint::LOWEST, Run::default());
         }
         let (&key, run) = self.0.range_mut(..=endpoint).next_back()?;
         let old = run.replace(endpoint, new);
@@ -126,8 +121,9 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Listing, Patch};
-    use crate::testing::listing;
+    use crate::directory::Shown;
+    use crate::model::{Patch, Protocol};
+    use crate::testing::endpoint;
 
     #[test]
     fn agrees_with_a_map_as_it_grows_and_shrinks() {
@@ -139,12 +135,10 @@ mod tests {
                 let details =
                     Patch { name: "é".repeat(random.usize(..3)).parse().ok(), ..Patch::default() }
                         .into_details();
-                let listing = Listing {
-                    details,
-                    ..listing("game", &format!("0.0.0.0:{}", random.u16(..1500)))
-                };
-                let endpoint = listing.id.endpoint;
-                let new = (random.f64() < share_set).then(|| OwnedRow::new(&listing));
+                let endpoint = endpoint(&format!("0.0.0.0:{}", random.u16(..1500)));
+                let shown = Shown { endpoint, second: None, details, place: None };
+                let new =
+                    (random.f64() < share_set).then(|| OwnedRow::new(Protocol::Native, shown));
                 let expected = map.remove(&endpoint);
                 map.extend(new.as_ref().map(|new| (endpoint, new.line.clone())));
                 assert_eq!(rows.replace(endpoint, new.as_ref()).map(|old| old.line), expected);

@@ -1,13 +1,13 @@
 //! Finds the page that a query asks for, in one pass and without sorting the whole game.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use super::{Cursor, Filter, Found, GameIndex, Query, Rank, Sort};
-use crate::model::{Details, Endpoint};
+use super::row::View;
+use super::{Cursor, Filter, GameIndex, Query, Rank, Shown, Sort};
+use crate::model::Endpoint;
 
 pub(crate) struct Page {
-    pub servers: Vec<Found>,
+    pub servers: Vec<Shown>,
     /// Of all matches, on every page.
     pub total: u64,
     pub next: Option<Cursor>,
@@ -31,7 +31,7 @@ impl GameIndex {
                 matches += 1;
                 let rank = sort.rank(view);
                 if after.is_none_or(|after| rank > after) {
-                    best.offer(rank, &view.row.details);
+                    best.offer(rank, view);
                 }
             }
             if counted.is_some() && best.servers.len() == best.wanted {
@@ -48,21 +48,29 @@ impl GameIndex {
         let next = servers.last().filter(|_| has_more).map(|(rank, _)| rank.clone());
         // A count from before the scan may be a moment out of date; a scan of everything is not.
         let saw_all = start.is_none() && !has_more;
-        let servers = servers.into_iter().map(|(rank, details)| (rank.endpoint, details)).collect();
+        let servers = servers.into_iter().map(|(_, shown)| shown).collect();
         Page { servers, total: counted.filter(|_| !saw_all).unwrap_or(matches), next }
     }
 
-    /// Every match, in the query's order.
+    /// Every address of every match, in the query's order.
     pub(super) fn endpoints(&self, query: &Query) -> Vec<Endpoint> {
         if query.sort != Sort::Address {
-            return self.select(query).servers.into_iter().map(|(endpoint, _)| endpoint).collect();
+            let servers = self.select(query).servers.into_iter();
+            return servers.flat_map(|it| [Some(it.endpoint), it.second]).flatten().collect();
         }
         let matcher = query.filter.matcher();
-        let mut endpoints = Vec::new();
+        let (mut endpoints, mut seconds) = (Vec::new(), Vec::new());
         self.scan(&query.game, None, |view| {
-            endpoints.extend(matcher.matches(view).then_some(view.row.endpoint));
+            if matcher.matches(view) {
+                endpoints.push(view.row.endpoint);
+                seconds.extend(view.second());
+            }
             ControlFlow::Continue(())
         });
+        if !seconds.is_empty() {
+            endpoints.append(&mut seconds);
+            endpoints.sort();
+        }
         endpoints
     }
 }
@@ -70,17 +78,17 @@ impl GameIndex {
 /// The first `wanted` servers of an order, and some more, from servers offered in any order.
 struct Best {
     wanted: usize,
-    servers: Vec<(Cursor, Arc<Details>)>,
+    servers: Vec<(Cursor, Shown)>,
     /// No server that ranks after this can be among them.
     cut_off: Option<Cursor>,
 }
 
 impl Best {
-    fn offer(&mut self, rank: Rank<&str>, details: &Arc<Details>) {
+    fn offer(&mut self, rank: Rank<&str>, view: View<'_>) {
         if self.cut_off.as_ref().is_some_and(|cut_off| rank > cut_off.borrowed()) {
             return;
         }
-        self.servers.push((rank.to_cursor(), details.clone()));
+        self.servers.push((rank.to_cursor(), view.shown()));
         if self.servers.len() > self.wanted.saturating_add(self.wanted / 2) {
             let (_, (last, _), _) =
                 self.servers.select_nth_unstable_by(self.wanted - 1, |a, b| a.0.cmp(&b.0));

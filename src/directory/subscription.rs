@@ -17,8 +17,7 @@ const BATCH_CHANGES: usize = 1024;
 impl Change {
     fn write(&self, filter: &Matcher, out: &mut Vec<u8>) {
         if let Some(new) = self.new.as_ref().filter(|row| filter.matches(row.view())) {
-            let encode =
-                || encode::event("upsert", &Server::new(self.endpoint, &new.row.details)).into();
+            let encode = || encode::event("upsert", &Server::new(&new.view().shown())).into();
             out.extend_from_slice(self.upsert.get_or_init(encode));
         } else if self.old.as_ref().is_some_and(|row| filter.matches(row.view())) {
             out.extend(encode::event("remove", &self.endpoint));
@@ -82,7 +81,7 @@ impl Drop for Subscription {
 mod tests {
     use super::*;
     use crate::directory::journal::{MAX_AGE, MAX_BYTES, MAX_CHANGES};
-    use crate::mirror::Observer;
+    use crate::mirror::{self, Observer};
     use crate::model::{Listing, Meta, Patch};
     use crate::testing::listing;
 
@@ -96,8 +95,9 @@ mod tests {
         let [_reader, mut bystander] = [&large, &quiet].map(|listing| {
             Subscription::new(games.clone(), listing.id.game.clone(), &Filter::default())
         });
-        for listing in std::iter::repeat_n(&large, 40_000).chain([&quiet]) {
-            games.changed(&[(listing.id.clone(), Some(listing.clone()))]);
+        for (players, listing) in (0..).zip(std::iter::repeat_n(&large, 40_000).chain([&quiet])) {
+            let details = details.patched(Patch { players: Some(players), ..Patch::default() });
+            games.changed(&[mirror::Change::new(None, Listing { details, ..listing.clone() })]);
         }
         assert!((MAX_BYTES / 2..MAX_BYTES + 8192).contains(&games.journal_bytes()));
         assert!(!bystander.read().unwrap().is_empty());
@@ -115,8 +115,8 @@ mod tests {
             || Subscription::new(games.clone(), listing.id.game.clone(), &Filter::default());
         let (mut slow, mut quick) = (subscribe(), subscribe());
         for _ in 0..=MAX_CHANGES / 2 {
-            games.changed(&[(listing.id.clone(), Some(listing.clone()))]);
-            games.changed(&[(listing.id.clone(), None)]);
+            games.changed(&[mirror::Change::new(None, listing.clone())]);
+            games.changed(&[mirror::Change::removal(listing.clone())]);
             assert!(
                 quick
                     .read()

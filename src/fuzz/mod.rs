@@ -83,7 +83,7 @@ pub fn request(bytes: &[u8]) {
             .forwarded_client(&HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), value)]));
     }
     // Whatever is accepted must come back from the store as it went in.
-    if let Ok(fields) = fields::parse(bytes, true) {
+    if let Ok(fields) = fields::parse(bytes, routes::Verb::Heartbeat) {
         let stored =
             [[0; 21].as_slice(), &codec::fields(&fields.patch.clone().into_details().to_patch())]
                 .concat();

@@ -80,13 +80,14 @@ impl Gate {
         self.moderation.sanctions().is_paused()
     }
 
-    /// Whether [`Self::check_listing`] would pass every listing.
+    /// Whether [`Self::check_listing`] would pass every listing that has no publisher.
     pub(crate) fn refuses_nothing(&self) -> bool {
-        self.moderation.sanctions().is_empty() && self.policy().settings.allowed_games.is_none()
+        self.moderation.sanctions().is_empty() && !self.policy().is_selective()
     }
 
     pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Refusal> {
-        self.check_write(&listing.id, listing.texts())
+        self.check_write(&listing.id, ruled_texts(listing))?;
+        self.policy().check_publisher(listing)
     }
 
     /// Whether this server may be listed with these `texts`, each after the name of its field.
@@ -103,7 +104,7 @@ impl Gate {
     /// Whether `sanctions`, which need not be in force, would unlist this server.
     pub(crate) fn would_refuse(&self, sanctions: &Sanctions, listing: &Listing) -> bool {
         let can_bar = || self.policy().can_bar(listing.id.endpoint.ip);
-        sanctions.check_write(&listing.id, listing.texts(), can_bar).is_err()
+        sanctions.check_write(&listing.id, ruled_texts(listing), can_bar).is_err()
     }
 
     pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
@@ -129,6 +130,11 @@ impl Gate {
             Refusal::new(Code::RateLimited, detail).retry_after(wait)
         })
     }
+}
+
+/// Word rules pass over a publisher's servers.
+fn ruled_texts(listing: &Listing) -> impl Iterator<Item = (Field<'_>, &str)> {
+    listing.publisher().is_none().then(|| listing.texts()).into_iter().flatten()
 }
 
 fn signer(settings: &Settings, generated: &Secret) -> Signer {

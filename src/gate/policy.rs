@@ -1,6 +1,7 @@
 //! The settings that say who may do what, in a form that is quick to consult.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -8,9 +9,11 @@ use prefix_trie::joint::JointPrefixMap;
 use strum::{EnumIter, IntoEnumIterator};
 
 use super::{Limiter, Proxies};
-use crate::config::{Limits, Override, Rate, Settings};
+use crate::config::{Check, Limits, Override, Rate, Settings};
 use crate::metrics::Budget;
-use crate::model::{Code, Game, Host, Ip, Protocol, Quotas, Refusal, Subnet};
+use crate::model::{
+    Code, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal, Subnet,
+};
 
 /// A host's separate rate allowances. What can be forged never spends what cannot, and list
 /// queries never spend what heartbeats need.
@@ -22,6 +25,8 @@ pub(crate) enum Allowance {
     ProvenUdpLists,
     Writes,
     Lists,
+    /// Spent by the tracker, on checks of the host's servers.
+    Checks,
 }
 
 impl Allowance {
@@ -32,6 +37,7 @@ impl Allowance {
             Self::UnprovenUdpLists | Self::ProvenUdpLists => ("udp_lists", limits.udp_lists),
             Self::Writes => ("writes", limits.writes),
             Self::Lists => ("lists", limits.lists),
+            Self::Checks => ("checks", limits.checks),
         }
     }
 }
@@ -102,6 +108,51 @@ impl Policy {
         }
     }
 
+    /// The publisher whose token this is.
+    pub(crate) fn publisher(&self, game: &Game, token: &[u8]) -> Result<Arc<Publisher>, Refusal> {
+        let token = KeyHash::of(token);
+        self.publishers(game)
+            .find(|it| it.token == token)
+            .map(Arc::new)
+            .ok_or_else(|| wrong_publisher(game))
+    }
+
+    /// Whether the listing's publisher is one of its game's, or it needs none.
+    pub(super) fn check_publisher(&self, listing: &Listing) -> Result<(), Refusal> {
+        let game = &listing.id.game;
+        match listing.publisher() {
+            Some(own) if !self.publishers(game).any(|it| it == *own) => Err(wrong_publisher(game)),
+            None if self.settings.games.get(game).is_some_and(|it| it.publishers_only) => {
+                let detail = format!(
+                    "only publishers may list a server in {game}; send a publisher's token as \
+                     `Muster-Publisher: TOKEN`"
+                );
+                Err(Refusal::new(Code::PublisherRequired, detail))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn publishers(&self, game: &Game) -> impl Iterator<Item = Publisher> {
+        let entries = self.settings.games.get(game).into_iter().flat_map(|it| &it.publishers);
+        entries.map(|it| Publisher {
+            name: it.name.clone(),
+            token: KeyHash::of(it.token.expose().as_bytes()),
+        })
+    }
+
+    /// Whether the settings keep some games, or some servers of a game, from being listed.
+    pub(super) fn is_selective(&self) -> bool {
+        self.settings.allowed_games.is_some()
+            || self.settings.games.values().any(|game| game.publishers_only)
+    }
+
+    /// How to check a server of `game` at `ip`, if it may be checked.
+    pub(crate) fn check_of(&self, game: &Game, ip: Ip) -> Option<&Check> {
+        let check = self.settings.games.get(game)?.check.as_ref()?;
+        (ip.is_public() || self.settings.checks.allow_private).then_some(check)
+    }
+
     /// `None` leaves it to the protocol.
     pub(crate) fn ttl(&self, game: &Game) -> Option<Duration> {
         self.settings.games.get(game)?.ttl
@@ -133,9 +184,26 @@ impl Policy {
     }
 }
 
+fn wrong_publisher(game: &Game) -> Refusal {
+    let detail = format!("the token in Muster-Publisher is not that of any publisher of {game}");
+    Refusal::new(Code::WrongPublisher, detail)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn by_default_only_ordinary_addresses_of_the_internet_are_checked() {
+        let policy = Policy::new(toml::from_str("games.a.check = 'tcp'").unwrap());
+        let is_checked =
+            |ip: &str| policy.check_of(&"a".parse().unwrap(), ip.parse().unwrap()).is_some();
+        let never = "127.0.0.1 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 100.127.0.1 0.0.0.0 \
+                     224.0.0.1 255.255.255.255 198.18.0.1 ::1 :: fd00::1 fe80::1 ff02::1 ::ffff:10.0.0.1 \
+                     64:ff9b::a00:1";
+        assert_eq!(never.split(' ').find(|ip| is_checked(ip)), None);
+        assert!(["203.0.113.1", "100.128.0.1", "2001:db8::1"].into_iter().all(is_checked));
+    }
 
     #[test]
     fn each_limit_comes_from_the_longest_prefix_that_sets_it() {

@@ -34,7 +34,8 @@ labels! {
 
     /// What a request or a datagram asks for, in any protocol.
     Operation {
-        Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Page, Health, Other,
+        Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Lookup, Me, Page,
+        Health, Other,
     }
 
     /// What went wrong in Muster or in its stored data.
@@ -61,7 +62,15 @@ labels! {
     Budget { Subnet, FrontEnd }
 
     /// Why a server left the list.
-    Departure { Expired, Unlisted, Claimed, Moderated }
+    Departure { Expired, Unlisted, Claimed, Replaced, Moderated }
+
+    /// What a check found.
+    Checked {
+        Reachable,
+        Unreachable,
+        /// Nothing, through a fault of the front end's own.
+        Failed,
+    }
 
     /// Why a connection was turned away or cut.
     Shed { Full, PerHost, Timeout, Handshake, Oversized, FellBehind }

@@ -16,7 +16,7 @@ use strum::IntoEnumIterator;
 
 use self::labels::Label;
 pub(crate) use self::labels::{
-    Budget, By, Carrier, Departure, Dropped, Fault, Operation, Shed, Transport,
+    Budget, By, Carrier, Checked, Departure, Dropped, Fault, Operation, Shed, Transport,
 };
 use crate::model::Code;
 
@@ -39,6 +39,8 @@ pub(crate) struct Metrics {
     pub list_transfers: IntGauge,
     pub registered: IntCounter,
     pub removed: By<Departure, IntCounter>,
+    pub checks: By<Checked, IntCounter>,
+    pub checks_waiting: IntGauge,
     pub store_duration: Histogram,
     pub renewals: IntCounter,
     pub renewals_pending: IntGauge,
@@ -58,6 +60,12 @@ pub(crate) struct Metrics {
 pub(crate) struct Levels {
     /// The label, servers and players of each game that has a label.
     pub games: Vec<(String, u64, u64)>,
+    /// Each country's label, and its servers.
+    pub countries: Vec<(String, i64)>,
+    /// Each result's label, and the servers whose last check had it.
+    pub reachability: [(&'static str, i64); 3],
+    pub large_bytes: usize,
+    pub max_large_bytes: u64,
     pub max_servers: u32,
     pub bans: usize,
     pub store_up: bool,
@@ -72,6 +80,10 @@ pub(crate) struct Levels {
 struct LevelGauges {
     servers: IntGaugeVec,
     players: IntGaugeVec,
+    countries: IntGaugeVec,
+    reachability: IntGaugeVec,
+    large_bytes: IntGauge,
+    max_large_bytes: IntGauge,
     max_servers: IntGauge,
     bans: IntGauge,
     store_up: IntGauge,
@@ -137,6 +149,9 @@ impl Metrics {
                 "Servers that this front end unlisted.",
                 "reason",
             )?,
+            checks: new.counters("checks_total", "Checks that this front end made.", "result")?,
+            checks_waiting: new
+                .gauge("checks_waiting", "Checks that are due and have not begun.")?,
             store_duration: new.add(Histogram::with_opts(histogram_opts!(
                 "muster_store_duration_seconds",
                 "Time that the store takes for a write.",
@@ -170,6 +185,19 @@ impl Metrics {
                     "Players on listed servers, in the whole tracker.",
                     "game",
                 )?,
+                countries: new.gauges(
+                    "servers_by_country",
+                    "Listed servers, in the whole tracker.",
+                    "country",
+                )?,
+                reachability: new.gauges(
+                    "servers_by_check",
+                    "Listed servers by their last check, in the whole tracker.",
+                    "result",
+                )?,
+                large_bytes: new.gauge("large_field_bytes", "The large fields of all servers.")?,
+                max_large_bytes: new
+                    .gauge("max_large_field_bytes", "The limit on large fields.")?,
                 max_servers: new.gauge("max_servers", "The limit on listed servers.")?,
                 bans: new.gauge("bans", "Bans in force, in the whole tracker.")?,
                 store_up: new.gauge("store_up", "1 if every shard of the store answers.")?,
@@ -218,6 +246,14 @@ impl Metrics {
             gauges.servers.with_label_values(&[game]).set(*servers as i64);
             gauges.players.with_label_values(&[game]).set(*players as i64);
         }
+        for (country, servers) in &levels.countries {
+            gauges.countries.with_label_values(&[country]).set(*servers);
+        }
+        for (result, servers) in levels.reachability {
+            gauges.reachability.with_label_values(&[result]).set(servers);
+        }
+        gauges.large_bytes.set(levels.large_bytes as i64);
+        gauges.max_large_bytes.set(levels.max_large_bytes as i64);
         gauges.max_servers.set(levels.max_servers.into());
         gauges.bans.set(levels.bans as i64);
         gauges.store_up.set(levels.store_up.into());

@@ -25,6 +25,17 @@ impl Records {
     pub(crate) fn edit_shard_of(&self, id: &ServerId) -> Editor<'_> {
         self.edit(Shard::of(id.endpoint.ip))
     }
+
+    /// Tells the observer of every listing again, for when it is to show them in another way.
+    pub(crate) fn restate(&self) {
+        for shard in Shard::all() {
+            let _editor = self.edit(shard);
+            for listings in self.listings(shard).chunks(CHANGES_AT_ONCE) {
+                let unchanged = |listing: &Listing| Change::new(Some(listing), listing.clone());
+                self.observer.changed(&listings.iter().map(unchanged).collect::<Vec<_>>());
+            }
+        }
+    }
 }
 
 impl<'a> Editor<'a> {
@@ -33,15 +44,20 @@ impl<'a> Editor<'a> {
     pub(crate) fn upsert(&mut self, listing: Listing, deadline: Option<Moment>) {
         let mut slots = self.lock();
         let Some(slot) = slots.find_id(&listing.id) else {
-            self.unreported.push((listing.id.clone(), Some(listing.clone())));
+            self.records.tally(None, Some(&listing));
+            self.unreported.push(Change::new(None, listing.clone()));
             return slots.insert(listing, deadline.unwrap_or_default());
         };
         let was_ghost = self.records.forget_ghost(&mut slots, slot);
         let known = slots.listing(slot);
         let kept = (known.registration == listing.registration && !was_ghost)
             .then(|| slots.deadline(slot));
-        if known.protocol != listing.protocol || known.details != listing.details {
-            self.unreported.push((listing.id.clone(), Some(listing.clone())));
+        // Of the listings with one stable id, the date decides which is shown.
+        let is_redated =
+            known.registered_at != listing.registered_at && known.stable_id().is_some();
+        if known.protocol != listing.protocol || known.details != listing.details || is_redated {
+            self.records.tally(Some(known), Some(&listing));
+            self.unreported.push(Change::new(Some(known), listing.clone()));
             slots.listing_mut(slot).details = listing.details;
         }
         // The old allocations of the game's name and of unchanged details are kept. The observer
@@ -89,7 +105,9 @@ impl<'a> Editor<'a> {
     }
 
     fn remove(&mut self, slots: &mut Slots, slot: Slot) {
-        self.unreported.push((slots.remove(slot).id, None));
+        let listing = slots.remove(slot);
+        self.records.tally(Some(&listing), None);
+        self.unreported.push(Change::removal(listing));
         self.records.forget_ghost(slots, slot);
     }
 

@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::{Slot, Slots};
-use crate::model::{Endpoint, Listing, Moment, Network, PerShard, ServerId, Shard};
+use crate::model::{Endpoint, Listing, Moment, Network, PerShard, ServerId, Shard, StableId};
 
 /// A pass over a shard lets pings in after this many slots.
 const RUN: Slot = 512;
@@ -20,8 +20,23 @@ pub(crate) trait Observer: Send + Sync {
     fn changed(&self, changes: &[Change]);
 }
 
-/// A server, and its listing unless it has gone.
-pub(crate) type Change = (ServerId, Option<Listing>);
+pub(crate) struct Change {
+    pub id: ServerId,
+    /// The stable id that the listing had before.
+    pub was: Option<StableId>,
+    /// `None` if it has gone.
+    pub listing: Option<Listing>,
+}
+
+impl Change {
+    pub(crate) fn new(old: Option<&Listing>, new: Listing) -> Self {
+        Self { id: new.id.clone(), was: old.and_then(Listing::stable_id), listing: Some(new) }
+    }
+
+    pub(crate) fn removal(old: Listing) -> Self {
+        Self { was: old.stable_id(), id: old.id, listing: None }
+    }
+}
 
 pub(crate) struct Entry {
     pub listing: Listing,
@@ -61,6 +76,8 @@ pub(crate) struct Records {
     pub(super) observer: Arc<dyn Observer>,
     pub(super) is_copy: AtomicBool,
     ghosts: AtomicUsize,
+    large_bytes: AtomicUsize,
+    published: AtomicUsize,
 }
 
 impl Records {
@@ -71,6 +88,8 @@ impl Records {
             observer,
             is_copy: false.into(),
             ghosts: 0.into(),
+            large_bytes: 0.into(),
+            published: 0.into(),
         }
     }
 
@@ -81,8 +100,20 @@ impl Records {
 
     /// A copy, so that the caller's work on it holds up no ping.
     pub(crate) fn listings(&self, shard: Shard) -> Vec<Listing> {
+        self.select(shard, |_| true)
+    }
+
+    /// Pings wait for `is_wanted`, so it must be quick.
+    pub(crate) fn select(
+        &self,
+        shard: Shard,
+        is_wanted: impl Fn(&Listing) -> bool,
+    ) -> Vec<Listing> {
         let mut listings = Vec::new();
-        self.in_runs(shard, |slots, slot| listings.push(slots.listing(slot).clone()));
+        self.in_runs(shard, |slots, slot| {
+            listings
+                .extend(Some(slots.listing(slot)).filter(|listing| is_wanted(listing)).cloned());
+        });
         listings
     }
 
@@ -93,16 +124,8 @@ impl Records {
 
     /// Reads only the shards that can hold any.
     pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
-        let mut listings = Vec::new();
-        for shard in Shard::all_of(network) {
-            self.in_runs(shard, |slots, slot| {
-                let listing = slots.listing(slot);
-                if network.contains(listing.id.endpoint.ip) {
-                    listings.push(listing.clone());
-                }
-            });
-        }
-        listings
+        let is_inside = |listing: &Listing| network.contains(listing.id.endpoint.ip);
+        Shard::all_of(network).flat_map(|shard| self.select(shard, is_inside)).collect()
     }
 
     pub(crate) fn entries(&self, shard: Shard) -> Vec<Entry> {
@@ -113,6 +136,28 @@ impl Records {
 
     pub(crate) fn ghosts(&self) -> usize {
         self.ghosts.load(Relaxed)
+    }
+
+    /// Of the large fields of all listings.
+    pub(crate) fn large_bytes(&self) -> usize {
+        self.large_bytes.load(Relaxed)
+    }
+
+    /// Whether any listing has a publisher.
+    pub(crate) fn has_published(&self) -> bool {
+        self.published.load(Relaxed) > 0
+    }
+
+    /// Keeps the totals, as `old` gives way to `new`.
+    pub(super) fn tally(&self, old: Option<&Listing>, new: Option<&Listing>) {
+        let keep = |total: &AtomicUsize, share: fn(&Listing) -> usize| {
+            let [old, new] = [old, new].map(|listing| listing.map_or(0, share));
+            if old != new {
+                total.fetch_add(new.wrapping_sub(old), Relaxed);
+            }
+        };
+        keep(&self.large_bytes, |listing| listing.details.extras().large_bytes());
+        keep(&self.published, |listing| listing.publisher().is_some().into());
     }
 
     /// Brings into the processor's cache what pings for these endpoints are about to read.

@@ -46,6 +46,19 @@ impl Ip {
         }
     }
 
+    /// Whether the address is an ordinary one of the internet: not private, and not in a range that
+    /// providers, clouds or the protocols themselves keep for their own use.
+    pub(crate) fn is_public(self) -> bool {
+        !self.is_private()
+            && match self.0 {
+                IpAddr::V4(ip) => !matches!(
+                    ip.octets(),
+                    [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+                ),
+                IpAddr::V6(ip) => matches!(ip.segments(), [0x2000..0x4000, ..]),
+            }
+    }
+
     fn truncated(self, v4_prefix: u32, v6_prefix: u32) -> Self {
         Self(match self.0 {
             IpAddr::V4(ip) => Ipv4Addr::from(ip.to_bits() & u32::MAX << (32 - v4_prefix)).into(),
@@ -123,13 +136,29 @@ impl Subnet {
 }
 
 /// An address and a port. The order is IPv4 before IPv6, then by address, then by port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 pub(crate) struct Endpoint {
     pub ip: Ip,
     pub port: u16,
 }
 
 impl Endpoint {
+    /// The first and the last in order.
+    pub(crate) const LOWEST: Self = Self { ip: Ip(IpAddr::V4(Ipv4Addr::UNSPECIFIED)), port: 0 };
+    pub(crate) const HIGHEST: Self =
+        Self { ip: Ip(IpAddr::V6(Ipv6Addr::from_bits(u128::MAX))), port: u16::MAX };
     pub(crate) const IPV4_BYTES: usize = 6;
     pub(crate) const IPV6_BYTES: usize = 18;
 

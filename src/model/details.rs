@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Serialize, Serializer};
 
-use super::{Text, quoted};
+use super::{Extras, Text, quoted};
 
 /// The fields of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub(crate) struct Details {
     pub max_players: u16,
     pub password: bool,
     pub meta: Meta,
+    /// Boxed, so that a server without any does not pay for them.
+    extras: Option<Box<Extras>>,
 }
 
 impl Details {
@@ -38,10 +40,30 @@ impl Details {
         details.max_players = patch.max_players.unwrap_or(details.max_players);
         details.password = patch.password.unwrap_or(details.password);
         details.meta = patch.meta.unwrap_or(details.meta);
+        if patch.extras != Extras::NONE {
+            details.set_extras(self.extras().patched(patch.extras));
+        }
         if details == **self { self.clone() } else { Arc::new(details) }
     }
 
-    /// The patch that turns any details into these.
+    pub(crate) fn extras(&self) -> &Extras {
+        static NONE: Extras = Extras::NONE;
+        self.extras.as_deref().unwrap_or(&NONE)
+    }
+
+    /// These details after `edit`, which must leave no field of the extras with an empty value.
+    pub(crate) fn with_extras(&self, edit: impl FnOnce(&mut Extras)) -> Arc<Self> {
+        let (mut details, mut extras) = (self.clone(), self.extras().clone());
+        edit(&mut extras);
+        details.set_extras(extras);
+        Arc::new(details)
+    }
+
+    fn set_extras(&mut self, extras: Extras) {
+        self.extras = (extras != Extras::NONE).then(|| extras.into());
+    }
+
+    /// The patch that turns blank details into these.
     pub(crate) fn to_patch(&self) -> Patch {
         Patch {
             name: Some(self.name.clone()),
@@ -52,6 +74,7 @@ impl Details {
             max_players: Some(self.max_players),
             password: Some(self.password),
             meta: Some(self.meta.clone()),
+            extras: self.extras().clone(),
         }
     }
 
@@ -60,6 +83,7 @@ impl Details {
         texts(
             [Some(&self.name), Some(&self.map), Some(&self.mode), Some(&self.version)],
             Some(&self.meta),
+            self.extras(),
         )
     }
 
@@ -68,14 +92,18 @@ impl Details {
         if self.is_full() { self.max_players } else { self.reported_players }
     }
 
+    /// They are among the players, so they are never more.
+    pub(crate) fn bots(&self) -> u16 {
+        self.extras().bots.unwrap_or(0).min(self.players())
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.max_players > 0 && self.reported_players >= self.max_players
     }
 }
 
 /// The fields that a write names.
-#[derive(Clone, Debug, Default, PartialEq, Eq, schemars::JsonSchema)]
-#[schemars(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Patch {
     pub name: Option<Text<128>>,
     pub map: Option<Text<64>>,
@@ -85,6 +113,7 @@ pub(crate) struct Patch {
     pub max_players: Option<u16>,
     pub password: Option<bool>,
     pub meta: Option<Meta>,
+    pub extras: Extras,
 }
 
 impl Patch {
@@ -103,6 +132,7 @@ impl Patch {
                 self.version.as_deref(),
             ],
             self.meta.as_ref(),
+            &self.extras,
         )
     }
 }
@@ -120,13 +150,12 @@ pub(crate) enum Field<'a> {
 fn texts<'a>(
     plain: [Option<&'a str>; 4],
     meta: Option<&'a Meta>,
+    extras: &'a Extras,
 ) -> impl Iterator<Item = (Field<'a>, &'a str)> {
-    let plain = ["name", "map", "mode", "version"]
-        .into_iter()
-        .zip(plain)
-        .filter_map(|(field, text)| Some((Field::Named(field), text?)));
-    plain
-        .chain(meta.into_iter().flat_map(Meta::pairs).map(|(key, value)| (Field::Meta(key), value)))
+    let plain = ["name", "map", "mode", "version"].into_iter().zip(plain);
+    let named = plain.filter_map(|(field, text)| Some((field, text?))).chain(extras.texts());
+    let meta = meta.into_iter().flat_map(Meta::pairs).map(|(key, value)| (Field::Meta(key), value));
+    named.map(|(field, text)| (Field::Named(field), text)).chain(meta)
 }
 
 type MetaText = Text<{ Meta::MAX_BYTES }>;

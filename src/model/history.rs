@@ -31,7 +31,7 @@ pub(crate) struct Incident {
     pub port: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub game: Option<Game>,
-    /// The error's code, or for a removal `expired`, `unlisted`, `claimed` or `moderated`.
+    /// The error's code, or for a removal `expired`, `unlisted`, `claimed`, `replaced` or `moderated`.
     #[schemars(with = "String")]
     pub code: CompactString,
     /// What a refused server was told.

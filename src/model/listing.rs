@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, FromRepr, IntoStaticStr};
 
-use super::{Details, Endpoint, Field, Game, Timestamp};
+use super::{Details, Endpoint, Field, Game, Publisher, StableId, Timestamp};
 
 /// What names a server. The IP is the one Muster saw, never one from a payload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,6 +77,14 @@ impl Listing {
         Duration::from_millis(self.ttl_ms.into())
     }
 
+    pub(crate) fn stable_id(&self) -> Option<StableId> {
+        self.details.extras().id
+    }
+
+    pub(crate) fn publisher(&self) -> Option<&Publisher> {
+        self.details.extras().publisher.as_deref()
+    }
+
     /// Every text that the server chose, after the name of its field.
     pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
         let game = (Field::Named("the game's name"), self.id.game.as_str());
@@ -97,6 +105,11 @@ pub(crate) struct Quotas {
     pub games_per_ip: u32,
     /// In all games together.
     pub servers_per_subnet: u32,
+}
+
+impl Quotas {
+    pub(crate) const UNLIMITED: Self =
+        Self { servers_per_ip: u32::MAX, games_per_ip: u32::MAX, servers_per_subnet: u32::MAX };
 }
 
 /// One of the [`Quotas`].

@@ -19,6 +19,8 @@ pub enum Code {
     TooLarge,
     MissingKey,
     WrongKey,
+    WrongPublisher,
+    PublisherRequired,
     Forbidden,
     Banned,
     TextRefused,

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{Game, Ip, Meta, Network, Text, Timestamp};
+use super::{Country, Game, Ip, Meta, Network, StableId, Text, Timestamp};
 
-const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
+pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
 
 macro_rules! schemas {
     ($($(<const $max:ident>)? for $type:ty => $schema:tt)*) => {$(
@@ -31,6 +31,8 @@ schemas! {
     for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
+    for StableId => { "type": "string", "pattern": "^[0-9a-f]{32}$" }
+    for Country => { "type": "string", "pattern": "^[A-Z]{2}$", "examples": ["DE"] }
     for Timestamp => { "type": "string", "format": "date-time" }
     for Meta => {
         "type": "object",

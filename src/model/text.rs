@@ -23,13 +23,11 @@ impl<const MAX: usize> FromStr for Text<MAX> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.chars().count() > MAX {
-            Err(format!("must be at most {MAX} characters long"))
-        } else if text.chars().any(char::is_control) {
-            Err("must not contain control characters".into())
-        } else {
-            Ok(Self(text.into()))
+        check_length(text, MAX)?;
+        if text.chars().any(char::is_control) {
+            return Err("must not contain control characters".into());
         }
+        Ok(Self(text.into()))
     }
 }
 
@@ -53,6 +51,30 @@ impl<const MAX: usize> fmt::Display for Text<MAX> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+pub(super) fn check_length(text: &str, most: usize) -> Result<(), String> {
+    if text.chars().count() > most {
+        return Err(format!("must be at most {most} characters long"));
+    }
+    Ok(())
+}
+
+/// At most `most` items, each a [`Text`], with a line break after each.
+pub(super) fn lines<const MAX: usize>(
+    items: &[impl AsRef<str>],
+    most: usize,
+) -> Result<String, String> {
+    if items.len() > most {
+        return Err(format!("must have at most {most} items"));
+    }
+    let mut lines = String::new();
+    for item in items.iter().map(AsRef::as_ref) {
+        item.parse::<Text<MAX>>()
+            .map_err(|why| format!("has an item, {}, that {why}", quoted(item)))?;
+        lines.extend([item, "\n"]);
+    }
+    Ok(lines)
 }
 
 /// The start of a user's text, escaped and in quotes, for an error message.

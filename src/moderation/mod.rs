@@ -110,6 +110,30 @@ impl Moderation {
         Err(damage)
     }
 
+    /// Returns once the store is in format 2, as `what` needs. The format is kept with the ledger,
+    /// so raising it is a commit of no change.
+    pub(crate) async fn raise_format(&self, what: &str) -> Result<(), Refusal> {
+        if self.replica.has_log() {
+            return Ok(());
+        }
+        let _turn = self.committing.lock().await;
+        for _ in 0..ATTEMPTS {
+            let base = self.replica.base().await;
+            if base.has_log() {
+                return Ok(());
+            } else if self.replica.is_held_back(&base) {
+                return Err(needs_upgrade(what));
+            } else if !self.mirror.is_store_up() {
+                break;
+            }
+            match self.replica.commit(base, Arc::default()).await {
+                Ok(_) | Err(ArchiveError::Conflict) => self.catch_up().await?,
+                Err(error) => return Err(self.explain(error)),
+            }
+        }
+        Err(Refusal::store_unavailable())
+    }
+
     /// Has every listing looked over again, as after a change to `allowed_games`.
     pub(crate) fn review(&self) {
         self.in_force.doubts.raise(Reach::Everywhere);
@@ -179,7 +203,7 @@ impl Moderation {
             let base = self.replica.base().await;
             let change = Arc::new(plan()?);
             if self.replica.is_held_back(&base) && !change.adds.iter().all(format1::can_hold) {
-                return Err(needs_upgrade());
+                return Err(needs_upgrade("a ban or rule for one game, or for hosting alone,"));
             }
             let stored = if let Some(entry) = format2::entry(&change).filter(|_| base.has_log()) {
                 drop(turn);
@@ -206,8 +230,10 @@ impl Moderation {
     }
 }
 
-fn needs_upgrade() -> Refusal {
-    let detail = "a ban or rule for one game, or for hosting alone, needs stored format 2, and a front \
-                  end of an older release is running; finish the upgrade, and try again";
+fn needs_upgrade(what: &str) -> Refusal {
+    let detail = format!(
+        "{what} needs stored format 2, and a front end of an older release is running; finish the \
+         upgrade, and try again"
+    );
     Refusal::new(Code::StoreUnavailable, detail).retry_after(Duration::from_secs(10))
 }

@@ -6,7 +6,7 @@
 //! lost something, and whatever the book has beyond it is then put back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use bytes::Bytes;
 use tokio::sync::Mutex;
@@ -29,6 +29,8 @@ pub(super) struct Replica {
     in_force: Arc<InForce>,
     reading: Mutex<Reading>,
     syncs_begun: AtomicU64,
+    /// As of the last sync, for those who must not wait for the next.
+    has_log: AtomicBool,
 }
 
 #[derive(Default)]
@@ -59,7 +61,12 @@ impl Replica {
         mirror: Arc<Mirror>,
         in_force: Arc<InForce>,
     ) -> Self {
-        Self { archive, mirror, in_force, reading: Mutex::default(), syncs_begun: 0.into() }
+        let (reading, syncs_begun, has_log) = Default::default();
+        Self { archive, mirror, in_force, reading, syncs_begun, has_log }
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        self.has_log.load(SeqCst)
     }
 
     pub(super) async fn base(&self) -> Base {
@@ -97,6 +104,7 @@ impl Replica {
             reading.base.place.position = page.place.position;
         }
         reading.synced = number;
+        self.has_log.store(reading.base.has_log(), SeqCst);
         Ok(())
     }
 

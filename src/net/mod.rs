@@ -17,3 +17,5 @@ use ::http::HeaderName;
 
 /// In the reply to a registration: the UDP port on which that front end takes pings.
 pub(crate) const PING_PORT_HEADER: HeaderName = HeaderName::from_static("muster-ping-port");
+/// In a registration: a publisher's token.
+pub(crate) const PUBLISHER_HEADER: HeaderName = HeaderName::from_static("muster-publisher");

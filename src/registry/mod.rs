@@ -2,6 +2,8 @@
 
 mod history;
 mod refusals;
+mod replacing;
+mod room;
 mod search;
 
 use std::sync::Arc;
@@ -15,9 +17,10 @@ use crate::metrics::{Departure, Metrics};
 use crate::mirror::Mirror;
 pub(crate) use crate::mirror::Renewal;
 use crate::model::{
-    Code, Details, Endpoint, Game, KeyHash, Listing, Moment, Patch, Protocol, Refusal,
-    Registration, ServerId, Signer, Timestamp,
+    Code, Details, Endpoint, Extras, Game, KeyHash, Listing, Moment, Patch, Protocol, Quotas,
+    Refusal, Registration, ServerId, Signer, Timestamp,
 };
+use crate::moderation::Moderation;
 pub(crate) use crate::store::{Proof, Target};
 use crate::store::{Store, Update, WriteError};
 
@@ -28,6 +31,7 @@ pub(crate) struct Registry {
     mirror: Arc<Mirror>,
     gate: Arc<Gate>,
     directory: Arc<Directory>,
+    moderation: Arc<Moderation>,
     metrics: Arc<Metrics>,
     terms: AllTerms,
 }
@@ -59,10 +63,11 @@ impl Registry {
         mirror: Arc<Mirror>,
         gate: Arc<Gate>,
         directory: Arc<Directory>,
+        moderation: Arc<Moderation>,
         metrics: Arc<Metrics>,
         terms: AllTerms,
     ) -> Self {
-        Self { store, mirror, gate, directory, metrics, terms }
+        Self { store, mirror, gate, directory, moderation, metrics, terms }
     }
 
     /// A ping: renews the listing if this front end knows it and the sender `owns` it. It waits for
@@ -104,15 +109,22 @@ impl Registry {
         details: Arc<Details>,
     ) -> Result<Registered, Refusal> {
         let ttl_ms = self.ttl_ms(&id.game, protocol);
-        let quotas = self.gate.policy().quotas(id.endpoint.ip, Some(&id.game));
         let registration = Registration::generate();
-        let registered_at = self.mirror.clock.now();
+        let registered_at = self.date_for(&details);
         let offered =
             Listing { id: id.clone(), protocol, registration, registered_at, ttl_ms, details };
         self.gate.check_listing(&offered)?;
-        if self.mirror.records.get(&id).is_none() {
-            self.check_room(protocol)?;
+        let known = self.listing(&id);
+        let extras = offered.details.extras();
+        self.check_large_room(known.as_ref(), extras.large_bytes())?;
+        self.check_format(extras).await?;
+        if known.is_none() && !self.vacate_for(&offered).await? {
+            self.check_room(&offered)?;
         }
+        let quotas = match offered.publisher() {
+            Some(_) => Quotas::UNLIMITED,
+            None => self.gate.policy().quotas(id.endpoint.ip, Some(&id.game)),
+        };
         let result = self.store.register(offered, key, quotas).await;
         let is_new = result.as_ref().is_ok_and(|listing| listing.registration == registration);
         if is_new || matches!(result, Err(WriteError::Quota(_) | WriteError::AddressTaken { .. })) {
@@ -146,30 +158,34 @@ impl Registry {
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, Refusal> {
-        self.gate.check_write(&target.id, update.patch.texts())?;
+        let (id, patch) = (&target.id, &update.patch);
+        match self.gate.check_write(id, patch.texts()) {
+            Err(Refusal { code: Code::TextRefused, .. })
+                if self.listing(id).is_some_and(|known| known.publisher().is_some()) => {}
+            result => result?,
+        }
+        if patch.extras.large_bytes() > 0
+            && let Some(known) = self.listing(id)
+        {
+            let after = known.details.extras().patched(patch.extras.clone());
+            self.check_large_room(Some(&known), after.large_bytes())?;
+        }
+        self.check_format(&patch.extras).await?;
         self.store.update(target, update).await.map_err(|error| self.explain(error, &target.id))
     }
 
-    /// Whether the tracker takes one more server.
-    fn check_room(&self, protocol: Protocol) -> Result<(), Refusal> {
-        if self.gate.is_paused() {
-            let detail = "the tracker's admins have paused new registrations; try again later";
-            return Err(Refusal::new(Code::RegistrationPaused, detail).retry_after(WHEN_FULL));
+    /// A front end that reads only format 1 would drop any extras.
+    async fn check_format(&self, extras: &Extras) -> Result<(), Refusal> {
+        match extras.first_filled() {
+            // Boxed, so that every other write's future stays small.
+            Some(field) => Box::pin(self.moderation.raise_format(field)).await,
+            None => Ok(()),
         }
-        let policy = self.gate.policy();
-        let limits = &policy.settings.limits;
-        let totals = self.directory.totals();
-        let (name, limit) = if totals.servers() >= limits.max_servers.into() {
-            ("max_servers", limits.max_servers)
-        } else if self.terms(protocol).is_forgeable
-            && totals.servers_of(protocol) >= limits.max_unverified_servers.into()
-        {
-            ("max_unverified_servers", limits.max_unverified_servers)
-        } else {
-            return Ok(());
-        };
-        let detail = format!("the tracker has reached limits.{name}, {limit}; try again later");
-        Err(Refusal::new(Code::Full, detail).retry_after(WHEN_FULL))
+    }
+
+    /// Whether a listing of this protocol shows that its server is at its address.
+    pub(crate) fn proves_address(&self, protocol: Protocol) -> bool {
+        !self.terms(protocol).is_forgeable
     }
 
     fn terms(&self, protocol: Protocol) -> &ListingTerms {

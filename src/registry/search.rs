@@ -1,12 +1,12 @@
-//! Finds listings across all games, and unlists them on an admin's authority.
+//! Finds listings across all games, and unlists them on the tracker's own authority.
 
 use futures_util::{StreamExt, future, stream};
 use tokio::task::spawn_blocking;
 
-use super::{Proof, Registry, Target};
+use super::{Registry, Target};
 use crate::metrics::Departure;
 use crate::mirror::Mirror;
-use crate::model::{Code, Listing, Network, Refusal, ServerId};
+use crate::model::{Code, Listing, Network, Refusal, ServerId, Shard};
 use crate::moderation::{Listings, Reach};
 
 const REMOVALS_AT_ONCE: usize = 256;
@@ -29,23 +29,29 @@ impl Registry {
     pub(crate) fn all_listings(&self) -> impl Iterator<Item = Listing> {
         self.mirror.records.all_listings()
     }
-}
 
-impl Listings for Registry {
-    async fn refused(&self, reach: Reach) -> Result<Vec<Listing>, Refusal> {
-        if self.gate.refuses_nothing() {
-            return Ok(Vec::new());
+    /// The listings that `is_wanted`, if this is the front end that does the shard's chores. Pings
+    /// wait for `is_wanted`, so it must be quick.
+    pub(crate) fn tended(
+        &self,
+        shard: Shard,
+        is_wanted: impl Fn(&Listing) -> bool,
+    ) -> Vec<Listing> {
+        if self.store.tends(shard) {
+            self.mirror.records.select(shard, is_wanted)
+        } else {
+            Vec::new()
         }
-        let (mirror, gate) = (self.mirror.clone(), self.gate.clone());
-        let is_refused = move |listing: &Listing| gate.check_listing(listing).is_err();
-        Ok(spawn_blocking(move || find(&mirror, &reach, is_refused)).await?)
     }
 
     /// Unlists these very registrations, and not later ones at their addresses.
-    async fn unlist(&self, listings: Vec<Listing>) -> Result<(), Refusal> {
-        let remove = |Listing { id, protocol, registration, .. }| async move {
-            let target = Target { id, protocol, proof: Proof::Registration(registration) };
-            let refusal = self.remove(&target, Departure::Moderated).await.err();
+    pub(super) async fn remove_all(
+        &self,
+        listings: Vec<Listing>,
+        why: Departure,
+    ) -> Result<(), Refusal> {
+        let remove = |listing: Listing| async move {
+            let refusal = self.remove(&Target::of(&listing), why).await.err();
             // Any other refusal means that the listing has gone already.
             refusal
                 .filter(|refusal| matches!(refusal.code, Code::StoreUnavailable | Code::Internal))
@@ -53,6 +59,21 @@ impl Listings for Registry {
         let failures = stream::iter(listings).map(remove).buffer_unordered(REMOVALS_AT_ONCE);
         let first = failures.fold(None, |first, failure| future::ready(first.or(failure))).await;
         first.map_or(Ok(()), Err)
+    }
+}
+
+impl Listings for Registry {
+    async fn refused(&self, reach: Reach) -> Result<Vec<Listing>, Refusal> {
+        if self.gate.refuses_nothing() && !self.mirror.records.has_published() {
+            return Ok(Vec::new());
+        }
+        let (mirror, gate) = (self.mirror.clone(), self.gate.clone());
+        let is_refused = move |listing: &Listing| gate.check_listing(listing).is_err();
+        Ok(spawn_blocking(move || find(&mirror, &reach, is_refused)).await?)
+    }
+
+    async fn unlist(&self, listings: Vec<Listing>) -> Result<(), Refusal> {
+        self.remove_all(listings, Departure::Moderated).await
     }
 }
 

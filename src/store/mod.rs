@@ -26,15 +26,16 @@ use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{
     History, Host, Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, Secret,
-    ServerId, Timestamp,
+    ServerId, Shard, Timestamp,
 };
 
 /// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
-/// is slow.
+/// is slow. The listing that it returns may lack the texts of its large fields.
 #[async_trait]
 pub(crate) trait Store: Archive {
     /// Lists a server. If the same protocol and key hold the address, replaces the details and the
-    /// TTL, and keeps the registration.
+    /// TTL, and keeps the registration, `reachable`, and unless the stable id changes, the date.
+    /// If another key holds it under the same stable id, replaces that listing.
     async fn register(
         &self,
         listing: Listing,
@@ -45,6 +46,9 @@ pub(crate) trait Store: Archive {
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError>;
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError>;
+
+    /// Whether it is this front end's turn to do a shard's chores. As a rule it is one's at a time.
+    fn tends(&self, shard: Shard) -> bool;
 
     /// The generated secret that all front ends of this store share.
     fn secret(&self) -> watch::Receiver<Secret>;
@@ -90,6 +94,14 @@ pub(crate) struct Target {
     pub id: ServerId,
     pub protocol: Protocol,
     pub proof: Proof,
+}
+
+impl Target {
+    /// This very registration, and no later one at its address.
+    pub(crate) fn of(listing: &Listing) -> Self {
+        let proof = Proof::Registration(listing.registration);
+        Self { id: listing.id.clone(), protocol: listing.protocol, proof }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -10,8 +10,9 @@ use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::checks::Checks;
 use crate::config::Settings;
-use crate::directory::{Directory, GameIndex};
+use crate::directory::{Directory, GameIndex, Presentation};
 use crate::gate::Gate;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
@@ -23,7 +24,7 @@ use crate::store::{self, Store};
 
 pub(crate) struct Tracker {
     gate: Arc<Gate>,
-    registry: Registry,
+    registry: Arc<Registry>,
     directory: Arc<Directory>,
     moderation: Arc<Moderation>,
     store: Arc<dyn Store>,
@@ -53,7 +54,7 @@ impl Tracker {
         terms: AllTerms,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Arc<Self>> {
-        let games = Arc::new(GameIndex::default());
+        let games = Arc::new(GameIndex::new(Presentation::load(&settings)?));
         let mirror = Arc::new(Mirror::new(games.clone()));
         let store = store::open(&settings, mirror.clone(), metrics.clone()).await?;
         let moderation = match Moderation::open(store.clone(), mirror.clone(), metrics.clone())
@@ -75,12 +76,13 @@ impl Tracker {
             mirror.clone(),
             gate.clone(),
             directory.clone(),
+            moderation.clone(),
             metrics.clone(),
             terms,
         );
         Ok(Arc::new(Self {
             gate,
-            registry,
+            registry: registry.into(),
             directory,
             moderation,
             store,
@@ -165,12 +167,21 @@ impl Tracker {
         self.store.front_ends().await
     }
 
-    pub(crate) fn reload(&self, settings: Settings) {
+    /// It may go through every server, so it is not for a thread that serves connections.
+    pub(crate) fn reload(&self, settings: Settings, presentation: Presentation) {
         self.gate.reload(settings, &self.store.secret().borrow());
+        self.directory.present(presentation);
     }
 
     /// The background work. It returns only if a part of it has failed, and names that part.
     pub(crate) async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        let checks = Checks {
+            registry: self.registry.clone(),
+            gate: self.gate.clone(),
+            moderation: self.moderation.clone(),
+            mirror: self.mirror.clone(),
+            metrics: self.metrics.clone(),
+        };
         tokio::select! {
             error = self.store.clone().run() => Err(error.context("the store")),
             result = self.follow_secret() => result.context("the secret's follower"),
@@ -178,7 +189,9 @@ impl Tracker {
             result = self.moderation.follow() => result.context("the bans' follower"),
             result = self.moderation.tend() => result.context("the bans' upkeep"),
             result = self.moderation.end_bans() => result.context("the bans' ends"),
-            result = self.moderation.enforce(&self.registry) => result.context("the bans' enforcement"),
+            result = self.moderation.enforce(&*self.registry) => result.context("the bans' enforcement"),
+            result = self.registry.remove_superseded() => result.context("the removal of replaced listings"),
+            result = checks.run() => result.context("the checks"),
         }
     }
 

@@ -105,6 +105,31 @@ async fn a_key_file_survives_a_crash_in_the_middle_of_a_rotation() {
 }
 
 #[tokio::test]
+async fn announce_keeps_its_id_in_a_file_and_sends_large_fields_once() {
+    let muster = launch().start().await;
+    let arguments = "--key-file key --tag pvp --mod base --mod maps --description Hello --bots 1";
+    let mut first = announce(&muster, arguments);
+    until_listed(&muster, "tags", json!(["pvp"])).await;
+    let id = muster.list("game").await["servers"][0]["id"].as_str().unwrap().to_owned();
+    first.until_logged(&id).await;
+    first.stdin().write_all(b"{\"players\": 3}\n").unwrap();
+    until_listed(&muster, "bots", json!(1)).await;
+    assert_eq!(muster.metric("muster_requests_total{op=\"register\"").await, 1.0);
+
+    first.kill();
+    std::fs::remove_file(muster.launch.directory().join("key")).unwrap();
+    announce(&muster, arguments).until_logged(&id).await;
+    let client = Client::new(&muster.url()).unwrap();
+    let server = client.look_up("game", &id).await.unwrap().unwrap();
+    assert_eq!((server.description.as_str(), server.mods.join(" ")), ("Hello", "base maps".into()));
+    assert_eq!(client.look_up("game", "[::1]:1").await.unwrap(), None);
+    assert_eq!(client.me().await.unwrap().ip, LOCALHOST);
+
+    let mut impostor = announce(&muster, &format!("--publisher-token {KEY}"));
+    assert!(!impostor.wait().await.success() && impostor.log().contains("wrong_publisher"));
+}
+
+#[tokio::test]
 async fn the_client_claims_its_address_through_the_game_s_socket() {
     let muster = launch().start().await;
     let socket = std::net::UdpSocket::bind((host(1), 0)).unwrap();
@@ -230,4 +255,19 @@ async fn the_commands_in_the_docs_work() {
         muster.list("mygame").await["servers"][0]["name"] == "Friday night"
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_guide_s_favourites_and_official_servers_work() {
+    let guide = std::fs::read_to_string(Path::new(ROOT).join("docs/guide.md")).unwrap();
+    let blocks = guide.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let settings: String = blocks.filter(|block| block.contains("publishers")).collect();
+    let muster = launch().settings(&settings).start().await;
+    let mut printed = String::new();
+    for mut command in commands("docs/guide.md", &muster).into_iter().skip(1) {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        printed += str::from_utf8(&output.stdout).unwrap();
+    }
+    assert_eq!(printed, "Friday night is at 127.0.0.1:7777\nEurope 1\n");
 }

@@ -339,6 +339,7 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
     neighbour.send("DELETE", "/v1/games/churn/servers/2", "").await.expect(204);
     let is_housekeeping = |key: &String| {
         [":feed", ":lease", ":control", ":frontends"].iter().any(|end| key.ends_with(end))
+            || (key.ends_with(":large") && redis.query::<Vec<String>>(&["HKEYS", key]) == [""])
             || (key.contains(":removal") && redis.query::<i64>(&["TTL", key]) > 0)
     };
     eventually("Redis holds no server", async || redis.keys("*").iter().all(is_housekeeping)).await;

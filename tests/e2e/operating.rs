@@ -3,21 +3,10 @@
 use std::cell::Cell;
 
 use futures_util::future::join_all;
-use muster_rigs::{ADMIN_TOKEN, Caller, LOCALHOST, Muster, Process, Via, eventually, host};
+use muster_rigs::{ADMIN_TOKEN, Caller, LOCALHOST, Process, Via, eventually, host};
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-/// Returns whether it succeeded.
-async fn reload(muster: &Muster) -> bool {
-    let before = muster.metric("muster_settings_reloads_total").await;
-    muster.process.signal("HUP");
-    eventually("it has reloaded", async || {
-        muster.metric("muster_settings_reloads_total").await > before
-    })
-    .await;
-    muster.metric("muster_settings_last_reload_successful").await == 1.0
-}
 
 #[tokio::test]
 async fn a_certificate_swapped_under_traffic_fails_no_request() {
@@ -54,12 +43,12 @@ async fn a_certificate_swapped_under_traffic_fails_no_request() {
     }));
     let swap = async {
         write("cert.pem", &new_cert);
-        assert!(!reload(&muster).await, "half a pair is refused");
+        assert!(!hang_up(&muster).await, "half a pair is refused");
         for via in vias {
             assert!(trusting("new.pem", via).try_send("GET", LIST, "").await.is_err());
         }
         write("key.pem", &new_key);
-        assert!(reload(&muster).await);
+        assert!(hang_up(&muster).await);
         for via in vias {
             trusting("new.pem", via).get(LIST).await.expect(200);
         }
@@ -93,8 +82,7 @@ async fn limits_games_and_tokens_reload_and_a_bad_file_changes_nothing() {
         ("limits.typo = 1", false, "limits.typo"),
         ("", false, "no token"),
     ] {
-        muster.launch.clone().settings(settings).write_settings();
-        assert_eq!(reload(&muster).await, is_good);
+        assert_eq!(reload(&muster, settings).await, is_good);
         assert_eq!(caller.send("PUT", &format!("{LIST}/2"), "").await.json()["ttl"], 300);
         muster.admin().get("/admin/v1/stats").await.refused(403, "wrong_key");
         muster.admin().key(OTHER_KEY).get("/admin/v1/stats").await.expect(200);

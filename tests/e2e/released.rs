@@ -15,7 +15,7 @@ use toml::Value;
 
 use crate::support::*;
 
-const FORMATS: [&str; 2] = ["format-1", "format-2"];
+const FORMATS: [u32; 2] = [1, 2];
 
 fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
@@ -53,12 +53,12 @@ async fn assert_opens(launch: &Launch, sample: &str) {
 #[tokio::test]
 async fn a_data_directory_of_every_format_opens_whole() {
     for format in FORMATS {
-        let launch = launch().settings(release::SETTINGS);
+        let launch = launch().settings(&release::settings(format));
         fs::create_dir(launch.data_dir()).unwrap();
-        let packed = File::open(file(&format!("{format}/store.redb.gz"))).unwrap();
+        let packed = File::open(file(&format!("format-{format}/store.redb.gz"))).unwrap();
         let mut store = File::create(launch.data_dir().join("store.redb")).unwrap();
         std::io::copy(&mut GzDecoder::new(packed), &mut store).unwrap();
-        assert_opens(&launch, &format!("{format}/store.json")).await;
+        assert_opens(&launch, &format!("format-{format}/store.json")).await;
     }
 }
 
@@ -66,10 +66,10 @@ async fn a_data_directory_of_every_format_opens_whole() {
 async fn a_redis_dump_of_every_format_opens_whole() {
     for format in FORMATS {
         let mut redis = Redis::start("").await;
-        fs::copy(file(&format!("{format}/dump.rdb")), redis.dump()).unwrap();
+        fs::copy(file(&format!("format-{format}/dump.rdb")), redis.dump()).unwrap();
         redis.restart().await;
-        let launch = launch().settings(release::SETTINGS).redis(&redis.url());
-        assert_opens(&launch, &format!("{format}/dump.json")).await;
+        let launch = launch().settings(&release::settings(format)).redis(&redis.url());
+        assert_opens(&launch, &format!("format-{format}/dump.json")).await;
     }
 }
 

@@ -208,17 +208,17 @@ async fn a_bad_request_names_its_cause() {
         (json!({"name": "é".repeat(129)}), "\"name\" must be at most 128"),
         (json!({"map": "a\u{1b}[2J"}), "\"map\" must not contain control"),
         (json!({"mode": "\u{85}"}), "\"mode\" must not contain control"),
-        (json!({"version": 1}), "\"version\" must be text"),
+        (json!({"version": [1]}), "\"version\" must be text"),
         (json!({"players": 1.5}), "\"players\" must be a whole number"),
         (json!({"players": -1}), "\"players\" must be a whole number"),
         (json!({"max_players": 65536}), "\"max_players\" must be a whole number"),
         (json!({"password": "yes"}), "\"password\" must be true or false"),
         (json!({"meta": pairs}), "at most 16 pairs"),
         (json!({"meta": {"k": "v".repeat(1024)}}), "at most 1024 bytes"),
-        (json!({"meta": {"k": 1}}), "values are text"),
+        (json!({"meta": {"k": [1]}}), "values are text"),
         (json!({"ip": "192.0.2.1"}), "\"ip\" is unknown"),
         (json!({"new_key": OTHER_KEY}), "belongs in a heartbeat"),
-        (json!([]), "must be a JSON object"),
+        (json!([1]), "must be a JSON object"),
     ] {
         let detail = caller.send("PUT", SERVER, body).await.refused(400, "invalid");
         assert!(detail.contains(cause), "{detail}");
@@ -233,9 +233,9 @@ async fn a_bad_request_names_its_cause() {
     caller.send("POST", HEARTBEAT, json!({"new_key": "short"})).await.refused(400, "invalid");
     muster.from(LOCALHOST).send("PUT", SERVER, "").await.refused(401, "missing_key");
     caller.get("/v2").await.refused(404, "not_found");
-    assert_eq!(caller.get(SERVER).await.header("allow"), "PUT, PATCH, DELETE");
+    assert_eq!(caller.get(SERVER).await.header("allow"), "PUT, POST, PATCH, DELETE");
     for via in Via::ALL {
-        for size in [8193, 1 << 20] {
+        for size in [65_537, 1 << 20] {
             muster
                 .caller(LOCALHOST, via)
                 .key(KEY)

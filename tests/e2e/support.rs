@@ -2,11 +2,15 @@
 
 use std::net::IpAddr;
 
-use muster_rigs::{Launch, Muster, Reply, host};
+use muster_rigs::{Caller, LOCALHOST, Launch, Muster, Reply, eventually, host};
 use serde_json::{Value, json};
 
 pub(crate) const KEY: &str = "a-key-that-must-stay-secret";
 pub(crate) const OTHER_KEY: &str = "another-key-that-must-stay-secret";
+pub(crate) const IDENTITY: &str = "an-identity-that-must-stay-secret";
+/// The settings that [`proxied`] needs.
+pub(crate) const PROXY: &str =
+    "proxy = { trusted = [\"127.0.0.2\"], http = \"x-forwarded-for\" }\n";
 pub(crate) const SERVER: &str = "/v1/games/game/servers/7777";
 pub(crate) const HEARTBEAT: &str = "/v1/games/game/servers/7777/heartbeat";
 pub(crate) const LIST: &str = "/v1/games/game/servers";
@@ -66,4 +70,28 @@ pub(crate) async fn is_banned(muster: &Muster, n: u32) -> bool {
 
 pub(crate) async fn export(muster: &Muster) -> Value {
     muster.admin().get("/admin/v1/export").await.expect(200)
+}
+
+/// A caller at any address, by way of a trusted proxy.
+pub(crate) fn proxied(muster: &Muster, ip: &str) -> Caller {
+    muster.from("127.0.0.2".parse().unwrap()).header("x-forwarded-for", ip)
+}
+
+pub(crate) async fn look_up(muster: &Muster, server: &str) -> Reply {
+    muster.from(LOCALHOST).get(&format!("/v1/games/game/lookup/{server}")).await
+}
+
+/// Returns whether the front end has taken these settings.
+pub(crate) async fn reload(muster: &Muster, settings: &str) -> bool {
+    muster.launch.clone().settings(settings).write_settings();
+    hang_up(muster).await
+}
+
+/// Returns whether the reload succeeded.
+pub(crate) async fn hang_up(muster: &Muster) -> bool {
+    let reloads = async || muster.metric("muster_settings_reloads_total").await;
+    let before = reloads().await;
+    muster.process.signal("HUP");
+    eventually("it has reloaded", async || reloads().await > before).await;
+    muster.metric("muster_settings_last_reload_successful").await == 1.0
 }

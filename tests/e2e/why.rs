@@ -25,7 +25,7 @@ async fn it_tells_of_another_front_ends_refusals_by_port_and_of_outages() {
     register(&refuser, host(1), json!({})).await;
     let caller = refuser.from(host(1)).key(KEY);
     caller.send("PUT", &format!("{LIST}/7778"), "").await.refused(409, "quota_exceeded");
-    caller.send("PUT", &format!("{LIST}/7779"), "[]").await.refused(400, "invalid");
+    caller.send("PUT", &format!("{LIST}/7779"), "[1]").await.refused(400, "invalid");
 
     until_told(&other, "127.1.1.1", "for port 7779 in game was refused").await;
     until_told(&other, "127.1.1.1", "It has 1 server(s)").await;

@@ -7,8 +7,11 @@
 mod support;
 
 mod balancers;
+mod countries;
+mod families;
 mod game_data;
 mod namespace;
+mod nat;
 mod overload;
 mod quake3;
 mod upgrade;

@@ -20,7 +20,7 @@ fn as_released(launch: &Launch) -> Launch {
 
 #[tokio::test]
 async fn a_data_directory_is_taken_over_whole() {
-    let launch = launch().settings(release::SETTINGS);
+    let launch = launch().settings(&release::settings(1));
     let old = as_released(&launch).start().await;
     let sample = Sample::make(&old, 1).await;
     old.stop().await;
@@ -31,7 +31,7 @@ async fn a_data_directory_is_taken_over_whole() {
 async fn each_release_serves_what_the_other_has_stored_in_redis() {
     for new_one_writes in [false, true] {
         let redis = Redis::start("").await;
-        let launch = launch().settings(release::SETTINGS).redis(&redis.url());
+        let launch = launch().settings(&release::settings(1)).redis(&redis.url());
         let mut pair = [as_released(&launch).start().await, launch.start().await];
         pair.rotate_left(new_one_writes.into());
         let [writer, reader] = pair;
@@ -144,6 +144,55 @@ async fn the_format_rises_only_when_the_last_old_front_end_has_gone() {
 
     let mut late = Process::spawn(&mut as_released(&launch).command());
     assert!(!late.wait().await.success() && late.log().contains("format 2, from a newer release"));
+}
+
+#[tokio::test]
+async fn no_old_front_end_ever_meets_a_record_that_it_would_damage() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let old = as_released(&launch).start().await;
+    let publisher = format!("games.game.publishers = [{{ name = 'official', token = '{KEY}' }}]");
+    let new = launch.clone().settings(&publisher).start().await;
+    let server = new.from(host(1)).key(KEY);
+    server.send("PUT", SERVER, json!({"bots": 0, "tags": [], "description": ""})).await.expect(201);
+    for (method, field, value) in [
+        ("PUT", "identity", json!(IDENTITY)),
+        ("PUT", "mods", json!(["base"])),
+        ("PATCH", "tags", json!(["pvp"])),
+        ("PATCH", "bots", json!(1)),
+    ] {
+        let refusal = server
+            .send(method, SERVER, json!({field: value}))
+            .await
+            .refused(503, "store_unavailable");
+        assert!(refusal.starts_with(field) && refusal.contains("older release"), "{refusal}");
+    }
+    server
+        .header("muster-publisher", KEY)
+        .send("PUT", SERVER, "")
+        .await
+        .refused(503, "store_unavailable");
+
+    // The new `muster announce` does without its identity.
+    for (n, muster) in [(2, &old), (3, &new)] {
+        let arguments =
+            format!("announce game --port 1 --source {} --url {}", host(n), muster.url());
+        Process::spawn(launch.command().args(arguments.split(' '))).until_logged("listed as").await;
+    }
+    eventually("they agree", async || old.list("game").await == new.list("game").await).await;
+
+    old.stop().await;
+    let fields = json!({"identity": IDENTITY, "mods": ["base"]});
+    eventually("it is taken", async || {
+        new.from(muster_rigs::LOCALHOST).key(KEY).send("PUT", SERVER, &fields).await.status == 201
+    })
+    .await;
+    let mut late = Process::spawn(&mut as_released(&launch.settings("")).command());
+    assert!(!late.wait().await.success() && late.log().contains("format 2, from a newer release"));
+    assert_eq!(
+        look_up(&new, "127.0.0.1:7777").await.expect(200)["server"]["mods"],
+        json!(["base"])
+    );
 }
 
 /// A server's whole life, with each step made through `near` and seen through `far`.

@@ -5,6 +5,7 @@
 
 mod bench;
 mod http;
+mod large;
 mod moderation;
 mod pings;
 mod queries;
@@ -55,6 +56,8 @@ enum Group {
     Redis,
     /// Memory on Redis, for servers with keys and fields
     Sizing,
+    /// The bytes that a change takes through Redis, for servers with large fields
+    Large,
     /// Filtered pages and event readers, in a game of 100,000 servers
     Queries,
     /// Pings beside aquatic_udp and opentracker
@@ -90,6 +93,7 @@ impl Compare {
                 Group::Queries => queries::run(&bench).await?,
                 Group::Redis => redis::run(&bench).await?,
                 Group::Sizing => redis::sizing(&bench).await?,
+                Group::Large => large::run(&bench).await?,
                 Group::Peers => rivals::peers(&bench).await?,
                 Group::Conditions => rivals::conditions(&bench).await?,
                 Group::Churn => rivals::churn(&bench).await?,

@@ -71,14 +71,22 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
 
 /// Memory when every server has a key, a name and the other fields.
 pub(crate) async fn sizing(bench: &Bench) -> Result<Vec<Finding>> {
-    let redis = Redis::start("").await;
-    let muster =
-        bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).redis(&redis.url()).start().await;
-    register(muster.http, bench.fleet, fields).await?;
-    Ok(vec![
-        memory("Front-end memory, with fields", bench, &muster, Target::None),
-        stored("Redis memory, with fields", bench, &redis, Target::None)?,
-    ])
+    let with_identity =
+        |server| fields(server).replacen('{', &format!("{{\"identity\":\"{server:016}\","), 1);
+    let kinds: [(_, &dyn Fn(u32) -> String); 2] =
+        [("with fields", &fields), ("with fields and an identity", &with_identity)];
+    let mut findings = Vec::new();
+    for (kind, fields) in kinds {
+        let redis = Redis::start("").await;
+        let muster =
+            bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).redis(&redis.url()).start().await;
+        register(muster.http, bench.fleet, fields).await?;
+        findings.extend([
+            memory(&format!("Front-end memory, {kind}"), bench, &muster, Target::AtMost(700.0)),
+            stored(&format!("Redis memory, {kind}"), bench, &redis, Target::None)?,
+        ]);
+    }
+    Ok(findings)
 }
 
 fn stored(what: &str, bench: &Bench, redis: &Redis, target: Target) -> Result<Finding> {

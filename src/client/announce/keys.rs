@@ -1,7 +1,7 @@
-//! A server's key, and the one before it.
+//! A server's key, the one before it, and its identity.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::client::Error;
 use crate::files::secret_file;
@@ -16,28 +16,8 @@ pub(super) struct Keys {
 
 impl Keys {
     pub(super) fn open(file: Option<PathBuf>) -> Result<Self, Error> {
-        let saved = match file.as_ref().map(std::fs::read_to_string) {
-            Some(Err(error)) if error.kind() != ErrorKind::NotFound => {
-                return Err(unusable(file.as_ref(), &error));
-            }
-            saved => saved.and_then(Result::ok).unwrap_or_default(),
-        };
-        let mut lines = saved
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty());
-        let current = lines.next().map(String::from);
-        let previous = lines.next().map(String::from);
-        // Some other file must not be sent to the tracker as a key, and then overwritten.
-        if lines.next().is_some()
-            || current.as_ref().is_some_and(|key| !(16..=256).contains(&key.len()))
-        {
-            return Err(unusable(
-                file.as_ref(),
-                &"it holds something other than a key of 16 to 256 characters",
-            ));
-        }
+        let mut saved = read(file.as_deref(), "a key", 2)?.into_iter();
+        let (current, previous) = (saved.next(), saved.next());
         let current = current.map_or_else(generate, Ok)?;
         let keys = Self { previous: previous.unwrap_or_else(|| current.clone()), current, file };
         keys.save(&keys.current, &keys.previous).map(|()| keys)
@@ -54,8 +34,43 @@ impl Keys {
     fn save(&self, current: &str, previous: &str) -> Result<(), Error> {
         let Some(path) = &self.file else { return Ok(()) };
         secret_file::write(path, &format!("{current}\n{previous}\n"))
-            .map_err(|error| unusable(Some(path), &error))
+            .map_err(|error| unusable(path, "a key", &error))
     }
+}
+
+/// The identity in the file beside `key_file`, which is made if there is none.
+pub(super) fn identity(key_file: Option<&Path>) -> Result<String, Error> {
+    let Some(path) = key_file.map(|path| path.with_added_extension("identity")) else {
+        return generate();
+    };
+    if let Some(saved) = read(Some(&path), "an identity", 1)?.pop() {
+        return Ok(saved);
+    }
+    let identity = generate()?;
+    secret_file::write(&path, &format!("{identity}\n"))
+        .map_err(|error| unusable(&path, "an identity", &error))?;
+    Ok(identity)
+}
+
+/// The secrets in a file, if there is one.
+fn read(path: Option<&Path>, what: &str, most: usize) -> Result<Vec<String>, Error> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            return Err(unusable(path, what, &error));
+        }
+        text => text.unwrap_or_default(),
+    };
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let secrets: Vec<_> = lines.filter(|line| !line.is_empty()).map(String::from).collect();
+    // Some other file must not be sent to the tracker as a secret, and then overwritten.
+    if secrets.len() > most
+        || secrets.first().is_some_and(|first| !(16..=256).contains(&first.len()))
+    {
+        let why = format!("it holds something other than {what} of 16 to 256 characters");
+        return Err(unusable(path, what, &why));
+    }
+    Ok(secrets)
 }
 
 fn generate() -> Result<String, Error> {
@@ -65,9 +80,6 @@ fn generate() -> Result<String, Error> {
     Ok(hex::encode(bytes))
 }
 
-fn unusable(path: Option<&PathBuf>, why: &dyn std::fmt::Display) -> Error {
-    Error::Invalid(format!(
-        "cannot keep the key in {}: {why}",
-        path.cloned().unwrap_or_default().display()
-    ))
+fn unusable(path: &Path, what: &str, why: &dyn std::fmt::Display) -> Error {
+    Error::Invalid(format!("cannot keep {what} in {}: {why}", path.display()))
 }

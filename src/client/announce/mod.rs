@@ -1,11 +1,14 @@
 //! Keeps a server listed.
 
+mod families;
 mod keys;
 mod ping;
 mod task;
+mod writer;
 
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
@@ -13,6 +16,7 @@ use tokio::task::JoinHandle;
 
 use self::keys::Keys;
 use self::task::Task;
+use self::writer::Shared;
 use super::{Client, Error, Fields, Problem, Server};
 
 /// A server that is about to be announced. [`Client::announce`] makes one.
@@ -23,6 +27,8 @@ pub struct Announcement {
     port: u16,
     fields: Fields,
     key_file: Option<PathBuf>,
+    identity: Option<String>,
+    publisher_token: Option<String>,
     ping_address: Option<String>,
     game_socket: Option<UdpSocket>,
     rotation: Duration,
@@ -37,6 +43,8 @@ impl Client {
             port,
             fields,
             key_file: None,
+            identity: None,
+            publisher_token: None,
             ping_address: None,
             game_socket: None,
             rotation: Duration::from_secs(600),
@@ -46,9 +54,21 @@ impl Client {
 
 impl Announcement {
     /// Keeps the key in this file, so that after a crash the server need not wait for its old
-    /// listing to expire.
+    /// listing to expire. The identity is kept beside it, in `PATH.identity`, so that the server has
+    /// the same `id` every time.
     pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
         Self { key_file: Some(path.into()), ..self }
+    }
+
+    /// The secret of 16 to 256 characters that gives the server its `id`, for a game that keeps it
+    /// itself. No two servers may share one. Without this or a key file, each start has a new one.
+    pub fn identity(self, identity: &str) -> Self {
+        Self { identity: Some(identity.into()), ..self }
+    }
+
+    /// Lists the server as this token's publisher's. Never ship the token to players.
+    pub fn publisher_token(self, token: &str) -> Self {
+        Self { publisher_token: Some(token.into()), ..self }
     }
 
     /// The other way to come back at once: a clone of the socket that players join, from which the
@@ -71,17 +91,24 @@ impl Announcement {
     /// Starts a task on the current Tokio runtime. It fails only if the key file cannot be used.
     pub fn start(self) -> Result<Announcer, Error> {
         let keys = Keys::open(self.key_file.clone())?;
-        let (updates, (report, events), (stop, stopped)) =
-            (watch::Sender::default(), mpsc::channel(16), oneshot::channel());
-        let task = tokio::spawn(Task::new(self, keys, updates.clone(), report).run(stopped));
+        let identity =
+            self.identity.clone().map_or_else(|| keys::identity(self.key_file.as_deref()), Ok)?;
+        let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
+        let updates: [watch::Sender<Fields>; 2] = Default::default();
+        let shared = Arc::new(Shared { settings: self, identity, events: report });
+        let first = Task::new(shared.clone(), keys, updates[0].clone());
+        let second = Task::new(shared, Keys::open(None)?, updates[1].clone());
+        let task = tokio::spawn(families::run(first, second, stopped));
         Ok(Announcer { updates, events, stop, task })
     }
 }
 
 /// Keeps a server listed: it registers, pings, rotates its key, registers again when it is told to,
-/// and backs off while the tracker is away. Dropping it unlists the server in the background.
+/// and backs off while the tracker is away. If the tracker's name leads to it over both IPv4 and IPv6,
+/// it lists both addresses. Dropping it unlists the server in the background.
 pub struct Announcer {
-    updates: watch::Sender<Fields>,
+    /// For each family.
+    updates: [watch::Sender<Fields>; 2],
     events: mpsc::Receiver<Event>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<Result<(), Error>>,
@@ -102,13 +129,25 @@ pub enum Event {
     },
     /// The tracker refused an update of one field, which keeps its old value.
     Rejected(Problem),
+    /// The tracker has checked whether players can get in, for the first time or with a new result.
+    #[non_exhaustive]
+    Checked {
+        /// What it tried.
+        address: SocketAddr,
+        /// Whether it tried TCP, and not UDP.
+        is_tcp: bool,
+        /// If not, the port is probably not forwarded.
+        reachable: bool,
+    },
 }
 
 impl Announcer {
     /// Changes the fields given. It never waits, so a game may call it every frame: changes are
     /// merged, and sent at most five times a second.
     pub fn update(&self, fields: Fields) {
-        self.updates.send_modify(|pending| pending.merge(fields));
+        for updates in &self.updates {
+            updates.send_modify(|pending| pending.merge(fields.clone()));
+        }
     }
 
     /// The next event. They need not be read. `None` means that the tracker will never take this

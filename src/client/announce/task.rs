@@ -1,22 +1,23 @@
-//! The loop behind an announcer.
+//! The loop that keeps one listing.
 //!
 //! A `PUT` of every field registers, updates and renews alike, and is safe to repeat. So it is the
 //! answer to every doubt, and pings only save its cost while all is well.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode};
+use http::{Response, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::keys::Keys;
-use super::{Announcement, Event, ping};
-use crate::client::{Error, Fields, Server, parse, segment, whole};
+use super::writer::{Shared, Writer};
+use super::{Event, ping};
+use crate::client::{Client, Error, Fields, Server, number, parse};
 use crate::net::PING_PORT_HEADER;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -24,65 +25,73 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Half the default rate of writes.
 const UPDATE_SPACING: Duration = Duration::from_millis(200);
 const PING_PATIENCE: Duration = Duration::from_secs(1);
+/// A pong does not tell the result of a check, so while the host waits for one, the task writes.
+const FIRST_RESULT_POLL: Duration = Duration::from_secs(2);
+const BAD_RESULT_POLL: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 struct Listed {
     server: Server,
     heartbeat_interval: f64,
     ping: String,
+    check: Option<String>,
 }
 
 pub(super) struct Task {
-    /// Its fields are the ones that the tracker has accepted.
-    settings: Announcement,
-    path: String,
-    keys: Keys,
-    rotated_at: Instant,
+    writer: Writer,
+    /// The fields that the tracker has accepted.
+    fields: Fields,
     pending: watch::Sender<Fields>,
-    events: mpsc::Sender<Event>,
+    rotated_at: Instant,
+    ping_port: Option<u16>,
+    /// Its address, once the tracker has given it an id.
+    listed_at: watch::Sender<Option<IpAddr>>,
+    /// When it was last listed anew, if it has ever been.
+    listed_since: Option<Instant>,
     is_listed: bool,
-    was_listed: bool,
+    /// Whether the next write is for a change, and not for a doubt.
+    is_sure: bool,
+    /// The other family's task reports the same refusals.
+    reports_rejections: bool,
+    reachable: Option<bool>,
 }
 
 impl Task {
-    pub(super) fn new(
-        settings: Announcement,
-        keys: Keys,
-        pending: watch::Sender<Fields>,
-        events: mpsc::Sender<Event>,
-    ) -> Self {
-        let path = format!("/v1/games/{}/servers/{}", segment(&settings.game), settings.port);
+    pub(super) fn new(shared: Arc<Shared>, keys: Keys, pending: watch::Sender<Fields>) -> Self {
         Self {
-            settings,
-            path,
-            keys,
-            rotated_at: Instant::now(),
+            fields: shared.settings.fields.clone(),
+            writer: Writer::new(shared, keys),
             pending,
-            events,
+            rotated_at: Instant::now(),
+            ping_port: None,
+            listed_at: watch::Sender::default(),
+            listed_since: None,
             is_listed: false,
-            was_listed: false,
+            is_sure: false,
+            reports_rejections: true,
+            reachable: None,
         }
     }
 
-    pub(super) async fn run(mut self, stopped: oneshot::Receiver<()>) -> Result<(), Error> {
-        tokio::select! {
-            Err(error) = self.stay_listed() => return Err(error),
-            _ = stopped => {}
-        }
-        // A rotation may have been cut short, so either key may be the tracker's.
-        for key in [&self.keys.current, &self.keys.previous] {
-            match self.send(Method::DELETE, "", key, &json!({})).await {
-                Err(error) if error.code() == Some("wrong_key") => {}
-                Err(error) if self.was_listed && error.code() != Some("not_registered") => {
-                    return Err(error);
-                }
-                _ => break,
-            }
-        }
-        Ok(())
+    pub(super) fn client(&self) -> watch::Sender<Client> {
+        self.writer.client.clone()
     }
 
-    async fn stay_listed(&mut self) -> Result<Infallible, Error> {
+    pub(super) fn listed_at(&self) -> watch::Receiver<Option<IpAddr>> {
+        self.listed_at.subscribe()
+    }
+
+    /// It tries even if no reply ever said that the server is listed, since one may have been lost.
+    pub(super) async fn unlist(&self) -> Result<(), Error> {
+        let result = self.writer.delete().await;
+        if self.listed_since.is_some() { result } else { Ok(()) }
+    }
+
+    pub(super) async fn stay_listed(
+        &mut self,
+        reports_rejections: bool,
+    ) -> Result<Infallible, Error> {
+        self.reports_rejections = reports_rejections;
         let mut backoff = FIRST_BACKOFF;
         loop {
             let error = match self.write_and_ping().await {
@@ -90,7 +99,9 @@ impl Task {
                     backoff = FIRST_BACKOFF;
                     continue;
                 }
-                Err(error) if error.is_permanent() && !self.was_listed => return Err(error),
+                Err(error) if error.is_permanent() && self.listed_since.is_none() => {
+                    return Err(error);
+                }
                 Err(error) => error,
             };
             // With jitter, or every server would come back in the same instant.
@@ -107,40 +118,80 @@ impl Task {
     async fn write_and_ping(&mut self) -> Result<(), Error> {
         let reply = self.write().await?;
         let listed: Listed = parse(reply.body())?;
-        if !std::mem::replace(&mut self.is_listed, true) || reply.status() == StatusCode::CREATED {
-            self.report(Event::Listed(listed.server.clone().into()));
-        }
-        self.was_listed = true;
-        if self.rotated_at.elapsed() >= self.settings.rotation {
+        self.ping_port = number(reply.headers(), PING_PORT_HEADER).or(self.ping_port);
+        self.note(&listed, reply.status() == StatusCode::CREATED);
+        let rotation = self.writer.shared.settings.rotation;
+        if self.rotated_at.elapsed() >= rotation {
             self.rotated_at = Instant::now();
-            self.keys.rotate()?;
-            self.send_rotation().await?;
+            self.writer.rotate().await?;
         }
 
         let interval = Duration::try_from_secs_f64(listed.heartbeat_interval)
             .map_err(|why| Error::BadReply(why.to_string()))?;
+        let poll = self.result_poll(&listed);
         let ticket = hex::decode(&listed.ping).unwrap_or_default();
         let mut updates = self.pending.subscribe();
-        let target = self.ping_target(&reply, listed.server.ip).await;
-        let local = self.settings.client.local_address;
-        sleep(UPDATE_SPACING).await;
-        while timeout(
-            interval.saturating_sub(UPDATE_SPACING),
-            updates.wait_for(|fields| !fields.0.is_empty()),
-        )
-        .await
-        .is_err()
-            && self.rotated_at.elapsed() < self.settings.rotation
-            && let Some(target) = target
-            && ping::is_listed(&ticket, target, local, PING_PATIENCE.min(interval)).await
-        {}
+        let target = self.writer.ping_target(self.ping_port, listed.server.ip).await;
+        let local = self.writer.client.borrow().settings.local_address;
+        let pings = async {
+            loop {
+                sleep(interval).await;
+                let Some(target) = target.filter(|_| self.rotated_at.elapsed() < rotation) else {
+                    break;
+                };
+                if !ping::is_listed(&ticket, target, local, PING_PATIENCE.min(interval)).await {
+                    break;
+                }
+            }
+        };
+        let news = async {
+            sleep(UPDATE_SPACING).await;
+            let _ = timeout(poll, updates.wait_for(|fields| !fields.0.is_empty())).await;
+        };
+        self.is_sure = tokio::select! {
+            () = pings => false,
+            () = news => true,
+        };
         Ok(())
+    }
+
+    /// Reports what is new in a reply.
+    fn note(&mut self, Listed { server, check, .. }: &Listed, is_new: bool) {
+        if !std::mem::replace(&mut self.is_listed, true) || is_new {
+            self.listed_since = Some(Instant::now());
+            self.report(Event::Listed(server.clone().into()));
+        }
+        self.listed_at.send_replace(server.id.as_ref().map(|_| server.ip));
+        if let Some(reachable) = server.reachable
+            && self.reachable.replace(reachable) != Some(reachable)
+        {
+            let is_tcp = check.as_deref() == Some("tcp");
+            self.report(Event::Checked { address: server.address(), is_tcp, reachable });
+        }
+    }
+
+    /// How soon to ask for the result of a check. It asks ever less often for one that does not come.
+    fn result_poll(&self, listed: &Listed) -> Duration {
+        let waited = self.listed_since.map_or(Duration::ZERO, |since| since.elapsed());
+        match listed.check.as_ref().map(|_| listed.server.reachable) {
+            Some(None) => FIRST_RESULT_POLL.max(waited / 4),
+            Some(Some(false)) => BAD_RESULT_POLL,
+            Some(Some(true)) | None => Duration::MAX,
+        }
     }
 
     /// Sends the accepted fields with the pending changes. One bad field does not take the rest
     /// with it, and nothing is lost while the tracker is away.
     async fn write(&mut self) -> Result<Response<Bytes>, Error> {
         let changes = self.pending.borrow().clone();
+        // Large fields are not sent again with every change of `players`.
+        if std::mem::take(&mut self.is_sure)
+            && self.fields.has_large()
+            && let Ok(reply) = self.writer.patch(&changes).await
+        {
+            self.accept(&changes);
+            return Ok(reply);
+        }
         match self.put(&changes).await {
             Err(error) if error.is_about_fields() && !changes.0.is_empty() => {
                 // If the accepted fields are refused too, the changes are not to blame.
@@ -151,7 +202,9 @@ impl Task {
                     sleep(UPDATE_SPACING).await;
                     match self.put(&change).await {
                         Err(ref error @ Error::Refused(ref problem)) if error.is_about_fields() => {
-                            self.report(Event::Rejected(problem.clone()));
+                            if self.reports_rejections {
+                                self.report(Event::Rejected(problem.clone()));
+                            }
                             self.settle(&change);
                         }
                         result => reply = result?,
@@ -164,21 +217,16 @@ impl Task {
     }
 
     async fn put(&mut self, changes: &Fields) -> Result<Response<Bytes>, Error> {
-        let mut fields = self.settings.fields.clone();
+        let mut fields = self.fields.clone();
         fields.merge(changes.clone());
-        let body = json!(fields);
-        let mut reply = self.send(Method::PUT, "", &self.keys.current, &body).await;
-        if let Err(taken @ Error::Refused(problem)) = &reply
-            && taken.code() == Some("address_taken")
-            && (self.send_rotation().await.is_ok() || self.claim(problem).await.is_some())
-        {
-            reply = self.send(Method::PUT, "", &self.keys.current, &body).await;
-        }
-        if reply.is_ok() {
-            self.settings.fields = fields;
-            self.settle(changes);
-        }
-        reply
+        let reply = self.writer.put(&fields).await?;
+        self.accept(changes);
+        Ok(reply)
+    }
+
+    fn accept(&mut self, changes: &Fields) {
+        self.fields.merge(changes.clone());
+        self.settle(changes);
     }
 
     /// Forgets these pending changes, but not later ones to the same fields.
@@ -188,68 +236,8 @@ impl Task {
         });
     }
 
-    async fn send_rotation(&self) -> Result<(), Error> {
-        self.send(
-            Method::POST,
-            "/heartbeat",
-            &self.keys.previous,
-            &json!({ "new_key": self.keys.current }),
-        )
-        .await
-        .map(drop)
-    }
-
-    async fn claim(&self, problem: &crate::client::Problem) -> Option<()> {
-        let socket = self.settings.game_socket.as_ref()?;
-        let claim = hex::decode(problem.claim.as_ref()?).ok()?;
-        let address = self.ping_address(problem.ping_port)?;
-        let own = socket.local_addr().ok()?.ip();
-        // Either family may be the listed one if the socket is dual-stack. The other does nothing.
-        let ipv4 = ping::resolve(&address, Ipv4Addr::UNSPECIFIED.into()).await;
-        for target in [ping::resolve(&address, own).await, ipv4.filter(|_| own.is_ipv6())]
-            .into_iter()
-            .flatten()
-        {
-            let _ = socket.send_to(&claim, target);
-        }
-        sleep(PING_PATIENCE / 2).await;
-        Some(())
-    }
-
-    async fn ping_target(
-        &self,
-        reply: &Response<Bytes>,
-        own: std::net::IpAddr,
-    ) -> Option<SocketAddr> {
-        ping::resolve(
-            &self.ping_address(crate::client::number(reply.headers(), PING_PORT_HEADER))?,
-            own,
-        )
-        .await
-    }
-
-    fn ping_address(&self, port: Option<u16>) -> Option<String> {
-        self.settings
-            .ping_address
-            .clone()
-            .or_else(|| Some(format!("{}:{}", self.settings.client.host, port?)))
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        suffix: &str,
-        key: &str,
-        body: &Value,
-    ) -> Result<Response<Bytes>, Error> {
-        self.settings
-            .client
-            .send(method, &format!("{}{suffix}", self.path), Some(key), whole(body.to_string()))
-            .await
-    }
-
     fn report(&self, event: Event) {
         // Nobody has to read them.
-        let _ = self.events.try_send(event);
+        let _ = self.writer.shared.events.try_send(event);
     }
 }

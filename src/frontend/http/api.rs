@@ -13,7 +13,7 @@ use http::{Request, StatusCode, Uri, Version};
 use hyper::body::Body as _;
 
 use super::routes::{Gated, Resource, Route};
-use super::{browser, document, events, lists, servers};
+use super::{browser, document, events, lists, look_up, servers};
 use crate::directory::Document;
 use crate::gate::{self, Allowance};
 use crate::metrics::{By, Operation, RequestCounter, Transport};
@@ -146,9 +146,9 @@ impl Api {
             Gated::Write { verb, game, port } => {
                 let write =
                     servers::Write::new(verb, client, parse_game(game)?, port, &head.headers)?;
-                let body = body::read(body, body::SMALL).await?;
+                let body = body::read(body, servers::BODY).await?;
                 tracker.metrics().received_bytes[peer.transport.into()].inc_by(body.len() as u64);
-                write.apply(tracker, &body).await
+                write.apply(tracker, &head.headers, &body).await
             }
             Gated::Read(Resource::Servers { game }) => {
                 lists::servers(tracker, parse_game(game)?, head).await
@@ -158,6 +158,10 @@ impl Api {
             Gated::Read(Resource::Events { game }) => {
                 Box::pin(events::stream(tracker, parse_game(game)?, client, peer, head)).await
             }
+            Gated::Read(Resource::LookUp { game, server }) => {
+                Box::pin(look_up::server(tracker, parse_game(game)?, server)).await
+            }
+            Gated::Read(Resource::Me) => Ok(look_up::me(tracker, client)),
             Gated::Read(Resource::Asset { name }) => browser::asset(name),
             Gated::Read(Resource::OpenApi) => {
                 Ok(reply::bytes(StatusCode::OK, reply::JSON, document::OPENAPI.clone()))

@@ -6,20 +6,21 @@ use std::sync::LazyLock;
 use aide::axum::ApiRouter;
 use aide::axum::routing::ApiMethodDocs;
 use aide::generate::in_context;
-use aide::openapi::{Operation, ReferenceOr, Response, StatusCode};
+use aide::openapi::{Operation, ReferenceOr, RequestBody, Response, StatusCode};
 use aide::operation::{ParamLocation, parameters_from_schema};
 use aide::transform::TransformOperation;
 use bytes::Bytes;
 use schemars::{JsonSchema, Schema, json_schema};
 
-use super::fields::Fields;
+use super::fields;
+use super::look_up::{Caller, LookUp};
+use super::routes::Verb;
 use super::servers::Listed;
 use crate::directory::encode::{GameList, ServerList};
 use crate::directory::parameters::{LIMIT, PAGING, Parameter, SELECTION};
-use crate::model::{Game, Patch};
+use crate::model::Game;
 use crate::net::http::openapi::{self, BEARER, media, request_generator};
 use crate::net::http::reply::JSON;
-use crate::net::http::typed::Json;
 
 pub(super) static OPENAPI: LazyLock<Bytes> = LazyLock::new(|| {
     let bearer = "A key of 16 to 256 characters that the server makes up.";
@@ -45,15 +46,24 @@ fn routes() -> Vec<Route> {
     let mut page = response::<ServerList<'_>>("A page", JSON);
     let compact = media(json_schema!({ "type": "string", "format": "binary" }));
     page.content.insert("application/octet-stream".into(), compact);
-    vec![
-        Route::write("put", SERVER, "Register, or replace the fields")
-            .takes::<Patch>()
+    let register = |method, summary| {
+        let token = json_schema!({ "type": "string", "description": "A publisher's token." });
+        Route::write(method, SERVER, summary)
+            .add(
+                json_schema!({ "properties": { "Muster-Publisher": token } }),
+                ParamLocation::Header,
+            )
+            .takes(Verb::Register)
             .gives(201, response::<Listed<'_>>("Registered", JSON))
-            .gives(200, renewed()),
+            .gives(200, renewed())
+    };
+    vec![
+        register("put", "Register, or replace the fields"),
+        register("post", "The same as PUT, for an engine that lacks it"),
         Route::write("patch", SERVER, "Change the fields given")
-            .takes::<Patch>()
+            .takes(Verb::Update)
             .gives(200, renewed()),
-        Route::write("post", HEARTBEAT, "Stay listed").takes::<Fields>().gives(200, renewed()),
+        Route::write("post", HEARTBEAT, "Stay listed").takes(Verb::Heartbeat).gives(200, renewed()),
         Route::write("delete", SERVER, "Unlist at once").gives(204, empty("Unlisted")),
         Route::selection("/v1/games/{game}/servers", "List a game's servers")
             .query(PAGING)
@@ -61,6 +71,12 @@ fn routes() -> Vec<Route> {
             .gives(304, unchanged()),
         Route::selection("/v1/games/{game}/events", "Follow a game's servers")
             .gives(200, response::<String>(EVENTS, "text/event-stream")),
+        Route::new("get", "/v1/games/{game}/lookup/{server}", "Find a server by its `id` or `IP:PORT`")
+            .segment::<Game>("game")
+            .segment::<String>("server")
+            .gives(200, response::<LookUp<'_>>("The server, with its large fields", JSON)),
+        Route::new("get", "/v1/me", "The caller's address and country")
+            .gives(200, response::<Caller>("As the tracker sees them", JSON)),
         Route::new("get", "/v1/games", "List the games, the largest first")
             .query(&[LIMIT])
             .gives(200, response::<GameList>("The games that have servers", JSON))
@@ -125,11 +141,10 @@ impl Route {
     }
 
     /// An empty body names no field, so none is required.
-    fn takes<T: JsonSchema>(mut self) -> Self {
-        let _ = TransformOperation::new(&mut self.operation).input::<Json<T>>();
-        if let Some(ReferenceOr::Item(body)) = &mut self.operation.request_body {
-            body.required = false;
-        }
+    fn takes(mut self, verb: Verb) -> Self {
+        let content = [(JSON.into(), media(fields::schema(verb)))].into();
+        let body = RequestBody { content, ..RequestBody::default() };
+        self.operation.request_body = Some(ReferenceOr::Item(body));
         self
     }
 

@@ -6,6 +6,8 @@ mod document;
 mod events;
 pub(crate) mod fields;
 mod lists;
+mod look_up;
+mod loose;
 pub(crate) mod routes;
 mod servers;
 

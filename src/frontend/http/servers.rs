@@ -3,18 +3,22 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::{Serialize, Serializer};
 
 use super::fields::{self, Fields};
 use super::routes::Verb;
 use crate::directory::encode::Server;
 use crate::metrics::Departure;
-use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Protocol, Refusal, ServerId};
+use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Protocol, Refusal, ServerId, StableId};
+use crate::net::PUBLISHER_HEADER;
+use crate::net::http::body::{Limit, SMALL};
 use crate::net::http::reply::{self, Reply};
 use crate::protocols::native;
 use crate::registry::{Proof, Registered, Target};
 use crate::tracker::Tracker;
+
+pub(super) const BODY: Limit = Limit { kib: 64, ..SMALL };
 
 /// What a listed server is told.
 #[derive(Serialize, schemars::JsonSchema)]
@@ -30,6 +34,10 @@ pub(super) struct Listed<'a> {
     heartbeat_interval: Duration,
     /// The bytes of a UDP ping, in hexadecimal.
     ping: String,
+    /// How the tracker checks this server, if it does: `tcp`, `udp` or `enet`. The result will be
+    /// `server.reachable`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<&'static str>,
 }
 
 /// Whole seconds, rounded down, so that a game may read them as integers. Only the heartbeat
@@ -68,7 +76,12 @@ impl Write {
         Ok(Self { verb, id: ServerId { endpoint: Endpoint { ip, port }, game }, key })
     }
 
-    pub(super) async fn apply(self, tracker: &Tracker, body: &[u8]) -> Result<Reply, Refusal> {
+    pub(super) async fn apply(
+        self,
+        tracker: &Tracker,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Reply, Refusal> {
         let target =
             Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) };
         let registry = tracker.registry();
@@ -76,9 +89,15 @@ impl Write {
             registry.remove(&target, Departure::Unlisted).await?;
             return Ok(reply::empty(StatusCode::NO_CONTENT));
         }
-        let Fields { patch, new_key } = fields::parse(body, self.verb == Verb::Heartbeat)?;
+        let Fields { mut patch, identity, new_key } = fields::parse(body, self.verb)?;
         let Registered { listing, is_new } = match self.verb {
             Verb::Register => {
+                let game = &target.id.game;
+                let publisher =
+                    |token: &HeaderValue| tracker.gate().policy().publisher(game, token.as_bytes());
+                patch.extras.publisher =
+                    headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
+                patch.extras.id = identity.map(|identity| StableId::of(game, identity.expose()));
                 registry
                     .register(target.id, target.protocol, Some(self.key), patch.into_details())
                     .await?
@@ -88,8 +107,11 @@ impl Write {
                 is_new: false,
             },
         };
+        let (shown, ServerId { endpoint, game }) =
+            (tracker.directory().show(&listing), &listing.id);
         let listed = Listed {
-            server: Server::new(listing.id.endpoint, &listing.details),
+            server: Server::new(&shown),
+            check: tracker.gate().policy().check_of(game, endpoint.ip).map(Into::into),
             ttl: listing.ttl(),
             heartbeat_interval: listing.heartbeat_interval(),
             ping: hex::encode(native::codec::ticket(&listing, &tracker.gate().signer())),

@@ -104,6 +104,8 @@ pub(crate) fn status(code: Code) -> StatusCode {
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::MissingKey => StatusCode::UNAUTHORIZED,
         Code::WrongKey
+        | Code::WrongPublisher
+        | Code::PublisherRequired
         | Code::Forbidden
         | Code::Banned
         | Code::TextRefused

@@ -3,7 +3,7 @@
 use http::Uri;
 use serde::Serialize;
 
-use crate::directory::{Encode, Encoder, Found};
+use crate::directory::{Encode, Encoder, Shown};
 use crate::model::{Ip, json};
 
 pub(super) static ENCODER: Encoder = Encoder { name: "skullrush", encode: Encode::Servers(list) };
@@ -52,8 +52,8 @@ struct Server<'a> {
     ip: Ip,
 }
 
-fn list(servers: &[Found]) -> Vec<u8> {
-    let servers = servers.iter().map(|(endpoint, details)| Server {
+fn list(servers: &[Shown]) -> Vec<u8> {
+    let servers = servers.iter().map(|Shown { endpoint, details, .. }| Server {
         name: &details.name,
         map: &details.map,
         game_mode: &details.mode,

@@ -6,7 +6,10 @@ use futures_util::future::join_all;
 
 use super::{Subject, TTL};
 use crate::mirror::Renewal;
-use crate::model::{KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration};
+use crate::model::{
+    Extras, KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration, StableId,
+    Timestamp,
+};
 use crate::store::{ArchiveError, Commit, Ledger, Place, Proof, Target, Update, WriteError};
 use crate::testing::listing;
 
@@ -21,6 +24,7 @@ pub(super) async fn run_all(subject: &Subject) {
     }
     run!(
         a_key_holds_its_address,
+        a_stable_id_takes_its_address_back_and_a_key_keeps_its_check,
         a_rotation_can_be_repeated_and_nothing_else,
         a_patch_changes_only_what_it_names,
         quotas_count_hosts_and_subnets,
@@ -82,6 +86,34 @@ async fn a_key_holds_its_address(subject: &Subject) {
     assert_eq!(subject.store.remove(&owner).await, Err(WriteError::NotRegistered));
 }
 
+async fn a_stable_id_takes_its_address_back_and_a_key_keeps_its_check(subject: &Subject) {
+    let register = async |id: Option<u8>, with: &str, at: u64| {
+        let plain = offer("game", "192.0.2.1:1");
+        let details = plain.details.with_extras(|extras| extras.id = id.map(|n| StableId([n; 16])));
+        let offer = Listing { details, registered_at: Timestamp(at), ..plain };
+        subject.store.register(offer, Some(key(with)), QUOTAS).await
+    };
+    let first = register(Some(1), "first", 10).await.unwrap();
+    let extras = Extras { reachable: Some(true), ..Extras::default() };
+    let result = Update { patch: Patch { extras, ..Patch::default() }, ..Update::default() };
+    let checked = subject.store.update(&Target::of(&first), result).await.unwrap();
+    assert_eq!(checked.details.extras().reachable, Some(true));
+    assert_eq!(register(Some(1), "first", 20).await, Ok(checked));
+
+    let renamed = register(Some(2), "first", 30).await.unwrap();
+    assert_eq!((renamed.registration, renamed.registered_at), (first.registration, Timestamp(30)));
+    for id in [None, Some(1)] {
+        assert!(matches!(register(id, "rival", 40).await, Err(WriteError::AddressTaken { .. })));
+    }
+
+    let restarted = register(Some(2), "second", 50).await.unwrap();
+    assert_ne!(restarted.registration, first.registration);
+    assert_eq!(restarted.details.extras().reachable, None);
+    assert_eq!(subject.update(&first, "first", Update::default()).await, Err(WriteError::NotYours));
+    assert_eq!(subject.update(&first, "second", Update::default()).await, Ok(restarted.clone()));
+    subject.until_mirrored(&[restarted]).await;
+}
+
 async fn a_rotation_can_be_repeated_and_nothing_else(subject: &Subject) {
     let listing = subject.register("game", "192.0.2.1:1").await.unwrap();
     let rotate = async |from, to: Option<&str>| {
@@ -111,6 +143,7 @@ async fn a_patch_changes_only_what_it_names(subject: &Subject) {
         max_players: Some(u16::MAX),
         password: Some(true),
         meta: Meta::new(vec![("k", &value), ("", "")]).ok(),
+        ..Patch::default()
     };
     subject
         .update(&listing, "first", Update { patch: full.clone(), ..Update::default() })

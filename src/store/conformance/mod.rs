@@ -49,6 +49,9 @@ impl Subject {
 
     async fn until_mirrored(&self, expected: &[Listing]) {
         eventually("the mirror has every write", async || self.listings() == expected).await;
+        // Large fields are equal if their digests are, so their texts are looked for apart.
+        let bytes = expected.iter().map(|listing| listing.details.extras().large_bytes());
+        assert_eq!(self.mirror.records.large_bytes(), bytes.sum::<usize>());
     }
 
     /// Moves the store's time on, and waits until only `survivors` are left.
@@ -69,6 +72,15 @@ impl Subject {
         .await;
         let records: usize = redis.primaries().map(|primary| primary.keys("*:s:*").len()).sum();
         assert_eq!(records, survivors.len());
+        let texts = redis.primaries().flat_map(|primary| {
+            // Each hash has one empty field besides.
+            primary
+                .keys("*:large")
+                .into_iter()
+                .map(|key| primary.query::<usize>(&["HLEN", &key]) - 1)
+        });
+        let fields = survivors.iter().flat_map(|listing| listing.details.extras().large());
+        assert_eq!(texts.sum::<usize>(), fields.count());
     }
 
     async fn clear(&self) {

@@ -10,7 +10,9 @@ use tokio::runtime::Runtime;
 
 use super::{Subject, TTL};
 use crate::mirror::Renewal;
-use crate::model::{KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId};
+use crate::model::{
+    Extras, KeyHash, Large, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId, Tags,
+};
 use crate::store::{Proof, Target, Update, WriteError};
 use crate::testing::{listing, seeded_runner, server};
 
@@ -47,9 +49,23 @@ fn step() -> impl Strategy<Value = Step> {
     let id = (select(vec!["a", "a", "a", "ab", "b"]), select(addresses))
         .prop_map(|(game, address)| server(game, address));
     let key = || prop_oneof![3 => Just(0), 1 => 1..3u8];
+    let large =
+        || option::of(select(vec!["", "x\n", "y\n"]).prop_map(|it| Large::stored(it.as_bytes())));
     let patch = || {
-        (option::of(select(vec!["", "x", "é"])), option::of(0..3u16)).prop_map(|(name, players)| {
-            Patch { name: name.and_then(|name| name.parse().ok()), players, ..Patch::default() }
+        let tags = option::of(select(vec![vec![], vec!["a", "b"]]));
+        let extras = (option::of(0..2u16), tags, [large(), large(), large()]).prop_map(
+            |(bots, tags, large)| {
+                let tags = tags.and_then(|tags| Tags::new(&tags).ok());
+                Extras { bots, tags, large, ..Extras::default() }
+            },
+        );
+        let fields =
+            (option::of(select(vec!["", "x", "é"])), option::of(0..3u16), option::of(extras));
+        fields.prop_map(|(name, players, extras)| Patch {
+            name: name.and_then(|name| name.parse().ok()),
+            players,
+            extras: extras.unwrap_or_default(),
+            ..Patch::default()
         })
     };
     let update = (patch(), option::of(0..3u8), any::<bool>());

@@ -3,6 +3,7 @@
 mod archive;
 mod disk;
 mod ownership;
+mod saved;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,13 +11,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use async_trait::async_trait;
-use bytes::Buf;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use self::disk::Disk;
 pub(crate) use self::disk::peek;
 use self::ownership::Ownership;
+use self::saved::Saved;
 use super::codec::{self, Keys};
 use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
 use crate::metrics::{Departure, Metrics};
@@ -107,44 +108,46 @@ impl EmbeddedStore {
             .ok_or(WriteError::NotYours)
     }
 
-    /// Saves the time that each listing has left, because no server can ping a stopped tracker.
     fn save(&self, shard: Shard) -> Vec<u8> {
         let ownership = self.ownership[shard].lock();
         let now = self.mirror.clock.moment();
-        let mut saved = Vec::new();
+        let mut bytes = Vec::new();
         for Entry { listing, deadline, .. } in self.mirror.records.entries(shard) {
-            codec::write_sized(&codec::name(&listing.id), &mut saved);
-            codec::write_sized(
-                &codec::record(&listing, ownership.keys.get(&listing.id).copied()),
-                &mut saved,
-            );
-            saved.extend(((deadline - now).as_millis() as u32).to_be_bytes());
+            let keys = ownership.keys.get(&listing.id).copied();
+            Saved { listing, keys, left: deadline - now }.write(&mut bytes);
         }
-        saved
+        bytes
     }
 
     /// A damaged server is left out, and registers again. Only its own listing is at stake.
-    fn restore(&self, mut saved: &[u8]) {
+    fn restore(&self, mut bytes: &[u8]) {
         let now = self.mirror.clock.moment();
-        while !saved.is_empty() {
-            let mut next = || {
-                let (name, record) =
-                    (codec::read_sized(&mut saved)?, codec::read_sized(&mut saved)?);
-                Some((name, record, Duration::from_millis(saved.try_get_u32().ok()?.into())))
-            };
-            let Some((name, record, left)) = next() else {
-                return self.metrics.report_damage("the rest of a shard of the saved servers");
-            };
-            let id = codec::read_name(name).filter(|id| self.mirror.records.get(id).is_none());
-            let Some((listing, keys)) = id.and_then(|id| codec::read_record(id, record)) else {
-                self.metrics.report_damage("a saved server");
-                continue;
-            };
-            self.lock(&listing.id).add(&listing.id, keys);
-            let deadline = now + left.min(listing.ttl());
-            self.mirror.records.edit_shard_of(&listing.id).upsert(listing, Some(deadline));
+        while !bytes.is_empty() {
+            let saved = Saved::read(&mut bytes).and_then(|saved| {
+                let is_new = self.mirror.records.get(&saved.listing.id).is_none();
+                is_new.then_some(saved).ok_or(saved::ONE)
+            });
+            match saved {
+                Ok(Saved { listing, keys, left }) => {
+                    self.lock(&listing.id).add(&listing.id, keys);
+                    let deadline = now + left.min(listing.ttl());
+                    self.mirror.records.edit_shard_of(&listing.id).upsert(listing, Some(deadline));
+                }
+                Err(what) => self.metrics.report_damage(what),
+            }
         }
     }
+}
+
+/// What `held` becomes when its own key registers again.
+fn renewed(held: Listing, mut offered: Listing) -> Listing {
+    if let reachable @ Some(_) = held.details.extras().reachable {
+        offered.details = offered.details.with_extras(|extras| extras.reachable = reachable);
+    }
+    if offered.stable_id() == held.stable_id() {
+        offered.registered_at = held.registered_at;
+    }
+    Listing { id: held.id, registration: held.registration, ..offered }
 }
 
 #[async_trait]
@@ -159,12 +162,15 @@ impl Store for EmbeddedStore {
         let now = self.mirror.clock.moment();
         match self.mirror.records.get(&listing.id) {
             Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
-                if holder.protocol != listing.protocol
-                    || ownership.keys.get(&holder.id).copied().map(|keys| keys.current) != key
+                let held_by = ownership.keys.get(&holder.id).map(|keys| keys.current);
+                if holder.protocol == listing.protocol && held_by == key {
+                    listing = renewed(holder, listing);
+                } else if listing.stable_id().is_some() && holder.stable_id() == listing.stable_id()
                 {
+                    ownership.keys.extend(key.map(|key| (holder.id, Keys::new(key))));
+                } else {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
                 }
-                listing = Listing { ttl_ms: listing.ttl_ms, details: listing.details, ..holder };
             }
             // Expired but not yet swept: the new listing takes its place in the quotas.
             Some(_) => {
@@ -217,6 +223,10 @@ impl Store for EmbeddedStore {
         ownership.remove(&target.id);
         self.mirror.records.edit_shard_of(&target.id).remove_if(&target.id, |_| true);
         Ok(())
+    }
+
+    fn tends(&self, _: Shard) -> bool {
+        true
     }
 
     fn secret(&self) -> watch::Receiver<Secret> {

@@ -55,6 +55,10 @@ pub(super) enum Change {
 }
 
 impl Change {
+    pub(super) fn listing(&mut self) -> Option<&mut Listing> {
+        if let Self::Listed(listing, _) = self { Some(listing) } else { None }
+    }
+
     pub(super) fn read(mut bytes: &[u8]) -> Option<Self> {
         let kind = bytes.try_get_u8().ok()?;
         let id = codec::read_name(codec::read_sized(&mut bytes)?)?;
@@ -82,6 +86,7 @@ impl RedisStore {
         let mut script = scripts::POLL.key(self.layout.key(shard, "feed"));
         script
             .key(self.layout.key(shard, "lease"))
+            .key(self.layout.key(shard, "large"))
             .arg(position)
             .arg(self.own.id.as_str())
             .arg(limit);

@@ -116,6 +116,7 @@ impl Follower {
         loop {
             let position = self.last_poll.as_ref().map_or("0-0", |poll| &poll.position);
             let mut poll = store.poll(self.shard, position, is_behind).await?;
+            let changes = self.read_changes(std::mem::take(&mut poll.changes)).await?;
             if poll.continuity != Continuity::Follows {
                 self.load.get_or_insert_default().start_over();
                 if poll.continuity == Continuity::Lost && self.last_poll.is_some() {
@@ -126,8 +127,7 @@ impl Follower {
                 let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
                 store.mirror.records.owe_again(self.shard, poll.asked.earlier_by(ago));
             }
-            let changes = std::mem::take(&mut poll.changes);
-            self.apply(&changes, &poll, &mut store.mirror.records.edit(self.shard));
+            self.apply(changes, &poll, &mut store.mirror.records.edit(self.shard));
             let poll = self.last_poll.insert(poll);
             if !poll.has_more {
                 return Ok((poll.asked, poll.holds_lease));
@@ -136,17 +136,28 @@ impl Follower {
         }
     }
 
-    fn apply(&self, changes: &[Vec<u8>], poll: &Poll, editor: &mut Editor<'_>) {
+    async fn read_changes(&self, entries: Vec<Vec<u8>>) -> Result<Vec<Change>, Failure> {
+        let mut changes = Vec::with_capacity(entries.len());
+        for entry in entries {
+            match Change::read(&entry) {
+                Some(change) => changes.push(change),
+                None => self.store.metrics.report_damage("an entry in a feed"),
+            }
+        }
+        self.store.fetch_texts(self.shard, changes.iter_mut().filter_map(Change::listing)).await?;
+        Ok(changes)
+    }
+
+    fn apply(&self, changes: Vec<Change>, poll: &Poll, editor: &mut Editor<'_>) {
         for change in changes {
-            match Change::read(change) {
-                Some(Change::Listed(listing, deadline)) => {
+            match change {
+                Change::Listed(listing, deadline) => {
                     editor.upsert(listing, Some(poll.asked + (deadline - poll.now)));
                 }
-                Some(Change::Removed(id)) => drop(editor.remove_if(&id, |_| true)),
-                Some(Change::Expired(id)) => {
+                Change::Removed(id) => drop(editor.remove_if(&id, |_| true)),
+                Change::Expired(id) => {
                     editor.retire(&id, |listing| self.shown_until(listing, poll))
                 }
-                None => self.store.metrics.report_damage("an entry in a feed"),
             }
         }
     }

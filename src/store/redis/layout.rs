@@ -3,6 +3,7 @@
 //! ```text
 //! PREFIX:{TAG}:s:NAME   string, with a TTL   one server's record
 //! PREFIX:{TAG}:i:N      sorted set           the names in one of the shard's 256 indexes
+//! PREFIX:{TAG}:large    hash                 the texts of its servers' large fields, by NAME:N
 //! PREFIX:{TAG}:feed     stream, capped       the shard's changes
 //! PREFIX:{TAG}:lease    hash                 who checks the shard's expiry, and its last outage
 //! PREFIX:{TAG}:KIND     hash                 its latest `refusal`s or `removal`s, and in KIND:order their times

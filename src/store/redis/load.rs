@@ -111,19 +111,19 @@ impl RedisStore {
         }
         let records: Vec<Option<Vec<u8>>> =
             self.router.paced(shard, Lane::Reads, BATCH_COST, &Command::Plain(command)).await?;
-        let (mut found, mut expired) = (Vec::new(), Vec::new());
+        let (mut listings, mut expired) = (Vec::new(), Vec::new());
+        for (id, record) in ids.iter().zip(records) {
+            match record.map(|record| codec::read_record(id.clone(), &record)) {
+                Some(Some((listing, _))) => listings.push(listing),
+                Some(None) => self.metrics.report_damage(format_args!("the record of {id}")),
+                None => expired.push(id.clone()),
+            }
+        }
+        self.fetch_texts(shard, listings.iter_mut()).await?;
+        let found = listings.iter().map(|listing| listing.id.clone()).collect();
         {
             let mut editor = self.mirror.records.edit(shard);
-            for (id, record) in ids.iter().zip(records) {
-                match record.map(|record| codec::read_record(id.clone(), &record)) {
-                    Some(Some((listing, _))) => {
-                        found.push(id.clone());
-                        editor.upsert(listing, None);
-                    }
-                    Some(None) => self.metrics.report_damage(format_args!("the record of {id}")),
-                    None => expired.push(id.clone()),
-                }
-            }
+            listings.into_iter().for_each(|listing| editor.upsert(listing, None));
         }
         self.check_expiry(shard, Lane::Reads, &expired).await?;
         Ok(found)

@@ -6,6 +6,7 @@ mod feed;
 mod follower;
 mod glance;
 mod history;
+mod large;
 mod layout;
 mod load;
 mod locator;
@@ -109,8 +110,9 @@ impl RedisStore {
     /// A call of `script` with the keys and the first argument that every write has.
     fn call(&self, script: &'static Script, id: &ServerId) -> ScriptInvocation<'static> {
         let mut call = script.key(self.layout.record(id));
-        let feed = self.layout.key(Shard::of(id.endpoint.ip), "feed");
-        call.key(self.layout.index_of(id)).key(feed).arg(codec::name(id));
+        let of_shard = |name| self.layout.key(Shard::of(id.endpoint.ip), name);
+        call.key(self.layout.index_of(id)).key(of_shard("feed")).key(of_shard("large"));
+        call.arg(codec::name(id));
         call
     }
 
@@ -191,6 +193,7 @@ impl Store for RedisStore {
         let mut call = self.call(&scripts::REGISTER, &listing.id);
         call.arg(codec::record(&listing, key.map(Keys::new)));
         call.arg(&[quotas.servers_per_ip, quotas.games_per_ip, quotas.servers_per_subnet]);
+        Self::add_texts(&mut call, listing.details.extras());
         self.write_renewing(&listing.id, call).await
     }
 
@@ -199,6 +202,7 @@ impl Store for RedisStore {
         call.arg(update.new_key.as_ref().map_or(&[][..], |key| &key.0));
         call.arg(update.ttl_ms.map(|ttl| ttl.to_string()).unwrap_or_default());
         call.arg(codec::fields(&update.patch));
+        Self::add_texts(&mut call, &update.patch.extras);
         match update.ttl_ms {
             Some(_) => self.write_renewing(&target.id, call).await,
             None => self.write(&target.id, call).await,
@@ -223,6 +227,10 @@ impl Store for RedisStore {
             }
             _ => result,
         }
+    }
+
+    fn tends(&self, shard: Shard) -> bool {
+        self.progress[shard].holds_lease.load(SeqCst)
     }
 
     fn secret(&self) -> watch::Receiver<Secret> {

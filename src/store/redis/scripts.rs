@@ -19,10 +19,12 @@ macro_rules! script {
     };
 }
 
-pub(super) static REGISTER: LazyLock<Script> = script!(UNLESS_GROWING, "lua/register.lua");
-pub(super) static UPDATE: LazyLock<Script> = script!(UNLESS_GROWING, "lua/update.lua");
-pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/remove.lua");
-pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/expire.lua");
+pub(super) static REGISTER: LazyLock<Script> =
+    script!(UNLESS_GROWING, "lua/extras.lua", "lua/register.lua");
+pub(super) static UPDATE: LazyLock<Script> =
+    script!(UNLESS_GROWING, "lua/extras.lua", "lua/update.lua");
+pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/extras.lua", "lua/remove.lua");
+pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/extras.lua", "lua/expire.lua");
 pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/lease.lua", "lua/poll.lua");
 pub(super) static GLANCE: LazyLock<Script> = script!(ANY_SLOT, "lua/lease.lua", "lua/glance.lua");
 pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");

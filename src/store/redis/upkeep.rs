@@ -98,6 +98,7 @@ impl RedisStore {
         let mut has_published = false;
         for ids in ids.chunks(CHECKS_PER_BATCH) {
             let mut script = scripts::EXPIRE.key(self.layout.key(shard, "feed"));
+            script.key(self.layout.key(shard, "large"));
             for id in ids {
                 script
                     .key(self.layout.record(id))

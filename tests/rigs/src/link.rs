@@ -1,6 +1,8 @@
 //! A network link that can be slow, and be cut.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,6 +19,7 @@ pub struct Link {
     exit: SocketAddr,
     delay: Duration,
     carrier: JoinSet<()>,
+    bytes: Arc<AtomicUsize>,
 }
 
 impl Link {
@@ -26,10 +29,20 @@ impl Link {
 
     /// Bytes take `delay` at least, each way.
     pub async fn slow(exit: SocketAddr, delay: Duration) -> Self {
-        let mut link =
-            Self { entrance: (private_host(), 0).into(), exit, delay, carrier: JoinSet::new() };
+        let mut link = Self {
+            entrance: (private_host(), 0).into(),
+            exit,
+            delay,
+            carrier: JoinSet::new(),
+            bytes: Arc::default(),
+        };
         link.mend().await;
         link
+    }
+
+    /// How many it has carried, both ways.
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
     }
 
     pub async fn cut(&mut self) {
@@ -38,18 +51,19 @@ impl Link {
 
     pub async fn mend(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
-        let delay = self.delay;
+        let (delay, bytes) = (self.delay, self.bytes.clone());
         self.entrance = listener.local_addr().unwrap();
         self.carrier.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {
                 let mut far = TcpStream::connect(exit).await.unwrap();
                 near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
+                let bytes = bytes.clone();
                 connections.spawn(async move {
                     let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
                     tokio::select! {
-                        () = carry(from_near, to_far, delay) => {}
-                        () = carry(from_far, to_near, delay) => {}
+                        () = carry(from_near, to_far, delay, &bytes) => {}
+                        () = carry(from_far, to_near, delay, &bytes) => {}
                     }
                 });
             }
@@ -57,11 +71,17 @@ impl Link {
     }
 }
 
-async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, delay: Duration) {
+async fn carry(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    delay: Duration,
+    bytes: &AtomicUsize,
+) {
     let (sender, mut on_the_way) = tokio::sync::mpsc::unbounded_channel();
     let read = async move {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer).await {
+            bytes.fetch_add(length, Relaxed);
             sender.send((Instant::now() + delay, buffer[..length].to_vec())).unwrap();
         }
     };

@@ -52,6 +52,10 @@ impl Launch {
         self
     }
 
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_str())
+    }
+
     pub fn without_env(mut self, name: &str) -> Self {
         self.environment.retain(|(other, _)| other != name);
         self

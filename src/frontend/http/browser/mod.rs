@@ -6,9 +6,9 @@ use http::header::{CACHE_CONTROL, HOST};
 use http::request::Parts;
 
 use crate::directory::query::DEFAULT_LIMIT;
-use crate::directory::{Counts, Format, Page, Query, Sort};
+use crate::directory::{Counts, Format, Page, Query, Shown, Sort};
 use crate::gate::used_tls;
-use crate::model::{Details, Endpoint, Game, Refusal, without_colours};
+use crate::model::{Game, Refusal, without_colours};
 use crate::net::http::Peer;
 use crate::net::http::assets::{self, HTML, SCRIPT};
 use crate::net::http::reply::{self, Reply};
@@ -48,7 +48,7 @@ struct Row {
 }
 
 impl Row {
-    fn new((endpoint, details): &(Endpoint, std::sync::Arc<Details>)) -> Self {
+    fn new(Shown { endpoint, details, .. }: &Shown) -> Self {
         let plain = |text: &str| without_colours(text).collect::<String>();
         Self {
             address: endpoint.to_string(),

@@ -36,7 +36,7 @@ impl<'a> Info<'a> {
             players: Some(number(value("clients")?)?),
             max_players: Some(number(value("sv_maxclients")?).filter(|&places| places > 0)?),
             password: value("g_needpass").and_then(number::<i32>).map(|flags| flags != 0),
-            meta: None,
+            ..Patch::default()
         };
         Some(Self {
             challenge: value("challenge")?,

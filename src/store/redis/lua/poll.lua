@@ -1,5 +1,5 @@
 -- Reads a shard's feed from a position, and takes or keeps the lease on its expiry checks.
-local feed, lease = KEYS[1], KEYS[2]
+local feed, lease, large = unpack(KEYS)
 local position, caller, count = ARGV[1], ARGV[2], tonumber(ARGV[3])
 
 local now = milliseconds()
@@ -15,5 +15,7 @@ else
   local oldest = redis.call('XRANGE', feed, '-', '+', 'COUNT', 1)[1]
   continuity = oldest and number_of(oldest[1]) > number_of(position) and 'trimmed' or 'lost'
   position = newest_id(feed) or publish(feed, '')
+  -- Never empty: while a slot moves, a cluster refuses any script that names a missing key.
+  redis.call('HSETNX', large, '', '')
 end
 return { now, holds_lease and 1 or 0, outage, outage_end, continuity, position, changes }

@@ -1,4 +1,4 @@
--- What every script shares. The byte layouts are described in store/codec.rs and feed.rs.
+-- What every script shares. The byte layouts are described in store/codec and feed.rs.
 
 local FEED_LENGTH, FEED_BYTES = 2048, 256 * 1024
 -- Offsets in a listing.
@@ -59,23 +59,6 @@ end
 local function split(record)
   local length = string.byte(record)
   return string.sub(record, 2, length + 1), string.sub(record, length + 2)
-end
-
--- Whether a record has keys of a known length, and all its eight fields.
-local function is_whole(record)
-  local at = string.byte(record)
-  if at ~= 0 and at ~= 32 then
-    return false
-  end
-  at = at + 1 + FIELDS
-  for _ = 1, 8 do
-    local high, low = string.byte(record, at, at + 1)
-    if not low then
-      return false
-    end
-    at = at + 2 + high * 256 + low
-  end
-  return at <= #record + 1
 end
 
 local function join(keys, listing)

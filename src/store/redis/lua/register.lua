@@ -1,4 +1,4 @@
-local record_key, index, feed = KEYS[1], KEYS[2], KEYS[3]
+local record_key, index, feed, large = unpack(KEYS)
 local name, offered = ARGV[1], ARGV[2]
 local servers_per_ip, games_per_ip, servers_per_subnet =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -39,24 +39,36 @@ local function exceeded_quota()
   end
 end
 
-local new_keys, new_listing = split(offered)
+local new_keys, new_listing, new_extras, new_at = read_record(offered)
 local record = redis.call('GET', record_key)
-if record and not is_whole(record) then
-  return { 'damaged', '', 0 }
-elseif record then
-  local keys, listing = split(record)
-  if string.byte(listing) ~= string.byte(new_listing) or current_key(keys) ~= current_key(new_keys) then
+if record then
+  local keys, listing, extras = read_record(record)
+  if not keys then
+    return { 'damaged', '', 0 }
+  end
+  local has_same_id = extras[ID] == new_extras[ID]
+  if string.byte(listing) == string.byte(new_listing) and current_key(keys) == current_key(new_keys) then
+    local kept = has_same_id and TTL or REGISTERED_AT
+    new_extras[REACHABLE], new_keys = extras[REACHABLE], keys
+    new_listing = string.sub(listing, 1, kept - 1) .. string.sub(new_listing, kept, new_at - 1)
+      .. write_extras(new_extras)
+  elseif not (extras[ID] and has_same_id) then
     return { 'address_taken', listing, redis.call('PTTL', record_key) }
   end
-  listing = string.sub(listing, 1, TTL - 1) .. string.sub(new_listing, TTL)
-  return rewrite(record_key, feed, name, record, keys, listing, true)
+  store_large(large, name, extras, new_extras)
+  return rewrite(record_key, feed, name, record, new_keys, new_listing, true)
 end
 
--- A name that is still indexed has expired but not been swept: this listing takes its place.
-local quota = not redis.call('ZSCORE', index, name) and exceeded_quota()
-if quota then
-  return { quota, '', 0 }
+if redis.call('ZSCORE', index, name) then
+  -- It has expired but not been swept: this listing takes its place.
+  forget_large(large, name)
+else
+  local quota = exceeded_quota()
+  if quota then
+    return { quota, '', 0 }
+  end
 end
+store_large(large, name, {}, new_extras)
 redis.call('SET', record_key, offered, 'PX', (struct.unpack('>I4', new_listing, TTL)))
 redis.call('ZADD', index, 0, name)
 publish_listing(feed, name, record_key, new_listing)

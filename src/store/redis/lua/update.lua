@@ -1,29 +1,35 @@
-local record_key, feed = KEYS[1], KEYS[3]
+local record_key, feed, large = KEYS[1], KEYS[3], KEYS[4]
 local name, protocol, proof_kind, proof, new_key, ttl, patch = unpack(ARGV)
 
-local function patched(fields)
-  local result, at, patch_at = {}, 1, 1
-  while patch_at <= #patch do
+-- The listing's fields and extras after the patch. It stores the large fields that change.
+local function patched(listing, old_extras)
+  local result, at, patch_at = {}, FIELDS, 1
+  for n = 1, 8 do
     local field
-    field, at = struct.unpack('>Hc0', fields, at)
+    field, at = struct.unpack('>Hc0', listing, at)
     if struct.unpack('>H', patch, patch_at) == 0xffff then
       patch_at = patch_at + 2
     else
       field, patch_at = struct.unpack('>Hc0', patch, patch_at)
     end
-    result[#result + 1] = struct.pack('>H', #field) .. field
+    result[n] = struct.pack('>H', #field) .. field
   end
-  return table.concat(result) .. string.sub(fields, at)
+  if patch_at > #patch then
+    return table.concat(result) .. string.sub(listing, at)
+  end
+  local extras = read_extras(patch, patch_at, read_extras(listing, at, {}))
+  store_large(large, name, old_extras, extras)
+  return table.concat(result) .. write_extras(extras)
 end
 
 local record = redis.call('GET', record_key)
 if not record then
   return { 'not_registered', '', 0 }
-elseif not is_whole(record) then
-  return { 'damaged', '', 0 }
 end
-local keys, listing = split(record)
-if not authorized(keys, listing, protocol, proof_kind, proof, new_key) then
+local keys, listing, extras = read_record(record)
+if not keys then
+  return { 'damaged', '', 0 }
+elseif not authorized(keys, listing, protocol, proof_kind, proof, new_key) then
   return { 'not_yours', '', 0 }
 end
 if keys ~= '' and new_key ~= '' and new_key ~= current_key(keys) then
@@ -32,5 +38,5 @@ end
 local renew = ttl ~= ''
 listing = string.sub(listing, 1, TTL - 1)
   .. (renew and struct.pack('>I4', tonumber(ttl)) or string.sub(listing, TTL, FIELDS - 1))
-  .. patched(string.sub(listing, FIELDS))
+  .. patched(listing, extras)
 return rewrite(record_key, feed, name, record, keys, listing, renew)

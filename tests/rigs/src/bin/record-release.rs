@@ -27,8 +27,8 @@ async fn main() {
     record_names(launch(), names).await;
     if let [format, folder] = format {
         let format = format.to_str().unwrap().parse().unwrap();
-        record_data_directory(launch().settings(release::SETTINGS), format, folder).await;
-        record_redis(launch().settings(release::SETTINGS), format, folder).await;
+        record_data_directory(launch().settings(&release::settings(format)), format, folder).await;
+        record_redis(launch().settings(&release::settings(format)), format, folder).await;
     }
 }
 

@@ -4,4 +4,4 @@ mod names;
 mod sample;
 
 pub use self::names::{commands, metric_names, routes};
-pub use self::sample::{SETTINGS, Sample};
+pub use self::sample::{Sample, settings};

@@ -8,11 +8,18 @@ use serde_json::json;
 
 use crate::{LOCALHOST, Muster, Quake3, RedFaction, Udp, eventually, host};
 
-/// What a front end needs to make or check a [`Sample`].
-pub const SETTINGS: &str = r#"
+const SETTINGS: &str = r#"
 proxy = { trusted = ["127.0.0.2"], http = "x-forwarded-for" }
 games = { game.ttl = "30d", redfaction.ttl = "30d", skullrush.ttl = "30d", Quake3Arena.ttl = "30d" }
 "#;
+
+/// What a front end needs to make or check a [`Sample`] of this format.
+pub fn settings(format: u32) -> String {
+    let publisher =
+        format!(r#"game.publishers = [{{ name = "official", token = "{KEY}" }}], game.ttl"#);
+    if format > 1 { SETTINGS.replace("game.ttl", &publisher) } else { SETTINGS.into() }
+}
+
 const SERVER: &str = "/v1/games/game/servers/7777";
 const FIRST_KEY: &str = "the-key-before-the-rotation";
 const KEY: &str = "the-key-of-the-sample";
@@ -48,6 +55,16 @@ impl Sample {
         }
         let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
         proxy.header("x-forwarded-for", "2001:db8::7").send("PUT", SERVER, "").await.expect(201);
+        if format > 1 {
+            let fields = json!({
+                "identity": FIRST_KEY, "players": 3, "bots": 2, "tags": ["pvp", "é"],
+                "description": "Two\nlines", "player_names": ["Zoë"], "mods": ["base", "maps"],
+            });
+            for ip in ["192.0.2.2", "2001:db8:2::2"] {
+                let caller = proxy.header("x-forwarded-for", ip).header("muster-publisher", KEY);
+                caller.send("PUT", SERVER, &fields).await.expect(201);
+            }
+        }
         for n in 100..103 {
             RedFaction::server(host(n), muster.udp).await;
             muster.from(host(n)).send("POST", "//s/new/Old%20name/key", "").await.expect(200);
@@ -133,6 +150,8 @@ async fn answers(muster: &Muster) -> BTreeMap<String, String> {
         let body = String::from_utf8(reply.body.to_vec()).unwrap_or(hex::encode(&reply.body));
         answers.insert(path, format!("{} {body}", reply.header("etag")));
     }
+    let whole = muster.from(LOCALHOST).get("/v1/games/game/lookup/192.0.2.2:7777").await;
+    answers.extend((whole.status == 200).then(|| ("A look-up".into(), whole.text())));
     for name in ["export", "bans", "rules", "blocklists", "blocklists/drop", "audit", "servers"] {
         let path = format!("/admin/v1/{name}");
         answers.insert(path.clone(), muster.admin().get(&path).await.text());

@@ -5,23 +5,29 @@
 //! name     "4c0000207:mygame:1e61"     family and host, game, rest of the address and port
 //! record   length(1) keys listing      keys: nothing, or the current hash and the previous one
 //! listing  protocol(1) registration(8) registered_at(8) ttl_ms(4) fields
-//! fields   8 × (length(2) bytes)       in a patch, the length FFFF leaves a field as it is
+//! fields   8 × (length(2) bytes) extras    in a patch, the length FFFF leaves a field as it is
+//! extras   any × (tag(1) length(2) bytes)  format 2 only, by tag. In a patch, length 0 clears one
 //! ```
+//!
+//! `extras.rs` gives the tags.
+
+mod extras;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
 use bytes::Buf;
 use quick_cache::sync::Cache;
+use strum::IntoEnumIterator;
 
 use crate::model::{
-    Endpoint, Game, KeyHash, Listing, Meta, Patch, Protocol, Registration, ServerId, Text,
-    Timestamp,
+    Endpoint, Game, KeyHash, Large, LargeField, Listing, Meta, Patch, Protocol, Registration,
+    ServerId, Text, Timestamp,
 };
 
 /// Raised by any change that an earlier release could not read.
 pub(crate) const FORMAT: u32 = 2;
-/// A store begins in this format, which every release reads, and leaves it at an admin's change.
+/// A store begins in this format, which every release reads, and leaves it when it must.
 pub(crate) const FIRST_FORMAT: u32 = 1;
 const UNCHANGED: u16 = u16::MAX;
 
@@ -129,6 +135,7 @@ pub(crate) fn read_record(id: ServerId, record: &[u8]) -> Option<(Listing, Optio
     Some((read_listing(id, listing)?, keys))
 }
 
+/// Its large fields come without their texts: see [`with_texts`].
 pub(crate) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
     Some(Listing {
         id,
@@ -138,6 +145,20 @@ pub(crate) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
         ttl_ms: bytes.try_get_u32().ok()?,
         details: read_fields(bytes)?.into_details(),
     })
+}
+
+/// Puts in place of each large field what `find` gives for it.
+pub(crate) fn with_texts(
+    listing: &mut Listing,
+    mut find: impl FnMut(LargeField, &Large) -> Option<Large>,
+) {
+    if listing.details.extras().large().next().is_some() {
+        listing.details = listing.details.with_extras(|extras| {
+            for (field, value) in LargeField::iter().zip(&mut extras.large) {
+                *value = value.as_ref().and_then(|value| find(field, value));
+            }
+        });
+    }
 }
 
 pub(crate) fn fields(patch: &Patch) -> Vec<u8> {
@@ -167,6 +188,7 @@ pub(crate) fn fields(patch: &Patch) -> Vec<u8> {
     }
     write(patch.password.map(u8::from).as_ref().map(std::slice::from_ref));
     write(meta.as_deref());
+    extras::write(&patch.extras, &mut out);
     out
 }
 
@@ -181,6 +203,7 @@ fn read_fields(mut bytes: &[u8]) -> Option<Patch> {
         max_players: Some(next()?.try_get_u16().ok()?),
         password: Some(next()? == [1]),
         meta: Some(read_meta(next()?)?),
+        extras: extras::read(bytes)?,
     })
 }
 
@@ -193,7 +216,7 @@ fn read_meta(mut bytes: &[u8]) -> Option<Meta> {
     Meta::new(pairs).ok()
 }
 
-/// Appends `bytes` after their length. The limits on fields keep every record far below 64 KiB.
+/// Appends `bytes` after their length. The limits on fields keep everything below 64 KiB.
 pub(crate) fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend((bytes.len() as u16).to_be_bytes());
     out.extend(bytes);
@@ -207,7 +230,7 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Shard;
+    use crate::model::{Extras, Publisher, Shard, StableId, Tags};
     use crate::testing::{listing, server};
 
     /// Released data must keep opening: change these bytes only along with a migration.
@@ -243,5 +266,31 @@ mod tests {
             read_record(listing.id.clone(), &hex::decode(stored).unwrap()),
             Some((listing, keys))
         );
+    }
+
+    #[test]
+    fn the_extras_of_format_2_are_fixed_and_a_later_one_is_not_passed_over() {
+        let extras = Extras {
+            id: Some(StableId([9; 16])),
+            publisher: Some(
+                Publisher { name: "x".parse().unwrap(), token: KeyHash([7; 16]) }.into(),
+            ),
+            reachable: Some(false),
+            bots: Some(2),
+            tags: Tags::new(&["a", "b"]).ok(),
+            large: [None, None, Some(Large::stored(b"mod\n"))],
+        };
+        let details = Patch { extras, ..Patch::default() }.into_details();
+        let plain = listing("g", "192.0.2.7:7777");
+        let listing = Listing { details, ..plain.clone() };
+        let extras = concat!(
+            "01001009090909090909090909090909090909",
+            "0200110707070707070707070707070707070778",
+            "03000100 0400020002 050004610a620a 080006f5cc225f7c96",
+        );
+        let stored = [record(&plain, None), hex::decode(extras.replace(' ', "")).unwrap()].concat();
+        assert_eq!(hex::encode(record(&listing, None)), hex::encode(&stored));
+        assert_eq!(read_record(plain.id.clone(), &stored), Some((listing, None)));
+        assert_eq!(read_record(plain.id, &[&stored[..], &[9, 0, 0]].concat()), None);
     }
 }

@@ -1,0 +1,63 @@
+//! One attempt to reach a server, as a player would.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use tokio::net::{TcpStream, UdpSocket};
+use tokio::time::timeout;
+
+use super::enet;
+use crate::config::Check;
+use crate::model::Endpoint;
+
+/// A datagram is sent this often, in case one is lost.
+const TRIES: u32 = 3;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// An error is this machine's own trouble, such as having no IPv6, and says nothing of the server.
+pub(super) async fn probe(check: &Check, endpoint: Endpoint) -> io::Result<bool> {
+    let target = SocketAddr::new(endpoint.ip.get(), endpoint.port);
+    let result = match check {
+        Check::Tcp => connect(target).await,
+        Check::Udp(payload) => ask(target, &payload.0, |_| None).await,
+        Check::Enet => ask(target, &enet::connect(), enet::disconnect).await,
+    };
+    match result.as_ref().map_err(io::Error::kind) {
+        Err(
+            ErrorKind::TimedOut
+            | ErrorKind::ConnectionRefused
+            | ErrorKind::ConnectionReset
+            | ErrorKind::HostUnreachable,
+        ) => Ok(false),
+        _ => result.map(|()| true),
+    }
+}
+
+async fn connect(target: SocketAddr) -> io::Result<()> {
+    timeout(TRIES * PATIENCE, TcpStream::connect(target)).await?.map(drop)
+}
+
+/// From a new port, because a NAT lets in whatever comes from the one that the server pings. Being
+/// connected, the socket takes an answer only from the target.
+async fn ask(
+    target: SocketAddr,
+    question: &[u8],
+    farewell: fn(&[u8]) -> Option<Vec<u8>>,
+) -> io::Result<()> {
+    let any: IpAddr =
+        if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0)).await?;
+    socket.connect(target).await?;
+    let mut answer = [0; 64];
+    for _ in 0..TRIES {
+        socket.send(question).await?;
+        if let Ok(received) = timeout(PATIENCE, socket.recv(&mut answer)).await {
+            if let Some(farewell) = farewell(&answer[..received?]) {
+                let _ = socket.send(&farewell).await;
+            }
+            return Ok(());
+        }
+    }
+    Err(ErrorKind::TimedOut.into())
+}

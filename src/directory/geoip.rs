@@ -1,0 +1,142 @@
+//! Finds an address's country in an `.mmdb` file.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use maxminddb::PathElement::{self, Key};
+use maxminddb::{LookupResult, Reader, WithinOptions};
+use serde::de::IgnoredAny;
+
+use crate::model::{Country, Ip, Place};
+
+type Paths = &'static [&'static [PathElement<'static>]];
+
+/// Where each maker has the code: MaxMind and DB-IP; ip-location-db and IPinfo Lite; IPinfo's others.
+const COUNTRY: Paths = &[
+    &[Key("country"), Key("iso_code")],
+    &[Key("country_code")],
+    &[Key("country")],
+    &[Key("registered_country"), Key("iso_code")],
+];
+const CONTINENT: Paths =
+    &[&[Key("continent"), Key("code")], &[Key("continent_code")], &[Key("continent")]];
+
+pub(super) struct GeoIp {
+    /// In memory, because an updater that rewrites a mapped file would crash the process.
+    reader: Reader<Vec<u8>>,
+    hash: blake3::Hash,
+}
+
+impl GeoIp {
+    pub(super) fn load(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path)?;
+        let hash = blake3::hash(&bytes);
+        let reader =
+            Reader::from_source(bytes).context("it is not an .mmdb file, or is cut short")?;
+        let has_countries = inspect(&reader).context("it is damaged")?;
+        ensure!(has_countries, "it has no countries; use a country or city database");
+        Ok(Self { reader, hash })
+    }
+
+    pub(super) fn place(&self, ip: Ip) -> Option<Place> {
+        place(&self.reader.lookup(ip.get()).ok()?)
+    }
+}
+
+impl PartialEq for GeoIp {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
+}
+
+/// Reads every record, and returns whether any has a country. The crate's own `verify` will not do:
+/// it refuses ip-location-db's files for their lack of a description.
+fn inspect(reader: &Reader<Vec<u8>>) -> Result<bool> {
+    let (mut seen, mut has_countries) = (HashSet::new(), false);
+    let networks = reader.networks(WithinOptions::default().include_networks_without_data())?;
+    for (count, network) in networks.enumerate() {
+        ensure!(count <= 2 * reader.metadata().node_count as usize, "its tree has a loop");
+        let network = network?;
+        if network.offset().is_some_and(|offset| seen.insert(offset)) {
+            network.decode::<IgnoredAny>()?;
+            has_countries = has_countries || place(&network).is_some();
+        }
+    }
+    Ok(has_countries)
+}
+
+fn place(record: &LookupResult<'_, Vec<u8>>) -> Option<Place> {
+    let codes =
+        |paths: Paths| paths.iter().filter_map(|path| record.decode_path::<&str>(path).ok()?);
+    let country = codes(COUNTRY).find_map(Country::new)?;
+    let continent = codes(CONTINENT).find_map(|code| code.parse().ok());
+    Some(Place { country, continent: continent.or_else(|| country.continent()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn encode(value: &Value) -> Vec<u8> {
+        let text = |text: &str| [&[0x40 | text.len() as u8], text.as_bytes()].concat();
+        match value {
+            Value::String(string) => text(string),
+            Value::Object(members) => {
+                let pairs =
+                    members.iter().flat_map(|(key, value)| [text(key), encode(value)].concat());
+                [0xe0 | members.len() as u8].into_iter().chain(pairs).collect()
+            }
+            number => vec![0xa1, number.as_u64().unwrap() as u8],
+        }
+    }
+
+    /// A database that has `record` for 0.0.0.0/1, and nothing else.
+    fn load(record: &Value) -> Result<GeoIp> {
+        let tree = [0, 0, 17, 0, 0, 1];
+        let mut metadata = encode(&json!({
+            "binary_format_major_version": 2, "binary_format_minor_version": 0, "ip_version": 4,
+            "database_type": "test", "description": {"en": "test"}, "record_size": 24,
+        }));
+        // An empty array, and numbers of 64 and 32 bits.
+        for (key, value) in
+            [("languages", &[0, 4][..]), ("build_epoch", &[1, 2, 1]), ("node_count", &[0xc1, 1])]
+        {
+            metadata[0] += 1;
+            metadata.extend([&encode(&json!(key)), value].concat());
+        }
+        let parts = [&tree[..], &[0; 16], &encode(record), b"\xab\xcd\xefMaxMind.com", &metadata];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, parts.concat()).unwrap();
+        GeoIp::load(file.path())
+    }
+
+    #[test]
+    fn every_maker_s_layout_is_read_and_its_continent_comes_before_the_table_s() {
+        for (record, continent) in [
+            (json!({"country": {"iso_code": "TR"}, "continent": {"code": "EU"}}), "EU"),
+            (json!({"registered_country": {"iso_code": "TR"}}), "AS"),
+            (json!({"country_code": "TR"}), "AS"),
+            (json!({"country": "TR", "continent": "EU"}), "EU"),
+            (
+                json!({"country": "Turkey", "country_code": "TR", "continent": "Europe", "continent_code": "EU"}),
+                "EU",
+            ),
+        ] {
+            let database = load(&record).unwrap();
+            let place = |ip: &str| database.place(ip.parse().unwrap());
+            let expected =
+                Place { country: Country::new("TR").unwrap(), continent: continent.parse().ok() };
+            assert_eq!(place("1.2.3.4"), Some(expected), "{record}");
+            assert_eq!((place("200.0.0.1"), place("2001:db8::1")), (None, None));
+        }
+    }
+
+    #[test]
+    fn a_database_of_another_kind_is_refused() {
+        let error = load(&json!({"asn": 13})).err().unwrap();
+        assert!(error.to_string().contains("no countries"), "{error:#}");
+    }
+}

@@ -1,0 +1,106 @@
+//! Where in the world an address is.
+
+use serde::{Serialize, Serializer};
+use strum::{EnumString, IntoStaticStr};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub country: Country,
+    pub continent: Option<Continent>,
+}
+
+/// Two capital letters, as in ISO 3166.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Country([Letter; 2]);
+
+/// Never zero, so that an absent country takes no more room.
+type Letter = std::num::NonZeroU8;
+
+impl Country {
+    pub(crate) fn new(code: &str) -> Option<Self> {
+        let letter = |byte: u8| Letter::new(byte).filter(|_| byte.is_ascii_uppercase());
+        let &[first, second] = code.as_bytes() else { return None };
+        Some(Self([letter(first)?, letter(second)?]))
+    }
+
+    /// For the databases that give only a country. One that spans two is where GeoNames puts it, as
+    /// in the databases that give both.
+    pub(crate) fn continent(self) -> Option<Continent> {
+        let code = self.0.map(Letter::get);
+        let has = |countries: &str| countries.as_bytes().chunks(3).any(|it| it.starts_with(&code));
+        COUNTRIES.iter().find(|(_, countries)| has(countries)).map(|&(continent, _)| continent)
+    }
+}
+
+impl std::fmt::Display for Country {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [first, second] = self.0.map(|letter| char::from(letter.get()));
+        write!(f, "{first}{second}")
+    }
+}
+
+impl Serialize for Country {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, Serialize, schemars::JsonSchema,
+)]
+#[strum(serialize_all = "UPPERCASE")]
+#[serde(rename_all = "UPPERCASE")]
+#[schemars(inline)]
+pub(crate) enum Continent {
+    Af,
+    An,
+    As,
+    Eu,
+    Na,
+    Oc,
+    Sa,
+}
+
+const COUNTRIES: [(Continent, &str); 7] = [
+    (
+        Continent::Eu,
+        "AD AL AT AX BA BE BG BY CH CY CZ DE DK EE ES EU FI FO FR GB GG GI GR HR HU IE IM IS IT JE \
+         LI LT LU LV MC MD ME MK MT NL NO PL PT RO RS RU SE SI SJ SK SM UA VA XK",
+    ),
+    (
+        Continent::Na,
+        "AG AI AW BB BL BM BQ BS BZ CA CR CU CW DM DO GD GL GP GT HN HT JM KN KY LC MF MQ MS MX NI \
+         PA PM PR SV SX TC TT US VC VG VI",
+    ),
+    (
+        Continent::As,
+        "AE AF AM AZ BD BH BN BT CC CN GE HK ID IL IN IO IQ IR JO JP KG KH KP KR KW KZ LA LB LK MM \
+         MN MO MV MY NP OM PH PK PS QA SA SG SY TH TJ TM TR TW UZ VN YE",
+    ),
+    (Continent::Sa, "AR BO BR CL CO EC FK GF GY PE PY SR UY VE"),
+    (
+        Continent::Oc,
+        "AS AU CK CX FJ FM GU KI MH MP NC NF NR NU NZ PF PG PN PW SB TK TL TO TV UM VU WF WS",
+    ),
+    (
+        Continent::Af,
+        "AO BF BI BJ BW CD CF CG CI CM CV DJ DZ EG EH ER ET GA GH GM GN GQ GW KE KM LR LS LY MA MG \
+         ML MR MU MW MZ NA NE NG RE RW SC SD SH SL SN SO SS ST SZ TD TG TN TZ UG YT ZA ZM ZW",
+    ),
+    (Continent::An, "AQ BV GS HM TF"),
+];
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_country_is_on_one_continent() {
+        let codes: Vec<_> = COUNTRIES.iter().flat_map(|(_, codes)| codes.split(' ')).collect();
+        // ISO 3166 has 249. Databases also use XK for Kosovo, and EU.
+        assert_eq!((codes.len(), BTreeSet::from_iter(&codes).len()), (251, 251));
+        assert!(codes.iter().all(|code| Country::new(code).unwrap().continent().is_some()));
+    }
+}

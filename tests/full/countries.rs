@@ -1,0 +1,95 @@
+//! Countries, against ip-location-db's public-domain database of the registries' own records.
+
+use std::fs;
+
+use muster_rigs::Muster;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const SETTINGS: &str = "geoip.database = 'country.mmdb'\n";
+
+fn database() -> Vec<u8> {
+    fs::read(std::env::var("COUNTRY_DATABASE").expect("the file that `tests/run --full` installs"))
+        .unwrap()
+}
+
+async fn me(muster: &Muster, ip: &str) -> Value {
+    proxied(muster, ip).get("/v1/me").await.expect(200)
+}
+
+#[tokio::test]
+async fn servers_and_callers_get_their_country_in_both_families() {
+    // Nothing is sent to these addresses: a proxy only names them.
+    let networks = [
+        ("129.187.0.1", "DE", "EU"),
+        ("2001:4ca0::1", "DE", "EU"),
+        ("133.11.0.1", "JP", "AS"),
+        ("2001:240::1", "JP", "AS"),
+        ("143.107.0.1", "BR", "SA"),
+        ("2001:12d0::1", "BR", "SA"),
+        ("18.9.0.1", "US", "NA"),
+        ("137.158.0.1", "ZA", "AF"),
+        ("2001:388::1", "AU", "OC"),
+    ];
+    let muster = launch().settings(PROXY).start().await;
+    let (earlier, later) = networks.split_at(4);
+    let put = async |ip| proxied(&muster, ip).key(KEY).send("PUT", SERVER, "").await.expect(201);
+    for (ip, ..) in earlier {
+        assert_eq!(put(ip).await["server"].get("country"), None);
+    }
+    fs::write(muster.launch.directory().join("country.mmdb"), database()).unwrap();
+    reload(&muster, &format!("{PROXY}{SETTINGS}")).await;
+    for (ip, country, _) in later {
+        assert_eq!(put(ip).await["server"]["country"], *country);
+    }
+    put("10.0.0.1").await;
+
+    let list = muster.list("game").await;
+    for (ip, country, continent) in networks {
+        let server =
+            list["servers"].as_array().unwrap().iter().find(|server| server["ip"] == ip).unwrap();
+        assert_eq!([&server["country"], &server["continent"]], [country, continent], "{ip}");
+        assert_eq!(
+            me(&muster, ip).await,
+            json!({"ip": ip, "country": country, "continent": continent})
+        );
+    }
+    assert_eq!(me(&muster, "10.0.0.1").await, json!({"ip": "10.0.0.1"}));
+    assert_eq!(
+        proxied(&muster, "10.0.0.1").get("/v1/me").await.header("cache-control"),
+        "no-store"
+    );
+    for (country, servers) in [("DE", 2.0), ("US", 1.0), ("(unknown)", 1.0)] {
+        assert_eq!(
+            muster.metric(&format!("muster_servers_by_country{{country=\"{country}\"}}")).await,
+            servers
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_bad_file_stops_a_start_and_leaves_a_running_tracker_its_old_one() {
+    let launch = launch().settings(&format!("{PROXY}{SETTINGS}"));
+    let (path, good) = (launch.directory().join("country.mmdb"), database());
+    for command in ["serve", "check-config"] {
+        let error = run(&launch, &[command]).unwrap_err();
+        assert!(error.contains("geoip.database: cannot use country.mmdb: No such file"), "{error}");
+    }
+    fs::write(&path, &good).unwrap();
+    let muster = launch.start().await;
+
+    let mut scribbled = good.clone();
+    scribbled[..4096].fill(0xff);
+    for (bytes, cause) in [
+        (&good[..good.len() / 2], "is cut short"),
+        (&[], "not an .mmdb"),
+        (&scribbled, "it is damaged"),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        let error = run(&launch, &["check-config"]).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+        assert!(!hang_up(&muster).await);
+        assert_eq!(me(&muster, "133.11.0.1").await["country"], "JP");
+    }
+}
