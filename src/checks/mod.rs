@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
-use self::schedule::{Schedule, is_due};
+use self::schedule::{Passed, Schedule, is_due};
 use crate::config::Check;
 use crate::gate::{Allowance, Gate, Policy};
 use crate::metrics::{Checked, Metrics};
@@ -91,16 +91,14 @@ impl Checks {
         (self.registry.proves_address(listing.protocol) && !would_be_silent).then_some(check)
     }
 
-    /// The listing as it is now, unless it has registered anew, has got a result while it waited, or
-    /// its host has had its share of checks.
-    fn admit(&self, queued: &Listing) -> Option<(Listing, Check)> {
+    /// The listing as it is now, unless it has registered anew or has got a result while it waited.
+    fn admit(&self, queued: &Listing) -> Result<(Listing, Check), Passed> {
         let state = |it: &Listing| (it.registration, it.details.extras().reachable);
-        let listing =
-            self.registry.listing(&queued.id).filter(|now| state(now) == state(queued))?;
-        let policy = self.gate.policy();
-        let method = self.method(&policy, &listing)?.clone();
-        policy.spend(Allowance::Checks, listing.id.endpoint.ip).ok()?;
-        Some((listing, method))
+        let listing = self.registry.listing(&queued.id).filter(|now| state(now) == state(queued));
+        let (listing, policy) = (listing.ok_or(Passed::NoLongerDue)?, self.gate.policy());
+        let method = self.method(&policy, &listing).ok_or(Passed::NoLongerDue)?.clone();
+        policy.spend(Allowance::Checks, listing.id.endpoint.ip).map_err(|_| Passed::HostIsBusy)?;
+        Ok((listing, method))
     }
 
     /// Returns how long to leave the listing alone, even if it still has no result.

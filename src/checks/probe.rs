@@ -23,6 +23,10 @@ pub(super) async fn probe(check: &Check, endpoint: Endpoint) -> io::Result<bool>
         Check::Udp(payload) => ask(target, &payload.0, |_| None).await,
         Check::Enet => ask(target, &enet::connect(), enet::disconnect).await,
     };
+    // How Linux reports that an IPv6 firewall has said no. This machine's own gives another number.
+    if result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EACCES)) {
+        return Ok(false);
+    }
     match result.as_ref().map_err(io::Error::kind) {
         Err(
             ErrorKind::TimedOut

@@ -26,11 +26,20 @@ pub(super) fn is_due(listing: &Listing, since: Timestamp, now: Timestamp) -> boo
     turns(now) > turns(since)
 }
 
+/// Why a listing is not checked when its turn comes.
+pub(super) enum Passed {
+    NoLongerDue,
+    /// Its host has had its share of checks for now.
+    HostIsBusy,
+}
+
 #[derive(Default)]
 pub(super) struct Schedule {
     /// Those without a result, whose hosts are waiting for one.
     first: VecDeque<Listing>,
     repeats: VecDeque<Listing>,
+    /// They queue again with the next that are due.
+    put_off: Vec<Listing>,
     /// The registrations that are not to be queued: until this time, or while they are queued or
     /// being checked.
     busy: HashMap<[u8; 8], Option<Instant>>,
@@ -40,7 +49,7 @@ impl Schedule {
     pub(super) fn add(&mut self, due: Vec<Listing>) {
         let now = Instant::now();
         self.busy.retain(|_, until| until.is_none_or(|until| until > now));
-        for listing in due {
+        for listing in std::mem::take(&mut self.put_off).into_iter().chain(due) {
             let has_result = listing.details.extras().reachable.is_some();
             let queue = if has_result { &mut self.repeats } else { &mut self.first };
             if queue.len() < LONGEST_QUEUE && !self.busy.contains_key(&listing.registration.0) {
@@ -54,18 +63,25 @@ impl Schedule {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.first.len() + self.repeats.len()
+        self.first.len() + self.repeats.len() + self.put_off.len()
     }
 
     /// The next that `admit` takes. Each stays busy until [`Self::rest`] is called for it.
-    pub(super) fn take<T>(&mut self, most: usize, admit: impl Fn(&Listing) -> Option<T>) -> Vec<T> {
+    pub(super) fn take<T>(
+        &mut self,
+        most: usize,
+        admit: impl Fn(&Listing) -> Result<T, Passed>,
+    ) -> Vec<T> {
         let mut taken = Vec::new();
         while taken.len() < most
             && let Some(next) = self.first.pop_front().or_else(|| self.repeats.pop_front())
         {
             match admit(&next) {
-                Some(admitted) => taken.push(admitted),
-                None => drop(self.busy.remove(&next.registration.0)),
+                Ok(admitted) => taken.push(admitted),
+                Err(passed) => {
+                    self.busy.remove(&next.registration.0);
+                    self.put_off.extend(matches!(passed, Passed::HostIsBusy).then_some(next));
+                }
             }
         }
         taken
@@ -105,12 +121,21 @@ mod tests {
         let mut schedule = Schedule::default();
         let round = |schedule: &mut Schedule| {
             schedule.add(vec![old.clone(), new.clone()]);
-            schedule.take(9, |listing| Some(listing.clone()))
+            schedule.take(9, |listing| Ok(listing.clone()))
         };
         assert_eq!(round(&mut schedule), [new.clone(), old.clone()]);
         schedule.rest(new.registration, AFTER_FAILURE);
         assert_eq!(round(&mut schedule), []);
         tokio::time::advance(AFTER_FAILURE).await;
         assert_eq!(round(&mut schedule), std::slice::from_ref(&new));
+    }
+
+    #[test]
+    fn a_repeat_whose_host_is_busy_keeps_its_turn() {
+        let (listing, mut schedule) = (with_result(Some(true)), Schedule::default());
+        schedule.add(vec![listing.clone()]);
+        assert_eq!(schedule.take(9, |_| Err::<(), _>(Passed::HostIsBusy)), []);
+        schedule.add(Vec::new());
+        assert_eq!(schedule.take(9, |listing| Ok(listing.clone())), [listing]);
     }
 }

@@ -64,7 +64,7 @@ pub(super) struct Announce {
     /// List the server as this publisher's
     #[arg(long, env = "MUSTER_PUBLISHER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     publisher_token: Option<String>,
-    /// Keep the key here and the identity in FILE.identity, to keep the server's id, and to be listed
+    /// Keep the key here and the identity in FILE.PORT.identity, to keep the server's id, and to be listed
     /// again at once after a crash
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,

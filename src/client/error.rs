@@ -39,7 +39,15 @@ impl Error {
         self.problem()?.retry_after
     }
 
-    pub(super) fn is_about_fields(&self) -> bool {
+    /// Whether the write might have gone through with other fields.
+    pub(super) fn may_be_about_fields(&self) -> bool {
+        self.is_about_fields()
+            || self
+                .problem()
+                .is_some_and(|it| it.code == "full" || it.detail.contains("needs stored format"))
+    }
+
+    fn is_about_fields(&self) -> bool {
         matches!(self.code(), Some("invalid" | "too_large" | "text_refused"))
     }
 

@@ -60,16 +60,22 @@ impl Directory {
                 (id, Some(endpoint))
             }
         };
-        let (first, second) =
-            self.games.members(|members| members.join(id).map(|it| (it.endpoint, it.second)))?;
+        let (first, second) = self.addresses(id)?;
         let is_current = asked.is_none_or(|asked| asked == first || Some(asked) == second);
         at(first).filter(|listing| is_current && listing.stable_id() == Some(id))
+    }
+
+    fn addresses(&self, id: StableId) -> Option<(Endpoint, Option<Endpoint>)> {
+        self.games.members(|members| members.join(id).map(|it| (it.endpoint, it.second)))
     }
 
     /// The listing as players would see it, under its own address.
     pub(crate) fn show(&self, listing: &Listing) -> Shown {
         let ServerId { endpoint, game } = &listing.id;
-        let other_family = |id| self.games.members(|it| it.newest(id, !endpoint.is_ipv4()));
+        let other_family = |id| {
+            let (first, second) = self.addresses(id)?;
+            second.map(|second| if endpoint.is_ipv4() { second } else { first })
+        };
         let shown = self.games.presentation.load().show(game, *endpoint, &listing.details);
         Shown { second: listing.stable_id().and_then(other_family), ..shown }
     }

@@ -50,7 +50,7 @@ impl Members {
         members.map(|(&(_, endpoint), member)| (endpoint, member.registered_at))
     }
 
-    pub(super) fn newest(&self, id: StableId, is_ipv4: bool) -> Option<Endpoint> {
+    fn newest(&self, id: StableId, is_ipv4: bool) -> Option<Endpoint> {
         let family = self.of(id).filter(|(endpoint, _)| endpoint.is_ipv4() == is_ipv4);
         family.max_by_key(|&(_, registered_at)| registered_at).map(|(endpoint, _)| endpoint)
     }
@@ -58,10 +58,16 @@ impl Members {
     pub(super) fn join(&self, id: StableId) -> Option<Joined<'_>> {
         let mut newest = [true, false].into_iter().filter_map(|is_ipv4| self.newest(id, is_ipv4));
         let endpoint = newest.next()?;
+        let details = |endpoint| &self.all[&(id, endpoint)].details;
+        let publisher = |endpoint| details(endpoint).extras().publisher.as_ref().map(|it| &it.name);
+        // A publisher vouches only for the addresses that registered with its token.
+        let is_vouched = |&second: &Endpoint| {
+            publisher(endpoint).is_none_or(|own| publisher(second) == Some(own))
+        };
         Some(Joined {
             endpoint,
-            details: &self.all[&(id, endpoint)].details,
-            second: newest.next(),
+            details: details(endpoint),
+            second: newest.next().filter(is_vouched),
         })
     }
 

@@ -125,8 +125,34 @@ async fn announce_keeps_its_id_in_a_file_and_sends_large_fields_once() {
     assert_eq!(client.look_up("game", "[::1]:1").await.unwrap(), None);
     assert_eq!(client.me().await.unwrap().ip, LOCALHOST);
 
+    let neighbour = client
+        .announce("game", 7778, Fields::new())
+        .key_file(muster.launch.directory().join("key"));
+    let event = neighbour.start().unwrap().next_event().await;
+    assert!(matches!(&event, Some(Event::Listed(it)) if it.id != server.id), "{event:?}");
+
     let mut impostor = announce(&muster, &format!("--publisher-token {KEY}"));
     assert!(!impostor.wait().await.success() && impostor.log().contains("wrong_publisher"));
+}
+
+#[tokio::test]
+async fn the_client_gives_up_a_large_field_that_has_no_room_and_stays_listed() {
+    for (limit, names, cause) in [(53_000, 50, "large_field_bytes"), (999_000, 256, "64 KiB")] {
+        let muster =
+            launch().settings(&format!("limits.large_field_bytes = {limit}")).start().await;
+        let (client, items) =
+            (Client::new(&muster.url()).unwrap(), |count| vec!["x".repeat(64); count]);
+        let mut announcer =
+            client.announce("game", 7777, Fields::new().mods(items(800))).start().unwrap();
+        assert!(matches!(announcer.next_event().await, Some(Event::Listed(_))));
+        announcer.update(Fields::new().player_names(items(names)).players(3));
+        until_listed(&muster, "players", json!(3)).await;
+        let event = announcer.next_event().await;
+        assert!(
+            matches!(&event, Some(Event::Rejected(it)) if it.detail.contains(cause)),
+            "{event:?}"
+        );
+    }
 }
 
 #[tokio::test]

@@ -74,23 +74,22 @@ async fn a_tcp_check_tells_players_and_the_host_and_never_unlists(launch: Launch
 #[tokio::test]
 async fn one_front_end_checks_a_server_and_all_list_the_result() {
     let redis = Redis::start("").await;
-    let launch = launch().settings(TCP).redis(&redis.url());
+    let launch = launch().settings(UDP).redis(&redis.url());
     let fleet = [launch.start().await, launch.start().await, launch.start().await];
-    // The second round gives every front end the time to check the first again.
-    let mut ports = Vec::new();
-    for round in 0..2 {
-        let new: Vec<_> = (0..12).map(|n| Port::on(host(round * 12 + n))).collect();
-        for (port, muster) in new.iter().zip(fleet.iter().cycle()) {
-            put(muster, port.address()).await;
-        }
-        for (port, muster) in
-            new.iter().flat_map(|port| fleet.iter().map(move |muster| (port, muster)))
-        {
-            until_result(muster, port.address(), true).await;
-        }
-        ports.extend(new);
+    // They never answer, so a check lasts long enough for every front end to find them due.
+    let sockets: Vec<_> =
+        (0..12).map(|n| std::net::UdpSocket::bind((host(n), 0)).unwrap()).collect();
+    for (socket, muster) in sockets.iter().zip(fleet.iter().cycle()) {
+        put(muster, socket.local_addr().unwrap()).await;
     }
-    assert_eq!(ports.iter().map(Port::new_connections).collect::<Vec<_>>(), [1; 24]);
+    for socket in &sockets {
+        for muster in &fleet {
+            until_result(muster, socket.local_addr().unwrap(), false).await;
+        }
+        socket.set_nonblocking(true).unwrap();
+        let senders: Vec<_> = std::iter::from_fn(|| socket.recv_from(&mut [0; 9]).ok()).collect();
+        assert_eq!(senders, [senders[0]; 3]);
+    }
 }
 
 #[tokio::test]

@@ -136,6 +136,23 @@ async fn large_fields_cross_redis_only_when_they_change() {
     assert!(redis.keys("*").iter().all(|key| bytes(key) < 8000));
 }
 
+#[tokio::test]
+async fn a_full_redis_refuses_a_large_field_and_renews_its_server() {
+    let redis = Redis::start("").await;
+    let muster = launch().redis(&redis.url()).start().await;
+    register(&muster, host(1), large()).await;
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    for method in ["PATCH", "PUT"] {
+        redis.age("*:s:*", Duration::from_secs(20));
+        let before = redis.deadlines("*:s:*")[0];
+        let reply =
+            muster.from(host(1)).key(KEY).send(method, SERVER, json!({"description": "New"})).await;
+        reply.refused(503, "full");
+        assert!(redis.deadlines("*:s:*")[0] >= before + 20_000);
+    }
+    assert_eq!(large_of(&muster, 1).await, large());
+}
+
 async fn past_the_limit_on_large_fields_only_growth_is_refused(launch: Launch) {
     let muster = launch.settings("limits.large_field_bytes = 20000").start().await;
     let send = async |n, method, fields: Value| {

@@ -83,6 +83,20 @@ async fn removing_or_replacing_a_token_unlists_its_servers(launch: Launch) {
 }
 
 #[tokio::test]
+async fn an_identity_alone_adds_no_address_to_a_publisher_s_server() {
+    let muster =
+        launch().settings(&format!("{PROXY}{}", publishers(&[("official", TOKEN)]))).start().await;
+    let body = json!({"identity": IDENTITY});
+    put(&muster, 1, 7777, TOKEN, body.clone()).await.expect(201);
+    let official = muster.list("game").await;
+    let other_family = proxied(&muster, "2001:db8::1").key(KEY);
+    other_family.send("PUT", SERVER, &body).await.expect(201);
+    assert_eq!(muster.list("game").await, official);
+    other_family.header("Muster-Publisher", TOKEN).send("PUT", SERVER, &body).await.expect(200);
+    assert_eq!(muster.list("game").await["servers"][0]["addresses"][1]["ip"], "2001:db8::1");
+}
+
+#[tokio::test]
 async fn no_other_protocol_gets_round_publishers_only() {
     let settings =
         format!("games.game.publishers_only = true\n{}", publishers(&[("official", TOKEN)]));

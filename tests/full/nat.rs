@@ -81,3 +81,22 @@ async fn libenet_is_reachable_through_a_forwarded_port_and_not_through_its_pings
     until_result(7777, OTHER_KEY, true).await;
     assert!(games.iter_mut().all(|game| !game.has_ended() && game.log().is_empty()));
 }
+
+#[tokio::test]
+async fn a_firewall_that_says_no_is_a_result() {
+    let _alone = Namespace::enter_new();
+    shell(
+        "nft 'table inet wall { chain in { type filter hook input priority filter;
+              th dport 7777 reject with icmpx admin-prohibited; }; }'",
+    );
+    for check in ["tcp", "enet"] {
+        let settings = format!("{PROXY}checks.allow_private = true\ngames.game.check = '{check}'");
+        let muster = launch().settings(&settings).start().await;
+        for ip in ["::1", "127.0.0.3"] {
+            proxied(&muster, ip).key(KEY).send("PUT", SERVER, "").await.expect(201);
+        }
+        let unreachable =
+            async || muster.metric("muster_servers_by_check{result=\"unreachable\"}").await;
+        eventually("both have their result", async || unreachable().await == 2.0).await;
+    }
+}

@@ -38,9 +38,11 @@ impl Keys {
     }
 }
 
-/// The identity in the file beside `key_file`, which is made if there is none.
-pub(super) fn identity(key_file: Option<&Path>) -> Result<String, Error> {
-    let Some(path) = key_file.map(|path| path.with_added_extension("identity")) else {
+/// The identity in the file beside `key_file`, which is made if there is none. Each port has its own,
+/// or two servers that were given one key file would keep replacing each other.
+pub(super) fn identity(key_file: Option<&Path>, port: u16) -> Result<String, Error> {
+    let Some(path) = key_file.map(|path| path.with_added_extension(format!("{port}.identity")))
+    else {
         return generate();
     };
     if let Some(saved) = read(Some(&path), "an identity", 1)?.pop() {

@@ -54,7 +54,7 @@ impl Client {
 
 impl Announcement {
     /// Keeps the key in this file, so that after a crash the server need not wait for its old
-    /// listing to expire. The identity is kept beside it, in `PATH.identity`, so that the server has
+    /// listing to expire. The identity is kept beside it, in `PATH.PORT.identity`, so that the server has
     /// the same `id` every time.
     pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
         Self { key_file: Some(path.into()), ..self }
@@ -91,8 +91,10 @@ impl Announcement {
     /// Starts a task on the current Tokio runtime. It fails only if the key file cannot be used.
     pub fn start(self) -> Result<Announcer, Error> {
         let keys = Keys::open(self.key_file.clone())?;
-        let identity =
-            self.identity.clone().map_or_else(|| keys::identity(self.key_file.as_deref()), Ok)?;
+        let identity = self
+            .identity
+            .clone()
+            .map_or_else(|| keys::identity(self.key_file.as_deref(), self.port), Ok)?;
         let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
         let updates: [watch::Sender<Fields>; 2] = Default::default();
         let shared = Arc::new(Shared { settings: self, identity, events: report });

@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 use serde::Deserialize;
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -25,6 +26,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Half the default rate of writes.
 const UPDATE_SPACING: Duration = Duration::from_millis(200);
 const PING_PATIENCE: Duration = Duration::from_secs(1);
+/// A body may be 64 KiB, and the identity needs some of that.
+const LARGEST_PUT: usize = 62 << 10;
 /// A pong does not tell the result of a check, so while the host waits for one, the task writes.
 const FIRST_RESULT_POLL: Duration = Duration::from_secs(2);
 const BAD_RESULT_POLL: Duration = Duration::from_secs(30);
@@ -184,16 +187,18 @@ impl Task {
     /// with it, and nothing is lost while the tracker is away.
     async fn write(&mut self) -> Result<Response<Bytes>, Error> {
         let changes = self.pending.borrow().clone();
-        // Large fields are not sent again with every change of `players`.
+        // Large fields are not sent again with every change of `players`. But nothing is accepted that
+        // could not be, since any doubt calls for a `PUT`.
         if std::mem::take(&mut self.is_sure)
             && self.fields.has_large()
+            && json!(self.with(&changes)).to_string().len() <= LARGEST_PUT
             && let Ok(reply) = self.writer.patch(&changes).await
         {
             self.accept(&changes);
             return Ok(reply);
         }
         match self.put(&changes).await {
-            Err(error) if error.is_about_fields() && !changes.0.is_empty() => {
+            Err(error) if error.may_be_about_fields() && !changes.0.is_empty() => {
                 // If the accepted fields are refused too, the changes are not to blame.
                 let mut reply = self.put(&Fields::new()).await?;
                 for change in
@@ -201,7 +206,9 @@ impl Task {
                 {
                     sleep(UPDATE_SPACING).await;
                     match self.put(&change).await {
-                        Err(ref error @ Error::Refused(ref problem)) if error.is_about_fields() => {
+                        Err(ref error @ Error::Refused(ref problem))
+                            if error.may_be_about_fields() =>
+                        {
                             if self.reports_rejections {
                                 self.report(Event::Rejected(problem.clone()));
                             }
@@ -217,11 +224,15 @@ impl Task {
     }
 
     async fn put(&mut self, changes: &Fields) -> Result<Response<Bytes>, Error> {
-        let mut fields = self.fields.clone();
-        fields.merge(changes.clone());
-        let reply = self.writer.put(&fields).await?;
+        let reply = self.writer.put(&self.with(changes)).await?;
         self.accept(changes);
         Ok(reply)
+    }
+
+    fn with(&self, changes: &Fields) -> Fields {
+        let mut fields = self.fields.clone();
+        fields.merge(changes.clone());
+        fields
     }
 
     fn accept(&mut self, changes: &Fields) {

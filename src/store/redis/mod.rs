@@ -150,6 +150,7 @@ impl RedisStore {
             "unchanged" => listing,
             "not_registered" => Err(WriteError::NotRegistered),
             "damaged" => Err(WriteError::Damaged),
+            "full" => Err(WriteError::Full),
             "not_yours" => Err(WriteError::NotYours),
             "address_taken" => Err(WriteError::AddressTaken {
                 holder: listing?,

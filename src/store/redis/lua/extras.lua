@@ -63,6 +63,16 @@ local function store_large(large, name, old, new)
   end
 end
 
+-- The same for a listed server. If Redis has no memory for the texts, the listing is renewed all the
+-- same, and this returns the refusal.
+local function change_large(record_key, listing, ...)
+  local is_stored, why = pcall(store_large, ...)
+  if not is_stored then
+    redis.call('PEXPIRE', record_key, (struct.unpack('>I4', listing, TTL)))
+    return { string.find(type(why) == 'table' and why.err or why, 'OOM') and 'full' or 'damaged', '', 0 }
+  end
+end
+
 local function forget_large(large, name)
   redis.call('HDEL', large, name .. ':0', name .. ':1', name .. ':2')
 end

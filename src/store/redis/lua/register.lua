@@ -55,8 +55,8 @@ if record then
   elseif not (extras[ID] and has_same_id) then
     return { 'address_taken', listing, redis.call('PTTL', record_key) }
   end
-  store_large(large, name, extras, new_extras)
-  return rewrite(record_key, feed, name, record, new_keys, new_listing, true)
+  return change_large(record_key, listing, large, name, extras, new_extras)
+    or rewrite(record_key, feed, name, record, new_keys, new_listing, true)
 end
 
 if redis.call('ZSCORE', index, name) then

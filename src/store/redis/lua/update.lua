@@ -1,8 +1,8 @@
 local record_key, feed, large = KEYS[1], KEYS[3], KEYS[4]
 local name, protocol, proof_kind, proof, new_key, ttl, patch = unpack(ARGV)
 
--- The listing's fields and extras after the patch. It stores the large fields that change.
-local function patched(listing, old_extras)
+-- The listing's fields and extras after the patch, as bytes, and the extras if they may have changed.
+local function patched(listing)
   local result, at, patch_at = {}, FIELDS, 1
   for n = 1, 8 do
     local field
@@ -18,8 +18,7 @@ local function patched(listing, old_extras)
     return table.concat(result) .. string.sub(listing, at)
   end
   local extras = read_extras(patch, patch_at, read_extras(listing, at, {}))
-  store_large(large, name, old_extras, extras)
-  return table.concat(result) .. write_extras(extras)
+  return table.concat(result) .. write_extras(extras), extras
 end
 
 local record = redis.call('GET', record_key)
@@ -36,7 +35,9 @@ if keys ~= '' and new_key ~= '' and new_key ~= current_key(keys) then
   keys = new_key .. current_key(keys)
 end
 local renew = ttl ~= ''
+local fields, new_extras = patched(listing)
 listing = string.sub(listing, 1, TTL - 1)
   .. (renew and struct.pack('>I4', tonumber(ttl)) or string.sub(listing, TTL, FIELDS - 1))
-  .. patched(listing, extras)
-return rewrite(record_key, feed, name, record, keys, listing, renew)
+  .. fields
+return new_extras and change_large(record_key, listing, large, name, extras, new_extras)
+  or rewrite(record_key, feed, name, record, keys, listing, renew)
