@@ -39,7 +39,7 @@ pub(super) fn connect() -> Vec<u8> {
 }
 
 /// Gives back the place that the server has set aside, which it would otherwise hold for 30 s.
-pub(super) fn disconnect(mut answer: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn disconnect(mut answer: &[u8]) -> Option<Vec<u8>> {
     if answer.try_get_u16().ok()? & HAS_TIME != 0 {
         answer.try_get_u16().ok()?;
     }

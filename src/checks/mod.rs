@@ -3,7 +3,7 @@
 //! This is the only thing that Muster sends unasked. A probe's address comes from a listing's own
 //! name and from nowhere else, and that name holds the IP from which the server registered.
 
-mod enet;
+pub(crate) mod enet;
 mod probe;
 mod schedule;
 

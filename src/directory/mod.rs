@@ -30,6 +30,8 @@ use self::cache::{Key, Lists, Version};
 pub(crate) use self::census::{Census, Counts};
 pub(crate) use self::filter::Filter;
 pub(crate) use self::game_index::GameIndex;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::look_up::Handle;
 pub(crate) use self::order::{Cursor, Rank, Sort};
 pub(crate) use self::presentation::{Presentation, Shown};
 pub(crate) use self::query::{Encode, Encoder, Format, Query};

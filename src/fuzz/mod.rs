@@ -7,8 +7,9 @@ use std::net::SocketAddr;
 
 use http::{HeaderMap, Method, Uri};
 
+use crate::checks::enet;
 use crate::config::{self, RedisUrl, Settings};
-use crate::directory::{Cursor, Query};
+use crate::directory::{Cursor, Handle, Query};
 use crate::frontend::http::{fields, routes};
 use crate::gate::Policy;
 use crate::model::{Endpoint, Game, Signer, Timestamp};
@@ -43,6 +44,7 @@ pub fn datagram(bytes: &[u8]) {
     // With a good MAC, to reach what lies behind it.
     native::decode(&[bytes, &signer.sign::<16>(bytes)].concat(), sender(), now, &signer);
     native::unverified_endpoint(bytes);
+    enet::disconnect(bytes);
     assert!(red_faction::decode(bytes).is_none() || bytes.len() >= red_faction::pong(0).len());
     match quake3::decode(bytes) {
         Some(quake3::Request::Info(info)) => {
@@ -82,6 +84,8 @@ pub fn request(bytes: &[u8]) {
             .proxies
             .forwarded_client(&HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), value)]));
     }
+    let _ = String::from_utf8_lossy(bytes).parse::<Handle>();
+    let _ = fields::parse(bytes, routes::Verb::Register);
     // Whatever is accepted must come back from the store as it went in.
     if let Ok(fields) = fields::parse(bytes, routes::Verb::Heartbeat) {
         let stored =
