@@ -1,5 +1,7 @@
 //! Adds, changes and removes the listings of one shard, and tells the observer.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use parking_lot::{Mutex, MutexGuard};
 
 use super::records::{Change, Entry, Records};
@@ -49,6 +51,7 @@ impl<'a> Editor<'a> {
             return slots.insert(listing, deadline.unwrap_or_default());
         };
         let was_ghost = self.records.forget_ghost(&mut slots, slot);
+        self.records.returned_ghosts.fetch_add(was_ghost.into(), Relaxed);
         let known = slots.listing(slot);
         let kept = (known.registration == listing.registration && !was_ghost)
             .then(|| slots.deadline(slot));

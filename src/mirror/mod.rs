@@ -115,6 +115,10 @@ impl Mirror {
         !self.is_store_up() || self.records.ghosts() > 0
     }
 
+    pub(crate) fn state(&self, shard: Shard) -> ShardState {
+        self.states.lock()[shard.index()]
+    }
+
     pub(crate) fn is_reachable(&self, shard: Shard) -> bool {
         self.unreachable.load(Relaxed) & 1 << shard.number() == 0
     }

@@ -21,6 +21,13 @@ pub(crate) struct Owed {
     slot: Slot,
 }
 
+impl Owed {
+    /// Whether the store is already known to have lost the record.
+    pub(crate) fn is_of_ghost(&self) -> bool {
+        self.confirmed == Moment::NEVER
+    }
+}
+
 impl Records {
     /// From now on, pings are owed to the store.
     pub(crate) fn copy_a_store(&self) {
@@ -132,6 +139,16 @@ mod tests {
         records.settle(shard, &records.owed(shard), &[false, true]);
         assert_eq!(ping(&records, 1, 64_999), Renewal::Listed);
         assert_eq!(ping(&records, 2, 5001), Renewal::InDoubt);
+    }
+
+    #[test]
+    fn a_ghost_must_register_again_but_its_ping_is_owed_all_the_same() {
+        let (records, shard) = copy([5000, 5000, 5000]);
+        records.edit(shard).retire(&listing("game", "192.0.2.1:1").id, |_| Some(Moment(9000)));
+        assert_eq!([1, 2].map(|port| ping(&records, port, 1)), [Renewal::Unknown, Renewal::Listed]);
+        let owed = records.owed(shard);
+        assert_eq!(ports(&owed), [2, 1]);
+        assert!(!owed[0].is_of_ghost() && owed[1].is_of_ghost());
     }
 
     #[test]

@@ -43,7 +43,8 @@ pub(crate) struct Entry {
     /// The last one that the store confirmed. Another front end may have renewed the listing since.
     pub deadline: Moment,
     /// The store has lost the listing through no fault of the server. It is still shown for a
-    /// while, but a ping does not renew it: the server is told to register again.
+    /// while, and the server is told to register again. Its pings still go to the store, which may
+    /// have the record after all and be too busy for a registration.
     pub is_ghost: bool,
 }
 
@@ -76,6 +77,7 @@ pub(crate) struct Records {
     pub(super) observer: Arc<dyn Observer>,
     pub(super) is_copy: AtomicBool,
     ghosts: AtomicUsize,
+    pub(super) returned_ghosts: AtomicUsize,
     large_bytes: AtomicUsize,
     published: AtomicUsize,
 }
@@ -88,6 +90,7 @@ impl Records {
             observer,
             is_copy: false.into(),
             ghosts: 0.into(),
+            returned_ghosts: 0.into(),
             large_bytes: 0.into(),
             published: 0.into(),
         }
@@ -136,6 +139,11 @@ impl Records {
 
     pub(crate) fn ghosts(&self) -> usize {
         self.ghosts.load(Relaxed)
+    }
+
+    /// How many ghosts have ever been found in the store again.
+    pub(crate) fn returned_ghosts(&self) -> usize {
+        self.returned_ghosts.load(Relaxed)
     }
 
     /// Of the large fields of all listings.
@@ -202,7 +210,7 @@ impl Records {
         let mut slots = self.slots(endpoint).lock();
         let Some(slot) = slots.find(game, endpoint) else { return Renewal::Unknown };
         let listing = slots.listing(slot);
-        if !owns(listing) || slots.ghosts.contains_key(&slot) {
+        if !owns(listing) {
             return Renewal::Unknown;
         }
         let deadline = now + listing.ttl();
@@ -211,7 +219,9 @@ impl Records {
             return Renewal::Listed;
         }
         slots.owed.insert(slot, deadline);
-        if now < slots.current_until.max(slots.deadline(slot)) {
+        if slots.ghosts.contains_key(&slot) {
+            Renewal::Unknown
+        } else if now < slots.current_until.max(slots.deadline(slot)) {
             Renewal::Listed
         } else {
             Renewal::InDoubt
@@ -257,7 +267,6 @@ impl Records {
 
     pub(super) fn make_ghost(&self, slots: &mut Slots, slot: Slot, until: Moment) {
         slots.ghosts.insert(slot, until);
-        slots.owed.remove(&slot);
         slots.set_deadline(slot, Moment::NEVER);
         self.ghosts.fetch_add(1, Relaxed);
     }

@@ -1,13 +1,14 @@
 //! One shard's listings in memory, laid out so that a ping is one hashed look-up.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use hashbrown::HashTable;
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::model::{Endpoint, Listing, Moment, ServerId};
 
+/// No sender chooses its slot, so the maps by slot need no costly hash.
 pub(super) type Slot = u32;
 
 #[derive(Default)]
@@ -21,9 +22,9 @@ pub(super) struct Slots {
     /// are decoded. An endpoint is in few games, so that causes few collisions.
     hasher: RandomState,
     /// Listings that the store has lost, and until when each is shown all the same.
-    pub ghosts: HashMap<Slot, Moment>,
+    pub ghosts: FxHashMap<Slot, Moment>,
     /// The deadlines that pings have earned, and that the store has not yet confirmed.
-    pub owed: HashMap<Slot, Moment>,
+    pub owed: FxHashMap<Slot, Moment>,
     /// Until then, a listing that is here can be taken to be in the store.
     pub current_until: Moment,
 }

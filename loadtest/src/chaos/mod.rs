@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -21,8 +21,8 @@ use self::watch::{Sightings, Watch};
 use crate::fleet::Fleet;
 use crate::table::{self, Row};
 
-/// For a fleet to get over anything. It is `store.recovery_grace`.
-const LONGEST_RECOVERY: Duration = Duration::from_secs(60);
+/// For a fleet to get over anything. The worst is an emptied Redis, where every server registers again.
+const LONGEST_RECOVERY: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub(crate) struct Chaos {
@@ -60,6 +60,8 @@ struct Outcome {
     faults: Vec<Fault>,
     /// The longest time from the end of a fault until every front end had Redis.
     recovery_seconds: f64,
+    /// The same, until every list was fresh and whole.
+    healing_seconds: f64,
     /// How often a front end lost Redis between one recovery and the next fault.
     relapses: u32,
     bans: usize,
@@ -81,6 +83,7 @@ impl Chaos {
                 topology,
                 faults,
                 recovery_seconds: 0.0,
+                healing_seconds: 0.0,
                 relapses: 0,
                 bans: 0,
                 failure: None,
@@ -101,12 +104,14 @@ impl Chaos {
         let mut site = Site::start(&muster, outcome.topology, ttl, pings).await;
         let watch = Watch::new(fleet.size);
         let acknowledged = RefCell::new(Vec::new());
+        let stage = RefCell::new(("the start".to_owned(), Instant::now()));
         let play = async {
             for _ in 0..self.front_ends {
                 watch.add(site.add_front_end().await);
                 watch.until("every server is listed", |seen| seen.is_whole()).await?;
             }
             for fault in &outcome.faults {
+                stage.replace((fault.to_string(), Instant::now()));
                 watch.expect_trouble(true);
                 fault.inflict(&mut site, &watch).await;
                 let ended = Instant::now();
@@ -115,10 +120,13 @@ impl Chaos {
                     outcome.recovery_seconds.max(ended.elapsed().as_secs_f64());
                 watch.expect_trouble(false);
                 watch.until("every list is fresh and whole", Sightings::is_whole).await?;
+                outcome.healing_seconds =
+                    outcome.healing_seconds.max(ended.elapsed().as_secs_f64());
                 sleep(Duration::from_secs(1)).await;
             }
             // While these expire, so would any live server whose renewals a fault has cost.
             let living = fleet.size - fleet.size / 100;
+            stage.replace(("the silence".to_owned(), Instant::now()));
             watch.expect_servers(living);
             site.pings.silence_all_but(living);
             sleep(ttl).await;
@@ -130,20 +138,21 @@ impl Chaos {
             never = watch.keep_banning(&acknowledged) => never,
         };
         (outcome.relapses, outcome.bans) = (watch.relapses(), acknowledged.borrow().len());
-        result?;
+        let (stage, began) = stage.into_inner();
+        result.with_context(|| format!("{:.1?} after {stage} began", began.elapsed()))?;
         site.check_agreement(&acknowledged.take()).await
     }
 }
 
 impl Row for Outcome {
-    const HEADER: &str = "SEED\tREDIS\tFAULTS\tRECOVERY\tRELAPSES\tBANS\tRESULT";
+    const HEADER: &str = "SEED\tREDIS\tFAULTS\tRECOVERY\tHEALING\tRELAPSES\tBANS\tRESULT";
 
     fn cells(&self) -> String {
-        let Self { seed, topology, recovery_seconds, relapses, bans, .. } = self;
+        let Self { seed, topology, recovery_seconds, healing_seconds, relapses, bans, .. } = self;
         let faults: Vec<_> = self.faults.iter().map(Fault::to_string).collect();
         let (faults, result) = (faults.join(", "), self.failure.as_deref().unwrap_or("healed"));
         format!(
-            "{seed}\t{topology:?}\t{faults}\t{recovery_seconds:.1} s\t{relapses}\t{bans}\t{result}"
+            "{seed}\t{topology:?}\t{faults}\t{recovery_seconds:.1} s\t{healing_seconds:.1} s\t{relapses}\t{bans}\t{result}"
         )
     }
 }

@@ -122,17 +122,17 @@ impl Watch {
             value.map_or(Ok(0), str::parse::<u32>)
         };
         let (listed, living) = (value("muster_servers{game=\"redfaction\"}")?, self.servers.get());
+        let lost = value("muster_servers_awaiting_recovery")?;
         ensure!(
             listed >= living || !seen.was_ever_whole,
-            "front end {number} listed {listed} of {living} live servers"
+            "front end {number} listed {listed} of {living} live servers, {lost} of them lost by Redis"
         );
         let is_up = value("muster_store_up")? == 1;
         if seen.is_up && !is_up && !self.is_trouble_expected.get() {
             self.relapses.update(|relapses| relapses + 1);
         }
         seen.is_up = is_up;
-        seen.is_whole =
-            is_up && listed == living && value("muster_servers_awaiting_recovery")? == 0;
+        seen.is_whole = is_up && listed == living && lost == 0;
         seen.was_ever_whole |= seen.is_whole;
         Ok(())
     }

@@ -21,6 +21,7 @@ pub(super) struct Load {
     /// What the mirror had in each index when the load began. It is taken at the first step, so that
     /// only the shards that are being loaded cost memory.
     mirrored: Option<HashMap<u8, HashSet<ServerId>>>,
+    missing: Vec<ServerId>,
 }
 
 impl Load {
@@ -34,13 +35,13 @@ impl Load {
         self.indexes_left == 0
     }
 
-    /// Returns the listings of these indexes that the mirror has and Redis does not. After a failure
-    /// it can be called again.
-    pub(super) async fn step(
-        &mut self,
-        store: &RedisStore,
-        shard: Shard,
-    ) -> Result<Vec<ServerId>, Failure> {
+    /// The listings that the mirror had and the steps since the last call did not find in Redis.
+    pub(super) fn take_missing(&mut self) -> Vec<ServerId> {
+        std::mem::take(&mut self.missing)
+    }
+
+    /// After a failure it can be called again.
+    pub(super) async fn step(&mut self, store: &RedisStore, shard: Shard) -> Result<(), Failure> {
         let mirrored = self.mirrored.get_or_insert_with(|| {
             let mut indexes = HashMap::<_, HashSet<_>>::new();
             for listing in store.mirror.records.listings(shard) {
@@ -63,7 +64,8 @@ impl Load {
         }
         self.next_index = self.next_index.wrapping_add(INDEXES_AT_ONCE);
         self.indexes_left -= usize::from(INDEXES_AT_ONCE);
-        Ok(gone.into_iter().collect())
+        self.missing.extend(gone);
+        Ok(())
     }
 }
 

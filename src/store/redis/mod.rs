@@ -49,8 +49,9 @@ use crate::model::{
     History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
 };
 
-/// Each holds a copy of its shard's names while it runs.
-const CONCURRENT_LOADS: usize = 4;
+/// Each holds a copy of its shard's names while it runs. A load is some 50 round trips in a row, so
+/// with fewer, a busy Redis would keep a front end reloading for minutes.
+const CONCURRENT_LOADS: usize = 16;
 /// A write's script takes about as long as this many simple commands.
 const WRITE_COST: u32 = 16;
 /// For the last renewals, at a shutdown.
@@ -111,7 +112,7 @@ impl RedisStore {
     fn call(&self, script: &'static Script, id: &ServerId) -> ScriptInvocation<'static> {
         let mut call = script.key(self.layout.record(id));
         let of_shard = |name| self.layout.key(Shard::of(id.endpoint.ip), name);
-        call.key(self.layout.index_of(id)).key(of_shard("feed")).key(of_shard("large"));
+        call.key(of_shard("feed")).key(of_shard("large"));
         call.arg(codec::name(id));
         call
     }
@@ -192,7 +193,8 @@ impl Store for RedisStore {
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
         let mut call = self.call(&scripts::REGISTER, &listing.id);
-        call.arg(codec::record(&listing, key.map(Keys::new)));
+        call.key(self.layout.index_of(&listing.id))
+            .arg(codec::record(&listing, key.map(Keys::new)));
         call.arg(&[quotas.servers_per_ip, quotas.games_per_ip, quotas.servers_per_subnet]);
         Self::add_texts(&mut call, listing.details.extras());
         self.write_renewing(&listing.id, call).await
@@ -211,7 +213,9 @@ impl Store for RedisStore {
     }
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError> {
-        let result = self.write(&target.id, self.call_on(&scripts::REMOVE, target)).await.map(drop);
+        let mut call = self.call_on(&scripts::REMOVE, target);
+        call.key(self.layout.index_of(&target.id));
+        let result = self.write(&target.id, call).await.map(drop);
         // Redis does not know a ghost, so it is removed from the mirror alone. The mirror has no
         // keys, so only a registration can prove the right to that.
         match (&result, target.proof) {

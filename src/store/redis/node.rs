@@ -13,7 +13,7 @@ use redis::{
     InfoDict, IntoConnectionInfo, Pipeline, RedisConnectionInfo, RedisError, RedisFuture,
     RedisResult, ScriptInvocation, ServerErrorKind, TlsCertificates,
 };
-use strum::EnumCount;
+use strum::{EnumCount, VariantArray};
 
 use super::pace::{Lane, Pace};
 use crate::config::{self, Address, Credentials};
@@ -138,7 +138,7 @@ impl Dialer {
             connection,
             address: address.clone(),
             broken: false.into(),
-            paces: Default::default(),
+            paces: std::array::from_fn(|lane| Pace::new(Lane::VARIANTS[lane])),
         })
     }
 }

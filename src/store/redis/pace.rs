@@ -4,6 +4,9 @@
 //! a long enough delay looks like an outage. Each front end therefore keeps a window of work in
 //! flight, as TCP does: it starts small, doubles while answers are quick, and halves when they are
 //! slow. All front ends see the same delay, so together they back off without talking.
+//!
+//! Writes back off at a shorter delay than the rest. Otherwise a rush of registrations would hold the
+//! delay where no window grows, and leave too little for the feeds and the renewals.
 
 use std::time::Duration;
 
@@ -18,9 +21,12 @@ const LARGEST_WINDOW: u32 = 16 * BATCH_COST;
 const QUICK: Duration = Duration::from_millis(150);
 /// A third of the time after which a process counts as frozen.
 const SLOW: Duration = Duration::from_millis(400);
+/// For writes, on top of the quickest answer so far, which is taken for the distance to Redis.
+const QUICK_WRITE: Duration = Duration::from_millis(40);
+const SLOW_WRITE: Duration = Duration::from_millis(100);
 
 /// Each kind of work has a window of its own, so that a backlog of one does not hold up the others.
-#[derive(Clone, Copy, PartialEq, Eq, strum::EnumCount)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumCount, strum::VariantArray)]
 pub(super) enum Lane {
     /// A server is waiting for the answer.
     Writes,
@@ -30,7 +36,18 @@ pub(super) enum Lane {
     Reads,
 }
 
+impl Lane {
+    /// The window grows below the first time, and halves above the second.
+    fn limits(self, quickest: Duration) -> (Duration, Duration) {
+        match self {
+            Self::Writes => (QUICK.min(quickest + QUICK_WRITE), SLOW.min(quickest + SLOW_WRITE)),
+            Self::Upkeep | Self::Reads => (QUICK, SLOW),
+        }
+    }
+}
+
 pub(super) struct Pace {
+    lane: Lane,
     room: Semaphore,
     window: Mutex<Window>,
 }
@@ -40,6 +57,7 @@ struct Window {
     /// The room that is in use but no longer in the window, and so is not to be given back.
     excess: u32,
     halved_at: Instant,
+    quickest: Duration,
 }
 
 /// Room for one request. How long it is held is taken for how long Redis took.
@@ -50,14 +68,13 @@ pub(super) struct Turn<'a> {
     began: Instant,
 }
 
-impl Default for Pace {
-    fn default() -> Self {
-        let window = Window { size: BATCH_COST, excess: 0, halved_at: Instant::now() };
-        Self { room: Semaphore::new(BATCH_COST as usize), window: window.into() }
-    }
-}
-
 impl Pace {
+    pub(super) fn new(lane: Lane) -> Self {
+        let window =
+            Window { size: BATCH_COST, excess: 0, halved_at: Instant::now(), quickest: SLOW };
+        Self { lane, room: Semaphore::new(BATCH_COST as usize), window: window.into() }
+    }
+
     /// Callers are served in the order in which they came.
     pub(super) async fn turn(&self, cost: u32) -> Turn<'_> {
         let had_to_wait = self.room.available_permits() < cost as usize;
@@ -70,13 +87,15 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let (took, mut freed) = (self.began.elapsed(), self.cost);
         let mut window = self.pace.window.lock();
+        window.quickest = window.quickest.min(took);
+        let (quick, slow) = self.pace.lane.limits(window.quickest);
         // Requests that were sent before the last halving say nothing about its effect.
-        if took > SLOW && self.began >= window.halved_at {
+        if took > slow && self.began >= window.halved_at {
             let size = BATCH_COST.max(window.size / 2);
             let excess = window.excess + window.size - size;
-            *window = Window { size, excess, halved_at: Instant::now() };
+            *window = Window { size, excess, halved_at: Instant::now(), ..*window };
             window.excess -= self.pace.room.forget_permits(excess as usize) as u32;
-        } else if took < QUICK && self.had_to_wait {
+        } else if took < quick && self.had_to_wait {
             let growth = self.cost.min(LARGEST_WINDOW - window.size);
             window.size += growth;
             freed += growth;
@@ -98,7 +117,12 @@ mod tests {
 
     /// Front ends that each have 100 batches for one Redis. Returns the longest that any took to be
     /// answered, and the time for all.
-    async fn burst(front_ends: usize, per_batch: Duration, distance: Duration) -> [Duration; 2] {
+    async fn burst(
+        lane: Lane,
+        front_ends: usize,
+        per_batch: Duration,
+        distance: Duration,
+    ) -> [Duration; 2] {
         let started = Instant::now();
         let (busy_until, longest) = (Cell::new(started), Cell::new(Duration::ZERO));
         let send = async |pace: &Pace| {
@@ -107,7 +131,7 @@ mod tests {
             sleep_until(busy_until.get() + distance).await;
             longest.set(longest.get().max(turn.began.elapsed()));
         };
-        let paces: Vec<_> = (0..front_ends).map(|_| Pace::default()).collect();
+        let paces: Vec<_> = (0..front_ends).map(|_| Pace::new(lane)).collect();
         join_all(paces.iter().flat_map(|pace| (0..100).map(|_| send(pace)))).await;
         [longest.get(), started.elapsed()]
     }
@@ -115,8 +139,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn no_number_of_front_ends_makes_redis_look_frozen() {
         for (front_ends, milliseconds) in [(1, 30), (16, 1), (16, 10), (400, 1)] {
-            let [longest, _] =
-                burst(front_ends, Duration::from_millis(milliseconds), Duration::ZERO).await;
+            let [longest, _] = burst(
+                Lane::Upkeep,
+                front_ends,
+                Duration::from_millis(milliseconds),
+                Duration::ZERO,
+            )
+            .await;
             assert!(longest < 2 * SLOW, "{front_ends} front ends: {longest:?}");
         }
     }
@@ -124,13 +153,21 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_distant_redis_is_not_sent_one_batch_at_a_time() {
         let distance = Duration::from_millis(50);
-        let [_, total] = burst(1, Duration::from_millis(1), distance).await;
-        assert!(total < 15 * distance, "{total:?}");
+        for lane in [Lane::Writes, Lane::Upkeep] {
+            let [_, total] = burst(lane, 1, Duration::from_millis(1), distance).await;
+            assert!(total < 15 * distance, "{total:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rush_of_writes_leaves_the_delay_short_enough_for_the_other_windows_to_grow() {
+        let [longest, _] = burst(Lane::Writes, 8, Duration::from_millis(2), Duration::ZERO).await;
+        assert!(longest < QUICK, "{longest:?}");
     }
 
     #[tokio::test(start_paused = true)]
     async fn slow_answers_shrink_the_window_to_its_least() {
-        let pace = Pace::default();
+        let pace = Pace::new(Lane::Upkeep);
         for (wait, expected) in [(QUICK / 2, LARGEST_WINDOW), (2 * SLOW, BATCH_COST)] {
             let send = async |_| {
                 let _turn = pace.turn(BATCH_COST).await;

@@ -8,10 +8,11 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::node::Command;
 use super::pace::{BATCH_COST, Lane};
+use super::recovery::Lull;
 use super::router::Failure;
 use super::{RedisStore, scripts};
 use crate::metrics::{Departure, Held};
-use crate::mirror::Owed;
+use crate::mirror::{Owed, ShardState};
 use crate::model::{Moment, ServerId, Shard};
 use crate::store::codec;
 
@@ -27,9 +28,13 @@ impl RedisStore {
     pub(super) async fn keep_up(self: Arc<Self>, shard: Shard, start: Instant) {
         let mut ticks = interval_at(start, RENEWAL_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut next_sweep = Moment::default();
+        let (mut next_sweep, mut lull) = (Moment::default(), Lull::new(self.recovery_grace));
         loop {
             ticks.tick().await;
+            let now = self.mirror.clock.moment();
+            if self.mirror.records.ghosts() > 0 && lull.has_lasted(&self.mirror, shard, now) {
+                self.mirror.records.edit(shard).dismiss_ghosts(now);
+            }
             // The follower reports an outage, and what is left undone is found again.
             if self.router.primary(shard).is_none() || self.renew(shard).await.is_err() {
                 continue;
@@ -48,11 +53,20 @@ impl RedisStore {
             let extended = self.send(shard, batch).await?;
             self.mirror.records.settle(shard, batch, &extended);
             self.metrics.renewals.inc_by(batch.len() as u64);
-            let refused = batch.iter().zip(extended).filter(|&(_, is_extended)| !is_extended);
-            doubtful.extend(refused.map(|(owed, _)| owed.id.clone()));
+            for (owed, is_extended) in batch.iter().zip(extended) {
+                if !is_extended && !owed.is_of_ghost() {
+                    doubtful.push(owed.id.clone());
+                }
+            }
         }
-        // Either such a record has a later deadline, or it has gone.
-        self.check_expiry(shard, Lane::Upkeep, &doubtful).await
+        // Either such a record has a later deadline, or it has gone. A reload finds the lost ones
+        // far more cheaply than a check, whose result every front end would have to read.
+        for ids in doubtful.chunks(CHECKS_PER_SWEEP) {
+            if self.mirror.state(shard) == ShardState::Following {
+                self.check_expiry(shard, Lane::Upkeep, ids).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn send(&self, shard: Shard, batch: &[Owed]) -> Result<Vec<bool>, Failure> {
@@ -75,9 +89,6 @@ impl RedisStore {
 
     /// Returns whether overdue records are left to check.
     async fn sweep(&self, shard: Shard, now: Moment) -> Result<bool, Failure> {
-        if self.mirror.records.ghosts() > 0 && self.mirror.is_reachable(shard) {
-            self.mirror.records.edit(shard).dismiss_ghosts(now);
-        }
         if !self.progress[shard].holds_lease.load(SeqCst) {
             return Ok(false);
         }

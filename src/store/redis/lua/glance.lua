@@ -5,7 +5,7 @@ local now, glances = milliseconds(), {}
 
 local function glance(tag)
   local stem = string.format('%s:{%d}:', prefix, tag)
-  local newest_time = string.match(newest_id(stem .. 'feed'), '%d+$')
+  local newest_time = time_of(newest_id(stem .. 'feed'))
   local holds_lease, _, outage_end = keep_lease(stem .. 'feed', stem .. 'lease', caller, now)
   return struct.pack('>BI4I4', holds_lease and 2 or 1, newest_time % 2 ^ 32, outage_end % 2 ^ 32)
 end

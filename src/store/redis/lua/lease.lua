@@ -3,6 +3,10 @@
 local RENEW_AFTER, TAKE_OVER_AFTER, OUTAGE_AFTER, FLAPPING = 300, 900, 1500, 10000
 local FEED_AGE = 30000
 
+local function time_of(id)
+  return tonumber(string.match(id, '%d+$'))
+end
+
 -- Drops the entries from before the last call, so that each is kept for one to two FEED_AGEs. The
 -- one that was newest then stays, because an idle front end's position is there.
 local function trim_by_age(feed, lease, mark, now)

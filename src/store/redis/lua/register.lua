@@ -1,4 +1,4 @@
-local record_key, index, feed, large = unpack(KEYS)
+local record_key, feed, large, index = unpack(KEYS)
 local name, offered = ARGV[1], ARGV[2]
 local servers_per_ip, games_per_ip, servers_per_subnet =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])

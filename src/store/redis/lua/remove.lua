@@ -1,4 +1,4 @@
-local record_key, index, feed, large = unpack(KEYS)
+local record_key, feed, large, index = unpack(KEYS)
 local name, protocol, proof_kind, proof = unpack(ARGV)
 
 local record = redis.call('GET', record_key)

@@ -1,8 +1,13 @@
-local record_key, feed, large = KEYS[1], KEYS[3], KEYS[4]
+local record_key, feed, large = unpack(KEYS)
 local name, protocol, proof_kind, proof, new_key, ttl, patch = unpack(ARGV)
+-- A plain heartbeat's, and so by far the commonest.
+local EMPTY_PATCH = string.rep('\255', 16)
 
 -- The listing's fields and extras after the patch, as bytes, and the extras if they may have changed.
 local function patched(listing)
+  if patch == EMPTY_PATCH then
+    return string.sub(listing, FIELDS)
+  end
   local result, at, patch_at = {}, FIELDS, 1
   for n = 1, 8 do
     local field

@@ -1,8 +1,12 @@
 //! Keeps one shard of the mirror in step with Redis.
 //!
 //! Each round reads the feed to its end, unless a glance shows that nothing is new. If the feed has
-//! a gap, the shard must also be read whole. That is done in steps, a few to a round, so the feed cannot move
-//! on past the follower meanwhile, and a failure costs only the step that it hit.
+//! a gap, the shard must also be read whole. That is done in steps, a few to a round, so the feed
+//! cannot move on past the follower meanwhile, and a failure costs only the step that it hit.
+//!
+//! A step sees a later Redis than the last poll did, so the next poll has the last word on it. Only
+//! that poll shows whether Redis lost the records that the step missed, and until then the feed may
+//! still bring the expiry of a record that the step found registered anew.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -103,8 +107,12 @@ impl Follower {
             progress.synced.fetch_max(as_of.0, SeqCst);
         }
         let feed_is_due = mirror.clock.moment() + LOADING_SPELL;
-        while self.turn_to_load.is_some() && mirror.clock.moment() < feed_is_due {
-            self.load_a_step().await?;
+        while let Some(load) = self.load.as_mut().filter(|load| !load.is_done())
+            && self.turn_to_load.is_some()
+            && mirror.clock.moment() < feed_is_due
+        {
+            progress.request_poll();
+            load.step(&store, self.shard).await?;
         }
         Ok(())
     }
@@ -127,10 +135,13 @@ impl Follower {
                 let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
                 store.mirror.records.owe_again(self.shard, poll.asked.earlier_by(ago));
             }
+            let missing = self.load.iter_mut().flat_map(Load::take_missing).map(Change::Expired);
+            let changes = missing.chain(changes).collect();
             self.apply(changes, &poll, &mut store.mirror.records.edit(self.shard));
-            let poll = self.last_poll.insert(poll);
-            if !poll.has_more {
-                return Ok((poll.asked, poll.holds_lease));
+            let &mut Poll { has_more, asked, now, holds_lease, .. } = self.last_poll.insert(poll);
+            if !has_more {
+                self.end_load_if_done(now);
+                return Ok((asked, holds_lease));
             }
             is_behind = true;
         }
@@ -162,22 +173,12 @@ impl Follower {
         }
     }
 
-    async fn load_a_step(&mut self) -> Result<(), Failure> {
-        let store = self.store.clone();
-        let (Some(load), Some(poll)) = (&mut self.load, &self.last_poll) else { return Ok(()) };
-        let gone = load.step(&store, self.shard).await?;
-        let is_done = load.is_done();
-        let mut editor = store.mirror.records.edit(self.shard);
-        for id in gone {
-            editor.retire(&id, |listing| self.shown_until(listing, poll));
+    fn end_load_if_done(&mut self, now: Timestamp) {
+        if self.load.take_if(|load| load.is_done()).is_some() {
+            self.store.metrics.directory_reloads.inc_by(self.loaded_at.is_some().into());
+            self.loaded_at.get_or_insert(now);
+            (self.lost_at, self.turn_to_load) = (None, None);
         }
-        if is_done {
-            store.metrics.directory_reloads.inc_by(self.loaded_at.is_some().into());
-            self.loaded_at.get_or_insert(poll.now);
-            (self.load, self.lost_at, self.turn_to_load) = (None, None, None);
-            store.progress[self.shard].request_poll();
-        }
-        Ok(())
     }
 
     /// How long to go on showing a listing that Redis no longer has, if that is Redis's fault.
@@ -195,3 +196,6 @@ impl Follower {
         (!left.is_zero()).then(|| poll.asked + left)
     }
 }
+
+#[cfg(test)]
+mod tests;
