@@ -20,8 +20,9 @@ use super::{RedisStore, scripts};
 use crate::model::{Listing, Moment, Outage, ServerId, Shard, Timestamp};
 use crate::store::codec;
 
-/// A first poll is small and does not wait its turn, because it shows whether Redis is up.
+/// A first poll is small, so that every shard soon has its turn.
 const FIRST_CHANGES: usize = 64;
+const FIRST_COST: u32 = 32;
 const LATER_CHANGES: usize = 512;
 
 pub(super) struct Poll {
@@ -43,8 +44,10 @@ pub(super) enum Continuity {
     Follows,
     /// The feed has moved on past the position.
     Trimmed,
-    /// Redis no longer has what was read from it: it was emptied, or went back in time.
-    Lost,
+    /// Redis went back in time, and no longer has the last of what was read from it.
+    Rewound,
+    /// Redis has begun anew.
+    Emptied,
 }
 
 pub(super) enum Change {
@@ -82,7 +85,11 @@ impl RedisStore {
         position: &str,
         is_behind: bool,
     ) -> Result<Poll, Failure> {
-        let limit = if is_behind { LATER_CHANGES } else { FIRST_CHANGES };
+        let (limit, lane, cost) = if is_behind {
+            (LATER_CHANGES, Lane::Reads, BATCH_COST)
+        } else {
+            (FIRST_CHANGES, Lane::Polls, FIRST_COST)
+        };
         let mut script = scripts::POLL.key(self.layout.key(shard, "feed"));
         script
             .key(self.layout.key(shard, "lease"))
@@ -91,11 +98,8 @@ impl RedisStore {
             .arg(self.own.id.as_str())
             .arg(limit);
         let (command, asked) = (Command::Script(script), self.mirror.clock.moment());
-        let reply: (_, _, _, _, String, _, Vec<_>) = if is_behind {
-            self.router.paced(shard, Lane::Reads, BATCH_COST, &command).await?
-        } else {
-            self.router.query(shard, &command).await?
-        };
+        let reply: (_, _, _, _, String, _, Vec<_>) =
+            self.router.paced(shard, lane, cost, &command).await?;
         let (now, holds_lease, outage, outage_end, continuity, position, changes) = reply;
         Ok(Poll {
             asked,
@@ -105,7 +109,8 @@ impl RedisStore {
             continuity: match continuity.as_str() {
                 "follows" => Continuity::Follows,
                 "trimmed" => Continuity::Trimmed,
-                _ => Continuity::Lost,
+                "emptied" => Continuity::Emptied,
+                _ => Continuity::Rewound,
             },
             position,
             has_more: changes.len() == limit,

@@ -31,7 +31,7 @@ impl RedisStore {
                         script.arg(field(incident.subject())).arg(json::to_bytes(incident));
                     }
                     let command = Command::Script(script);
-                    let _ = self.router.paced::<()>(shard, Lane::Reads, COST, &command).await;
+                    let _ = self.router.paced::<()>(shard, Lane::Writes, COST, &command).await;
                 }
             }
         }

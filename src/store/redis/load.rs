@@ -35,6 +35,11 @@ impl Load {
         self.indexes_left == 0
     }
 
+    /// A step that finds one of them puts it back.
+    pub(super) fn presume_missing(&mut self, ids: impl Iterator<Item = ServerId>) {
+        self.missing.extend(ids);
+    }
+
     /// The listings that the mirror had and the steps since the last call did not find in Redis.
     pub(super) fn take_missing(&mut self) -> Vec<ServerId> {
         std::mem::take(&mut self.missing)

@@ -5,8 +5,8 @@
 //! flight, as TCP does: it starts small, doubles while answers are quick, and halves when they are
 //! slow. All front ends see the same delay, so together they back off without talking.
 //!
-//! Writes back off at a shorter delay than the rest. Otherwise a rush of registrations would hold the
-//! delay where no window grows, and leave too little for the feeds and the renewals.
+//! Writes and polls back off at a shorter delay than the rest. Otherwise a rush of registrations would
+//! hold the delay where no window grows, and servers would expire while their renewals wait.
 
 use std::time::Duration;
 
@@ -18,18 +18,21 @@ use tokio::time::Instant;
 /// is also the smallest window, and takes Redis about a millisecond.
 pub(super) const BATCH_COST: u32 = 256;
 const LARGEST_WINDOW: u32 = 16 * BATCH_COST;
-const QUICK: Duration = Duration::from_millis(150);
-/// A third of the time after which a process counts as frozen.
-const SLOW: Duration = Duration::from_millis(400);
-/// For writes, on top of the quickest answer so far, which is taken for the distance to Redis.
-const QUICK_WRITE: Duration = Duration::from_millis(40);
-const SLOW_WRITE: Duration = Duration::from_millis(100);
+const QUICK: Duration = Duration::from_millis(300);
+/// Under half of the time after which a process counts as frozen.
+const SLOW: Duration = Duration::from_millis(500);
+/// For the lanes that give way. They count from the quickest answer so far, which is taken for the
+/// distance to Redis.
+const QUICK_BEYOND: Duration = Duration::from_millis(40);
+const SLOW_BEYOND: Duration = Duration::from_millis(100);
 
 /// Each kind of work has a window of its own, so that a backlog of one does not hold up the others.
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumCount, strum::VariantArray)]
 pub(super) enum Lane {
     /// A server is waiting for the answer.
     Writes,
+    /// Looks at what is new in a feed. One that waits finds more, and so costs less for each change.
+    Polls,
     /// Renewals, and checks for expiry.
     Upkeep,
     /// Loading a shard, or catching up with its feed.
@@ -40,7 +43,9 @@ impl Lane {
     /// The window grows below the first time, and halves above the second.
     fn limits(self, quickest: Duration) -> (Duration, Duration) {
         match self {
-            Self::Writes => (QUICK.min(quickest + QUICK_WRITE), SLOW.min(quickest + SLOW_WRITE)),
+            Self::Writes | Self::Polls => {
+                (QUICK.min(quickest + QUICK_BEYOND), SLOW.min(quickest + SLOW_BEYOND))
+            }
             Self::Upkeep | Self::Reads => (QUICK, SLOW),
         }
     }
@@ -146,7 +151,7 @@ mod tests {
                 Duration::ZERO,
             )
             .await;
-            assert!(longest < 2 * SLOW, "{front_ends} front ends: {longest:?}");
+            assert!(longest < 3 * QUICK, "{front_ends} front ends: {longest:?}");
         }
     }
 
@@ -162,7 +167,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_rush_of_writes_leaves_the_delay_short_enough_for_the_other_windows_to_grow() {
         let [longest, _] = burst(Lane::Writes, 8, Duration::from_millis(2), Duration::ZERO).await;
-        assert!(longest < QUICK, "{longest:?}");
+        assert!(longest < QUICK / 2, "{longest:?}");
     }
 
     #[tokio::test(start_paused = true)]

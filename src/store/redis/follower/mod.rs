@@ -126,10 +126,7 @@ impl Follower {
             let mut poll = store.poll(self.shard, position, is_behind).await?;
             let changes = self.read_changes(std::mem::take(&mut poll.changes)).await?;
             if poll.continuity != Continuity::Follows {
-                self.load.get_or_insert_default().start_over();
-                if poll.continuity == Continuity::Lost && self.last_poll.is_some() {
-                    self.lost_at = Some(poll.asked);
-                }
+                self.begin_load(&poll);
             }
             if self.last_poll.as_ref().is_some_and(|last| poll.outage.end > last.outage.end) {
                 let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
@@ -173,6 +170,20 @@ impl Follower {
         }
     }
 
+    fn begin_load(&mut self, poll: &Poll) {
+        let load = self.load.get_or_insert_default();
+        load.start_over();
+        if poll.continuity != Continuity::Trimmed && self.last_poll.is_some() {
+            self.lost_at = Some(poll.asked);
+        }
+        // The load would find as much, but slowly once servers rush to register. Meanwhile those that
+        // it had not come to would be told that they are listed.
+        if poll.continuity == Continuity::Emptied {
+            let listings = self.store.mirror.records.listings(self.shard);
+            load.presume_missing(listings.into_iter().map(|listing| listing.id));
+        }
+    }
+
     fn end_load_if_done(&mut self, now: Timestamp) {
         if self.load.take_if(|load| load.is_done()).is_some() {
             self.store.metrics.directory_reloads.inc_by(self.loaded_at.is_some().into());
@@ -184,16 +195,14 @@ impl Follower {
     /// How long to go on showing a listing that Redis no longer has, if that is Redis's fault.
     fn shown_until(&self, listing: &Listing, poll: &Poll) -> Option<Moment> {
         let grace = self.store.recovery_grace;
-        let left = if let Some(lost_at) = self.lost_at {
-            lost_at + grace - poll.asked
-        } else if poll.outage.end > self.loaded_at?
-            && poll.outage.explains_expiry(listing, poll.now)
-        {
-            poll.outage.end + grace - poll.now
-        } else {
-            return None;
-        };
-        (!left.is_zero()).then(|| poll.asked + left)
+        if let Some(lost_at) = self.lost_at {
+            // Even if that time has passed: a slow load is not the server's fault.
+            return (!grace.is_zero()).then(|| lost_at + grace);
+        }
+        let is_excused =
+            poll.outage.end > self.loaded_at? && poll.outage.explains_expiry(listing, poll.now);
+        let left = poll.outage.end + grace - poll.now;
+        (is_excused && !left.is_zero()).then(|| poll.asked + left)
     }
 }
 

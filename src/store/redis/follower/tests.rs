@@ -119,3 +119,25 @@ async fn a_reload_that_is_ahead_of_the_feed_unlists_no_server_that_came_back() {
     scene.poll().await;
     assert_eq!((scene.is_ghost(), scene.removals.0.load(SeqCst)), (Some(false), 0));
 }
+
+#[tokio::test]
+async fn an_emptied_redis_makes_ghosts_at_once_and_the_load_undoes_a_wrong_guess() {
+    let mut scene = Scene::new().await;
+    scene.redis.run(&["DEL", &scene.redis.keys("*:feed")[0]]);
+    scene.poll().await;
+    assert_eq!(scene.is_ghost(), Some(true));
+    scene.read_whole().await;
+    scene.poll().await;
+    assert_eq!(scene.is_ghost(), Some(false));
+}
+
+#[tokio::test]
+async fn a_load_that_outlasts_the_grace_unlists_nothing() {
+    let mut scene = Scene::new().await;
+    scene.redis.run(&["DEL", &scene.redis.keys("*:s:*")[0]]);
+    scene.overtake(EARLIER).await;
+    Arc::get_mut(&mut scene.follower.store).unwrap().recovery_grace = Duration::from_nanos(1);
+    scene.read_whole().await;
+    scene.poll().await;
+    assert_eq!(scene.is_ghost(), Some(true));
+}

@@ -13,10 +13,12 @@ if entries[1] and entries[1][1] == position then
   end
 else
   local oldest = redis.call('XRANGE', feed, '-', '+', 'COUNT', 1)[1]
-  -- In one history, both the numbers and the times rise.
-  local is_later = oldest and number_of(oldest[1]) > number_of(position)
-    and time_of(oldest[1]) >= time_of(position)
-  continuity = is_later and 'trimmed' or 'lost'
+  if oldest and time_of(oldest[1]) < time_of(position) then
+    continuity = 'rewound'
+  else
+    -- A feed that began after the position, yet has no higher number, is a new one.
+    continuity = oldest and number_of(oldest[1]) > number_of(position) and 'trimmed' or 'emptied'
+  end
   position = newest_id(feed) or publish(feed, '')
   -- Never empty: while a slot moves, a cluster refuses any script that names a missing key.
   redis.call('HSETNX', large, '', '')
