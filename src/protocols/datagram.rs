@@ -5,8 +5,8 @@ use std::net::UdpSocket;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 
+use super::queue::Queue;
 use crate::gate::{Allowance, Policy};
 use crate::metrics::{Carrier, Dropped, Held, Metrics, RequestCounter};
 use crate::model::{Code, Endpoint, Listing, Moment, Signer, Timestamp};
@@ -78,22 +78,6 @@ impl<Reply: AsRef<[u8]>> Answer<Reply> {
     }
 }
 
-/// Bounds the datagrams that wait for the store. Each protocol has its own, so that a flood of one
-/// cannot shut out another.
-pub(crate) struct Queue(Arc<Semaphore>);
-
-impl Queue {
-    pub(crate) fn new(length: usize) -> Self {
-        Self(Arc::new(Semaphore::new(length)))
-    }
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        Self::new(4096)
-    }
-}
-
 impl<'a> Exchange<'a> {
     pub(crate) fn new(
         batch: &'a Batch<'a>,
@@ -144,8 +128,13 @@ impl<'a> Exchange<'a> {
         let (tracker, counter) = (self.batch.tracker.clone(), counter.clone());
         let reply_path = self.reply_path();
         let request_length = self.payload.len();
+        let (own_queue, came_at) = (queue.clone(), self.batch.moment);
         self.later(queue, async move {
-            if let Some(reply) = work.await.settle(&counter, request_length) {
+            let answer = work.await;
+            if answer.refusal == Some(Code::StoreUnavailable) {
+                own_queue.shorten(came_at);
+            }
+            if let Some(reply) = answer.settle(&counter, request_length) {
                 reply_path.send(tracker.metrics(), |send| send(reply));
             }
         })
@@ -157,7 +146,7 @@ impl<'a> Exchange<'a> {
         queue: &Queue,
         work: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), Dropped> {
-        let permit = queue.0.clone().try_acquire_owned().map_err(|_| Dropped::Overloaded)?;
+        let permit = queue.enter(self.batch.moment).ok_or(Dropped::Overloaded)?;
         let pending = Held::new(&self.batch.tracker.metrics().udp_writes_pending, 1);
         let task = async move {
             work.await;

@@ -5,6 +5,7 @@ pub(crate) mod datagram;
 pub(crate) mod http;
 pub(crate) mod native;
 pub(crate) mod quake3;
+mod queue;
 pub(crate) mod red_faction;
 pub(crate) mod skullrush;
 

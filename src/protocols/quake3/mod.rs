@@ -11,7 +11,8 @@ use bytes::Bytes;
 
 use self::codec::{DARKPLACES, Info, Query, Request, challenge};
 use self::settings::{Settings, Tag, all_tags};
-use super::datagram::{Answer, DatagramAdapter, Exchange, Queue};
+use super::datagram::{Answer, DatagramAdapter, Exchange};
+use super::queue::Queue;
 use super::{Spec, Start};
 use crate::config::SectionReader;
 use crate::directory::{self, Document, Filter, Format, Freshness};

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::readers::Readers;
-use super::datagram::{Answer, DatagramAdapter, Exchange, Queue};
+use super::datagram::{Answer, DatagramAdapter, Exchange};
+use super::queue::Queue;
 use super::{Spec, Start};
 use crate::gate::Allowance;
 use crate::metrics::{Departure, Dropped, Operation, RequestCounter};
