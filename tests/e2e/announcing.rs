@@ -156,6 +156,14 @@ async fn the_client_gives_up_a_large_field_that_has_no_room_and_stays_listed() {
 }
 
 #[tokio::test]
+async fn a_client_is_told_that_too_large_a_body_ends_its_connection() {
+    let muster = launch().start().await;
+    let reply = muster.from(host(1)).key(KEY).send("PUT", SERVER, " ".repeat(70_000)).await;
+    reply.refused(413, "too_large");
+    assert_eq!(reply.header("connection"), "close");
+}
+
+#[tokio::test]
 async fn the_client_claims_its_address_through_the_game_s_socket() {
     let muster = launch().start().await;
     let socket = std::net::UdpSocket::bind((host(1), 0)).unwrap();

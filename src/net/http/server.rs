@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::header::CONTENT_LENGTH;
-use http::{Method, Request};
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::{Method, Request, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::{http1, http2};
@@ -40,10 +40,14 @@ pub(crate) async fn respond<B>(
     peer: &Peer,
     request: Request<B>,
 ) -> Reply {
-    let is_head = request.method() == Method::HEAD;
+    let (is_head, version) = (request.method() == Method::HEAD, request.version());
     peer.idle_deadline.renew(0);
     let reply = AssertUnwindSafe(handler.handle(peer, request)).catch_unwind().await;
     let mut reply = reply.unwrap_or_else(|_| reply::problem(&Refusal::panicked()));
+    // The unread body ends the connection, and a client that is not told would use it again.
+    if version == Version::HTTP_11 && reply.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        reply = reply::with(reply, [(CONNECTION, "close")]);
+    }
     let length = reply.body().size_hint().exact();
     if is_head {
         if let Some(length) = length {
