@@ -111,8 +111,8 @@ impl Follower {
             && self.turn_to_load.is_some()
             && mirror.clock.moment() < feed_is_due
         {
-            progress.request_poll();
             load.step(&store, self.shard).await?;
+            progress.request_poll();
         }
         Ok(())
     }
