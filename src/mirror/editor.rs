@@ -51,7 +51,9 @@ impl<'a> Editor<'a> {
             return slots.insert(listing, deadline.unwrap_or_default());
         };
         let was_ghost = self.records.forget_ghost(&mut slots, slot);
-        self.records.returned_ghosts.fetch_add(was_ghost.into(), Relaxed);
+        if was_ghost {
+            self.records.returned_ghosts.fetch_add(1, Relaxed);
+        }
         let known = slots.listing(slot);
         let kept = (known.registration == listing.registration && !was_ghost)
             .then(|| slots.deadline(slot));

@@ -21,8 +21,9 @@ use self::watch::{Sightings, Watch};
 use crate::fleet::Fleet;
 use crate::table::{self, Row};
 
-/// For a fleet to get over anything. The worst is an emptied Redis, where every server registers again.
-const LONGEST_RECOVERY: Duration = Duration::from_secs(180);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// For the lists to be whole after a fault. If it emptied Redis, every server must register again.
+const LONGEST_HEALING: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub(crate) struct Chaos {
@@ -108,18 +109,20 @@ impl Chaos {
         let play = async {
             for _ in 0..self.front_ends {
                 watch.add(site.add_front_end().await);
-                watch.until("every server is listed", |seen| seen.is_whole()).await?;
+                watch.until("every server is listed", LONGEST_WAIT, |seen| seen.is_whole()).await?;
             }
             for fault in &outcome.faults {
                 stage.replace((fault.to_string(), Instant::now()));
                 watch.expect_trouble(true);
                 fault.inflict(&mut site, &watch).await;
                 let ended = Instant::now();
-                watch.until("every front end has Redis", Sightings::is_up).await?;
+                watch.until("every front end has Redis", LONGEST_WAIT, Sightings::is_up).await?;
                 outcome.recovery_seconds =
                     outcome.recovery_seconds.max(ended.elapsed().as_secs_f64());
                 watch.expect_trouble(false);
-                watch.until("every list is fresh and whole", Sightings::is_whole).await?;
+                watch
+                    .until("every list is fresh and whole", LONGEST_HEALING, Sightings::is_whole)
+                    .await?;
                 outcome.healing_seconds =
                     outcome.healing_seconds.max(ended.elapsed().as_secs_f64());
                 sleep(Duration::from_secs(1)).await;
@@ -130,7 +133,7 @@ impl Chaos {
             watch.expect_servers(living);
             site.pings.silence_all_but(living);
             sleep(ttl).await;
-            watch.until("the silent servers have expired", Sightings::is_whole).await
+            watch.until("the silent servers have expired", LONGEST_WAIT, Sightings::is_whole).await
         };
         let result = tokio::select! {
             result = play => result,

@@ -9,8 +9,6 @@ use muster_rigs::{Caller, Muster};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::LONGEST_RECOVERY;
-
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 const BAN_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -85,10 +83,15 @@ impl Watch {
     }
 
     /// Waits until `condition` holds for every front end, in looks that began after this call.
-    pub(super) async fn until(&self, what: &str, condition: fn(&Sightings) -> bool) -> Result<()> {
-        let (deadline, fresh) = (Instant::now() + LONGEST_RECOVERY, self.rounds.get() + 2);
+    pub(super) async fn until(
+        &self,
+        what: &str,
+        longest: Duration,
+        condition: fn(&Sightings) -> bool,
+    ) -> Result<()> {
+        let (deadline, fresh) = (Instant::now() + longest, self.rounds.get() + 2);
         while self.rounds.get() < fresh || !self.front_ends.borrow().iter().all(condition) {
-            ensure!(Instant::now() < deadline, "waited {LONGEST_RECOVERY:?} in vain until {what}");
+            ensure!(Instant::now() < deadline, "waited {longest:?} in vain until {what}");
             sleep(Duration::from_millis(20)).await;
         }
         Ok(())

@@ -151,7 +151,7 @@ mod tests {
                 Duration::ZERO,
             )
             .await;
-            assert!(longest < 3 * QUICK, "{front_ends} front ends: {longest:?}");
+            assert!(longest < Duration::from_millis(800), "{front_ends} front ends: {longest:?}");
         }
     }
 

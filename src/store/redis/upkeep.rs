@@ -32,7 +32,9 @@ impl RedisStore {
         loop {
             ticks.tick().await;
             let now = self.mirror.clock.moment();
-            if self.mirror.records.ghosts() > 0 && lull.has_lasted(&self.mirror, shard, now) {
+            let is_lull =
+                self.mirror.records.ghosts() > 0 && lull.has_lasted(&self.mirror, shard, now);
+            if is_lull && now >= next_sweep {
                 self.mirror.records.edit(shard).dismiss_ghosts(now);
             }
             // The follower reports an outage, and what is left undone is found again.

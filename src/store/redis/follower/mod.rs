@@ -132,8 +132,8 @@ impl Follower {
                 let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
                 store.mirror.records.owe_again(self.shard, poll.asked.earlier_by(ago));
             }
-            let missing = self.load.iter_mut().flat_map(Load::take_missing).map(Change::Expired);
-            let changes = missing.chain(changes).collect();
+            let missing = self.load.as_mut().map(Load::take_missing).unwrap_or_default();
+            let changes = missing.into_iter().map(Change::Expired).chain(changes);
             self.apply(changes, &poll, &mut store.mirror.records.edit(self.shard));
             let &mut Poll { has_more, asked, now, holds_lease, .. } = self.last_poll.insert(poll);
             if !has_more {
@@ -156,7 +156,7 @@ impl Follower {
         Ok(changes)
     }
 
-    fn apply(&self, changes: Vec<Change>, poll: &Poll, editor: &mut Editor<'_>) {
+    fn apply(&self, changes: impl Iterator<Item = Change>, poll: &Poll, editor: &mut Editor<'_>) {
         for change in changes {
             match change {
                 Change::Listed(listing, deadline) => {
