@@ -1,32 +1,46 @@
 //! `muster list`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::output;
 use super::remote::Remote;
 use crate::client::Server;
-use crate::model::without_colours;
+use crate::model::plain;
 
 #[derive(clap::Args)]
 pub(super) struct List {
     /// The game's name
     game: String,
-    /// A parameter of the list, such as map=dust, q=noobs, not_full=true or sort=players
+    /// A parameter of the list, such as map=dust, search=noobs, min_free=2, sort=players or limit=10
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     filters: Vec<(String, String)>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Print the game's commonest maps, modes, versions, tags and countries instead, as JSON
+    #[arg(long, conflicts_with = "filters")]
+    facets: bool,
     #[command(flatten)]
     remote: Remote,
 }
 
 impl List {
     pub(super) async fn run(self) -> Result<()> {
-        let filters: Vec<_> =
+        let client = self.remote.builder()?.build()?;
+        if self.facets {
+            return Ok(output::json(&json!(client.facets(&self.game).await?))?);
+        }
+        let mut filters: Vec<_> =
             self.filters.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-        let list = self.remote.builder()?.build()?.servers(&self.game, &filters).await?;
+        let limit = filters.extract_if(.., |&mut (name, _)| name == "limit").last();
+        let list = match limit {
+            Some((_, limit)) => {
+                let limit = limit.parse().context("limit must be a number from 1 to 10000")?;
+                client.first_servers(&self.game, &filters, limit).await?
+            }
+            None => client.servers(&self.game, &filters).await?,
+        };
         if self.json {
             let total = list.servers.len();
             return Ok(output::json(
@@ -49,8 +63,9 @@ fn row(server: Server) -> [String; 6] {
         0 => server.players.to_string(),
         max => format!("{}/{max}", server.players),
     };
-    let name = without_colours(&server.name).collect();
-    [server.address().to_string(), players, server.map, server.mode, server.version, name]
+    let [map, mode, version, name] =
+        [&server.map, &server.mode, &server.version, &server.name].map(|text| plain(text).into());
+    [server.address().to_string(), players, map, mode, version, name]
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {

@@ -36,7 +36,7 @@ pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
 pub(crate) use self::message::RequestBody;
 use self::transport::Transport;
-pub use self::types::{Caller, Server, ServerList};
+pub use self::types::{Caller, Facets, Server, ServerList};
 use crate::net::PING_PORT_HEADER;
 
 /// A connection to one tracker. Clones share it.
@@ -122,6 +122,7 @@ impl Client {
 
     /// Every server of `game` that matches `filters`, which are the list's URL parameters, such as
     /// `("map", "dust")` or `("sort", "players")`. It waits out the rate limit between pages.
+    /// With `("sort", "random")` it gives one draw, of up to 10,000.
     pub async fn servers(&self, game: &str, filters: &[(&str, &str)]) -> Result<ServerList, Error> {
         if let Some((name, _)) =
             filters.iter().find(|(name, _)| ["limit", "cursor", "format"].contains(name))
@@ -154,6 +155,28 @@ impl Client {
                 None => return Ok(all),
             }
         }
+    }
+
+    /// The first `limit` servers that match, up to 10,000. Quick play is `("sort", "random")` with a
+    /// limit of 1.
+    pub async fn first_servers(
+        &self,
+        game: &str,
+        filters: &[(&str, &str)],
+        limit: usize,
+    ) -> Result<ServerList, Error> {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(filters)
+            .append_pair("limit", &limit.to_string())
+            .finish();
+        let path = format!("/v1/games/{}/servers?{query}", segment(game));
+        let types::Page { servers, stale, .. } = self.get(&path).await?;
+        Ok(ServerList { servers, stale })
+    }
+
+    /// The values that a game's filters can offer.
+    pub async fn facets(&self, game: &str) -> Result<Facets, Error> {
+        self.get(&format!("/v1/games/{}/facets", segment(game))).await
     }
 
     /// One server with its large fields, by its `id` or by `IP:PORT`. `None` if it is not listed.

@@ -100,6 +100,22 @@ pub struct Caller {
     pub continent: Option<String>,
 }
 
+/// The 100 commonest values of each field in a game, and how many servers have each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Facets {
+    /// For the filter `map`.
+    pub map: BTreeMap<String, u64>,
+    /// For the filter `mode`.
+    pub mode: BTreeMap<String, u64>,
+    /// For the filter `version`.
+    pub version: BTreeMap<String, u64>,
+    /// For the filters `tag` and `not_tag`.
+    pub tag: BTreeMap<String, u64>,
+    /// For the filter `country`.
+    pub country: BTreeMap<String, u64>,
+}
+
 #[derive(Deserialize)]
 pub(super) struct LookUp {
     pub server: Server,
@@ -109,7 +125,7 @@ pub(super) struct LookUp {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerList {
-    /// Every match.
+    /// In the order that was asked for.
     pub servers: Vec<Server>,
     /// The tracker is without its store, so some of these may have gone.
     pub stale: bool,

@@ -38,6 +38,7 @@ pub(crate) struct Settings {
     pub store: Store,
     pub proxy: Proxy,
     pub limits: Limits,
+    pub lists: Lists,
     pub checks: Checks,
     pub geoip: GeoIp,
     pub log: Log,
@@ -59,6 +60,7 @@ impl Default for Settings {
             store: Store::default(),
             proxy: Proxy::default(),
             limits: Limits::default(),
+            lists: Lists::default(),
             checks: Checks::default(),
             geoip: GeoIp::default(),
             log: Log::default(),
@@ -90,6 +92,14 @@ impl Settings {
     pub(crate) fn to_toml(&self) -> Result<String, toml::ser::Error> {
         Ok(format!("{}\n{}", toml::to_string(self)?, toml::to_string(&self.protocols.to_table())?))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Lists {
+    /// How long a CDN or a browser may keep a list without asking again.
+    #[serde(with = "crate::model::duration")]
+    pub max_age: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

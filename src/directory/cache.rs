@@ -9,9 +9,9 @@ use flate2::write::GzEncoder;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-use super::Query;
+use super::{Query, Rendering, Sort};
 use crate::metrics::{Held, Metrics};
-use crate::model::Refusal;
+use crate::model::{Game, Refusal};
 
 const MIB: usize = 1 << 20;
 const CACHE_BYTES: usize = 64 * MIB;
@@ -24,10 +24,32 @@ const REUSE: Duration = Duration::from_millis(400);
 const LARGE: u64 = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost every list request an allocation")]
 pub(crate) enum Document {
     Servers(Query),
-    Games { limit: usize },
+    Facets(Game),
+    /// The query's page and its game's facets, in a form that the directory does not know.
+    Rendered(Query, Rendering),
+    Games {
+        limit: usize,
+    },
+}
+
+impl Document {
+    /// `None` for one that is about all games.
+    pub(super) fn game(&self) -> Option<&Game> {
+        match self {
+            Self::Servers(query) | Self::Rendered(query, _) => Some(&query.game),
+            Self::Facets(game) => Some(game),
+            Self::Games { .. } => None,
+        }
+    }
+
+    pub(crate) fn sort(&self) -> Option<Sort> {
+        match self {
+            Self::Servers(query) | Self::Rendered(query, _) => Some(query.order.sort),
+            Self::Facets(_) | Self::Games { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -108,7 +130,7 @@ fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
     }
     let limit = if body.len() < MIB { 2 * LIVE_BYTES } else { LIVE_BYTES };
     if metrics.list_bytes.get() as usize + body.len() > limit {
-        return Err(super::busy());
+        return Err(super::turns::busy());
     }
     body.shrink_to_fit();
     Ok(Bytes::from_owner(Accounted { _held: Held::new(&metrics.list_bytes, body.len()), body }))
@@ -121,8 +143,9 @@ impl Weighter<Key, Encoded> for BySize {
     fn weight(&self, key: &Key, list: &Encoded) -> u64 {
         const ENTRY: usize = 1024;
         let text = match &key.document {
-            Document::Servers(query) => query.text_bytes(),
-            Document::Games { .. } => 0,
+            Document::Servers(query) => query.bytes(),
+            Document::Rendered(query, rendering) => query.bytes() + rendering.context.len(),
+            Document::Facets(_) | Document::Games { .. } => 0,
         };
         (ENTRY + text + list.body.len()) as u64
     }

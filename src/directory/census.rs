@@ -32,11 +32,11 @@ impl Counts {
     pub(super) fn replace(&mut self, old: Option<&Row>, new: Option<&Row>, revision: u64) {
         if let Some(old) = old {
             self.servers[old.protocol as usize] -= 1;
-            self.players -= u64::from(old.players);
+            self.players -= u64::from(old.details.players());
         }
         if let Some(new) = new {
             self.servers[new.protocol as usize] += 1;
-            self.players += u64::from(new.players);
+            self.players += u64::from(new.details.players());
         }
         self.revision = revision;
     }

@@ -1,9 +1,11 @@
 //! Lists as bytes.
 
-use schemars::JsonSchema;
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use super::{Counts, Encode, Format, GameIndex, Page, Query, Shown};
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
+
+use super::{Attribute, Counts, Encode, Format, GameIndex, Page, Query, Shown};
 use crate::model::{Continent, Country, Endpoint, Game, Ip, Meta, Place, StableId, json};
 
 /// A listed server. The members from `id` on are left out while they are empty.
@@ -106,6 +108,38 @@ impl GameCounts {
     }
 }
 
+/// The 100 commonest values of each field, the commonest first, and how many servers have each.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Facets {
+    pub map: Tally,
+    pub mode: Tally,
+    pub version: Tally,
+    pub tag: Tally,
+    pub country: Tally,
+}
+
+#[derive(JsonSchema)]
+#[schemars(transparent)]
+pub(crate) struct Tally(#[schemars(with = "BTreeMap<String, usize>")] pub Vec<(String, usize)>);
+
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(value, count)| (value, count)))
+    }
+}
+
+impl Facets {
+    const VALUES: usize = 100;
+
+    pub(super) fn of(games: &GameIndex, game: &Game) -> Self {
+        use Attribute::{Country, Map, Mode, Tag, Version};
+        let attributes = [Map, Mode, Version, Tag, Country];
+        let [map, mode, version, tag, country] =
+            games.read(game, |table, _| table.commonest(attributes, Self::VALUES)).map(Tally);
+        Self { map, mode, version, tag, country }
+    }
+}
+
 /// The list, and how many servers match.
 pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>, u64) {
     let addresses = |encode: fn(&[Endpoint]) -> Vec<u8>| {
@@ -116,7 +150,7 @@ pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>
         Format::Json => {
             let Page { servers, total, next } = games.select(query);
             let servers = servers.iter().map(Server::new);
-            let next = next.map(|cursor| cursor.encode(query.sort));
+            let next = next.map(|cursor| cursor.encode(query.order.sort));
             (json::to_bytes(&ServerList { servers: servers.collect(), total, next, stale }), total)
         }
         Format::Compact => addresses(compact),

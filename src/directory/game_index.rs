@@ -1,14 +1,14 @@
-//! Each game's servers in address order, with running counts.
+//! Each game's servers, with running counts.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
-use std::ops::ControlFlow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 use arrayvec::ArrayVec;
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -16,8 +16,8 @@ use super::census::{Census, Counts};
 use super::journal::{Journal, SharedBytes};
 use super::members::{Joined, Members};
 use super::presentation::{Presentation, Shown};
-use super::row::{OwnedRow, View};
-use super::rows::Rows;
+use super::row::OwnedRow;
+use super::table::Table;
 use crate::mirror::{Change, Observer};
 use crate::model::{Endpoint, Game, Listing, Protocol};
 
@@ -45,7 +45,7 @@ struct Games {
 
 #[derive(Default)]
 struct GameRows {
-    rows: Rows,
+    table: Table,
     counts: Counts,
 }
 
@@ -83,6 +83,16 @@ impl GameIndex {
         (largest.collect(), index.games.len(), index.totals)
     }
 
+    /// `text` is in lower case.
+    pub(super) fn find(&self, text: &str, places: Range<usize>) -> (Vec<(Game, Counts)>, usize) {
+        let index = self.index.read();
+        let games = index.ranking.iter().map(|(_, game)| game);
+        let matches = games.filter(|game| game.as_str().to_ascii_lowercase().contains(text));
+        let page = matches.clone().take(places.end).skip(places.start);
+        let total = if text.is_empty() { index.games.len() } else { matches.count() };
+        (page.map(|game| (game.clone(), index.games[game].counts)).collect(), total)
+    }
+
     pub(super) fn open_journal(&self, game: &Game) -> watch::Receiver<Journal> {
         let new = || watch::Sender::new(Journal::new(self.journal_bytes.clone()));
         self.index.write().journals.entry(game.clone()).or_insert_with(new).subscribe()
@@ -110,22 +120,12 @@ impl GameIndex {
         }
     }
 
-    /// Visits a game's servers in address order. Changes go on between one run of rows and the next,
-    /// and every server that stays listed throughout is visited exactly once.
-    pub(crate) fn scan(
-        &self,
-        game: &Game,
-        mut after: Option<Endpoint>,
-        mut visit: impl FnMut(View<'_>) -> ControlFlow<()>,
-    ) {
-        let mut index = self.index.read();
-        while let Some(run) = index.games.get(game).and_then(|listed| listed.rows.run_after(after))
-        {
-            if run.views_after(after).try_for_each(&mut visit).is_break() {
-                return;
-            }
-            after = run.last();
-            RwLockReadGuard::bump(&mut index);
+    /// All changes wait for `read`, so it must do no more than choose and copy.
+    pub(super) fn read<T>(&self, game: &Game, read: impl FnOnce(&Table, &Members) -> T) -> T {
+        let index = self.index.read();
+        match index.games.get(game) {
+            Some(listed) => read(&listed.table, &index.members),
+            None => read(&Table::default(), &index.members),
         }
     }
 }
@@ -187,7 +187,7 @@ impl Games {
         }
         let listed = games.entry(game.clone()).or_default();
         let size_before = listed.counts.servers();
-        let old = listed.rows.replace(endpoint, new.as_ref());
+        let old = listed.table.replace(endpoint, new.as_ref());
         if old == new {
             return;
         }
@@ -218,7 +218,21 @@ impl Games {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::ServerId;
     use crate::testing::listing;
+
+    impl GameIndex {
+        /// Lists or unlists a server just as it is given, so that a test needs no country database.
+        pub(in crate::directory) fn put(&self, endpoint: Endpoint, shown: Option<Shown>) {
+            let (mut index, id) = (self.index.write(), ServerId { endpoint, game: Game::FIRST });
+            if let Some(Shown { details, .. }) = shown.clone() {
+                let member = Listing { id, details, ..listing("game", "192.0.2.1:1") };
+                index.members.apply(&Change::new(None, member));
+            }
+            let row = shown.map(|shown| OwnedRow::new(Protocol::Native, shown));
+            index.replace(&Game::FIRST, endpoint, row);
+        }
+    }
 
     #[test]
     fn a_revision_never_comes_round_again() {

@@ -44,12 +44,14 @@ pub(super) struct Change {
 }
 
 impl Change {
-    /// Each row's text is in its line and in its details, and the new row's is in the event too.
+    /// Each row's text is in its details and mostly beside them, and the new row's is in the event too.
     fn bytes(&self) -> usize {
         let row = |row: &Option<OwnedRow>, copies| {
-            row.as_ref().map_or(0, |OwnedRow { row, line }| {
+            row.as_ref().map_or(0, |OwnedRow { row, name, pairs }| {
                 let tags = row.details.extras().tags.as_ref().map_or("", Tags::as_lines);
-                size_of::<(Details, Extras)>() + copies * (line.len() + tags.len())
+                let Details { map, mode, version, .. } = &*row.details;
+                let texts = [name, pairs, &**map, mode, version, tags].map(str::len);
+                size_of::<(Details, Extras)>() + copies * texts.iter().sum::<usize>()
             })
         };
         size_of::<Self>() + row(&self.old, 2) + row(&self.new, 3)

@@ -93,8 +93,6 @@ impl Members {
 
 #[cfg(test)]
 mod tests {
-    use std::ops::ControlFlow;
-
     use super::*;
     use crate::directory::GameIndex;
     use crate::mirror::Observer;
@@ -136,10 +134,9 @@ mod tests {
             };
             index.changed(&[change]);
 
-            let mut rows = Vec::new();
-            index.scan(&game, None, |view| {
-                rows.push((view.row.endpoint, view.second()));
-                ControlFlow::Continue(())
+            let rows: Vec<_> = index.read(&game, |table, _| {
+                let servers = table.in_address_order(None).map(|view| view.shown());
+                servers.map(|it| (it.endpoint, it.second)).collect()
             });
             assert_eq!(rows, expected(&listings));
             assert_eq!(index.totals().servers(), rows.len() as u64);

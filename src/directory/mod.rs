@@ -1,11 +1,13 @@
 //! Answers every list from this front end's own copy. Nothing here touches the store.
 
+mod attribute;
 mod cache;
 mod census;
 pub(crate) mod encode;
 mod filter;
 mod game_index;
 mod geoip;
+mod handle;
 mod journal;
 mod look_up;
 mod members;
@@ -13,64 +15,54 @@ mod order;
 pub(crate) mod parameters;
 mod presentation;
 pub(crate) mod query;
+mod rendering;
 mod row;
-mod rows;
 mod select;
 mod subscription;
+mod table;
+mod turns;
 
-use std::ops::ControlFlow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+pub(crate) use self::attribute::{Attribute, Measure};
 pub(crate) use self::cache::{Document, Encoded, Freshness};
 use self::cache::{Key, Lists, Version};
 pub(crate) use self::census::{Census, Counts};
+use self::encode::Facets;
 pub(crate) use self::filter::Filter;
 pub(crate) use self::game_index::GameIndex;
-#[cfg(any(test, fuzzing))]
-pub(crate) use self::look_up::Handle;
-pub(crate) use self::order::{Cursor, Rank, Sort};
+pub(crate) use self::handle::Handle;
+pub(crate) use self::order::{Cursor, Order, Sort};
 pub(crate) use self::presentation::{Presentation, Shown};
 pub(crate) use self::query::{Encode, Encoder, Format, Query};
+pub(crate) use self::rendering::{Findings, Rendering};
 pub(crate) use self::select::Page;
 pub(crate) use self::subscription::Subscription;
+pub(crate) use self::turns::{Asker, Unproven};
+use self::turns::{LONGEST_WAIT, Turns};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Code, Endpoint, Game, Ip, Place, Protocol, Refusal};
-
-/// How long a query waits for its turn, or for the first load, before it is refused.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
-/// Work over at most this many servers takes a millisecond or so.
-const SMALL_WORK: u64 = 5_000;
+use crate::model::{Endpoint, Game, Ip, Place, Protocol, Refusal, json};
 
 pub(crate) struct Directory {
     games: Arc<GameIndex>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
     lists: Lists,
-    /// Large queries get half the cores at most, so that they cannot starve pings, and a queue of
-    /// their own, so that they cannot starve small queries.
-    large_turns: Arc<Semaphore>,
-    small_turns: Arc<Semaphore>,
+    turns: Turns,
 }
 
 impl Directory {
     /// `games` must be the observer of `mirror`.
     pub(crate) fn new(games: Arc<GameIndex>, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> Self {
+        // For costly queries, and as many for cheap ones, so that neither kind can starve pings.
         let half_the_cores =
             std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        let turns = || Arc::new(Semaphore::new(half_the_cores));
-        Self {
-            games,
-            mirror,
-            metrics,
-            lists: cache::new(),
-            large_turns: turns(),
-            small_turns: turns(),
-        }
+        Self { games, mirror, metrics, lists: cache::new(), turns: Turns::new(half_the_cores) }
     }
 
     pub(crate) fn totals(&self) -> Counts {
@@ -120,12 +112,13 @@ impl Directory {
         after: Option<Endpoint>,
         limit: usize,
     ) -> Vec<Endpoint> {
-        let mut found = Vec::with_capacity(limit);
-        self.games.scan(game, after, |view| {
-            found.extend((view.row.protocol == protocol).then_some(view.row.endpoint));
-            if found.len() == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        found
+        self.games.read(game, |table, _| {
+            let rows = table.in_address_order(after).map(|view| view.row);
+            rows.filter(|row| row.protocol == protocol)
+                .map(|row| row.endpoint)
+                .take(limit)
+                .collect()
+        })
     }
 
     /// The changes to the servers that `query` chooses, from now on.
@@ -146,33 +139,25 @@ impl Directory {
         }
     }
 
-    /// Finds the query's page and passes it to `render`, uncached.
-    pub(crate) async fn render_page<T: Send + 'static>(
+    /// The games whose names contain `text` in any case, the largest first: those in `places`, and how many
+    /// there are.
+    pub(crate) async fn find_games(
         &self,
-        query: Query,
-        render: impl FnOnce(Query, Page) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
+        asker: &dyn Asker,
+        text: &str,
+        places: Range<usize>,
+    ) -> Result<(Vec<(Game, Counts)>, usize), Refusal> {
+        self.until_loaded().await?;
         let games = self.games.clone();
-        self.in_turn(games.counts(&query.game).servers(), move || {
-            let page = games.select(&query);
-            render(query, page)
-        })
-        .await
-    }
-
-    /// Finds the `limit` largest games and passes them to `render`, uncached.
-    pub(crate) async fn render_games<T: Send + 'static>(
-        &self,
-        limit: usize,
-        render: impl FnOnce(Vec<(Game, Counts)>) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let games = self.games.clone();
-        self.in_turn(0, move || render(games.largest(limit).0)).await
+        let text = text.to_ascii_lowercase();
+        let cost = if text.is_empty() { places.end } else { games.largest(0).1 } as u64 / 16;
+        self.turns.run(asker, cost, move || games.find(&text, places)).await
     }
 
     /// The document's bytes. Callers who ask for the same one at once share one encoding.
     pub(crate) async fn encoded(
         &self,
+        asker: &dyn Asker,
         document: Document,
         gzip: bool,
         freshness: Freshness,
@@ -180,11 +165,14 @@ impl Directory {
         let asked_at = Instant::now();
         let version = version(&self.games, &self.mirror, &document);
         let key = Key { document, gzip };
+        if key.document.sort() == Some(Sort::Random) {
+            return Box::pin(self.build(asker, key)).await;
+        }
         loop {
             let list = match self.lists.get_value_or_guard_async(&key).await {
                 Ok(list) => list,
                 Err(vacancy) => {
-                    let list = Box::pin(self.build(key.clone())).await?;
+                    let list = Box::pin(self.build(asker, key.clone())).await?;
                     let _ = vacancy.insert(list.clone());
                     return Ok(list);
                 }
@@ -201,38 +189,33 @@ impl Directory {
         loaded.await.map_err(|_| Refusal::store_unavailable())
     }
 
-    /// Runs a query over about `servers` servers when its turn comes, off the threads that serve
-    /// connections.
-    async fn in_turn<T: Send + 'static>(
+    async fn build(
         &self,
-        servers: u64,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
+        asker: &dyn Asker,
+        Key { document, gzip }: Key,
+    ) -> Result<Encoded, Refusal> {
         self.until_loaded().await?;
-        let turns = if servers > SMALL_WORK { &self.large_turns } else { &self.small_turns };
-        let turn =
-            timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| busy())?;
-        // The work goes on even if its caller hangs up, so it must hold the turn itself.
-        let work = move || {
-            let _turn = turn;
-            work()
-        };
-        Ok(tokio::task::spawn_blocking(work).await?)
-    }
-
-    async fn build(&self, Key { document, gzip }: Key) -> Result<Encoded, Refusal> {
         let games = self.games.clone();
         let mirror = self.mirror.clone();
         let metrics = self.metrics.clone();
-        let size = match &document {
-            Document::Servers(query) => games.counts(&query.game).servers(),
-            Document::Games { .. } => 0,
+        let cost = match &document {
+            Document::Servers(query) => query.cost(games.counts(&query.game).servers()),
+            Document::Rendered(query, _) => query.cost_of_page(games.counts(&query.game).servers()),
+            Document::Facets(_) | Document::Games { .. } => 0,
         };
         let build = move || {
             let read_at = Instant::now();
             let version = version(&games, &mirror, &document);
             let (body, total) = match &document {
                 Document::Servers(query) => encode::servers(&games, query, version.stale),
+                Document::Rendered(query, Rendering { context, render }) => {
+                    let (page, facets) = (games.select(query), Facets::of(&games, &query.game));
+                    let (total, is_stale) = (page.total, version.stale);
+                    (render(context, Findings { query, page, facets, is_stale }), total)
+                }
+                Document::Facets(game) => {
+                    (json::to_bytes(&Facets::of(&games, game)), games.counts(game).servers())
+                }
                 Document::Games { limit } => {
                     let (games, total, _) = games.largest(*limit);
                     (encode::games(&games, total), total as u64)
@@ -242,31 +225,20 @@ impl Directory {
             let list = Encoded::new(body, total, version, read_at, &metrics)?;
             if gzip { list.compressed(&metrics) } else { Ok(list) }
         };
-        self.in_turn(size, build).await?
+        self.turns.run(asker, cost, build).await?
     }
 }
 
 fn version(games: &GameIndex, mirror: &Mirror, document: &Document) -> Version {
-    let counts = match document {
-        Document::Servers(query) => games.counts(&query.game),
-        Document::Games { .. } => games.totals(),
-    };
+    let counts = document.game().map_or_else(|| games.totals(), |game| games.counts(game));
     Version { revision: counts.revision, stale: mirror.is_stale() }
-}
-
-fn busy() -> Refusal {
-    Refusal::new(
-        Code::Full,
-        "the tracker is too busy to make this list; try again, or ask for less",
-    )
-    .retry_after(Duration::from_secs(1))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::mirror::ShardEvent;
-    use crate::model::Shard;
+    use crate::model::{Code, Shard};
 
     #[tokio::test]
     async fn a_query_that_panics_is_internal_and_not_busy() {
@@ -279,7 +251,8 @@ mod tests {
         }
         let directory = Directory::new(games, mirror, Metrics::new().unwrap().into());
         let query = Query { format: Format::Protocol(&BROKEN), ..Query::new(Game::FIRST) };
-        let result = directory.encoded(Document::Servers(query), false, Freshness::Current).await;
+        let result =
+            directory.encoded(&Unproven, Document::Servers(query), false, Freshness::Current).await;
         assert_eq!(result.err().unwrap().code, Code::Internal);
     }
 }

@@ -1,12 +1,17 @@
 //! How a URL spells a query. One table serves the parser, its errors and the OpenAPI document.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use schemars::{Schema, json_schema};
+use strum::VariantNames;
 
 use super::query::{DEFAULT_LIMIT, MAX_LIMIT};
-use super::{Cursor, Format, Query};
-use crate::model::{Meta, Refusal, fold, quoted};
+use super::{Attribute, Cursor, Format, Handle, Measure, Query, Sort};
+use crate::model::{Continent, Country, Meta, Refusal, plain, quoted, searchable};
+
+/// For a parameter that may be repeated.
+pub(crate) const MOST_VALUES: usize = 100;
+const MOST_WORDS: usize = 16;
 
 /// Completes "the parameter NAME …".
 type Complaint = &'static str;
@@ -14,7 +19,9 @@ type Complaint = &'static str;
 pub(crate) struct Parameter {
     pub name: &'static str,
     pub description: &'static str,
+    /// Of one value.
     pub schema: fn() -> Schema,
+    pub may_repeat: bool,
     set: fn(&mut Draft, &str) -> Result<(), Complaint>,
 }
 
@@ -28,6 +35,7 @@ pub(crate) const LIMIT: Parameter = Parameter {
     name: "limit",
     description: "The page size, 1,000 by default.",
     schema: || json_schema!({ "type": "integer", "minimum": 1, "maximum": MAX_LIMIT }),
+    may_repeat: false,
     set: |draft, value| limit(value).map(|limit| draft.query.limit = limit),
 };
 
@@ -37,6 +45,7 @@ pub(crate) const PAGING: &[Parameter] = &[
         name: "cursor",
         description: "The previous page's `next`.",
         schema: text,
+        may_repeat: false,
         set: |draft, value| set(&mut draft.cursor, value),
     },
     Parameter {
@@ -44,6 +53,7 @@ pub(crate) const PAGING: &[Parameter] = &[
         description: "`compact` gives every match as bytes, big-endian: the IPv4 count and the IPv6 \
             count (4 bytes each), then 6 bytes for each IPv4 server, then 18 for each IPv6 one.",
         schema: || json_schema!({ "type": "string", "enum": ["json", "compact"] }),
+        may_repeat: false,
         set: |draft, value| match value {
             "json" => set(&mut draft.query.format, Format::Json),
             "compact" => set(&mut draft.query.format, Format::Compact),
@@ -56,59 +66,177 @@ pub(crate) const PAGING: &[Parameter] = &[
 pub(crate) const SELECTION: &[Parameter] = &[
     Parameter {
         name: "sort",
-        description: "The order, `address` by default.",
-        schema: || json_schema!({ "type": "string", "enum": ["address", "name", "players"] }),
+        description: "The order, `address` by default. `near` gives the caller's country, then its continent, \
+            then the rest, each by humans. `random` is a fresh, even draw, and has no next page.",
+        schema: || json_schema!({ "type": "string", "enum": Sort::VARIANTS }),
+        may_repeat: false,
         set: |draft, value| {
-            let sort = value.parse().map_err(|_| "must be address, name or players");
-            sort.map(|sort| draft.query.sort = sort)
+            let sort =
+                value.parse().map_err(|_| "must be address, name, players, humans, near or random");
+            sort.map(|sort| draft.query.order.sort = sort)
         },
     },
     Parameter {
         name: "q",
         description: "The name contains this, ignoring case, accents and colour codes.",
         schema: text,
-        set: |draft, value| set(&mut draft.query.filter.name_contains, fold(value)),
+        may_repeat: false,
+        set: |draft, value| set(&mut draft.query.filter.name_contains, searchable(value)),
+    },
+    Parameter {
+        name: "search",
+        description: "Each of these words, up to 16, is in the name, map, mode or tags, as for `q`.",
+        schema: text,
+        may_repeat: false,
+        set: |draft, value| {
+            let words = &mut draft.query.filter.words;
+            words.extend(searchable(value).split_whitespace().map(Into::into));
+            (words.len() <= MOST_WORDS).then_some(()).ok_or("must have at most 16 words")
+        },
     },
     Parameter {
         name: "map",
-        description: "Exactly this map.",
+        description: "Exactly this map, or any of these.",
         schema: text,
-        set: |draft, value| set(&mut draft.query.filter.map, Some(value.into())),
+        may_repeat: true,
+        set: |draft, value| draft.allow(Attribute::Map, value),
     },
     Parameter {
         name: "mode",
-        description: "Exactly this mode.",
+        description: "Exactly this mode, or any of these.",
         schema: text,
-        set: |draft, value| set(&mut draft.query.filter.mode, Some(value.into())),
+        may_repeat: true,
+        set: |draft, value| draft.allow(Attribute::Mode, value),
     },
     Parameter {
         name: "version",
-        description: "Exactly this version.",
+        description: "Exactly this version, or any of these.",
         schema: text,
-        set: |draft, value| set(&mut draft.query.filter.version, Some(value.into())),
+        may_repeat: true,
+        set: |draft, value| draft.allow(Attribute::Version, value),
+    },
+    Parameter {
+        name: "publisher",
+        description: "Exactly this publisher, or any of these.",
+        schema: text,
+        may_repeat: true,
+        set: |draft, value| draft.allow(Attribute::Publisher, value),
+    },
+    Parameter {
+        name: "version_prefix",
+        description: "The version begins with this.",
+        schema: text,
+        may_repeat: false,
+        set: |draft, value| set(&mut draft.query.filter.version_prefix, plain(value)),
+    },
+    Parameter {
+        name: "tag",
+        description: "Has all of these tags.",
+        schema: text,
+        may_repeat: true,
+        set: |draft, value| add(&mut draft.query.filter.tags, plain(value)),
+    },
+    Parameter {
+        name: "not_tag",
+        description: "Has none of these tags.",
+        schema: text,
+        may_repeat: true,
+        set: |draft, value| add(&mut draft.query.filter.not_tags, plain(value)),
+    },
+    Parameter {
+        name: "country",
+        description: "In this country, or any of these.",
+        schema: || json_schema!({ "type": "string", "pattern": "^[A-Za-z]{2}$" }),
+        may_repeat: true,
+        set: |draft, value| {
+            let code = value.to_ascii_uppercase();
+            Country::new(&code).ok_or("must be a country's two letters, such as DE")?;
+            draft.allow(Attribute::Country, &code)
+        },
+    },
+    Parameter {
+        name: "continent",
+        description: "On this continent, or any of these.",
+        schema: || schemars::SchemaGenerator::default().subschema_for::<Continent>(),
+        may_repeat: true,
+        set: |draft, value| {
+            let code = value.to_ascii_uppercase();
+            code.parse::<Continent>().map_err(|_| "must be AF, AN, AS, EU, NA, OC or SA")?;
+            draft.allow(Attribute::Continent, &code)
+        },
+    },
+    Parameter {
+        name: "id",
+        description: "The server with this `id`, or with any of these.",
+        schema: || json_schema!({ "type": "string", "pattern": "^[0-9a-f]{32}$" }),
+        may_repeat: true,
+        set: |draft, value| {
+            let id = value.parse().map_err(|_| "must be a server's id: 32 hexadecimal digits")?;
+            add(&mut draft.query.filter.servers, Handle::Id(id))
+        },
+    },
+    Parameter {
+        name: "server",
+        description: "Like `id`, but it also takes the `IP:PORT` of a server that has none.",
+        schema: text,
+        may_repeat: true,
+        set: |draft, value| {
+            let handle =
+                value.parse::<Handle>().map_err(|_| "must be a server's id, or IP:PORT")?;
+            add(&mut draft.query.filter.servers, handle)
+        },
     },
     Parameter {
         name: "not_empty",
         description: "`true` leaves out servers with no players.",
         schema: flag,
-        set: |draft, value| set(&mut draft.query.filter.not_empty, boolean(value)?),
+        may_repeat: false,
+        set: |draft, value| draft.require(Measure::Players, boolean(value)?.into()),
     },
     Parameter {
         name: "not_full",
         description: "`true` leaves out full servers.",
         schema: flag,
-        set: |draft, value| set(&mut draft.query.filter.not_full, boolean(value)?),
+        may_repeat: false,
+        set: |draft, value| draft.require(Measure::FreePlaces, boolean(value)?.into()),
+    },
+    Parameter {
+        name: "min_free",
+        description: "At least so many free places. A server with no `max_players` has room.",
+        schema: count,
+        may_repeat: false,
+        set: |draft, value| draft.require(Measure::FreePlaces, number(value)?),
+    },
+    Parameter {
+        name: "min_humans",
+        description: "At least so many players who are not bots.",
+        schema: count,
+        may_repeat: false,
+        set: |draft, value| draft.require(Measure::Humans, number(value)?),
     },
     Parameter {
         name: "password",
         description: "Only servers with, or without, a password.",
         schema: flag,
-        set: |draft, value| set(&mut draft.query.filter.password, boolean(value)?),
+        may_repeat: false,
+        set: |draft, value| boolean(value).and_then(|_| draft.allow(Attribute::Password, value)),
+    },
+    Parameter {
+        name: "reachable",
+        description: "Only servers that passed, or failed, their last check.",
+        schema: flag,
+        may_repeat: false,
+        set: |draft, value| boolean(value).and_then(|_| draft.allow(Attribute::Reachable, value)),
     },
 ];
 
 fn all() -> impl Iterator<Item = &'static Parameter> {
     [&LIMIT].into_iter().chain(PAGING).chain(SELECTION)
+}
+
+/// Whether a list takes a parameter of this name.
+pub(crate) fn is_known(name: &str) -> bool {
+    name.starts_with("meta.") || all().any(|parameter| parameter.name == name)
 }
 
 impl Query {
@@ -117,11 +245,14 @@ impl Query {
         let mut draft = Draft { query: self, cursor: String::new() };
         for_each(parameters, |name, value| draft.set(name, value))?;
         let Draft { mut query, cursor } = draft;
-        query.filter.meta.sort_unstable();
         if !cursor.is_empty() {
-            let wrong = "the parameter \"cursor\" must be the `next` of a page with the same sort";
-            query.after =
-                Some(Cursor::decode(&cursor, query.sort).ok_or_else(|| Refusal::invalid(wrong))?);
+            let wrong = match query.order.sort {
+                Sort::Random => "sort=random takes no cursor; ask again for another draw",
+                _ => "the parameter \"cursor\" must be the `next` of a page with the same sort",
+            };
+            query.after = Some(
+                Cursor::decode(&cursor, query.order.sort).ok_or_else(|| Refusal::invalid(wrong))?,
+            );
         }
         if query.format == Format::Compact {
             (query.after, query.limit) = (None, usize::MAX);
@@ -139,10 +270,21 @@ impl Draft {
             let names: Vec<_> = all().map(|parameter| parameter.name).collect();
             return Err(format!("is unknown; use {} or meta.KEY", names.join(", ")));
         };
-        if self.query.filter.meta.len() == Meta::MAX_PAIRS {
+        let meta = &mut self.query.filter.meta;
+        meta.entry(key.into()).or_default().insert(plain(value));
+        if meta.len() > Meta::MAX_PAIRS {
             return Err("is one more than the 16 meta pairs that a server can have".into());
         }
-        self.query.filter.meta.push((key.into(), value.into()));
+        Ok(())
+    }
+
+    fn allow(&mut self, attribute: Attribute, value: &str) -> Result<(), Complaint> {
+        self.query.filter.allow(attribute, value);
+        Ok(())
+    }
+
+    fn require(&mut self, measure: Measure, least: u16) -> Result<(), Complaint> {
+        self.query.filter.require(measure, least);
         Ok(())
     }
 }
@@ -161,10 +303,14 @@ fn for_each(
     parameters: &str,
     mut accept: impl FnMut(&str, &str) -> Result<(), String>,
 ) -> Result<(), Refusal> {
-    let mut seen = HashSet::new();
+    let mut times = HashMap::<_, usize>::new();
     form_urlencoded::parse(parameters.as_bytes()).try_for_each(|(name, value)| {
-        let is_new = seen.insert(name.clone());
-        let result = if is_new { accept(&name, &value) } else { Err("is given twice".into()) };
+        let times = times.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
+        let result = match *times {
+            2 if all().any(|it| it.name == name && !it.may_repeat) => Err("is given twice".into()),
+            ..=MOST_VALUES => accept(&name, &value),
+            _ => Err(format!("is given more than {MOST_VALUES} times")),
+        };
         result
             .map_err(|why| Refusal::invalid(format_args!("the parameter {} {why}", quoted(&name))))
     })
@@ -173,6 +319,15 @@ fn for_each(
 fn set<T>(field: &mut T, value: impl Into<T>) -> Result<(), Complaint> {
     *field = value.into();
     Ok(())
+}
+
+fn add<T>(set: &mut impl Extend<T>, value: T) -> Result<(), Complaint> {
+    set.extend([value]);
+    Ok(())
+}
+
+fn number(value: &str) -> Result<u16, Complaint> {
+    value.parse().map_err(|_| "must be a number from 0 to 65535")
 }
 
 fn limit(value: &str) -> Result<usize, Complaint> {
@@ -186,6 +341,10 @@ fn boolean(value: &str) -> Result<bool, Complaint> {
 
 fn text() -> Schema {
     json_schema!({ "type": "string" })
+}
+
+fn count() -> Schema {
+    json_schema!({ "type": "integer", "minimum": 0, "maximum": u16::MAX })
 }
 
 fn flag() -> Schema {

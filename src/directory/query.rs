@@ -2,8 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::{Cursor, Filter, Shown, Sort};
-use crate::model::{Endpoint, Game};
+use super::{Cursor, Filter, Order, Shown, Sort};
+use crate::model::{Endpoint, Game, Place};
 
 pub(crate) const DEFAULT_LIMIT: usize = 1_000;
 pub(crate) const MAX_LIMIT: usize = 10_000;
@@ -12,7 +12,7 @@ pub(crate) const MAX_LIMIT: usize = 10_000;
 pub(crate) struct Query {
     pub game: Game,
     pub filter: Filter,
-    pub sort: Sort,
+    pub order: Order,
     pub after: Option<Cursor>,
     pub limit: usize,
     pub format: Format,
@@ -61,16 +61,46 @@ impl Query {
         Self {
             game,
             filter: Filter::default(),
-            sort: Sort::default(),
+            order: Order::default(),
             after: None,
             limit: DEFAULT_LIMIT,
             format: Format::Json,
         }
     }
 
-    /// How much memory the caller's own text takes.
-    pub(super) fn text_bytes(&self) -> usize {
+    /// The same for a caller who is wherever `locate` says. It is asked only if that matters.
+    pub(crate) fn asked_from(mut self, locate: impl FnOnce() -> Option<Place>) -> Self {
+        self.order.origin = (self.order.sort == Sort::Near).then(locate).flatten();
+        self
+    }
+
+    /// About how many microseconds it takes to find and encode, in a game of so many `servers`.
+    pub(super) fn cost(&self, servers: u64) -> u64 {
+        let found = servers.min(self.limit as u64);
+        let writing = match self.format {
+            Format::Json | Format::Protocol(Encoder { encode: Encode::Servers(_), .. }) => {
+                2 * found
+            }
+            _ if self.order.sort == Sort::Address => {
+                return self.cost_of_search(servers) + found / 32;
+            }
+            _ => 0,
+        };
+        self.cost_of_page(servers) + writing
+    }
+
+    /// The same without the encoding.
+    pub(super) fn cost_of_page(&self, servers: u64) -> u64 {
+        self.cost_of_search(servers) + servers.min(self.limit as u64) / 2
+    }
+
+    fn cost_of_search(&self, servers: u64) -> u64 {
+        self.filter.passes_over_text() as u64 * servers / 100
+    }
+
+    /// About how much memory the caller's own text takes.
+    pub(super) fn bytes(&self) -> usize {
         let cursor = self.after.as_ref().and_then(|cursor| cursor.name.as_ref());
-        self.filter.text_bytes() + cursor.map_or(0, |name| name.len())
+        self.filter.bytes() + cursor.map_or(0, |name| name.len())
     }
 }

@@ -1,76 +1,46 @@
-//! A server as a scan sees it.
+//! A server as a query sees it.
 //!
-//! Details lie all over memory, and fetching each cost a filter most of its time. So a row carries
-//! its own copy of what filters and sorts read: a few numbers, and one line of text.
+//! Details lie all over memory, so what a query must read of every server is copied into two texts:
 //!
 //! ```text
-//! FOLDED NAME ␁ map ␂ mode ␃ version ␄ key ␅ value ␄ key ␅ value ␄ … ␆ second address
+//! name    as `searchable` gives it
+//! pairs   key ␅ value ␄ key ␅ value ␄ … second address
 //! ```
 //!
-//! No field holds a control character, so an exact match is a search for the value between its marks.
+//! No field holds a control character, so a mark is never part of one.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::presentation::Shown;
-use crate::model::{Details, Endpoint, Place, Protocol, fold};
+use compact_str::{CompactString, ToCompactString};
 
-/// The fields of a server that has set none, which are not stored.
-const BLANK: &str = "\x01\x02\x03\x04";
+use super::presentation::Shown;
+use crate::model::{Details, Endpoint, Place, Protocol, plain, searchable};
+
+const AFTER_KEY: char = '\x05';
+const AFTER_VALUE: char = '\x04';
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Row {
+pub(super) struct Row {
     pub endpoint: Endpoint,
     pub protocol: Protocol,
     pub details: Arc<Details>,
     pub place: Option<Place>,
-    pub players: u16,
-    pub is_full: bool,
-    pub password: bool,
-    name_bytes: u16,
-    line_bytes: u16,
 }
 
-/// A row and its line.
+/// A row and its texts.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(super) struct View<'a> {
     pub row: &'a Row,
-    pub(super) line: &'a str,
+    pub name: &'a str,
+    pub pairs: &'a str,
 }
 
 #[derive(Clone, PartialEq)]
 pub(super) struct OwnedRow {
     pub row: Row,
-    pub line: String,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Field<'a> {
-    Map,
-    Mode,
-    Version,
-    Meta(&'a str),
-}
-
-impl Field<'_> {
-    /// What the line of a server contains if this field is exactly `value`.
-    pub(super) fn needle(self, value: &str) -> String {
-        // A mark in what a player asks for must not match one in the line.
-        let plain = |text: &str| text.replace(char::is_control, "\0");
-        let value = plain(value);
-        match self {
-            Self::Map => format!("\x01{value}\x02"),
-            Self::Mode => format!("\x02{value}\x03"),
-            Self::Version => format!("\x03{value}\x04"),
-            Self::Meta(key) => format!("\x04{}\x05{value}\x04", plain(key)),
-        }
-    }
-}
-
-impl Row {
-    pub(super) fn line_bytes(&self) -> usize {
-        self.line_bytes.into()
-    }
+    pub name: CompactString,
+    pub pairs: CompactString,
 }
 
 impl OwnedRow {
@@ -78,58 +48,41 @@ impl OwnedRow {
         protocol: Protocol,
         Shown { endpoint, second, details, place }: Shown,
     ) -> Self {
-        let name = fold(&details.name);
-        let mut line =
-            [&name, "\x01", &details.map, "\x02", &details.mode, "\x03", &details.version, "\x04"]
-                .concat();
-        line.extend(details.meta.pairs().flat_map(|(key, value)| [key, "\x05", value, "\x04"]));
-        line.extend(second.map(|second| format!("\x06{second}")));
-        if line == BLANK {
-            line.clear();
+        let mut pairs = CompactString::default();
+        for (key, value) in details.meta.pairs() {
+            pairs.push_str(key);
+            pairs.push(AFTER_KEY);
+            pairs.push_str(&plain(value));
+            pairs.push(AFTER_VALUE);
         }
-        let row = Row {
-            endpoint,
-            protocol,
-            details: details.clone(),
-            place,
-            players: details.players(),
-            is_full: details.is_full(),
-            password: details.password,
-            // The limits on fields keep a line under 8 KiB.
-            name_bytes: name.len() as u16,
-            line_bytes: line.len() as u16,
-        };
-        Self { row, line }
+        pairs.extend(second.map(|second| second.to_compact_string()));
+        let name = searchable(&details.name);
+        Self { row: Row { endpoint, protocol, details, place }, name, pairs }
     }
 
     pub(super) fn view(&self) -> View<'_> {
-        View { row: &self.row, line: &self.line }
+        View { row: &self.row, name: &self.name, pairs: &self.pairs }
     }
 }
 
-impl<'a> View<'a> {
+impl View<'_> {
+    pub(super) fn to_owned(self) -> OwnedRow {
+        OwnedRow { row: self.row.clone(), name: self.name.into(), pairs: self.pairs.into() }
+    }
+
     pub(super) fn shown(self) -> Shown {
-        let Row { endpoint, details, place, .. } = self.row;
-        Shown {
-            endpoint: *endpoint,
-            second: self.second(),
-            details: details.clone(),
-            place: *place,
-        }
+        let Row { endpoint, ref details, place, .. } = *self.row;
+        Shown { endpoint, second: second_address(self.pairs), details: details.clone(), place }
     }
+}
 
-    pub(super) fn second(self) -> Option<Endpoint> {
-        if self.fields().ends_with('\x04') {
-            return None;
-        }
-        self.line.rsplit_once('\x06')?.1.parse::<SocketAddr>().ok().map(Endpoint::from)
-    }
+pub(super) fn second_address(pairs: &str) -> Option<Endpoint> {
+    let last = pairs.rsplit(AFTER_VALUE).next().filter(|last| !last.is_empty())?;
+    last.parse::<SocketAddr>().ok().map(Endpoint::from)
+}
 
-    pub(super) fn folded_name(self) -> &'a str {
-        &self.line[..self.row.name_bytes.into()]
-    }
-
-    pub(super) fn fields(self) -> &'a str {
-        if self.line.is_empty() { BLANK } else { &self.line[self.row.name_bytes.into()..] }
-    }
+/// As bytes, since splitting such short text is several times quicker that way.
+pub(super) fn meta_value<'a>(pairs: &'a str, key: &str) -> Option<&'a [u8]> {
+    let mut pairs = pairs.as_bytes().split(|&byte| byte == AFTER_VALUE as u8);
+    pairs.find_map(|pair| pair.strip_prefix(key.as_bytes())?.strip_prefix(&[AFTER_KEY as u8]))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::encode::{self, Server};
-use super::filter::{Filter, Matcher};
+use super::filter::Filter;
 use super::game_index::GameIndex;
 use super::journal::{Change, Journal};
 use crate::model::Game;
@@ -15,7 +15,7 @@ const BATCH_BYTES: usize = 16 << 10;
 const BATCH_CHANGES: usize = 1024;
 
 impl Change {
-    fn write(&self, filter: &Matcher, out: &mut Vec<u8>) {
+    fn write(&self, filter: &Filter, out: &mut Vec<u8>) {
         if let Some(new) = self.new.as_ref().filter(|row| filter.matches(row.view())) {
             let encode = || encode::event("upsert", &Server::new(&new.view().shown())).into();
             out.extend_from_slice(self.upsert.get_or_init(encode));
@@ -29,7 +29,7 @@ impl Change {
 pub(crate) struct Subscription {
     games: Arc<GameIndex>,
     game: Game,
-    filter: Matcher,
+    filter: Filter,
     journal: watch::Receiver<Journal>,
     next: u64,
 }
@@ -41,7 +41,7 @@ impl Subscription {
     pub(super) fn new(games: Arc<GameIndex>, game: Game, filter: &Filter) -> Self {
         let journal = games.open_journal(&game);
         let next = journal.borrow().end();
-        Self { games, game, filter: filter.matcher(), journal, next }
+        Self { games, game, filter: filter.clone(), journal, next }
     }
 
     pub(crate) async fn until_changed(&mut self) {

@@ -2,12 +2,13 @@
 
 use std::net::UdpSocket;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use h3::error::{Code, StreamError};
 use h3::server::RequestResolver;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, DATE};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body, Frame};
 use quinn::crypto::rustls::QuicServerConfig;
@@ -154,6 +155,7 @@ async fn answer(
             .filter(|&length| length > 0)
             .map(|length| (CONTENT_LENGTH, length.into())),
     );
+    head.headers.extend(httpdate::fmt_http_date(SystemTime::now()).parse().map(|now| (DATE, now)));
     stream.send_response(http::Response::from_parts(head, ())).await?;
     while let Some(Ok(frame)) = body.frame().await {
         stream.send_data(frame.into_data().unwrap_or_default()).await?;

@@ -73,10 +73,10 @@ pub fn request(bytes: &[u8]) {
     if let Ok(uri) = Uri::try_from(bytes) {
         routes::Route::parse(&Method::POST, &uri, || None);
         skullrush::codec::Request::parse(&uri);
-        if let Ok(Query { after: Some(cursor), sort, .. }) =
+        if let Ok(Query { after: Some(cursor), order, .. }) =
             Query::new(Game::FIRST).with_parameters(uri.query().unwrap_or_default())
         {
-            assert_eq!(Cursor::decode(&cursor.encode(sort), sort), Some(cursor));
+            assert_eq!(Cursor::decode(&cursor.encode(order.sort), order.sort), Some(cursor));
         }
     }
     if let Ok(value) = bytes.try_into() {

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use governor::clock::{Clock, MonotonicClock};
@@ -44,8 +45,14 @@ impl<K: Hash + Eq + Clone, C: Clock> Limiter<K, C> {
 
     /// Spends `amount` if there is that much.
     pub(crate) fn spend_many(&self, key: &K, amount: usize) -> bool {
-        let amount = u32::try_from(amount).ok().and_then(std::num::NonZeroU32::new);
+        let amount = u32::try_from(amount).ok().and_then(NonZeroU32::new);
         amount.is_some_and(|amount| matches!(self.0.check_key_n(key, amount), Ok(Ok(()))))
+    }
+
+    /// Spends `amount`, which must be within the burst, or says how long until there is that much.
+    pub(crate) fn spend_or_wait(&self, key: &K, amount: NonZeroU32) -> Result<(), Duration> {
+        let outcome = self.0.check_key_n(key, amount).map_err(|_| Duration::MAX)?;
+        outcome.map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))
     }
 
     /// Spends one, or says how long until there is one to spend.

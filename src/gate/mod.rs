@@ -6,6 +6,7 @@ mod policy;
 mod proxies;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
 
@@ -128,6 +129,19 @@ impl Gate {
                 rate.per_second
             );
             Refusal::new(Code::RateLimited, detail).retry_after(wait)
+        })
+    }
+
+    /// Charges a client for a list that costs as much as so many more requests.
+    pub(crate) fn charge_for_list(&self, client: Ip, requests: u32) -> Result<(), Refusal> {
+        self.policy().spend_on_list(client, requests).map_err(|wait| {
+            let detail = format!(
+                "against limits.lists, this list counts as {} requests; slow down, or ask for less",
+                requests + 1
+            );
+            // The next try spends one more before it comes here.
+            let one = Duration::from_secs(1) / self.policy().settings.limits.lists.per_second.get();
+            Refusal::new(Code::RateLimited, detail).retry_after(wait.saturating_add(one))
         })
     }
 }

@@ -75,6 +75,18 @@ impl Policy {
         }
     }
 
+    /// Spends what so many more list requests would. It takes half of the burst at most, so that a
+    /// host which waits as it is told can afford any query.
+    pub(super) fn spend_on_list(&self, ip: Ip, requests: u32) -> Result<(), Duration> {
+        let amount = NonZeroU32::new(requests.min(self.settings.limits.lists.burst.get() / 2));
+        match amount.filter(|_| self.is_rate_limited(ip)) {
+            Some(amount) => {
+                self.limiters[Allowance::Lists as usize].spend_or_wait(&ip.host(), amount)
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Pays for bytes to an address that may be forged. No override lifts this: anyone could then
     /// flood the overridden network by forging queries from it.
     pub(crate) fn spend_bytes(&self, ip: Ip, bytes: usize) -> Result<(), Budget> {

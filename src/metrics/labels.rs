@@ -34,8 +34,8 @@ labels! {
 
     /// What a request or a datagram asks for, in any protocol.
     Operation {
-        Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Lookup, Me, Page,
-        Health, Other,
+        Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Facets, Lookup, Me,
+        Page, Health, Other,
     }
 
     /// What went wrong in Muster or in its stored data.

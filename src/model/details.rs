@@ -97,6 +97,15 @@ impl Details {
         self.extras().bots.unwrap_or(0).min(self.players())
     }
 
+    pub(crate) fn humans(&self) -> u16 {
+        self.players() - self.bots()
+    }
+
+    /// `None` if the server has set no limit.
+    pub(crate) fn free_places(&self) -> Option<u16> {
+        (self.max_players > 0).then(|| self.max_players - self.players())
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.max_players > 0 && self.reported_players >= self.max_players
     }

@@ -23,6 +23,24 @@ pub(crate) fn fold(text: &str) -> CompactString {
         .collect()
 }
 
+/// Text as it is shown: without colour codes, invisible characters or stray spaces.
+pub(crate) fn plain(text: &str) -> CompactString {
+    if text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'^') {
+        return text.into();
+    }
+    let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
+    single_spaced(&without_colours(&visible).collect::<CompactString>())
+}
+
+/// Folded text without stray spaces, which is what searches and the order of names compare.
+pub(crate) fn searchable(text: &str) -> CompactString {
+    single_spaced(&fold(text))
+}
+
+fn single_spaced(text: &str) -> CompactString {
+    text.split_whitespace().flat_map(|word| [" ", word]).skip(1).collect()
+}
+
 /// The runs of letters in folded text.
 pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
     folded
@@ -31,7 +49,7 @@ pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The characters that remain without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.
-pub(crate) fn without_colours(mut text: &str) -> impl Iterator<Item = char> {
+fn without_colours(mut text: &str) -> impl Iterator<Item = char> {
     iter::from_fn(move || {
         loop {
             match text.as_bytes() {
@@ -96,6 +114,13 @@ mod tests {
         ] {
             assert_eq!(fold(text), folded);
         }
+    }
+
+    #[test]
+    fn stray_spaces_go_wherever_colour_codes_leave_them() {
+        assert_eq!(plain(" ^1 Frags\u{a0}^2 #1\u{200b} "), "Frags #1");
+        assert_eq!(searchable(" ^1 Frägs ^2 #1 "), "frags #1");
+        assert_eq!([plain("\u{3164}"), plain("^1 ")], ["", ""]);
     }
 
     #[test]

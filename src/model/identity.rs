@@ -9,7 +9,7 @@ use super::{Game, KeyHash, Text};
 
 /// A server's `id`: a hash of its game and of the secret `identity` that it keeps for life. Only
 /// the identity can produce it, so anyone may know it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StableId(pub [u8; 16]);
 
 impl StableId {

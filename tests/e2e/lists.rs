@@ -88,7 +88,9 @@ async fn a_list_honours_etags_and_gzip_and_is_encoded_once() {
     let mut unzipped = Vec::new();
     flate2::read::GzDecoder::new(&compressed.body[..]).read_to_end(&mut unzipped).unwrap();
     assert_eq!((compressed.header("content-encoding"), &unzipped[..]), ("gzip", &plain.body[..]));
-    assert_eq!(player.header("accept-encoding", "gzip;q=0").get(LIST).await.body, plain.body);
+    for refusal in ["gzip;q=0", "gzip;Q=0", "gzip ; q=0.000"] {
+        assert_eq!(player.header("accept-encoding", refusal).get(LIST).await.body, plain.body);
+    }
 
     muster.from(host(1)).key(KEY).send("PATCH", SERVER, json!({"name": "After"})).await.expect(200);
     assert_eq!(returning.get(LIST).await.expect(200)["servers"][0]["name"], "After");
@@ -106,7 +108,14 @@ async fn a_bad_parameter_is_named() {
         "sort=size",
         "not_full=1",
         "format=xml",
-        "map=a&map=b",
+        "q=a&q=b",
+        "min_free=-1",
+        "country=Germany",
+        "continent=XX",
+        "id=7",
+        "reachable=yes",
+        "search=a+b+c+d+e+f+g+h+i+j+k+l+m+n+o+p+q",
+        &"map=a&".repeat(101),
     ] {
         let detail = muster
             .from(LOCALHOST)
@@ -131,7 +140,7 @@ async fn muster_list_prints_a_table_or_json_over_any_transport() {
     .await;
     let table = run(&muster.launch, &["list", "game", "--url", &muster.url()]).unwrap();
     let words: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(words, ["127.1.1.1:7777", "3/8", "dust", "Red", "\u{fffd}<b>"]);
+    assert_eq!(words, ["127.1.1.1:7777", "3/8", "dust", "Red", "<b>"]);
 
     let url = format!("https://localhost:{}", muster.https.port());
     for transport in [&[][..], &["--quic"]] {
@@ -153,7 +162,7 @@ async fn the_list_command_says_how_to_mend_a_wrong_url_or_parameter() {
         (format!("https://{}", muster.https), "map=a", "(--ca)"),
         (format!("https://{}", muster.http), "map=a", "may need http://"),
         (format!("http://{}", muster.https), "map=a", "may need https://"),
-        (muster.url(), "limit=5", "takes no limit"),
+        (muster.url(), "cursor=5", "takes no cursor"),
     ] {
         let error = run(&muster.launch, &["list", "game", parameter, "--url", &url]).unwrap_err();
         assert!(error.contains(advice), "{error}");

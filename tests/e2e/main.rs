@@ -15,6 +15,7 @@ mod durability;
 mod events;
 mod faults;
 mod fields;
+mod finding;
 mod fleet;
 mod gate;
 mod healing;

@@ -29,7 +29,9 @@ struct Known {
 }
 
 fn name(random: &mut fastrand::Rng, most: usize) -> (String, String) {
-    (0..random.usize(..=most)).map(|_| random.choice(PIECES).unwrap()).unzip()
+    let pieces = (0..random.usize(..=most)).map(|_| random.choice(PIECES).unwrap());
+    let (name, plain): (_, String) = pieces.unzip();
+    (name, plain.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 fn count(server: &Known, field: &str) -> u64 {
@@ -99,7 +101,7 @@ async fn every_filter_and_sort_agrees_with_a_naive_reference() {
     let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
     let word = |random: &mut fastrand::Rng| random.choice(["", "a", "a", "A", "a&b"]).unwrap();
     let mut servers = Vec::new();
-    // More than the directory reads under one lock.
+    // Enough for the game to have an index.
     for n in 0..1200 {
         let ip = if n % 5 == 0 {
             IpAddr::from([0x2001, 0xdb8, n as u16, 0, 0, 0, 0, 1])

@@ -69,6 +69,28 @@ async fn servers_and_callers_get_their_country_in_both_families() {
 }
 
 #[tokio::test]
+async fn the_nearest_are_in_the_callers_country_and_then_on_its_continent() {
+    let launch = launch().settings(&format!("{PROXY}{SETTINGS}"));
+    fs::write(launch.directory().join("country.mmdb"), database()).unwrap();
+    let muster = launch.start().await;
+    for (ip, players) in [("129.187.0.1", 1), ("131.111.0.1", 2), ("133.11.0.1", 3)] {
+        let fields = json!({"players": players});
+        proxied(&muster, ip).key(KEY).send("PUT", SERVER, fields).await.expect(201);
+    }
+    for (caller, query, expected) in [
+        ("129.187.0.2", "sort=near", &["DE", "GB", "JP"][..]),
+        ("131.111.0.2", "sort=near", &["GB", "DE", "JP"]),
+        ("10.0.0.1", "sort=near", &["JP", "GB", "DE"]),
+        ("10.0.0.1", "continent=EU", &["DE", "GB"]),
+        ("10.0.0.1", "country=JP&country=GB", &["GB", "JP"]),
+    ] {
+        let list = proxied(&muster, caller).get(&format!("{LIST}?{query}")).await.expect(200);
+        let countries = list["servers"].as_array().unwrap().iter().map(|it| &it["country"]);
+        assert_eq!(countries.collect::<Vec<_>>(), expected, "{query} from {caller}");
+    }
+}
+
+#[tokio::test]
 async fn a_bad_file_stops_a_start_and_leaves_a_running_tracker_its_old_one() {
     let launch = launch().settings(&format!("{PROXY}{SETTINGS}"));
     let (path, good) = (launch.directory().join("country.mmdb"), database());

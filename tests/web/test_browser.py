@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from browsers import expect_no_overflow, screenshot
+
 MARKUP = "<img src=x onerror=alert(1)><b>\"'&amp;"
 SERVERS = [
     ("^1Rocket ^7Arena | EU West", "foundry", "Capture the flag", 22, 24, False),
@@ -39,14 +41,14 @@ def test_a_server_appears_changes_and_expires_without_a_reload(muster, open_page
     expect(row.locator(".name bdi, .map, .mode, .players")).to_have_text([MARKUP, MARKUP, MARKUP, "2"])
     assert page.locator("main img, main b").count() == 0
     expect(row).to_have_count(0, timeout=15_000)
-    expect(page.get_by_text("No server matches")).to_be_visible()
+    expect(page.get_by_text("No server is up")).to_be_visible()
     assert not navigations
 
 
 def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     fill(muster)
     muster.register("arena", "127.1.0.1", name=MARKUP, map=MARKUP, mode=MARKUP)
-    page = open_page(f"http://{muster.http}/", java_script_enabled=False)
+    page = open_page(f"http://{muster.http}/", has_script=False)
     page.get_by_role("link", name="arena 10 servers · 75 players").click()
     expect(names(page).first).to_have_text(MARKUP)
     page.get_by_role("searchbox").fill(MARKUP)
@@ -59,7 +61,7 @@ def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     page.get_by_label("Has room").check()
     page.get_by_role("button", name="Search").click()
     expect(names(page)).to_have_text(["Rocket Arena | EU West", "Beginners welcome: no sniping"])
-    page.get_by_role("link", name="Next page").click()
+    page.get_by_role("link", name="Next").click()
     expect(names(page)).to_have_text(["Київ Instagib 24/7", "Clan practice"])
 
 
@@ -68,7 +70,7 @@ def test_the_keyboard_copies_an_address_and_keeps_its_place_through_updates(must
     page = open_page(f"http://{muster.http}/games/arena?sort=players")
     button = page.get_by_role("button", name="Copy 127.20.0.9:7777")
     expect(button).to_be_visible()
-    page.get_by_role("link", name="Address").focus()
+    page.get_by_role("link", name="Rocket Arena").focus()
     page.keyboard.press("Tab")
     assert muster.write("PATCH", "arena", "127.20.0.9", players=0) == 200
     expect(names(page).first).to_have_text("Friday Night Frags")
@@ -78,7 +80,7 @@ def test_the_keyboard_copies_an_address_and_keeps_its_place_through_updates(must
     assert page.evaluate("navigator.clipboard.readText()") == "127.20.0.9:7777"
 
 
-def test_an_empty_tracker_shows_how_to_register(muster, open_page, screenshot):
+def test_an_empty_tracker_shows_how_to_register(muster, open_page):
     page = open_page(f"http://{muster.http}/")
     expect(page.locator("pre")).to_contain_text(f"curl -X PUT http://{muster.http}/v1/games/mygame")
     screenshot(page, "home-empty")
@@ -87,15 +89,14 @@ def test_an_empty_tracker_shows_how_to_register(muster, open_page, screenshot):
     expect(page.locator("pre")).to_be_hidden()
 
 
-def test_it_fits_a_desktop_and_a_phone_in_light_and_dark(muster, open_page, screenshot):
+def test_it_fits_a_desktop_and_a_phone_in_light_and_dark(muster, open_page):
     fill(muster)
     muster.register("wide", "127.1.0.1", name="W" * 128, map="W" * 64, mode="W" * 64)
     backgrounds = set()
-    for device, width, height in [("desktop", 1200, 720), ("phone", 360, 740)]:
+    for device, width in [("desktop", 1200), ("phone", 360)]:
         for scheme in ["light", "dark"]:
-            viewport = {"width": width, "height": height}
-            page = open_page(f"http://{muster.http}/games/wide", viewport=viewport, color_scheme=scheme)
-            assert page.locator("html").evaluate("html => html.scrollWidth") <= width
+            page = open_page(f"http://{muster.http}/games/wide", width=width, color_scheme=scheme)
+            expect_no_overflow(page)
             page.goto(f"http://{muster.http}/games/arena?sort=players")
             expect(page.get_by_text("Live")).to_be_visible()
             backgrounds.add(page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor"))

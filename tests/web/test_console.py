@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from browsers import screenshot
+
 MARKUP = "<img src=x onerror=alert(1)><b>FREE</b>"
 
 
@@ -10,7 +12,7 @@ def sign_in(page, token):
     page.get_by_role("button", name="Sign in").click()
 
 
-def test_an_admin_finds_a_flood_previews_a_ban_applies_it_and_lifts_it(muster, open_page, screenshot):
+def test_an_admin_finds_a_flood_previews_a_ban_applies_it_and_lifts_it(muster, open_page):
     for n in range(1, 201):
         muster.register("arena", f"127.66.6.{n}", name=f"{MARKUP} {n}")
     for n in range(1, 4):

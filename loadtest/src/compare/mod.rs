@@ -4,9 +4,11 @@
 //! that alternate are reported.
 
 mod bench;
+mod fairness;
 mod http;
 mod large;
 mod moderation;
+mod pages;
 mod pings;
 mod queries;
 mod redis;
@@ -14,6 +16,7 @@ mod release;
 mod result;
 mod rivals;
 mod soak;
+mod sqlite;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -40,7 +43,7 @@ pub(crate) struct Compare {
     /// The `muster` to measure [default: the one beside this program]
     #[arg(long)]
     muster: Option<PathBuf>,
-    /// The earlier `muster` that the group `release` measures this one against
+    /// The earlier `muster` that `release`, and the searches of `queries`, measure this one against
     #[arg(long, required_if_eq("groups", "release"))]
     released: Option<PathBuf>,
     /// Print JSON instead of a table
@@ -58,7 +61,7 @@ enum Group {
     Sizing,
     /// The bytes that a change takes through Redis, for servers with large fields
     Large,
-    /// Filtered pages and event readers, in a game of 100,000 servers
+    /// Filtered pages, searches, fairness and event readers, in a game of 100,000 servers
     Queries,
     /// Pings beside aquatic_udp and opentracker
     Peers,
@@ -90,7 +93,7 @@ impl Compare {
         for group in Group::value_variants().iter().filter(is_wanted) {
             results.extend(match group {
                 Group::Pings => pings::embedded(&bench).await?,
-                Group::Queries => queries::run(&bench).await?,
+                Group::Queries => queries::run(&bench, self.released.as_deref()).await?,
                 Group::Redis => redis::run(&bench).await?,
                 Group::Sizing => redis::sizing(&bench).await?,
                 Group::Large => large::run(&bench).await?,

@@ -1,23 +1,29 @@
 //! The cost of filtered pages and of event readers, in one game of 100,000 servers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_rigs::{LOCALHOST, Muster};
 use serde_json::json;
 
-use super::bench::{Bench, GAME, per_cpu_second, read, register, write};
+use super::bench::{Bench, GAME, per_cpu_second, read, write};
 use super::result::{Finding, Target, median};
-use crate::fleet::{Fleet, fields};
+use super::{fairness, pages};
+use crate::fleet::Fleet;
 use crate::http1::Connection;
 
 const READERS: usize = 1000;
 
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench, released: Option<&Path>) -> Result<Vec<Finding>> {
     let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
-    let muster = bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).start().await;
-    register(muster.http, fleet, fields).await?;
-    let mut findings = Vec::new();
+    let muster = pages::game(bench, fleet, None).await?;
+    let mut findings = pages::filtered(bench, &muster, fleet).await?;
+    if let Some(released) = released {
+        let earlier = pages::game(bench, fleet, Some(&released.canonicalize()?)).await?;
+        findings.extend(pages::searched(bench, &muster, &earlier).await?);
+    }
+    findings.extend(fairness::run(&muster).await?);
     for filter in [
         "map=map_3&not_full=true",
         "q=cafe&sort=players",

@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ALT_SVC,
 };
 use http::request::Parts;
-use http::{Request, StatusCode, Uri, Version};
+use http::{HeaderValue, Request, StatusCode, Uri, Version};
 use hyper::body::Body as _;
 
+use super::player::Player;
 use super::routes::{Gated, Resource, Route};
 use super::{browser, document, events, lists, look_up, servers};
 use crate::directory::Document;
@@ -22,7 +23,7 @@ use crate::net::PING_PORT_HEADER;
 use crate::net::http::body::{self, RequestBody};
 use crate::net::http::reply::{self, Reply};
 use crate::net::http::server::Handler;
-use crate::net::http::{Peer, health};
+use crate::net::http::{Origin, Peer, authority, health};
 use crate::protocols::http::{HttpAdapter, HttpAnswer};
 use crate::tracker::Tracker;
 
@@ -48,13 +49,20 @@ impl<B: RequestBody> Handler<B> for Api {
         let is_read =
             matches!(&route, Route::Gated(route) if route.allowance() == Allowance::Lists);
 
+        let may_be_page =
+            matches!(&route, Route::Gated(Gated::Read(Resource::Page(_)) | Gated::Refused(_)));
+
         let mut body = pin!(body);
         let result = self.answer(route, peer, &head, body.as_mut()).await;
         if head.version == Version::HTTP_2 && !body.is_end_stream() {
             Box::pin(body::discard(body)).await;
         }
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
-        let mut reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
+        let mut reply = result.unwrap_or_else(|refusal| {
+            let problem = reply::problem(&refusal);
+            if may_be_page { browser::explain(problem, &refusal, &head) } else { problem }
+        });
+        reply.headers_mut().extend(http3_offer(peer, &head).map(|offer| (ALT_SVC, offer)));
         if let Some(port) = self.ping_port.filter(|_| operation == Operation::Register) {
             reply.headers_mut().insert(PING_PORT_HEADER, port.into());
         }
@@ -142,6 +150,7 @@ impl Api {
     ) -> Result<Reply, Refusal> {
         let tracker = &self.tracker;
         self.admit(client, peer, head, route.allowance())?;
+        let player = Player { tracker, ip: client };
         match route {
             Gated::Write { verb, game, port } => {
                 let write =
@@ -151,10 +160,15 @@ impl Api {
                 write.apply(tracker, &head.headers, &body).await
             }
             Gated::Read(Resource::Servers { game }) => {
-                lists::servers(tracker, parse_game(game)?, head).await
+                lists::servers(&player, parse_game(game)?, head).await
             }
-            Gated::Read(Resource::Games) => lists::games(tracker, head).await,
-            Gated::Read(Resource::HomePage) => Box::pin(browser::home(tracker, peer, head)).await,
+            Gated::Read(Resource::Games) => lists::games(&player, head).await,
+            Gated::Read(Resource::Facets { game }) => {
+                lists::facets(&player, parse_game(game)?, head).await
+            }
+            Gated::Read(Resource::Page(page)) => {
+                Box::pin(browser::page(&player, page, peer, head)).await
+            }
             Gated::Read(Resource::Events { game }) => {
                 Box::pin(events::stream(tracker, parse_game(game)?, client, peer, head)).await
             }
@@ -166,13 +180,10 @@ impl Api {
             Gated::Read(Resource::OpenApi) => {
                 Ok(reply::bytes(StatusCode::OK, reply::JSON, document::OPENAPI.clone()))
             }
-            Gated::Read(Resource::GamePage { game }) => {
-                Box::pin(browser::game(tracker, parse_game(game)?, head)).await
-            }
             Gated::Protocol(adapter, _) => match adapter.answer(&head.uri, client).await? {
                 HttpAnswer::Reply(reply) => Ok(reply),
                 HttpAnswer::List(query) => {
-                    lists::send(tracker, Document::Servers(query), &head.headers).await
+                    lists::send(&player, Document::Servers(query), &head.headers).await
                 }
             },
             Gated::Preflight => Ok(preflight()),
@@ -200,6 +211,15 @@ impl Api {
         }
         Ok(())
     }
+}
+
+/// HTTP/3 shares the port of HTTPS, and the one that the client dialled is the one that it can reach:
+/// a balancer may map it to another here. A proxy that ends the connection carries no QUIC.
+fn http3_offer(peer: &Peer, head: &Parts) -> Option<HeaderValue> {
+    if peer.transport != Transport::Https || !matches!(peer.origin, Origin::Direct(_)) {
+        return None;
+    }
+    format!("h3=\":{}\"", authority(head)?.port_u16().unwrap_or(443)).try_into().ok()
 }
 
 fn parse_game(name: &str) -> Result<Game, Refusal> {

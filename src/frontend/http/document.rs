@@ -16,8 +16,8 @@ use super::fields;
 use super::look_up::{Caller, LookUp};
 use super::routes::Verb;
 use super::servers::Listed;
-use crate::directory::encode::{GameList, ServerList};
-use crate::directory::parameters::{LIMIT, PAGING, Parameter, SELECTION};
+use crate::directory::encode::{Facets, GameList, ServerList};
+use crate::directory::parameters::{LIMIT, MOST_VALUES, PAGING, Parameter, SELECTION};
 use crate::model::Game;
 use crate::net::http::openapi::{self, BEARER, media, request_generator};
 use crate::net::http::reply::JSON;
@@ -71,6 +71,10 @@ fn routes() -> Vec<Route> {
             .gives(304, unchanged()),
         Route::selection("/v1/games/{game}/events", "Follow a game's servers")
             .gives(200, response::<String>(EVENTS, "text/event-stream")),
+        Route::new("get", "/v1/games/{game}/facets", "Count a game's maps, modes, versions, tags and countries")
+            .segment::<Game>("game")
+            .gives(200, response::<Facets>("The values to offer in filters", JSON))
+            .gives(304, unchanged()),
         Route::new("get", "/v1/games/{game}/lookup/{server}", "Find a server by its `id` or `IP:PORT`")
             .segment::<Game>("game")
             .segment::<String>("server")
@@ -113,7 +117,8 @@ impl Route {
 
     fn selection(path: &'static str, summary: &str) -> Self {
         let mut route = Self::new("get", path, summary).segment::<Game>("game");
-        let meta = "A parameter `meta.KEY` asks for exactly that value of the pair `KEY`.";
+        let meta = "A parameter `meta.KEY` asks for exactly that value of the pair `KEY`, or for any of \
+            several. Colour codes and stray spaces never decide a match.";
         route.operation.description = Some(meta.into());
         route.query(SELECTION).query(&[LIMIT])
     }
@@ -127,11 +132,18 @@ impl Route {
     }
 
     fn query(self, parameters: &[Parameter]) -> Self {
-        parameters.iter().fold(self, |route, &Parameter { name, description, schema, .. }| {
-            let mut schema = schema();
-            schema.insert("description".into(), description.into());
-            route.add(json_schema!({ "properties": { name: schema } }), ParamLocation::Query)
-        })
+        parameters.iter().fold(
+            self,
+            |route, &Parameter { name, description, schema, may_repeat, .. }| {
+                let mut schema = schema();
+                if may_repeat {
+                    schema =
+                        json_schema!({ "type": "array", "items": schema, "maxItems": MOST_VALUES });
+                }
+                schema.insert("description".into(), description.into());
+                route.add(json_schema!({ "properties": { name: schema } }), ParamLocation::Query)
+            },
+        )
     }
 
     fn add(mut self, object: Schema, location: ParamLocation) -> Self {

@@ -12,12 +12,13 @@ use http_body_util::{Either, StreamBody};
 use hyper::body::Frame;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::directory::{Document, Format, Freshness, Query, Subscription};
+use super::player::Player;
+use crate::directory::{Document, Format, Freshness, Subscription};
 use crate::gate::Permit;
-use crate::metrics::{Held, Shed};
+use crate::metrics::{Held, Shed, Transport};
 use crate::model::{Code, Game, Ip, Refusal};
+use crate::net::http::Peer;
 use crate::net::http::reply::{self, Reply};
-use crate::net::http::{IdleDeadline, Peer};
 use crate::tracker::Tracker;
 
 /// Changes gather for this long, so that a busy game costs a reader ten writes a second.
@@ -25,6 +26,8 @@ const GATHERING: Duration = Duration::from_millis(100);
 /// How soon an idle stream notices a ban or a shutdown.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// HTTP/3 tells of a stream that its reader has closed only at the next write.
+const QUIC_KEEP_ALIVE: Duration = Duration::from_secs(2);
 
 pub(super) async fn stream(
     tracker: &Arc<Tracker>,
@@ -33,7 +36,8 @@ pub(super) async fn stream(
     peer: &Peer,
     head: &Parts,
 ) -> Result<Reply, Refusal> {
-    let query = Query::new(game).with_parameters(head.uri.query().unwrap_or_default())?;
+    let player = Player { tracker, ip: client };
+    let query = player.query(game, head.uri.query())?;
     if query.format != Format::Json || query.after.is_some() {
         return Err(Refusal::invalid(
             "events take the parameters of a list, but not \"format\" or \"cursor\"",
@@ -42,14 +46,17 @@ pub(super) async fn stream(
     let permit = tracker.gate().admit_event_reader(client).map_err(too_many)?;
     // Subscribed first, and the snapshot no older, so that no change falls between the two.
     let changes = tracker.directory().subscribe(&query);
-    let snapshot =
-        tracker.directory().encoded(Document::Servers(query), false, Freshness::Current).await?;
+    let snapshot = tracker
+        .directory()
+        .encoded(&player, Document::Servers(query), false, Freshness::Current)
+        .await?;
 
+    peer.hang_up.watch_for();
     let reader = Reader {
         tracker: tracker.clone(),
         client,
         changes,
-        idle_deadline: peer.idle_deadline.clone(),
+        peer: peer.clone(),
         _permit: permit,
         _counted: Held::new(&tracker.metrics().event_readers, 1),
     };
@@ -86,7 +93,7 @@ struct Reader {
     tracker: Arc<Tracker>,
     client: Ip,
     changes: Subscription,
-    idle_deadline: IdleDeadline,
+    peer: Peer,
     _permit: Permit,
     _counted: Held,
 }
@@ -95,9 +102,10 @@ impl Reader {
     /// `None` ends the stream. A client that connects again starts from a new snapshot.
     async fn next(&mut self) -> Option<Bytes> {
         // This is called only when the connection has room for more, which is progress.
-        self.idle_deadline.renew(0);
-        let quiet_until = Instant::now() + KEEP_ALIVE;
-        while Instant::now() < quiet_until {
+        self.peer.idle_deadline.renew(0);
+        let is_quic = self.peer.transport == Transport::Http3;
+        let quiet_until = Instant::now() + if is_quic { QUIC_KEEP_ALIVE } else { KEEP_ALIVE };
+        loop {
             if self.changes.is_caught_up()
                 && timeout(CHECK_INTERVAL, self.changes.until_changed()).await.is_ok()
             {
@@ -115,8 +123,11 @@ impl Reader {
             if !events.is_empty() {
                 return Some(events.into());
             }
+            // Only a write shows whether a peer that has stopped sending still reads.
+            if Instant::now() >= quiet_until || self.peer.hang_up.is_seen() {
+                return Some(Bytes::from_static(b":\n\n"));
+            }
             tokio::task::consume_budget().await;
         }
-        Some(Bytes::from_static(b":\n\n"))
     }
 }

@@ -1,35 +1,55 @@
 //! Lists, with their ETags and compression.
 
+use std::time::Duration;
+
 use http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, IF_NONE_MATCH, VARY};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::directory::{Document, Format, Freshness, Query, parameters};
+use super::player::Player;
+use crate::directory::{Document, Format, Freshness, Query, Sort, parameters};
 use crate::model::{Game, Refusal};
+use crate::net::http::assets::HTML;
 use crate::net::http::reply::{self, JSON, Reply};
-use crate::tracker::Tracker;
 
-pub(super) async fn servers(tracker: &Tracker, game: Game, head: &Parts) -> Result<Reply, Refusal> {
-    let query = Query::new(game).with_parameters(head.uri.query().unwrap_or_default())?;
-    send(tracker, Document::Servers(query), &head.headers).await
+pub(super) async fn servers(
+    player: &Player<'_>,
+    game: Game,
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    send(player, Document::Servers(player.query(game, head.uri.query())?), &head.headers).await
 }
 
-pub(super) async fn games(tracker: &Tracker, head: &Parts) -> Result<Reply, Refusal> {
+pub(super) async fn facets(
+    player: &Player<'_>,
+    game: Game,
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    if head.uri.query().is_some_and(|parameters| !parameters.is_empty()) {
+        return Err(Refusal::invalid("facets count the whole game, and take no parameters"));
+    }
+    send(player, Document::Facets(game), &head.headers).await
+}
+
+pub(super) async fn games(player: &Player<'_>, head: &Parts) -> Result<Reply, Refusal> {
     let limit = parameters::limit_alone(head.uri.query().unwrap_or_default())?;
-    send(tracker, Document::Games { limit }, &head.headers).await
+    send(player, Document::Games { limit }, &head.headers).await
 }
 
 pub(super) async fn send(
-    tracker: &Tracker,
+    player: &Player<'_>,
     document: Document,
     headers: &HeaderMap,
 ) -> Result<Reply, Refusal> {
     let content_type = match document {
         Document::Servers(Query { format: Format::Compact, .. }) => "application/octet-stream",
+        Document::Rendered(..) => HTML,
         _ => JSON,
     };
-    let gzip = accepts_gzip(headers);
-    let list = tracker.directory().encoded(document, gzip, Freshness::Recent).await?;
+    let max_age = player.tracker.gate().policy().settings.lists.max_age;
+    let (caching, gzip) = (caching(document.sort(), max_age), accepts_gzip(headers));
+    let list =
+        player.tracker.directory().encoded(player, document, gzip, Freshness::Recent).await?;
     let mut reply = if is_cached(headers, &list.etag) {
         reply::empty(StatusCode::NOT_MODIFIED)
     } else if gzip {
@@ -41,7 +61,18 @@ pub(super) async fn send(
         reply::bytes(StatusCode::OK, content_type, list.body)
     };
     reply.headers_mut().extend(HeaderValue::from_maybe_shared(list.etag).map(|etag| (ETAG, etag)));
-    Ok(reply::with(reply, [(CACHE_CONTROL, "no-cache"), (VARY, "Accept-Encoding")]))
+    reply.headers_mut().insert(CACHE_CONTROL, caching);
+    Ok(reply::with(reply, [(VARY, "Accept-Encoding")]))
+}
+
+/// What depends on the caller or on chance is never shared.
+fn caching(sort: Option<Sort>, max_age: Duration) -> HeaderValue {
+    match (sort, max_age.as_secs()) {
+        (Some(Sort::Random), _) => HeaderValue::from_static("no-store"),
+        (Some(Sort::Near), _) => HeaderValue::from_static("private, no-cache"),
+        (_, 0) => HeaderValue::from_static("no-cache"),
+        (_, seconds) => format!("public, max-age={seconds}").try_into().expect("it is ASCII"),
+    }
 }
 
 fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
@@ -56,8 +87,9 @@ fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
 fn accepts_gzip(headers: &HeaderMap) -> bool {
     items(headers, ACCEPT_ENCODING).any(|item| {
         let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
-        let is_refused =
-            weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
+        let is_refused = weight.split_once('=').is_some_and(|(name, weight)| {
+            name.trim().eq_ignore_ascii_case("q") && weight.trim().parse() == Ok(0.0)
+        });
         coding.trim().eq_ignore_ascii_case("gzip") && !is_refused
     })
 }

@@ -8,6 +8,7 @@ pub(crate) mod fields;
 mod lists;
 mod look_up;
 mod loose;
+mod player;
 pub(crate) mod routes;
 mod servers;
 

@@ -44,12 +44,19 @@ pub(crate) enum Resource<'a> {
     Games,
     Servers { game: &'a str },
     Events { game: &'a str },
+    Facets { game: &'a str },
     LookUp { game: &'a str, server: &'a str },
     Me,
     OpenApi,
     Asset { name: &'a str },
-    HomePage,
-    GamePage { game: &'a str },
+    Page(Page<'a>),
+}
+
+/// Of the server browser.
+pub(crate) enum Page<'a> {
+    Home,
+    Game { game: &'a str },
+    Server { game: &'a str, server: &'a str },
 }
 
 /// A path's segments, without the slashes at its ends.
@@ -86,13 +93,17 @@ impl<'a> Route<'a> {
             },
             ["v1", "games", game, "servers"] => read(Resource::Servers { game }),
             ["v1", "games", game, "events"] => read(Resource::Events { game }),
+            ["v1", "games", game, "facets"] => read(Resource::Facets { game }),
             ["v1", "games", game, "lookup", server] => read(Resource::LookUp { game, server }),
             ["v1", "me"] => read(Resource::Me),
             ["openapi.json"] => read(Resource::OpenApi),
             ["assets", name] => read(Resource::Asset { name }),
             ["v1", "games"] => read(Resource::Games),
-            [""] => read(Resource::HomePage),
-            ["games", game] => read(Resource::GamePage { game }),
+            [""] | ["games"] => read(Resource::Page(Page::Home)),
+            ["games", game] => read(Resource::Page(Page::Game { game })),
+            ["games", game, "servers", server] => {
+                read(Resource::Page(Page::Server { game, server }))
+            }
             // With any method: HAProxy checks with OPTIONS unless it is told otherwise.
             ["healthz"] => return Self::Alive,
             ["readyz"] => return Self::Ready,
@@ -109,6 +120,7 @@ impl<'a> Route<'a> {
             Gated::Write { verb: Verb::Remove, .. } => Operation::Remove,
             Gated::Read(Resource::Games) => Operation::Games,
             Gated::Read(Resource::Servers { .. }) => Operation::List,
+            Gated::Read(Resource::Facets { .. }) => Operation::Facets,
             Gated::Read(Resource::Events { .. }) => Operation::Events,
             Gated::Read(Resource::LookUp { .. }) => Operation::Lookup,
             Gated::Read(Resource::Me) => Operation::Me,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use super::hang_up::HangUp;
 use crate::metrics::Transport;
 use crate::model::Ip;
 
@@ -14,6 +15,7 @@ pub(crate) struct Peer {
     pub transport: Transport,
     pub origin: Origin,
     pub idle_deadline: IdleDeadline,
+    pub hang_up: HangUp,
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +32,12 @@ pub(crate) enum Origin {
 
 impl Peer {
     pub(crate) fn new(transport: Transport, origin: Origin, idle_timeout: Duration) -> Self {
-        Self { transport, origin, idle_deadline: IdleDeadline::new(idle_timeout) }
+        Self {
+            transport,
+            origin,
+            idle_deadline: IdleDeadline::new(idle_timeout),
+            hang_up: HangUp::default(),
+        }
     }
 }
 

@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{Body, UNWANTED};
+use super::hang_up::Watched;
 use super::reply::{self, Reply};
 use super::{MAX_HEADER_BYTES, Peer};
 use crate::metrics::Shed;
@@ -50,7 +51,8 @@ pub(crate) async fn respond<B>(
     }
     let length = reply.body().size_hint().exact();
     if is_head {
-        if let Some(length) = length {
+        // The length of a 304 would have to be that of the body that it stands for.
+        if let Some(length) = length.filter(|_| reply.status() != StatusCode::NOT_MODIFIED) {
             reply.headers_mut().insert(CONTENT_LENGTH, length.into());
         }
         *reply.body_mut() = Either::Left(Full::default());
@@ -93,7 +95,10 @@ impl<H: Handler<Incoming>> Server<H> {
             .max_buf_size(MAX_HEADER_BYTES)
             // A game may send its request and close at once, without reading the reply.
             .half_close(true)
-            .serve_connection(TokioIo::new(&mut stream), self.service(&peer));
+            .serve_connection(
+                TokioIo::new(Watched::new(&mut stream, peer.hang_up.clone())),
+                self.service(&peer),
+            );
         self.drive(connection, http1::Connection::graceful_shutdown, &peer).await?;
         // Closing with unread input sends a reset, which would destroy the reply that says why a
         // body was refused.

@@ -15,7 +15,7 @@ use super::datagram::{Answer, DatagramAdapter, Exchange};
 use super::queue::Queue;
 use super::{Spec, Start};
 use crate::config::SectionReader;
-use crate::directory::{self, Document, Filter, Format, Freshness};
+use crate::directory::{self, Attribute, Document, Filter, Format, Freshness, Measure, Unproven};
 use crate::gate::{Allowance, Policy};
 use crate::metrics::{Dropped, Operation, RequestCounter};
 use crate::model::{Game, Protocol, Refusal, ServerId};
@@ -151,7 +151,7 @@ async fn servers(tracker: &Arc<Tracker>, query: &Query) -> Result<Bytes, Refusal
     for candidate in candidates {
         let list = tracker
             .directory()
-            .encoded(Document::Servers(candidate), false, Freshness::Recent)
+            .encoded(&Unproven, Document::Servers(candidate), false, Freshness::Recent)
             .await?;
         longest = std::cmp::max_by_key(longest, list.body, Bytes::len);
     }
@@ -159,14 +159,15 @@ async fn servers(tracker: &Arc<Tracker>, query: &Query) -> Result<Bytes, Refusal
 }
 
 fn selection(query: &Query, game: &Game, tag: Option<&Tag>) -> directory::Query {
-    let filter = Filter {
-        protocol: Some(Protocol::Quake3),
-        version: Some(query.protocol.to_string().into()),
-        mode: query.gametype.as_deref().map(Into::into),
-        not_empty: !query.wants_empty && !tag.is_some_and(|tag| tag.always_empty),
-        not_full: !query.wants_full && !tag.is_some_and(|tag| tag.always_full),
-        ..Filter::default()
-    };
+    let mut filter = Filter::of_protocol(Protocol::Quake3);
+    filter.allow(Attribute::Version, &query.protocol.to_string());
+    if let Some(gametype) = &query.gametype {
+        filter.allow(Attribute::Mode, gametype);
+    }
+    let wants_empty = query.wants_empty || tag.is_some_and(|tag| tag.always_empty);
+    let wants_full = query.wants_full || tag.is_some_and(|tag| tag.always_full);
+    filter.require(Measure::Players, (!wants_empty).into());
+    filter.require(Measure::FreePlaces, (!wants_full).into());
     directory::Query {
         filter,
         limit: usize::MAX,

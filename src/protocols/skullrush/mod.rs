@@ -93,7 +93,7 @@ impl HttpAdapter for Skullrush {
 
 fn list() -> Query {
     Query {
-        filter: Filter { protocol: Some(Protocol::Skullrush), ..Filter::default() },
+        filter: Filter::of_protocol(Protocol::Skullrush),
         limit: MAX_LIMIT,
         format: Format::Protocol(&codec::ENCODER),
         ..Query::new(GAME)

@@ -1,97 +1,100 @@
-// Keeps the server browser live. The tracker sorts, filters and pages, so an event is only the cue
-// to fetch the page's list again, which every visitor shares from the tracker's cache.
+// Keeps a page live, and applies its filters as they change.
+//
+// It fetches the page itself again, which visitors share from the tracker's cache. A stream of events
+// would hold a connection, and over plain HTTP a browser allows only six for all its tabs.
 
-import { addressOf, byId, element } from "./dom.js";
+import { byId } from "./dom.js";
+import { MOST, favourites, markStars, toggle } from "./favourites.js";
+import { morph } from "./morph.js";
 
-/**
- * @typedef {{ip: string, port: number, name: string, map: string, mode: string, players: number,
- *   max_players: number, password: boolean}} Server
- */
+const POLL_MS = 2000;
+const TIMEOUT_MS = 5000;
+const TYPING_MS = 250;
+/** A list that names no server would have them all, so this stands in for no favourites. */
+const NO_SERVER = "0.0.0.0:0";
 
-const PAUSE_MS = 700;
-const POLL_MS = 3000;
-/** A game with more events between two fetches always has news, and is cheaper to poll. */
-const BUSY_EVENTS = 100;
-
-/** @type {(id: string) => HTMLElement} */
-const part = (id) => byId(id, HTMLElement);
+const [main, live, trouble, announcement] = ["main", "live", "trouble", "announcement"].map((id) => byId(id, HTMLElement));
+const countries = new Intl.DisplayNames("en", { type: "region" });
 /** @type {(ms: number) => Promise<void>} */
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-/** @type {(count: number, noun: string) => string} */
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-/** @type {(text: string) => string} */
-const plain = (text) => text.replace(/\^(\d|x[\da-fA-F]{3})/g, "");
 
-/**
- * @param {string} url
- * @param {(answer: any) => void} show
- * @returns {Promise<boolean>} whether it worked
- */
-async function load(url, show) {
-  const answer = await fetch(url).then((reply) => (reply.ok ? reply.json() : null)).catch(() => null);
-  part("live").hidden = !answer;
-  if (answer) show(answer);
-  return Boolean(answer);
+/** @type {XMLHttpRequest | undefined} */
+let request;
+let shownAt = new Date();
+/** What is still owed to the visitor's last action, if the fetch that it made failed. */
+let owed = { reorder: false, resetForm: false };
+
+/** @param {Document} page */
+function decorate(page) {
+  markStars(page);
+  for (const mark of page.querySelectorAll("[data-country]")) mark.setAttribute("title", countries.of(mark.getAttribute("data-country") ?? "") ?? "");
+  for (const option of page.querySelectorAll("#country option")) {
+    option.textContent = option.textContent.replace(/^[A-Z]{2}\b/, (code) => countries.of(code) ?? code);
+  }
 }
 
 /**
- * Puts `children` in `parent`, moving as few as it can, and keeps the focus.
+ * Rows must not move under a pointer. A finger is not seen until it lands, so there they never do.
  * @param {Element} parent
- * @param {Element[]} children
  */
-function arrange(parent, children) {
-  const focused = document.activeElement;
-  [...parent.children].filter((child) => !children.includes(child)).forEach((child) => child.remove());
-  children.forEach((child, n) => parent.children[n] === child || parent.insertBefore(child, parent.children[n] ?? null));
-  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+const isHeld = (parent) => !owed.reorder && parent.id === "rows" && (parent.matches(":hover") || matchMedia("(hover: none)").matches);
+
+/** @param {string} why */
+function warn(why) {
+  trouble.textContent = why && `${why} This is how things stood at ${shownAt.toLocaleTimeString()}.`;
+  trouble.hidden = !why;
+  live.hidden = Boolean(why) || main.hasAttribute("data-stale");
 }
 
-/** @param {HTMLElement} list */
-async function followGames(list) {
-  /** @param {{game: string, servers: number, players: number}} counts */
-  const card = ({ game, servers, players }) => {
-    const link = element("a", { className: "panel", href: `/games/${game}` }, element("strong", {}, game), element("span", { className: "quiet" }));
-    const item = [...list.children].find((old) => old.querySelector("strong")?.textContent === game) ?? element("li", {}, link);
-    item.querySelectorAll("span").forEach((span) => (span.textContent = `${counted(servers, "server")} · ${counted(players, "player")}`));
-    return item;
+/** @param {Document} page */
+function show(page) {
+  const focused = document.activeElement;
+  decorate(page);
+  // A menu closes if its options change.
+  const openMenu = focused instanceof HTMLSelectElement && !owed.reorder ? focused : null;
+  openMenu?.setAttribute("data-busy", "");
+  morph(main, page.getElementById("main") ?? main, isHeld);
+  openMenu?.removeAttribute("data-busy");
+  if (owed.resetForm) document.forms[0]?.reset();
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  document.title = page.title;
+  owed = { reorder: false, resetForm: false };
+  shownAt = new Date();
+  warn("");
+}
+
+/** It is not `fetch`, since only this gives a document without markup passing through a string. */
+function refresh() {
+  request?.abort();
+  const own = (request = Object.assign(new XMLHttpRequest(), { timeout: TIMEOUT_MS }));
+  own.open("GET", location.href);
+  own.setRequestHeader("Accept", "text/html");
+  own.responseType = "document";
+  own.onload = () => {
+    const isAnswer = [200, 400, 404].includes(own.status) && own.response?.getElementById("main");
+    if (isAnswer) show(own.response);
+    else warn("The tracker cannot answer just now.");
   };
-  for (;; await sleep(POLL_MS)) {
-    if (document.hidden) continue;
-    await load("/v1/games", ({ games }) => {
-      arrange(list, games.map(card));
-      part("nothing").hidden = games.length > 0;
-    });
-  }
+  own.onerror = own.ontimeout = () => warn(navigator.onLine ? "The tracker is not answering." : "You are offline.");
+  own.onloadend = () => request === own && (request = undefined);
+  own.send();
 }
 
 /**
- * @param {HTMLTableElement} table
- * @param {Server} server
- * @returns {Element}
+ * @param {HTMLFormElement} form
+ * @param {boolean} isTyping a run of keys makes one step in the history
  */
-function rowOf(table, server) {
-  const address = addressOf(server);
-  const known = [...table.tBodies[0].rows].find((row) => row.dataset.address === address);
-  const row = known ?? /** @type {HTMLElement} */ (byId("row", HTMLTemplateElement).content.children[0].cloneNode(true));
-  /** @type {Record<string, string>} */
-  const texts = {
-    address,
-    name: plain(server.name).trim() ? plain(server.name) : "Unnamed server",
-    map: plain(server.map),
-    mode: plain(server.mode),
-    players: server.max_players ? `${server.players} / ${server.max_players}` : String(server.players),
-    password: "Password",
-  };
-  row.dataset.address = address;
-  for (const field of /** @type {NodeListOf<HTMLElement>} */ (row.querySelectorAll("[data-field]"))) {
-    const name = field.dataset.field ?? "";
-    // Only if it differs, so that a selection survives.
-    if (field.textContent !== texts[name]) field.textContent = texts[name];
-    field.hidden = name === "password" && !server.password;
+function apply(form, isTyping) {
+  const pairs = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
+  const parameters = new URLSearchParams(pairs.filter(([name, value]) => value && `${name}=${value}` !== "sort=address"));
+  parameters.delete("server");
+  if (form.querySelector("#favourites :checked")) {
+    for (const handle of favourites().length ? favourites() : [NO_SERVER]) parameters.append("server", handle);
   }
-  Object.assign(row.querySelector("progress") ?? {}, { max: server.max_players || 1, value: server.players, hidden: !server.max_players });
-  Object.assign(row.querySelector("button") ?? {}, { hidden: false, ariaLabel: `Copy ${address}` });
-  return row;
+  const url = new URL(parameters.size ? `?${parameters}` : location.pathname, location.href);
+  if (url.href !== location.href) history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", url);
+  owed.reorder = true;
+  refresh();
 }
 
 /** @param {HTMLButtonElement} button */
@@ -101,40 +104,54 @@ async function copyAddress(button) {
   getSelection()?.selectAllChildren(address);
   const copied = await navigator.clipboard?.writeText(address.innerText).then(() => true, () => false);
   if (!copied && !document.execCommand("copy")) return;
-  button.textContent = part("announcement").textContent = "Copied";
+  button.setAttribute("data-busy", "");
+  button.textContent = announcement.textContent = "Copied";
   await sleep(1500);
+  button.removeAttribute("data-busy");
   button.textContent = "Copy";
-  part("announcement").textContent = "";
+  announcement.textContent = "";
 }
 
-/** @param {HTMLTableElement} table */
-async function followServers(table) {
-  const game = `/v1/games/${table.dataset.game}`;
-  /** @type {(changes: Record<string, string>) => URLSearchParams} */
-  const query = (changes) => new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
-  table.onclick = ({ target }) => target instanceof HTMLButtonElement && copyAddress(target);
-
-  let news = 1;
-  const events = new EventSource(`${game}/events?${query({ limit: "1", cursor: "" })}`);
-  for (const name of ["snapshot", "upsert", "remove", "error"]) events.addEventListener(name, () => news++);
-
-  for (;; await sleep(events.readyState === EventSource.CLOSED ? POLL_MS : PAUSE_MS)) {
-    if (news > BUSY_EVENTS) events.close();
-    if (document.hidden || (!news && events.readyState !== EventSource.CLOSED)) continue;
-    news = 0;
-    let isSettled = false;
-    await load(`${game}/servers?${query({ limit: table.dataset.limit ?? "" })}`, ({ servers, total, next, stale }) => {
-      arrange(table.tBodies[0], servers.map((/** @type {Server} */ server) => rowOf(table, server)));
-      part("total").textContent = counted(total, "server");
-      part("nothing").hidden = servers.length > 0;
-      part("stale").hidden = !stale;
-      Object.assign(part("next"), { hidden: !next, href: `?${query({ cursor: next ?? "" })}` });
-      // A list of more than 1,000 may be a moment older than the event that called for it.
-      isSettled = !stale && total <= 1000;
-    });
-    if (!isSettled) news++;
-  }
+/** @param {string} handle */
+function star(handle) {
+  if (toggle(handle)) return markStars(document);
+  trouble.textContent = `It cannot be kept: this browser must allow storage, and a game has at most ${MOST} favourites.`;
+  trouble.hidden = false;
 }
 
-if (document.getElementById("servers")) followServers(byId("servers", HTMLTableElement));
-else followGames(part("games"));
+let typing = 0;
+main.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  if (target.dataset.favourite) star(target.dataset.favourite);
+  else if ("copy" in target.dataset) copyAddress(target);
+});
+main.addEventListener("input", ({ target }) => {
+  if (!(target instanceof HTMLInputElement || target instanceof HTMLSelectElement) || !target.form) return;
+  clearTimeout(typing);
+  if (target.type === "search") typing = setTimeout(apply, TYPING_MS, target.form, true);
+  else apply(target.form, false);
+});
+main.addEventListener("submit", (event) => {
+  event.preventDefault();
+  clearTimeout(typing);
+  apply(/** @type {HTMLFormElement} */ (event.target), false);
+});
+addEventListener("popstate", () => {
+  clearTimeout(typing);
+  owed = { reorder: true, resetForm: true };
+  refresh();
+});
+addEventListener("offline", () => warn("You are offline."));
+
+function poll() {
+  // A draw would be another each time.
+  const isDrawn = document.querySelector("[data-drawn]") && !owed.reorder;
+  if (isDrawn) live.hidden = true;
+  else if (!document.hidden && !request) refresh();
+}
+
+document.documentElement.classList.add("has-script");
+decorate(document);
+warn("");
+document.addEventListener("visibilitychange", poll);
+setInterval(poll, POLL_MS);

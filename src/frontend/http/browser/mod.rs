@@ -1,138 +1,46 @@
-//! The server browser. The pages are whole without JavaScript, which only keeps them live.
+//! The server browser. Its pages are whole without JavaScript, which fetches them again to keep them live.
+
+mod game;
+mod home;
+mod link;
+mod paging;
+mod server;
+mod words;
 
 use askama::Template;
 use http::StatusCode;
-use http::header::{CACHE_CONTROL, HOST};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, VARY};
 use http::request::Parts;
 
-use crate::directory::query::DEFAULT_LIMIT;
-use crate::directory::{Counts, Format, Page, Query, Shown, Sort};
-use crate::gate::used_tls;
-use crate::model::{Game, Refusal, without_colours};
+use super::player::Player;
+use super::routes::Page;
+use crate::model::{Code, Refusal};
 use crate::net::http::Peer;
 use crate::net::http::assets::{self, HTML, SCRIPT};
 use crate::net::http::reply::{self, Reply};
-use crate::tracker::Tracker;
 
-const ROWS: usize = 50;
-const MAX_ROWS: usize = 200;
-
-#[derive(Template)]
-#[template(path = "home.html")]
-struct Home {
-    games: Vec<(Game, Counts)>,
-    origin: String,
-    is_stale: bool,
-}
-
-#[derive(Template)]
-#[template(path = "game.html")]
-struct Servers {
-    query: Query,
-    page: Page,
-    /// As the visitor wrote them.
-    parameters: Vec<(String, String)>,
-    is_stale: bool,
-}
-
-/// One row, with the same words as `browser.js` gives it.
-#[derive(Default)]
-struct Row {
-    address: String,
-    name: String,
-    map: String,
-    mode: String,
-    players: u16,
-    max_players: u16,
-    password: bool,
-}
-
-impl Row {
-    fn new(Shown { endpoint, details, .. }: &Shown) -> Self {
-        let plain = |text: &str| without_colours(text).collect::<String>();
-        Self {
-            address: endpoint.to_string(),
-            name: Some(plain(&details.name))
-                .filter(|name| !name.trim().is_empty())
-                .unwrap_or("Unnamed server".into()),
-            map: plain(&details.map),
-            mode: plain(&details.mode),
-            players: details.players(),
-            max_players: details.max_players,
-            password: details.password,
-        }
-    }
-}
-
-impl Servers {
-    fn parameter(&self, name: &str) -> &str {
-        self.parameters.iter().find(|(other, _)| other == name).map_or("", |(_, value)| value)
-    }
-
-    /// The parameters that the search form has no field for.
-    fn carried(&self) -> impl Iterator<Item = &(String, String)> {
-        self.parameters.iter().filter(|(name, _)| {
-            !["q", "not_empty", "not_full", "password", "cursor"].contains(&name.as_str())
-        })
-    }
-
-    /// The first page of this list, or with `cursor` a later one, with one parameter changed.
-    fn link(&self, name: &str, value: &str) -> String {
-        let kept = self.parameters.iter().filter(|(other, _)| other != name && other != "cursor");
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(kept).extend_pairs((!value.is_empty()).then_some((name, value)));
-        format!("?{}", query.finish())
-    }
-
-    fn next_cursor(&self) -> String {
-        self.page.next.as_ref().map(|cursor| cursor.encode(self.query.sort)).unwrap_or_default()
-    }
-
-    fn is_sorted_by(&self, sort: &str) -> bool {
-        sort.parse::<Sort>() == Ok(self.query.sort)
-    }
-}
-
-/// As in `12,345 servers`.
-fn counted(count: impl ToString, noun: &str) -> String {
-    let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{} {noun}{}", groups.join(","), if digits == "1" { "" } else { "s" })
-}
-
-pub(super) async fn home(tracker: &Tracker, peer: &Peer, head: &Parts) -> Result<Reply, Refusal> {
-    let host = head
-        .uri
-        .authority()
-        .cloned()
-        .or_else(|| head.headers.get(HOST)?.as_bytes().try_into().ok());
-    let scheme = if used_tls(peer, &head.headers) { "https" } else { "http" };
-    let origin = format!("{scheme}://{}", host.as_ref().map_or("HOST", |host| host.as_str()));
-    let is_stale = tracker.directory().is_stale();
-    tracker
-        .directory()
-        .render_games(DEFAULT_LIMIT, move |games| html(&Home { games, origin, is_stale }))
-        .await
-}
-
-pub(super) async fn game(tracker: &Tracker, game: Game, head: &Parts) -> Result<Reply, Refusal> {
-    let is_stale = tracker.directory().is_stale();
-    let parameters = head.uri.query().unwrap_or_default();
-    let query = Query { limit: ROWS, ..Query::new(game) }.with_parameters(parameters)?;
-    if query.format != Format::Json || query.limit > MAX_ROWS {
-        return Err(Refusal::invalid(format_args!(
-            "a page shows at most {MAX_ROWS} servers; /v1 gives more"
-        )));
-    }
-    let parameters = form_urlencoded::parse(parameters.as_bytes()).into_owned().collect();
-    tracker
-        .directory()
-        .render_page(query, move |query, page| html(&Servers { query, page, parameters, is_stale }))
-        .await
+pub(super) async fn page(
+    player: &Player<'_>,
+    page: Page<'_>,
+    peer: &Peer,
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    let reply = match page {
+        Page::Home => home::page(player, peer, head).await,
+        Page::Game { game } => game::page(player, link::read_game(game)?, head).await,
+        Page::Server { game, server } => server::page(player, link::read_game(game)?, server).await,
+    };
+    reply.map(reply::locked_down)
 }
 
 pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
-    let own = (name == "browser.js").then_some((SCRIPT, include_str!("browser.js")));
+    let own = match name {
+        "browser.js" => Some((SCRIPT, include_str!("browser.js"))),
+        "favourites.js" => Some((SCRIPT, include_str!("favourites.js"))),
+        "morph.js" => Some((SCRIPT, include_str!("morph.js"))),
+        "browser.css" => Some((assets::STYLE, include_str!("browser.css"))),
+        _ => None,
+    };
     let (content_type, text) = own.or_else(|| assets::shared(name)).ok_or_else(reply::not_found)?;
     Ok(reply::with(
         reply::bytes(StatusCode::OK, content_type, text),
@@ -140,7 +48,40 @@ pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
     ))
 }
 
+#[derive(Template)]
+#[template(path = "refusal.html")]
+struct Explanation<'a> {
+    title: &'a str,
+    detail: &'a str,
+    /// The page of the game that the link was about.
+    game: Option<(String, String)>,
+    is_stale: bool,
+}
+
+/// Turns a problem into a page, for a browser that asked for one.
+pub(super) fn explain(problem: Reply, refusal: &Refusal, head: &Parts) -> Reply {
+    let problem = reply::with(problem, [(VARY, "Accept")]);
+    let accepted = head.headers.get(ACCEPT).and_then(|types| types.to_str().ok());
+    if !accepted.is_some_and(|types| types.contains("text/html")) {
+        return problem;
+    }
+    let (title, detail) = match refusal.code {
+        Code::NotFound => ("There is no such page", "The link may be mistyped, or cut short"),
+        Code::NotRegistered => ("This server is not listed", &*refusal.detail),
+        Code::Invalid => ("This link has a mistake", &*refusal.detail),
+        _ => ("The tracker cannot show this now", &*refusal.detail),
+    };
+    let segment = head.uri.path().strip_prefix("/games/").and_then(|rest| rest.split('/').next());
+    let game = segment.and_then(|segment| link::read_game(segment).ok());
+    let game = game.map(|game| (link::to_game(&game), game.to_string()));
+    let body = html(&Explanation { title, detail, game, is_stale: false }).into_body();
+    reply::locked_down(reply::with(problem.map(|_| body), [(CONTENT_TYPE, HTML)]))
+}
+
+fn render(page: &impl Template) -> String {
+    page.render().expect("text takes every write")
+}
+
 fn html(page: &impl Template) -> Reply {
-    let reply = reply::bytes(StatusCode::OK, HTML, page.render().expect("text takes every write"));
-    reply::with(reply::locked_down(reply), [(CACHE_CONTROL, "no-cache")])
+    reply::with(reply::bytes(StatusCode::OK, HTML, render(page)), [(CACHE_CONTROL, "no-cache")])
 }

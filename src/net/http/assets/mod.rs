@@ -1,12 +1,13 @@
 //! The files that the server browser and the admin console share.
 
 pub(crate) const HTML: &str = "text/html; charset=utf-8";
+pub(crate) const STYLE: &str = "text/css; charset=utf-8";
 pub(crate) const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The content type and the text of a file under `/assets/`.
 pub(crate) fn shared(name: &str) -> Option<(&'static str, &'static str)> {
     match name {
-        "style.css" => Some(("text/css; charset=utf-8", include_str!("style.css"))),
+        "style.css" => Some((STYLE, include_str!("style.css"))),
         "icon.svg" => Some(("image/svg+xml", include_str!("icon.svg"))),
         "dom.js" => Some((SCRIPT, include_str!("dom.js"))),
         _ => None,

@@ -1,0 +1,133 @@
+//! Uncached pages of 50 in a large game, beside a small game, SQLite and an earlier build.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use muster_rigs::Muster;
+use serde_json::Value;
+
+use super::bench::{Bench, GAME, per_cpu_second, read, register};
+use super::result::Finding;
+use super::sqlite::Database;
+use crate::fleet::{Fleet, fields};
+use crate::http1::Connection;
+
+/// Each as a URL's parameters, and as SQL's condition and order.
+const QUERIES: [(&str, &str, &str); 6] = [
+    ("not_full=true", "free >= 1", "address"),
+    (
+        "map=map_3&not_full=true&sort=players",
+        "map = 'map_3' AND free >= 1",
+        "players DESC, address",
+    ),
+    ("password=false&min_free=4&sort=name", "password = 0 AND free >= 4", "name, address"),
+    (
+        "map=map_1&map=map_5&version_prefix=1.4&min_humans=2&sort=humans",
+        "map IN ('map_1', 'map_5') AND version GLOB '1.4*' AND players >= 2",
+        "players DESC, address",
+    ),
+    (
+        "map=map_7&password=true&min_free=15&sort=name",
+        "map = 'map_7' AND password = 1 AND free >= 15",
+        "name, address",
+    ),
+    (
+        "mode=deathmatch&not_empty=true&sort=random",
+        "mode = 'deathmatch' AND players >= 1",
+        "random()",
+    ),
+];
+
+pub(super) async fn game(bench: &Bench, fleet: Fleet, binary: Option<&Path>) -> Result<Muster> {
+    let launch = bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
+    let muster = binary.map_or(launch.clone(), |binary| launch.binary(binary)).start().await;
+    register(muster.http, fleet, fields).await?;
+    Ok(muster)
+}
+
+pub(super) async fn filtered(bench: &Bench, large: &Muster, fleet: Fleet) -> Result<Vec<Finding>> {
+    let small = game(bench, Fleet::on_loopback(1000)?, None).await?;
+    let database = Database::of(fleet)?;
+    let (mut findings, turn) = (Vec::new(), Cell::new(0));
+    for (parameters, condition, order) in QUERIES {
+        // A tag that no server has makes each another list, so that none comes from the cache.
+        let next = || format!("{parameters}&not_tag={}", turn.replace(turn.get() + 1));
+        let total = page(large, parameters).await?["total"].as_u64();
+        ensure!(
+            total == Some(database.page(condition, order)?),
+            "SQLite disagrees on {parameters}"
+        );
+        let round = async || {
+            let sqlite = database.pages_per_second(condition, order, bench.run)?;
+            Ok([rate(bench, large, next).await?, rate(bench, &small, next).await?, sqlite])
+        };
+        let [ours, among_few, sqlite] = bench.alternate("pages", round).await?;
+        findings.extend([
+            Finding::speed(&format!("{parameters} / among 1,000"), &ours, &among_few, 0.3),
+            Finding::speed(&format!("{parameters} / SQLite"), &ours, &sqlite, 5.0),
+        ]);
+    }
+    Ok(findings)
+}
+
+/// The earlier build answers each with `q`, which finds the same servers here.
+pub(super) async fn searched(
+    bench: &Bench,
+    ours: &Muster,
+    earlier: &Muster,
+) -> Result<Vec<Finding>> {
+    let (mut findings, turn) = (Vec::new(), Cell::new(0u32));
+    for parameter in ["q", "search"] {
+        for (share, word) in [("one server", "31415"), ("a quarter", "cafe")] {
+            // A cursor before every server makes each another list, in a way that every release takes.
+            let next = |parameter| {
+                let [a, b, c, d] = turn.replace(turn.get() + 1).to_be_bytes();
+                let cursor = BASE64_URL_SAFE_NO_PAD.encode([0, 0, 0, 6, 0, 0, a, b, c, d]);
+                format!("{parameter}={word}&cursor={cursor}")
+            };
+            let round = async || {
+                Ok([
+                    rate(bench, ours, || next(parameter)).await?,
+                    rate(bench, earlier, || next("q")).await?,
+                ])
+            };
+            let [ours, theirs] = bench.alternate("searches", round).await?;
+            let what = format!("{parameter} that finds {share} / the earlier q");
+            findings.push(Finding::speed(&what, &ours, &theirs, 3.0));
+        }
+    }
+    Ok(findings)
+}
+
+/// Pages a CPU-second, each with the `next` parameters.
+async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> String) -> Result<f64> {
+    let built = muster.metric("muster_lists_built_total").await;
+    let (mut connection, mut count) = (Connection::open(muster.http).await?, 0);
+    let pages = async {
+        let end = Instant::now() + bench.run;
+        while Instant::now() < end {
+            connection.exchange(&request(&next()), 200).await?;
+            count += 1;
+        }
+        Ok(count)
+    };
+    let [rate] = per_cpu_second([&muster.process], pages).await?;
+    ensure!(
+        muster.metric("muster_lists_built_total").await - built == count as f64,
+        "a page came from the cache"
+    );
+    Ok(rate)
+}
+
+async fn page(muster: &Muster, parameters: &str) -> Result<Value> {
+    let mut connection = Connection::open(muster.http).await?;
+    Ok(serde_json::from_slice(connection.exchange(&request(parameters), 200).await?)?)
+}
+
+fn request(parameters: &str) -> Vec<u8> {
+    read(&format!("/v1/games/{GAME}/servers?limit=50&{parameters}"), "")
+}

@@ -1,0 +1,30 @@
+//! Names for one server.
+
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use crate::model::{Endpoint, Refusal, StableId, quoted};
+
+/// What a player knows a server by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+pub(crate) enum Handle {
+    #[strum(to_string = "with the id {0}")]
+    Id(StableId),
+    #[strum(to_string = "at {0}")]
+    Address(Endpoint),
+}
+
+impl FromStr for Handle {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let address = || text.parse::<SocketAddr>().map(|address| Self::Address(address.into()));
+        text.parse().map(Self::Id).or_else(|_| address()).map_err(|_| {
+            Refusal::invalid(format_args!(
+                "{} is neither a server's id nor an address such as 192.0.2.7:7777 or \
+                 [2001:db8::7]:7777",
+                quoted(text)
+            ))
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds the first of some servers in an order, without sorting them all.
+//!
+//! Every order is a series of groups, each in address or in name order: the servers with 9 players,
+//! then those with 8; or those in the caller's country, then the others.
+
+use compact_str::ToCompactString;
+use fixedbitset::FixedBitSet;
+
+use super::index::Index;
+use super::postings::Posting;
+use super::{Slot, Table, count, random};
+use crate::directory::attribute::{Attribute, Measure};
+use crate::directory::order::{Order, Rank, Sort};
+use crate::model::Endpoint;
+
+/// Ranking a server takes about as long as passing over this many in a kept order.
+const RANKING_COST: usize = 32;
+
+impl Table {
+    /// The first `wanted` of `matches` that come after `after`. Only those of a random order are
+    /// sure to be in their order.
+    pub(in crate::directory) fn first(
+        &self,
+        matches: FixedBitSet,
+        order: Order,
+        after: Option<Rank<&str>>,
+        wanted: usize,
+    ) -> Vec<Slot> {
+        let mut search = Search { table: self, wanted, found: Vec::new() };
+        match (order.sort, &self.index) {
+            (Sort::Random, _) => return random::draw(&matches, wanted),
+            (Sort::Address, _) => search.by_address(&matches, after.map(|it| it.endpoint)),
+            (_, None) => search.by_ranking(&matches, order, after),
+            (Sort::Name, Some(index)) => search.by_name(index, matches, after),
+            (Sort::Players, Some(index)) => search.by_most(index, Measure::Players, matches, after),
+            (Sort::Humans, Some(index)) => search.by_most(index, Measure::Humans, matches, after),
+            (Sort::Near, Some(index)) => search.by_distance(index, matches, order, after),
+        }
+        search.found
+    }
+}
+
+/// Each method adds servers that rank after those found so far, until there are enough.
+struct Search<'a> {
+    table: &'a Table,
+    wanted: usize,
+    found: Vec<Slot>,
+}
+
+impl Search<'_> {
+    fn left(&self) -> usize {
+        self.wanted - self.found.len()
+    }
+
+    /// Whether ranking all of `slots` is less work than walking a kept order until enough are met.
+    fn are_few(&self, slots: &FixedBitSet) -> bool {
+        let (slots, servers) = (count(slots), self.table.rows.len());
+        let steps = self.left().min(slots) * servers / slots.max(1);
+        slots * RANKING_COST <= steps
+    }
+
+    fn walk<'a>(&mut self, slots: &FixedBitSet, runs: impl Iterator<Item = &'a [Slot]>) {
+        for run in runs {
+            self.found.extend(run.iter().filter(|&&slot| slots.contains(slot as usize)));
+            if self.found.len() >= self.wanted {
+                return self.found.truncate(self.wanted);
+            }
+        }
+    }
+
+    fn by_ranking(&mut self, slots: &FixedBitSet, order: Order, after: Option<Rank<&str>>) {
+        let table = self.table;
+        self.by_key(slots, after, |slot| order.rank(table.view(slot)));
+    }
+
+    fn by_key<Key: Ord>(
+        &mut self,
+        slots: &FixedBitSet,
+        after: Option<Key>,
+        key: impl Fn(Slot) -> Key,
+    ) {
+        let keyed = slots.ones().map(|slot| (key(slot as Slot), slot as Slot));
+        let mut keyed: Vec<_> = keyed.filter(|(key, _)| Some(key) > after.as_ref()).collect();
+        if keyed.len() > self.left() {
+            keyed.select_nth_unstable(self.left());
+            keyed.truncate(self.left());
+        }
+        self.found.extend(keyed.into_iter().map(|(_, slot)| slot));
+    }
+
+    fn by_address(&mut self, slots: &FixedBitSet, after: Option<Endpoint>) {
+        let rows = &self.table.rows;
+        match self.left() {
+            0 => {}
+            _ if self.are_few(slots) => self.by_key(slots, after, |slot| rows.endpoint(slot)),
+            _ => self.walk(slots, rows.runs_after(after)),
+        }
+    }
+
+    fn by_name(&mut self, index: &Index, mut slots: FixedBitSet, after: Option<Rank<&str>>) {
+        if self.are_few(&slots) {
+            return self.by_ranking(&slots, Order::by(Sort::Name), after);
+        }
+        let nameless_after = after.filter(|after| after.name.is_none()).map(|after| after.endpoint);
+        if nameless_after.is_none() {
+            let after = after.and_then(|after| Some((after.name?, after.endpoint)));
+            let start = index.seek_name(&self.table.rows, |key| Some(key) <= after);
+            self.walk(&slots, index.by_name.runs_from(start));
+        }
+        slots.difference_with(&index.named);
+        self.by_address(&slots, nameless_after);
+    }
+
+    fn by_most(
+        &mut self,
+        index: &Index,
+        measure: Measure,
+        mut slots: FixedBitSet,
+        after: Option<Rank<&str>>,
+    ) {
+        let slices = index.slices(measure);
+        if let Some(after) = after {
+            let last = u32::from(after.count());
+            let mut level = slices.at_least(&slots, last);
+            slots.difference_with(&level);
+            level.difference_with(&slices.at_least(&level, last + 1));
+            self.by_address(&level, Some(after.endpoint));
+        }
+        if self.left() > 0 {
+            let [sure, tied] = slices.highest(slots, self.left());
+            self.found.extend(sure.ones().map(|slot| slot as Slot));
+            self.by_address(&tied, None);
+        }
+    }
+
+    fn by_distance(
+        &mut self,
+        index: &Index,
+        mut rest: FixedBitSet,
+        order: Order,
+        after: Option<Rank<&str>>,
+    ) {
+        let country = order.origin.map(|origin| origin.country.to_compact_string());
+        let continent = order.origin.and_then(|origin| origin.continent).map(<&str>::from);
+        let mut take = |posting: Option<&Posting>| {
+            let mut slots = FixedBitSet::new();
+            posting.inspect(|posting| posting.add_to(&mut slots));
+            slots.intersect_with(&rest);
+            rest.difference_with(&slots);
+            slots
+        };
+        let near = [(Attribute::Country, country.as_deref()), (Attribute::Continent, continent)]
+            .map(|(attribute, value)| take(value.and_then(|it| index.postings(attribute).get(it))));
+        for (distance, slots) in (0..).zip(near.into_iter().chain([rest])) {
+            if after.is_none_or(|after| after.distance <= distance) {
+                let after = after.filter(|after| after.distance == distance);
+                self.by_most(index, Measure::Humans, slots, after);
+            }
+        }
+    }
+}
