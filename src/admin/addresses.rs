@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::AsViewer;
+use super::listed::ListedServer;
 use super::parameters::parsed;
-use super::servers::ListedServer;
 use crate::model::{
     Endpoint, Game, Incident, IncidentKind, Ip, Listing, Network, Quotas, Refusal, Timestamp,
 };
@@ -63,7 +63,7 @@ pub(super) struct ByIp {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OnPort {
-    /// Leave out the bans and the history of the host's other ports.
+    /// Leave out the bans and the history of the host's other ports, and give this one's large fields.
     port: Option<NonZeroU16>,
 }
 
@@ -127,11 +127,15 @@ pub(super) async fn explain(
         ),
     ];
     let last_refusal = history.incidents.iter().find(|it| it.kind == IncidentKind::Refusal);
+    let listed = |listing: Listing| {
+        let is_asked_about = server == Some(listing.id.endpoint);
+        ListedServer::new(tracker, listing).with_large_fields(is_asked_about)
+    };
     let mut explanation = Explanation {
         ip,
         subnet: ip.subnet().network(),
         summary,
-        listings: listings.into_iter().map(ListedServer).collect(),
+        listings: listings.into_iter().map(listed).collect(),
         bans,
         blocklists,
         quotas: policy.quotas(ip, None),

@@ -119,12 +119,14 @@ pub(super) async fn add(
             "duration: must be above zero and at most 36500d; leave it out for no end",
         ));
     }
-    if matches!(target, BanTarget::Network(network) if network.is_vast())
-        && !(force || caution.force || dry_run)
-    {
-        return Err(Refusal::invalid(format_args!(
+    let is_vast = matches!(target, BanTarget::Network(network) if network.is_vast());
+    let too_wide = (is_vast && !force && !caution.force).then(|| {
+        Refusal::invalid(format_args!(
             "{target} is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it"
-        )));
+        ))
+    });
+    if let Some(refusal) = too_wide.clone().filter(|_| !dry_run) {
+        return Err(refusal);
     }
     let created_at = caller.tracker.now();
     let expires_at = duration.map(|duration| created_at + duration);
@@ -135,7 +137,10 @@ pub(super) async fn add(
     let repeats = |other: Arc<Ban>| format!("there is already a ban of {other} ({})", other.id);
     let warnings = others(&caller, &ban).into_iter().map(repeats).collect();
     let measure = Measure::Ban(ban.clone());
-    let outcome = caller.impose(measure, ban.reason.clone(), dry_run, warnings).await?;
+    let mut outcome = caller.impose(measure, ban.reason.clone(), dry_run, warnings).await?;
+    if let Some(refusal) = too_wide {
+        outcome.foretell(&refusal);
+    }
     Ok(Made { value: BanMade { ban, outcome }, is_dry_run: dry_run })
 }
 

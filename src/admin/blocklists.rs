@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::authorized::{AsAdmin, AsViewerOfAll};
 use super::hits::Outcome;
-use super::paging::{Paging, Position};
-use super::parameters::{NoParameters, Why};
+use super::paging::Position;
+use super::parameters::{NoParameters, TextSearch, Why, in_path};
 use crate::model::{Game, Id, Refusal};
 use crate::moderation::blocklist_file::{self, Contents};
 use crate::moderation::{Action, Blocklist, Edition, Measure, Reason};
@@ -52,14 +52,16 @@ pub(super) struct ByName {
 
 fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game, D::Error> {
     let invalid = |_| de::Error::custom("a block list's name is 1 to 63 of A-Z a-z 0-9 . _ -");
-    Game::deserialize(deserializer).map_err(invalid)
+    in_path(deserializer).map_err(invalid)
 }
 
 pub(super) async fn list(
     caller: AsViewerOfAll,
-    Query(paging): Query<Paging>,
+    Query(search): Query<TextSearch>,
 ) -> Result<Json<Blocklists>, Refusal> {
-    let lists = caller.tracker.moderation().sanctions().blocklists();
+    let (wanted, paging) = search.split();
+    let mut lists = caller.tracker.moderation().sanctions().blocklists();
+    lists.retain(|(list, _)| wanted.is_in(&[&list.name, &list.author], None));
     let page = paging.page(lists.into_iter().map(|(list, _)| (list.name.clone(), list)));
     page.map(|(blocklists, position)| Json(Blocklists { blocklists, position }))
 }

@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::authorized::Authorized;
-use super::servers::ListedServer;
+use super::listed::ListedServer;
 use crate::model::{Code, Listing, Refusal};
 use crate::moderation::{Action, Listings, Measure, Reach, Reason, Sanctions};
+use crate::tracker::Tracker;
 
 const SHOWN: usize = 100;
 
@@ -16,6 +17,16 @@ pub(super) struct Outcome {
     hits: Hits,
     /// Such as that it was banned already.
     warnings: Vec<String>,
+    /// It is a dry run of a change that would not be made. A warning says why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    would_be_refused: Option<bool>,
+}
+
+impl Outcome {
+    pub(super) fn foretell(&mut self, refusal: &Refusal) {
+        self.warnings.push(format!("it would be refused: {}", refusal.detail));
+        self.would_be_refused = Some(true);
+    }
 }
 
 /// The servers that a change unlists.
@@ -42,7 +53,7 @@ impl<const ROLE: usize, const BY_GAME: bool> Authorized<ROLE, BY_GAME> {
         measure: Measure,
         reason: Reason,
         dry_run: bool,
-        mut warnings: Vec<String>,
+        warnings: Vec<String>,
     ) -> Result<Outcome, Refusal> {
         let (gate, registry) = (self.tracker.gate(), self.tracker.registry());
         if self.token.max_hits.is_some() && !self.tracker.is_loaded() {
@@ -51,28 +62,29 @@ impl<const ROLE: usize, const BY_GAME: bool> Authorized<ROLE, BY_GAME> {
         }
         let trial = Sanctions::of(measure.clone());
         let mut listings = registry.find(&Reach::of(&measure), |it| gate.would_refuse(&trial, it));
-        let hits = Hits::of(&mut listings, &trial);
-        if let Some(most) = self.token.max_hits.filter(|&most| hits.total > most) {
-            let detail = format!(
-                "this would unlist {} servers, and the token's max_hits is {most}",
-                hits.total
-            );
+        let hits = Hits::of(&self.tracker, &mut listings, &trial);
+        let total = hits.total;
+        let mut outcome = Outcome { dry_run, hits, warnings, would_be_refused: None };
+        if let Some(most) = self.token.max_hits.filter(|&most| total > most) {
+            let detail =
+                format!("this would unlist {total} servers, and the token's max_hits is {most}");
+            let refusal = Refusal::new(Code::Forbidden, detail);
             if !dry_run {
-                return Err(Refusal::new(Code::Forbidden, detail));
+                return Err(refusal);
             }
-            warnings.push(format!("{detail}, so it would be refused"));
+            outcome.foretell(&refusal);
         }
         if !dry_run {
             self.act(Action::Add(measure), reason).await?;
             // The change is stored. If the store fails now, enforcement finishes this later.
             let _ = registry.unlist(listings).await;
         }
-        Ok(Outcome { dry_run, hits, warnings })
+        Ok(outcome)
     }
 }
 
 impl Hits {
-    fn of(listings: &mut [Listing], trial: &Sanctions) -> Self {
+    fn of(tracker: &Tracker, listings: &mut [Listing], trial: &Sanctions) -> Self {
         let total = listings.len();
         if total > SHOWN {
             listings.select_nth_unstable_by(SHOWN, |a, b| a.id.cmp(&b.id));
@@ -82,7 +94,7 @@ impl Hits {
         let hit = |listing: &Listing| {
             let found = trial.find_word(&listing.id.game, listing.texts());
             let field = found.map(|(field, _)| field.to_string());
-            Hit { server: ListedServer(listing.clone()), field }
+            Hit { server: ListedServer::new(tracker, listing.clone()), field }
         };
         Self { total, servers: shown.iter().map(hit).collect() }
     }

@@ -11,6 +11,8 @@ mod bans;
 mod blocklists;
 mod console;
 mod hits;
+mod listed;
+mod pace;
 mod paging;
 mod parameters;
 mod routes;
@@ -88,7 +90,8 @@ impl Admin {
         // Each request gets a thread. Its handler may then search millions of servers without
         // holding up connections, and a caller who hangs up cannot leave a change half made.
         let (routes, runtime) = (self.routes.clone(), Handle::current());
-        self.tracker.work().spawn_blocking(move || runtime.block_on(routes.answer(request))).await?
+        let answer = move || pace::timed(|| runtime.block_on(routes.answer(request)));
+        self.tracker.work().spawn_blocking(answer).await?
     }
 }
 

@@ -1,6 +1,7 @@
 //! Pages of a collection, with cursors that are good on any front end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -27,6 +28,12 @@ pub(super) struct Position {
     total: usize,
     /// The `cursor` of the next page, if there is one.
     next: Option<String>,
+    /// How many matches come before this page, if any do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<NonZeroUsize>,
+    /// The `cursor` of the page before, unless that is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous: Option<String>,
 }
 
 impl Paging {
@@ -49,18 +56,60 @@ impl Paging {
             })
             .transpose()?;
 
-        let mut page = BTreeMap::new();
-        let mut total = 0;
-        let mut has_more = false;
+        // Each keeps one more than a page, which shows whether there is another beyond it.
+        let (mut earlier, mut page) = (BTreeSet::new(), BTreeMap::new());
+        let (mut total, mut offset) = (0, 0);
         for (key, item) in items {
             total += 1;
-            if after.as_ref().is_none_or(|after| key > *after) {
+            if after.as_ref().is_some_and(|after| key <= *after) {
+                offset += 1;
+                if earlier.len() <= limit {
+                    earlier.insert(key);
+                } else if earlier.first().is_some_and(|first| key > *first) {
+                    earlier.pop_first();
+                    earlier.insert(key);
+                }
+            } else if page.len() <= limit {
                 page.insert(key, item);
-                has_more |= page.len() > limit && page.pop_last().is_some();
+            } else if page.last_key_value().is_some_and(|(last, _)| key < *last) {
+                page.pop_last();
+                page.insert(key, item);
             }
         }
-        let last = page.keys().next_back().filter(|_| has_more);
-        let next = last.map(|key| BASE64_URL_SAFE_NO_PAD.encode(json::to_bytes(key)));
-        Ok((page.into_values().collect(), Position { total, next }))
+        let encode = |key: &Key| BASE64_URL_SAFE_NO_PAD.encode(json::to_bytes(key));
+        let has_more = page.len() > limit && page.pop_last().is_some();
+        let position = Position {
+            total,
+            next: page.keys().next_back().filter(|_| has_more).map(encode),
+            offset: NonZeroUsize::new(offset),
+            previous: earlier.first().filter(|_| offset > limit).map(encode),
+        };
+        Ok((page.into_values().collect(), position))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn next_and_previous_walk_the_same_pages_in_whatever_order_items_come() {
+        let mut keys: Vec<usize> = (0..23).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut keys);
+        let page = |cursor, first: usize| {
+            let paging = Paging { limit: Some(5), cursor };
+            let (items, position) = paging.page(keys.iter().map(|&key| (key, key))).unwrap();
+            assert_eq!(items, Vec::from_iter(first..23.min(first + 5)));
+            assert_eq!((position.total, position.offset), (23, NonZeroUsize::new(first)));
+            position
+        };
+        let mut position = page(None, 0);
+        for first in [5, 10, 15, 20] {
+            position = page(position.next, first);
+        }
+        assert_eq!(position.next, None);
+        for first in [15, 10, 5, 0] {
+            position = page(position.previous, first);
+        }
     }
 }

@@ -52,11 +52,15 @@ pub(super) fn parsed_if_given<'de, T: FromStr<Err: Display>, D: Deserializer<'de
     parsed(deserializer).map(Some)
 }
 
+pub(super) fn in_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game, D::Error> {
+    Game::from_path_segment(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
 /// A search of a collection.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TextSearch {
-    /// Its target or word, its reason, its author or its game contains this, ignoring case and accents.
+    /// Its target, word or name, its reason, its author or its game contains this, ignoring case and accents.
     q: Option<String>,
     /// The page size, 1,000 by default.
     #[schemars(range(min = 1, max = MAX_LIMIT))]

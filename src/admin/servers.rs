@@ -10,12 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AsAdmin, AsModerator, AsViewer};
+use super::listed::ListedServer;
 use super::paging::{Paging, Position};
-use super::parameters::{Why, parsed};
-use crate::directory::Shown;
-use crate::directory::encode::Server;
+use super::parameters::{Why, in_path, parsed};
 use crate::model::{
-    Code, Endpoint, Game, Id, Ip, Listing, Network, Protocol, Refusal, ServerId, Subnet, Timestamp,
+    Code, Endpoint, Game, Id, Ip, Listing, Network, Refusal, ServerId, Subnet,
     fold,
 };
 use crate::moderation::{Action, Listings, Measure, Reason};
@@ -79,40 +78,6 @@ impl Search {
     }
 }
 
-/// A listing as an admin sees it: one address, and the counts that the server claims.
-pub(super) struct ListedServer(pub Listing);
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "ListedServer")]
-struct View<'a> {
-    game: &'a Game,
-    #[serde(flatten)]
-    server: Server<'a>,
-    protocol: Protocol,
-    registered_at: Timestamp,
-}
-
-impl Serialize for ListedServer {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Listing { id, details, protocol, registered_at, .. } = &self.0;
-        let claim =
-            Shown { endpoint: id.endpoint, second: None, details: details.clone(), place: None };
-        let server = Server::new(&claim);
-        View { game: &id.game, server, protocol: *protocol, registered_at: *registered_at }
-            .serialize(serializer)
-    }
-}
-
-impl JsonSchema for ListedServer {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        View::schema_name()
-    }
-
-    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        View::json_schema(generator)
-    }
-}
-
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Found {
     servers: Vec<ListedServer>,
@@ -126,13 +91,14 @@ pub(super) async fn search(
 ) -> Result<Json<Found>, Refusal> {
     let (matches, paging) = (search.matches(&caller)?, search.paging());
     let address = |listing: &Listing| (listing.id.endpoint, listing.id.game.clone());
-    let page = if search.sort == Some(Sort::Players) {
+    let (listings, position) = if search.sort == Some(Sort::Players) {
         let key = |listing: &Listing| (Reverse(listing.details.players()), address(listing));
-        paging.page(matches.map(|listing| (key(&listing), ListedServer(listing))))
+        paging.page(matches.map(|listing| (key(&listing), listing)))?
     } else {
-        paging.page(matches.map(|listing| (address(&listing), ListedServer(listing))))
+        paging.page(matches.map(|listing| (address(&listing), listing)))?
     };
-    page.map(|(servers, position)| Json(Found { servers, position }))
+    let servers = listings.into_iter().map(|it| ListedServer::new(&caller.tracker, it)).collect();
+    Ok(Json(Found { servers, position }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -166,13 +132,20 @@ pub(super) async fn subnets(
     }
     let keyed = subnets.into_iter().map(|(subnet, (servers, newest))| {
         let subnet = subnet.network();
-        ((Reverse(servers), subnet), RankedSubnet { subnet, servers, newest: ListedServer(newest) })
+        ((Reverse(servers), subnet), (subnet, servers, newest))
     });
-    search.paging().page(keyed).map(|(subnets, position)| Json(Ranking { subnets, position }))
+    let (page, position) = search.paging().page(keyed)?;
+    let ranked = |(subnet, servers, newest)| RankedSubnet {
+        subnet,
+        servers,
+        newest: ListedServer::new(&caller.tracker, newest),
+    };
+    Ok(Json(Ranking { subnets: page.into_iter().map(ranked).collect(), position }))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ByServer {
+    #[serde(deserialize_with = "in_path")]
     game: Game,
     #[serde(deserialize_with = "parsed")]
     ip: Ip,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{Attribute, Counts, Encode, Format, GameIndex, Page, Query, Shown};
-use crate::model::{Continent, Country, Endpoint, Game, Ip, Meta, Place, StableId, json};
+use crate::model::{Continent, Country, Details, Endpoint, Game, Ip, Large, Meta, Place, StableId, json};
 
 /// A listed server. The members from `id` on are left out while they are empty.
 #[derive(Serialize, JsonSchema)]
@@ -66,6 +66,29 @@ impl<'a> Server<'a> {
             country: place.map(|Place { country, .. }| country),
             continent: place.and_then(|place| place.continent),
             reachable: extras.reachable,
+        }
+    }
+}
+
+/// Each is left out while it is empty.
+#[derive(Default, Serialize, JsonSchema)]
+pub(crate) struct LargeFields<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    description: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    player_names: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mods: Vec<&'a str>,
+}
+
+impl<'a> LargeFields<'a> {
+    pub(crate) fn of(details: &'a Details) -> Self {
+        let [description, player_names, mods] =
+            details.extras().large.each_ref().map(|value| value.as_ref().map_or("", Large::text));
+        Self {
+            description,
+            player_names: player_names.lines().collect(),
+            mods: mods.lines().collect(),
         }
     }
 }

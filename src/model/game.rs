@@ -25,6 +25,17 @@ impl Game {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A browser drops a segment `.` or `..` from a path, however it is escaped. Such a name gets a
+    /// `~` before it, which no name has.
+    pub(crate) fn to_path_segment(&self) -> String {
+        let guard = if matches!(self.as_str(), "." | "..") { "~" } else { "" };
+        format!("{guard}{self}")
+    }
+
+    pub(crate) fn from_path_segment(segment: &str) -> Result<Self, InvalidGame> {
+        segment.strip_prefix('~').unwrap_or(segment).parse()
+    }
 }
 
 /// The text is not a game's name.

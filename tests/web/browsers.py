@@ -27,8 +27,8 @@ def name_of(page):
     return page.context.browser.browser_type.name
 
 
-def screenshot(page, name):
-    page.screenshot(path=TARGET / "screenshots" / f"{name}-{name_of(page)}.png", full_page=True)
+def screenshot(page, name, full_page=True):
+    page.screenshot(path=TARGET / "screenshots" / f"{name}-{name_of(page)}.png", full_page=full_page)
 
 
 def expect_accessible(page):

@@ -1,10 +1,13 @@
 """A tracker for each test, and pages in each browser."""
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from browsers import launch
 from rig import run_muster, run_redis
+
+# Pages ask the tracker again every two seconds, or less often if it is slow.
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture

@@ -4,9 +4,12 @@ import http.client
 import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parents[2] / "target"))
@@ -19,6 +22,11 @@ games.arena.publishers = [{{ name = "Studio", token = "the-token-of-the-studio" 
 geoip.database = "{COUNTRIES}"
 proxy = {{ trusted = ["127.0.0.2"], http = "x-forwarded-for" }}
 limits.overrides = [{{ network = "127.0.0.1", rate_limited = false }}]
+admin.tokens = [
+  {{ name = "Vera", token = "the-token-of-a-viewer", role = "viewer" }},
+  {{ name = "Morgan", token = "the-token-of-a-moderator", role = "moderator" }},
+  {{ name = "Sam", token = "the-token-of-a-team", role = "moderator", games = ["arena"], max_hits = 50 }},
+]
 """
 
 
@@ -26,8 +34,23 @@ class Muster:
     token = "the-admin-token-of-the-tests"
     key = "the-key-of-every-server"
 
-    def __init__(self, addresses, process):
-        self.http, self.admin, self.process = addresses["http"], addresses["admin"], process
+    def __init__(self, addresses, process, folder):
+        self.http, self.admin, self.process, self.folder = addresses["http"], addresses["admin"], process, folder
+
+    def reload(self, settings):
+        (self.folder / "muster.toml").write_text(settings)
+        self.process.send_signal(signal.SIGHUP)
+
+    def ask(self, method, path, body=None):
+        """The admin API's answer to another admin."""
+        connection = http.client.HTTPConnection(self.admin, timeout=30)
+        text = body if body is None or isinstance(body, str) else json.dumps(body)
+        connection.request(method, f"/admin/v1/{path}", text, {"Authorization": f"Bearer {self.token}"})
+        reply = connection.getresponse()
+        answer = reply.read()
+        connection.close()
+        assert reply.status < 300, answer
+        return json.loads(answer or "null")
 
     def register_all(self, servers, **headers):
         """Each is its game, its address and its fields. They come by way of a proxy, so any address will do."""
@@ -52,10 +75,10 @@ class Muster:
 
 
 @contextmanager
-def run_muster(folder, *flags, settings=SETTINGS):
+def run_muster(folder, *flags, admin="127.0.0.1:0"):
     folder.mkdir(exist_ok=True)
-    (folder / "muster.toml").write_text(settings)
-    listeners = [f"--{name}=127.0.0.1:0" for name in ("udp", "http", "https", "admin")]
+    (folder / "muster.toml").write_text(SETTINGS)
+    listeners = [f"--admin={admin}", *(f"--{name}=127.0.0.1:0" for name in ("udp", "http", "https"))]
     command = [TARGET / "debug/muster", "--config=muster.toml", f"--admin-token={Muster.token}", *listeners, *flags]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env={}) as process:
         try:
@@ -66,7 +89,7 @@ def run_muster(folder, *flags, settings=SETTINGS):
                     break
             # A full pipe would stop it.
             threading.Thread(target=process.stderr.read, daemon=True).start()
-            yield Muster(addresses, process)
+            yield Muster(addresses, process, folder)
         finally:
             process.kill()
 
@@ -74,11 +97,53 @@ def run_muster(folder, *flags, settings=SETTINGS):
 @contextmanager
 def run_redis(folder):
     """Gives its process, and the flag that makes a Muster use it."""
-    socket = folder / "redis.sock"
-    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    path = folder / "redis.sock"
+    command = ["redis-server", "--port", "0", "--unixsocket", path, "--save", ""]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert any("ready to accept connections" in line.lower() for line in process.stdout)
-            yield process, f"--redis=redis+unix://{socket}"
+            yield process, f"--redis=redis+unix://{path}"
         finally:
             process.kill()
+
+
+class SlowLink:
+    """Passes connections on to `target`. Replies come late, and not at all while they are held."""
+
+    LATENCY = 0.1
+
+    def __init__(self, target):
+        host, port = target.rsplit(":", 1)
+        self.target, self.flowing = (host, int(port)), threading.Event()
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        self.flowing.set()
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self.listener.accept()
+                far = socket.create_connection(self.target)
+                for ends in [(near, far, False), (far, near, True)]:
+                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def carry(self, source, sink, is_reply):
+        with suppress(OSError), sink:
+            while data := source.recv(1 << 16):
+                if is_reply:
+                    time.sleep(self.LATENCY)
+                    self.flowing.wait()
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    @contextmanager
+    def held(self):
+        self.flowing.clear()
+        try:
+            yield
+        finally:
+            self.flowing.set()
+
+    def close(self):
+        self.listener.close()

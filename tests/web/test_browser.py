@@ -40,7 +40,7 @@ def test_a_server_appears_changes_and_expires_without_a_reload(muster, open_page
     assert muster.write("PUT", "brief", "127.1.0.1", name=MARKUP, map=MARKUP, mode=MARKUP, players=2) < 300
     expect(row.locator(".name bdi, .map, .mode, .players")).to_have_text([MARKUP, MARKUP, MARKUP, "2"])
     assert page.locator("main img, main b").count() == 0
-    expect(row).to_have_count(0, timeout=15_000)
+    expect(row).to_have_count(0)
     expect(page.get_by_text("No server is up")).to_be_visible()
     assert not navigations
 
@@ -85,7 +85,7 @@ def test_an_empty_tracker_shows_how_to_register(muster, open_page):
     expect(page.locator("pre")).to_contain_text(f"curl -X PUT http://{muster.http}/v1/games/mygame")
     screenshot(page, "home-empty")
     fill(muster)
-    expect(page.get_by_role("link", name="arena 9 servers")).to_be_visible(timeout=15_000)
+    expect(page.get_by_role("link", name="arena 9 servers")).to_be_visible()
     expect(page.locator("pre")).to_be_hidden()
 
 

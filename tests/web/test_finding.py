@@ -139,14 +139,14 @@ def test_it_warns_when_it_is_not_live(muster, arena, open_page):
         (lambda: muster.process.send_signal(signal.SIGSTOP), lambda: muster.process.send_signal(signal.SIGCONT), "not"),
         (lambda: page.context.set_offline(True), lambda: page.context.set_offline(False), "offline"),
     ]:
-        expect(live).to_be_visible(timeout=15_000)
+        expect(live).to_be_visible()
         begin()
-        expect(warning).to_contain_text(words, timeout=15_000)
+        expect(warning).to_contain_text(words)
         expect(live).to_be_hidden()
         end()
-    expect(warning).to_be_hidden(timeout=15_000)
+    expect(warning).to_be_hidden()
     muster.process.kill()
-    expect(warning).to_contain_text("not answering", timeout=15_000)
+    expect(warning).to_contain_text("not answering")
 
 
 def test_it_warns_while_redis_is_away(tmp_path, redis, open_page):
@@ -156,10 +156,10 @@ def test_it_warns_while_redis_is_away(tmp_path, redis, open_page):
         live, warning = page.get_by_text("Live", exact=True), page.get_by_text("may have gone")
         expect(live).to_be_visible()
         process.send_signal(signal.SIGSTOP)
-        expect(warning).to_be_visible(timeout=15_000)
+        expect(warning).to_be_visible()
         expect(live).to_be_hidden()
         process.send_signal(signal.SIGCONT)
-        expect(warning).to_be_hidden(timeout=15_000)
+        expect(warning).to_be_hidden()
         expect(live).to_be_visible()
 
 
@@ -184,7 +184,7 @@ def test_seven_tabs_all_stay_live(muster, open_page):
         tab.goto(f"http://{muster.http}/games/arena")
     muster.register("arena", "127.1.0.1", name="New")
     for tab in tabs:
-        expect(names(tab)).to_have_text(["New"], timeout=15_000)
+        expect(names(tab)).to_have_text(["New"])
 
 
 def test_no_row_moves_under_the_pointer(muster, open_page):

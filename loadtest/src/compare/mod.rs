@@ -4,6 +4,7 @@
 //! that alternate are reported.
 
 mod bench;
+mod consoles;
 mod fairness;
 mod http;
 mod large;
@@ -75,6 +76,8 @@ enum Group {
     Scaling,
     /// Changes with 49,000 bans and half the servers, and a stream of bans over a slow link
     Moderation,
+    /// The admin console's screens with 49,000 bans, and five minutes of ten open consoles
+    Consoles,
     /// Ten minutes of pings and churn on Redis
     Soak,
     /// Pings, heartbeats, lists and memory, beside an earlier build
@@ -103,6 +106,7 @@ impl Compare {
                 Group::Http => http::run(&bench).await?,
                 Group::Scaling => redis::scaling(&bench).await?,
                 Group::Moderation => moderation::run(&bench).await?,
+                Group::Consoles => consoles::run(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
                 Group::Release => {
                     release::run(&bench, self.released.as_ref().context("give --released")?).await?

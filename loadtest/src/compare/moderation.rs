@@ -56,7 +56,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn import(muster: &Muster) {
+pub(super) async fn import(muster: &Muster) {
     let ban = |n| {
         json!({
             "id": format!("{:016x}", fastrand::u64(..)), "target": address(n), "reason": "fake servers",
@@ -75,7 +75,7 @@ async fn ban(admin: &Caller, n: u32, duration: &str) -> String {
     format!("/admin/v1/bans/{}", id.as_str().unwrap_or_default())
 }
 
-async fn cpu_time(muster: &Muster, work: impl Future<Output = ()>) -> f64 {
+pub(super) async fn cpu_time(muster: &Muster, work: impl Future<Output = ()>) -> f64 {
     let before = muster.process.cpu_time();
     work.await;
     (muster.process.cpu_time() - before).as_secs_f64()

@@ -2,14 +2,48 @@
 
 use http::StatusCode;
 
-use crate::net::http::assets::{self, HTML, SCRIPT};
+use crate::net::http::assets::{self, HTML, SCRIPT, STYLE};
 use crate::net::http::reply::{self, Reply};
 
+/// Under `/admin/`. They are all one page, whose script reads the address.
+const SCREENS: [&str; 6] = ["servers", "bans", "blocklists", "rules", "why", "audit"];
+
 pub(super) fn asset(path: &str) -> Option<Reply> {
-    let (content_type, text) = match path {
-        "/" | "/admin" | "/admin/" => (HTML, include_str!("index.html")),
-        "/assets/console.js" => (SCRIPT, include_str!("console.js")),
-        _ => assets::shared(path.strip_prefix("/assets/")?)?,
+    let (content_type, text) = match path.strip_prefix("/assets/") {
+        Some("console.css") => (STYLE, include_str!("console.css")),
+        Some(name) => script(name).map(|text| (SCRIPT, text)).or_else(|| assets::shared(name))?,
+        None if is_screen(path.trim_end_matches('/')) => (HTML, include_str!("index.html")),
+        None => return None,
     };
     Some(reply::bytes(StatusCode::OK, content_type, text))
+}
+
+fn is_screen(path: &str) -> bool {
+    matches!(path, "" | "/admin")
+        || path.strip_prefix("/admin/").is_some_and(|name| SCREENS.contains(&name))
+}
+
+fn script(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "api.js" => include_str!("api.js"),
+        "audit.js" => include_str!("audit.js"),
+        "bans.js" => include_str!("bans.js"),
+        "blocklists.js" => include_str!("blocklists.js"),
+        "collection.js" => include_str!("collection.js"),
+        "console.js" => include_str!("console.js"),
+        "dialog.js" => include_str!("dialog.js"),
+        "feed.js" => include_str!("feed.js"),
+        "forms.js" => include_str!("forms.js"),
+        "notices.js" => include_str!("notices.js"),
+        "overview.js" => include_str!("overview.js"),
+        "parts.js" => include_str!("parts.js"),
+        "preview.js" => include_str!("preview.js"),
+        "rules.js" => include_str!("rules.js"),
+        "search.js" => include_str!("search.js"),
+        "servers.js" => include_str!("servers.js"),
+        "table.js" => include_str!("table.js"),
+        "why.js" => include_str!("why.js"),
+        "words.js" => include_str!("words.js"),
+        _ => return None,
+    })
 }

@@ -6,8 +6,8 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::directory::encode::Server;
-use crate::model::{Continent, Country, Game, Ip, Large, Refusal};
+use crate::directory::encode::{LargeFields, Server};
+use crate::model::{Continent, Country, Game, Ip, Refusal};
 use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
@@ -16,30 +16,19 @@ pub(super) struct LookUp<'a> {
     server: WholeServer<'a>,
 }
 
-/// A listed server, with those of its large fields that are not empty.
+/// A listed server, with its large fields.
 #[derive(Serialize, JsonSchema)]
 struct WholeServer<'a> {
     #[serde(flatten)]
     listed: Server<'a>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    description: &'a str,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    player_names: Vec<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    mods: Vec<&'a str>,
+    #[serde(flatten)]
+    large: LargeFields<'a>,
 }
 
 pub(super) async fn server(tracker: &Tracker, game: Game, handle: &str) -> Result<Reply, Refusal> {
     let handle = percent_decode_str(handle).decode_utf8_lossy().parse()?;
     let (shown, details) = tracker.directory().look_up(game, handle).await?;
-    let [description, player_names, mods] =
-        details.extras().large.each_ref().map(|value| value.as_ref().map_or("", Large::text));
-    let server = WholeServer {
-        listed: Server::new(&shown),
-        description,
-        player_names: player_names.lines().collect(),
-        mods: mods.lines().collect(),
-    };
+    let server = WholeServer { listed: Server::new(&shown), large: LargeFields::of(&details) };
     Ok(reply::with(reply::json(StatusCode::OK, &LookUp { server }), [(CACHE_CONTROL, "no-cache")]))
 }
 

@@ -5,7 +5,7 @@
 
 import { byId } from "./dom.js";
 import { MOST, favourites, markStars, toggle } from "./favourites.js";
-import { morph } from "./morph.js";
+import { isAimedAt, morph } from "./morph.js";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 5000;
@@ -33,11 +33,8 @@ function decorate(page) {
   }
 }
 
-/**
- * Rows must not move under a pointer. A finger is not seen until it lands, so there they never do.
- * @param {Element} parent
- */
-const isHeld = (parent) => !owed.reorder && parent.id === "rows" && (parent.matches(":hover") || matchMedia("(hover: none)").matches);
+/** @type {(parent: Element) => boolean} */
+const isHeld = (parent) => !owed.reorder && parent.id === "rows" && isAimedAt(parent);
 
 /** @param {string} why */
 function warn(why) {

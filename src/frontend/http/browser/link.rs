@@ -2,19 +2,12 @@
 
 use crate::model::{Game, Refusal};
 
-/// A browser drops a segment `.` or `..` from a path, however it is escaped. Such a name gets this
-/// before it, which no name has.
-const GUARD: char = '~';
-
 pub(super) fn to_game(game: &Game) -> String {
-    match game.as_str() {
-        "." | ".." => format!("/games/{GUARD}{game}"),
-        _ => format!("/games/{game}"),
-    }
+    format!("/games/{}", game.to_path_segment())
 }
 
 pub(super) fn read_game(segment: &str) -> Result<Game, Refusal> {
-    segment.strip_prefix(GUARD).unwrap_or(segment).parse().map_err(Refusal::invalid)
+    Game::from_path_segment(segment).map_err(Refusal::invalid)
 }
 
 /// A page's parameters. A form sends an empty one for each control that is not in use, and those

@@ -37,7 +37,6 @@ pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
     let own = match name {
         "browser.js" => Some((SCRIPT, include_str!("browser.js"))),
         "favourites.js" => Some((SCRIPT, include_str!("favourites.js"))),
-        "morph.js" => Some((SCRIPT, include_str!("morph.js"))),
         "browser.css" => Some((assets::STYLE, include_str!("browser.css"))),
         _ => None,
     };

@@ -10,6 +10,7 @@ pub(crate) fn shared(name: &str) -> Option<(&'static str, &'static str)> {
         "style.css" => Some((STYLE, include_str!("style.css"))),
         "icon.svg" => Some(("image/svg+xml", include_str!("icon.svg"))),
         "dom.js" => Some((SCRIPT, include_str!("dom.js"))),
+        "morph.js" => Some((SCRIPT, include_str!("morph.js"))),
         _ => None,
     }
 }

@@ -37,3 +37,9 @@ export function morph(old, fresh, isHeld) {
   for (const child of gone) child.remove();
   children.forEach((child, place) => old.childNodes[place] === child || old.insertBefore(child, old.childNodes[place] ?? null));
 }
+
+/**
+ * Rows must not move under a pointer. A finger is not seen until it lands, so there they never do.
+ * @param {Element} rows
+ */
+export const isAimedAt = (rows) => rows.matches(":hover") || matchMedia("(hover: none)").matches;

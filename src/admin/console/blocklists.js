@@ -1,0 +1,85 @@
+// Block lists: their screen, importing one, saving one and removing one.
+
+import { ask, isAdminOfAll, segment } from "./api.js";
+import { collection } from "./collection.js";
+import { confirm } from "./dialog.js";
+import { check, input, reasonField } from "./forms.js";
+import { attempt, tell } from "./notices.js";
+import { button, download, facts, quoted, time } from "./parts.js";
+import { fileOf, propose } from "./preview.js";
+import { FORCE, counted, grouped } from "./words.js";
+
+/** @import { Column } from "./table.js" */
+/** @import { Blocklist, Outcome, Screen } from "./types.js" */
+
+/** @type {(name: string) => string} */
+const pathOf = (name) => `blocklists/${segment(name)}`;
+
+/** @type {(name: string) => Promise<string>} */
+const networksOf = async (name) => (await ask("GET", pathOf(name))).answer;
+
+function proposeImport(name = "") {
+  const fields = [
+    input("Name", "name", { value: name, required: true }),
+    input("File", "file", { type: "file", required: true }),
+    reasonField(undefined, false),
+    check(FORCE, "force"),
+  ];
+  propose("Import a block list", fields, async ({ name, force }, signal, form) => {
+    const body = await fileOf(form);
+    /** @type {Blocklist & Outcome & {skipped: number}} */
+    const outcome = (await ask("PUT", pathOf(name), { parameters: { dry_run: true, force }, body, signal })).answer;
+    /** @type {Blocklist[]} */
+    const lists = (await ask("GET", "blocklists", { signal })).answer.blocklists;
+    const old = lists.find((list) => list.name === name);
+    /** @param {string} reason */
+    async function apply(reason) {
+      const { networks, hits } = (await ask("PUT", pathOf(name), { parameters: { force, reason }, body })).answer;
+      tell(`Imported ${counted(networks, "network")} as ${name}, and unlisted ${counted(hits.total, "server")}.`);
+    }
+    const replaces = old && `A list of ${counted(old.networks, "network")}`;
+    return { outcome, facts: { Networks: grouped(outcome.networks), "Skipped lines": grouped(outcome.skipped), Replaces: replaces }, apply };
+  });
+}
+
+/** @param {Blocklist} list */
+function confirmRemoval({ name, networks }) {
+  confirm(`Remove the block list ${name}`, [facts({ Networks: grouped(networks) }), reasonField()], "Remove", async ({ reason }) => {
+    const body = new TextEncoder().encode(await networksOf(name)).buffer;
+    await ask("DELETE", pathOf(name), { parameters: { reason } });
+    tell(`Removed the block list ${name}.`, () => ask("PUT", pathOf(name), { parameters: { force: true, reason: "undone" }, body }));
+  });
+}
+
+/** @type {(name: string) => Promise<void>} */
+const save = (name) => attempt("Fetching…", async () => download(`${name}.txt`, await networksOf(name)), `Saved ${name}.txt.`);
+
+/** @type {() => Column<Blocklist>[]} */
+const columns = () => [
+  ["Name", "main", (list) => list.name],
+  ["Networks", "number", (list) => grouped(list.networks)],
+  ["By", "name", (list) => quoted(list.author)],
+  ["Imported", "time", (list) => time(list.updated_at)],
+  ["Actions", "actions three", (list) => [
+    button("Download", () => save(list.name), list.name),
+    isAdminOfAll() && button("Replace…", () => proposeImport(list.name), list.name),
+    isAdminOfAll() && button("Remove…", () => confirmRemoval(list), list.name),
+  ]],
+];
+
+/** @type {Screen} */
+export const blocklists = {
+  path: "/admin/blocklists",
+  title: "Block lists",
+  needsAllGames: true,
+  build: () => ({
+    actions: [isAdminOfAll() && button("Import…", () => proposeImport())],
+    ...collection({
+      name: "blocklists",
+      noun: "block list",
+      fields: [input("Text in a name or author", "q", { type: "search" })],
+      columns: columns(),
+      keyOf: (list) => list.name,
+    }),
+  }),
+};

@@ -1,0 +1,107 @@
+// Every change is made in a dialog that names what it acts on.
+
+import { isAbandoned } from "./api.js";
+import { byId, element } from "./dom.js";
+import { clearErrors, showError, valuesOf } from "./forms.js";
+import { failureOfChange, tell } from "./notices.js";
+import { box, button, enable, present } from "./parts.js";
+
+/** @import { Content, Values } from "./types.js" */
+
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+export class Dialog {
+  form = element("form", { autocomplete: "off", noValidate: true });
+  #title;
+  #status = element("p", { id: "verdict", role: "status" });
+  #cancel = button("Cancel", () => this.#element.close());
+  #element = element("dialog", { className: "panel" }, this.form);
+  #isApplying = false;
+
+  /**
+   * @param {string} title
+   * @param {Content[]} contents
+   * @param {HTMLElement[]} buttons
+   */
+  constructor(title, contents, buttons) {
+    this.#title = title;
+    const heading = element("h2", { id: "dialog-title" }, title);
+    this.form.append(box("stack padded", heading, ...present(contents)), box("foot", this.#status, box("bar", ...buttons, this.#cancel)));
+    this.form.addEventListener("submit", (event) => event.preventDefault());
+    this.#element.setAttribute("aria-labelledby", heading.id);
+    // The second half of a double click on the button that opened it.
+    for (const kind of /** @type {const} */ (["mousedown", "click"])) {
+      this.#element.addEventListener(kind, (event) => {
+        if (event.detail < 2 || (event.target instanceof HTMLElement && event.target.matches("input, dd"))) return;
+        event.preventDefault();
+        event.stopPropagation();
+      }, { capture: true });
+    }
+    this.#element.addEventListener("close", () => {
+      this.#element.remove();
+      if (document.activeElement === document.body) byId("title", HTMLElement).focus({ preventScroll: true });
+    });
+    document.body.append(this.#element);
+    this.#element.showModal();
+  }
+
+  get isApplying() {
+    return this.#isApplying;
+  }
+
+  /** @param {() => void} listener */
+  onClose(listener) {
+    this.#element.addEventListener("close", listener);
+  }
+
+  /** @type {(text: string, isBad?: boolean) => void} */
+  say(text, isBad = false) {
+    Object.assign(this.#status, { textContent: text, className: isBad ? "bad" : "" });
+  }
+
+  /**
+   * A request cannot be called back. So from here the dialog can only be closed, and the outcome is told even then.
+   * @param {HTMLElement} pressed
+   * @param {(values: Values) => Promise<void>} change
+   */
+  async apply(pressed, change) {
+    if (this.#isApplying || !this.form.reportValidity()) return;
+    clearErrors(this.form);
+    const changing = change(valuesOf(this.form));
+    this.#setApplying(pressed, true);
+    this.say("Applying… Closing this does not stop it.");
+    try {
+      await changing;
+      this.#element.close();
+    } catch (error) {
+      if (isAbandoned(error)) return;
+      this.#setApplying(pressed, false);
+      if (!this.#element.open) tell(`${this.#title}: ${failureOfChange(error)}`);
+      else this.say(showError(this.form, error) ? "" : failureOfChange(error), true);
+    }
+  }
+
+  /** @type {(pressed: HTMLElement, isApplying: boolean) => void} */
+  #setApplying(pressed, isApplying) {
+    this.#isApplying = isApplying;
+    enable(pressed, !isApplying);
+    this.#cancel.textContent = isApplying ? "Close" : "Cancel";
+    pressed.focus();
+    for (const control of this.form.querySelectorAll("input, select")) control.toggleAttribute("disabled", isApplying);
+  }
+}
+
+/**
+ * Asks before a change that has no preview.
+ * @param {string} title
+ * @param {Content[]} contents
+ * @param {string} verb
+ * @param {(values: Values, form: HTMLFormElement) => Promise<void>} change
+ */
+export function confirm(title, contents, verb, change) {
+  const submit = element("button", { className: "primary" }, verb);
+  const dialog = new Dialog(title, contents, [submit]);
+  dialog.form.addEventListener("submit", () => dialog.apply(submit, (values) => change(values, dialog.form)));
+}

@@ -1,0 +1,79 @@
+// Fields, what they hold, and the errors that belong beside them.
+
+import { Refusal, you } from "./api.js";
+import { element } from "./dom.js";
+import { box } from "./parts.js";
+import { sentence } from "./words.js";
+
+/** @import { Values } from "./types.js" */
+
+let fields = 0;
+
+/** @type {(label: string, control: HTMLInputElement | HTMLSelectElement) => HTMLElement} */
+function labelled(label, control) {
+  control.id = `field-${++fields}`;
+  const error = element("p", { id: `${control.id}-error`, className: "error", role: "alert", hidden: true });
+  control.setAttribute("aria-describedby", error.id);
+  return box(`field field-${control.name}`, element("label", { htmlFor: control.id }, label), control, error);
+}
+
+/** @type {(label: string, name: string, properties?: Partial<HTMLInputElement>) => HTMLElement} */
+export const input = (label, name, properties = {}) =>
+  labelled(label, element("input", { name, spellcheck: false, autocapitalize: "off", ...properties }));
+
+/** @type {(label: string, name: string, options: string[][], chosen?: string) => HTMLElement} */
+export function menu(label, name, options, chosen) {
+  const made = options.map(([value, text]) => element("option", { value, selected: value === chosen }, text));
+  return labelled(label, element("select", { name }, ...made));
+}
+
+/** @type {(label: string, name: string) => HTMLElement} */
+export const check = (label, name) =>
+  element("label", { className: "check" }, element("input", { type: "checkbox", name, value: "true" }), label);
+
+/** @type {(label?: string, required?: boolean) => HTMLElement} */
+export const reasonField = (label = "Reason, for the audit log", required = true) =>
+  input(label, "reason", { required, maxLength: 500, spellcheck: true, pattern: ".*\\S.*" });
+
+/** A token that is kept to some games must choose one of them. */
+export function gameField(label = "Game", value = "") {
+  const own = you.identity?.games;
+  if (own) return menu(label, "game", own.map((game) => [game, game]), value);
+  return suggestingGames(input(label, "game", { placeholder: "Every game" }));
+}
+
+/** @param {HTMLElement} field */
+export function suggestingGames(field) {
+  field.querySelector("input")?.setAttribute("list", "games");
+  return field;
+}
+
+/** @type {(form: HTMLFormElement) => Values} */
+export const valuesOf = (form) =>
+  Object.fromEntries([...new FormData(form)].flatMap(([name, value]) => (typeof value === "string" && value.trim() ? [[name, value.trim()]] : [])));
+
+/** @param {HTMLFormElement} form */
+export function clearErrors(form) {
+  for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+  for (const error of form.querySelectorAll(".error")) error.toggleAttribute("hidden", true);
+}
+
+/**
+ * Shows a refusal beside the field that it names, or else beside `otherwise`.
+ * @param {HTMLFormElement} form
+ * @param {unknown} error
+ * @param {string} [otherwise] the name of a field
+ * @returns {boolean} whether it had a place
+ */
+export function showError(form, error, otherwise = "") {
+  if (!(error instanceof Refusal)) return false;
+  const [, name = "", rest = error.message] = /^(\w+): (.*)/s.exec(error.message) ?? [];
+  const control = form.elements.namedItem(name) ?? form.elements.namedItem(otherwise);
+  const place = control instanceof HTMLElement && document.getElementById(`${control.id}-error`);
+  if (!place) return false;
+  // To write it again would have a screen reader say it again.
+  if (place.textContent !== sentence(rest)) place.textContent = sentence(rest);
+  place.hidden = false;
+  control.ariaInvalid = "true";
+  return true;
+}

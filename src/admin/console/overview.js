@@ -1,0 +1,119 @@
+// The tracker as a whole: its counts, its busiest subnets, its games and its front ends.
+
+import { ask, hasRole, isAdminOfAll, seesAllGames, you } from "./api.js";
+import { proposeBan } from "./bans.js";
+import { collection } from "./collection.js";
+import { confirm } from "./dialog.js";
+import { element } from "./dom.js";
+import { input, reasonField } from "./forms.js";
+import { attempt, tell } from "./notices.js";
+import { box, button, download, link, panel, quoted, time } from "./parts.js";
+import { fileOf } from "./preview.js";
+import { nameOf, serverFields, withoutPort } from "./servers.js";
+import { table, update } from "./table.js";
+import { counted, grouped } from "./words.js";
+
+/** @import { Column } from "./table.js" */
+/** @import { Screen, Stats, Subnet } from "./types.js" */
+
+/** @type {(paused: boolean, reason: string) => Promise<unknown>} */
+const setPaused = (paused, reason) => ask("PUT", "pause", { body: { paused, reason } });
+
+/** @param {boolean} paused what it is to be */
+function confirmPause(paused) {
+  const [verb, effect] = paused ? ["Pause", "New servers will be refused, and known ones kept."] : ["Resume", "New servers will be taken again."];
+  confirm(`${verb} registration`, [element("p", {}, effect), reasonField()], verb, async ({ reason }) => {
+    await setPaused(paused, reason);
+    tell(`Registration is ${paused ? "paused" : "open"}.`, () => setPaused(!paused, "undone"));
+  });
+}
+
+function exportAll() {
+  const save = async () => download("muster-backup.json", JSON.stringify((await ask("GET", "export")).answer));
+  attempt("Exporting…", save, "Saved muster-backup.json.");
+}
+
+function confirmImport() {
+  const effect = "It adds the bans, block lists and rules of an export to what is here, even those lifted since. This cannot be undone in one step.";
+  const contents = [element("p", {}, effect), input("File", "file", { type: "file", required: true }), reasonField()];
+  confirm("Import a backup", contents, "Import", async ({ reason }, form) => {
+    const { bans, rules, blocklists } = (await ask("POST", "import", { parameters: { reason }, body: await fileOf(form) })).answer;
+    tell(`Imported ${counted(bans, "ban")}, ${counted(rules, "rule")} and ${counted(blocklists, "block list")}.`);
+  });
+}
+
+/** @type {(stats: Stats, isCurrent: boolean) => HTMLElement} */
+function tiles({ servers, players, bans, rules, blocked_networks, store }, isCurrent) {
+  const health = !isCurrent ? "Unknown" : !store.up ? "Down" : store.stale ? "Recovering" : "Up";
+  /** @type {(title: string, value: string, className?: string) => HTMLElement} */
+  const tile = (title, value, className = "") => box("panel", element("dt", {}, title), element("dd", { className }, value));
+  const counts = { Servers: servers, Players: players, Bans: bans, Rules: rules, ...(seesAllGames() && { "Blocked networks": blocked_networks }) };
+  const shown = Object.entries(counts).map(([title, count]) => tile(title, grouped(count), isCurrent ? "" : "quiet"));
+  return element("dl", { id: "tiles", className: "tiles" }, ...shown, tile(`Store: ${store.kind}`, health, health === "Up" ? "" : "bad"));
+}
+
+/** @type {Column<Stats["games"][0]>[]} */
+const gameColumns = [
+  ["Game", "main", ({ game }) => link("servers", { game }, game)],
+  ["Servers", "number", ({ servers }) => grouped(servers)],
+  ["Players", "number", ({ players }) => grouped(players)],
+];
+
+/** @type {Column<Stats["frontends"][0]>[]} */
+const frontEndColumns = [
+  ["Host", "main", ({ host }) => quoted(host)],
+  ["Release", "name", ({ version }) => version],
+  ["Started", "time", ({ started_at }) => time(started_at)],
+];
+
+/** @type {(title: string, rows: HTMLElement) => HTMLElement} */
+const scrolling = (title, rows) => panel(title, Object.assign(box("scroll", rows), { tabIndex: 0, role: "group", ariaLabel: title }));
+
+/** @type {(stats: Stats) => HTMLElement} */
+const fleet = ({ games, frontends }) =>
+  box(
+    "halves",
+    scrolling("Largest games", table("largest", gameColumns, games, ({ game }) => game)),
+    seesAllGames() && scrolling("Front ends", table("front-ends", frontEndColumns, frontends, ({ id }) => id)),
+  );
+
+/** @type {() => (Column<Subnet> | false)[]} */
+const subnetColumns = () => [
+  ["Subnet", "address main", ({ subnet }) => link("servers", { network: subnet }, subnet)],
+  ["Servers", "number", ({ servers }) => grouped(servers)],
+  ["Newest", "text", ({ newest }) => nameOf(newest)],
+  ["Game", "name", ({ newest }) => newest.game],
+  ["Registered", "time", ({ newest }) => time(newest.registered_at)],
+  hasRole("moderator") && ["Actions", "actions one", ({ subnet, newest }) => button("Ban…", () => proposeBan(subnet, newest.game), subnet)],
+];
+
+/** @type {Screen} */
+export const overview = {
+  path: "/admin/",
+  title: "Overview",
+  build() {
+    let isPaused = false;
+    const pause = button("", () => confirmPause(!isPaused));
+    const [counts, halves] = [element("dl", {}), box("")];
+    const subnets = collection({
+      name: "subnets",
+      noun: "subnet",
+      fields: serverFields(),
+      parametersOf: withoutPort,
+      columns: subnetColumns(),
+      keyOf: ({ subnet }) => subnet,
+    });
+    const mayImport = isAdminOfAll() && you.identity?.max_hits === undefined;
+    return {
+      actions: [isAdminOfAll() && pause, seesAllGames() && button("Export", exportAll), mayImport && button("Import…", confirmImport)],
+      parts: [counts, halves, element("h2", {}, "Subnets, by their servers"), ...subnets.parts],
+      feed: subnets.feed,
+      showStats(stats, isCurrent) {
+        isPaused = stats.paused;
+        pause.textContent = isPaused ? "Resume registration…" : "Pause registration…";
+        update(counts, tiles(stats, isCurrent), true);
+        update(halves, fleet(stats), true);
+      },
+    };
+  },
+};

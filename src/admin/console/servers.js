@@ -1,0 +1,90 @@
+// The servers of every game: their screen, and unlisting one.
+
+import { ask, hasRole, segment } from "./api.js";
+import { proposeBan } from "./bans.js";
+import { collection } from "./collection.js";
+import { confirm } from "./dialog.js";
+import { addressOf, element } from "./dom.js";
+import { input, menu, reasonField, suggestingGames } from "./forms.js";
+import { tell } from "./notices.js";
+import { box, button, facts, link, present, quoted, tag, time } from "./parts.js";
+import { counted, splitAddress } from "./words.js";
+
+/** @import { Column } from "./table.js" */
+/** @import { Content, Screen, Server, Values } from "./types.js" */
+
+const WAY_BACK = "It comes back if it registers again, as a running server does at its next heartbeat.";
+
+/** @type {(server: Server) => HTMLElement} */
+export const nameOf = ({ name }) => quoted(/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name) ? name : "Unnamed server");
+
+/** @type {(server: Server) => string} */
+export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
+
+/** @type {(server: Server) => HTMLElement} */
+export const marksOf = ({ country, publisher, reachable, password, tags = [] }) =>
+  box(
+    "marks",
+    country && tag(country),
+    publisher && tag(`Official: ${publisher}`, "official"),
+    reachable !== undefined && (reachable ? tag("Reachable", "good") : tag("Unreachable", "bad")),
+    password && tag("Password"),
+    ...tags.map((text) => tag(`#${text}`)),
+  );
+
+/** @param {Server} server */
+function confirmUnlisting(server) {
+  const { game, ip, port } = server;
+  const contents = [facts({ Name: nameOf(server), Game: game }), element("p", {}, WAY_BACK, " A ban keeps it out."), reasonField()];
+  confirm(`Unlist ${addressOf(server)}`, contents, "Unlist", async ({ reason }) => {
+    await ask("DELETE", `games/${segment(game)}/servers/${ip}/${port}`, { parameters: { reason } });
+    tell(`Unlisted ${addressOf(server)}. ${WAY_BACK}`);
+  });
+}
+
+/** @type {(server: Server) => Content[]} */
+export const actionsOn = (server) => [
+  button("Unlist…", () => confirmUnlisting(server), addressOf(server)),
+  button("Ban…", () => proposeBan(server.ip, server.game), server.ip),
+];
+
+/** Those of a search for servers, or for their subnets. */
+export const serverFields = () => [
+  input("Text in any field", "q", { type: "search" }),
+  suggestingGames(input("Game", "game")),
+  input("IP or network", "network"),
+  input("Least players", "min_players", { inputMode: "numeric" }),
+  input("Newer than", "max_age", { placeholder: "15m" }),
+  input("Older than", "min_age", { placeholder: "1d" }),
+];
+
+/** @type {(values: Values) => Values} */
+export const withoutPort = ({ network = "", ...others }) => ({ ...others, network: splitAddress(network)?.ip ?? network });
+
+/** @type {() => (Column<Server> | false)[]} */
+const columns = () => [
+  ["Server", "main", (server) => {
+    const playing = present([server.map, server.mode, server.version]).flatMap((text) => [" · ", quoted(String(text))]).slice(1);
+    return [link("why", { address: addressOf(server) }, nameOf(server)), box("quiet small", ...playing), marksOf(server)];
+  }],
+  ["Address", "address", addressOf],
+  ["Game", "name", (server) => server.game],
+  ["Players", "number", (server) => [playersOf(server), server.bots ? box("quiet small", counted(server.bots, "bot")) : ""]],
+  ["Registered", "time", (server) => time(server.registered_at)],
+  hasRole("moderator") && ["Actions", "actions two", actionsOn],
+];
+
+/** @type {Screen} */
+export const servers = {
+  path: "/admin/servers",
+  title: "Servers",
+  build: () =>
+    collection({
+      name: "servers",
+      noun: "server",
+      fields: [...serverFields(), menu("Order", "sort", [["", "Address"], ["players", "Most players"]])],
+      parametersOf: withoutPort,
+      columns: columns(),
+      keyOf: (server) => `${server.game} ${addressOf(server)}`,
+    }),
+};

@@ -1,0 +1,101 @@
+// What the admin API answers, as far as the console reads it. `/openapi.json` has it all.
+
+/**
+ * @typedef {object} Identity
+ * @property {string} name
+ * @property {"viewer" | "moderator" | "admin"} role
+ * @property {string[]} [games]
+ * @property {number} [max_hits]
+ */
+
+/**
+ * @typedef {object} Stats
+ * @property {number} servers
+ * @property {number} players
+ * @property {number} bans
+ * @property {number} rules
+ * @property {number} blocked_networks
+ * @property {boolean} paused
+ * @property {{game: string, servers: number, players: number}[]} games
+ * @property {{id: string, host: string, version: string, started_at: string}[]} frontends
+ * @property {{kind: string, up: boolean, stale: boolean, lag_seconds: number}} store
+ * @property {Identity} you
+ */
+
+/**
+ * @typedef {object} Server
+ * @property {string} game
+ * @property {string} ip
+ * @property {number} port
+ * @property {string} name
+ * @property {string} map
+ * @property {string} mode
+ * @property {string} version
+ * @property {number} players
+ * @property {number} max_players
+ * @property {boolean} password
+ * @property {Record<string, string>} meta
+ * @property {string} protocol
+ * @property {string} registered_at
+ * @property {string} [id]
+ * @property {number} [bots]
+ * @property {string[]} [tags]
+ * @property {string} [publisher]
+ * @property {string} [country]
+ * @property {boolean} [reachable]
+ * @property {string} [description]
+ * @property {string[]} [player_names]
+ * @property {string[]} [mods]
+ * @property {string} [field] in a preview, the one that has a rule's word
+ */
+
+/**
+ * @typedef {object} Ban
+ * @property {string} id
+ * @property {string} target
+ * @property {string} reason
+ * @property {string} author
+ * @property {string} created_at
+ * @property {string | null} expires_at
+ * @property {string} [game]
+ * @property {boolean} [hosting_only]
+ */
+
+/** @typedef {{id: string, word: string, reason: string, author: string, created_at: string, game?: string}} Rule */
+/** @typedef {{name: string, networks: number, author: string, updated_at: string}} Blocklist */
+/** @typedef {{subnet: string, servers: number, newest: Server}} Subnet */
+/** @typedef {{id: string, at: string, author: string, action: string, target: string, reason: string, game?: string}} AuditEntry */
+/** @typedef {{hits: {total: number, servers: Server[]}, warnings: string[], would_be_refused?: boolean}} Outcome */
+/** @typedef {{total: number, next: string | null, offset?: number, previous?: string}} Position */
+/** @typedef {{servers_per_ip: number, games_per_ip: number, servers_per_subnet: number}} Quotas */
+
+/**
+ * @typedef {object} Explanation
+ * @property {string} ip
+ * @property {string} subnet
+ * @property {string[]} summary
+ * @property {Server[]} listings
+ * @property {Ban[]} bans
+ * @property {Quotas} quotas
+ * @property {Quotas} used
+ * @property {boolean} rate_limited
+ */
+
+/** @typedef {Record<string, string>} Values what a form or an address holds */
+/** @typedef {Node | string | false | undefined} Content */
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement[]} parts
+ * @property {Content[]} [actions] beside the title
+ * @property {import("./feed.js").Feed} [feed]
+ * @property {(stats: Stats, isCurrent: boolean) => void} [showStats]
+ */
+
+/**
+ * @typedef {object} Screen
+ * @property {string} path
+ * @property {string} title
+ * @property {boolean} [needsAllGames]
+ * @property {() => View} build
+ */

@@ -1,0 +1,44 @@
+// Numbers, times, addresses and the tracker's messages, as the console words them.
+
+/** @import { Ban } from "./types.js" */
+
+/** The label of the box that sets `force`. */
+export const FORCE = "Allow wide networks";
+
+/** @type {(count: number) => string} */
+export const grouped = (count) => count.toLocaleString("en");
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** In UTC, as the logs and `muster` have it, so that a team in several zones means the same. @type {(time: string | Date) => string} */
+export const moment = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+
+/** @type {(time: Date) => string} */
+export const clock = (time) => moment(time).slice(11);
+
+/** @type {(ban: Ban) => string} */
+export const extentOf = ({ target, game, hosting_only }) =>
+  game ? `Hosting in ${game}` : splitAddress(target)?.port ? "This server" : hosting_only ? "Hosting" : "Everything";
+
+/**
+ * The tracker writes for the API and the command line, which have other names for things.
+ * @param {unknown} message or an error that has one
+ */
+export function sentence(message) {
+  const text = (message instanceof Error ? message.message : String(message))
+    .replace("set `force` (--force)", `tick “${FORCE}”`)
+    .replaceAll(/(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z/g, "$1 $2 UTC")
+    .replace(/^[a-z](?=[a-z]*\s)/, (first) => first.toUpperCase());
+  return /[.!?]$/.test(text) ? text : `${text}.`;
+}
+
+/**
+ * @param {string} text an IP, or IP:PORT
+ * @returns {{ip: string, port?: string} | undefined}
+ */
+export function splitAddress(text) {
+  const [, four, six, port] = /^(?:(\d+(?:\.\d+){3})|\[(.+)\])(?::(\d+))?$/.exec(text) ?? [];
+  if (four || six) return { ip: four ?? six, port };
+  return /^[\da-f:.]+$/i.test(text) && URL.canParse(`http://[${text}]`) ? { ip: text } : undefined;
+}
