@@ -1,9 +1,8 @@
 """A tracker for each test, and pages in each browser."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
 from browsers import launch
+from playwright.sync_api import expect, sync_playwright
 from rig import run_muster, run_redis
 
 # Pages ask the tracker again every two seconds, or less often if it is slow.

@@ -1,7 +1,6 @@
 """What the tests of the admin console share."""
 
 from playwright.sync_api import expect
-
 from rig import Muster
 
 MARKUP = "<img src=x onerror=alert(1)><b>FREE</b>"

@@ -1,8 +1,7 @@
 """The server browser, used as a player uses it."""
 
-from playwright.sync_api import expect
-
 from browsers import expect_no_overflow, screenshot
+from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)><b>\"'&amp;"
 SERVERS = [

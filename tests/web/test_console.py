@@ -4,10 +4,23 @@ import json
 import re
 
 import pytest
-from playwright.sync_api import expect
-
 from browsers import expect_accessible, expect_no_overflow, screenshot, tab_to
-from console import MARKUP, TOKENS, ban, banned, confirm, flood, go, open_console, press, rows, search, sign_in, subjects
+from console import (
+    MARKUP,
+    TOKENS,
+    ban,
+    banned,
+    confirm,
+    flood,
+    go,
+    open_console,
+    press,
+    rows,
+    search,
+    sign_in,
+    subjects,
+)
+from playwright.sync_api import expect
 from rig import run_muster
 
 WIDTHS = [375, 1280]
@@ -83,7 +96,9 @@ def test_a_preview_gives_the_real_target_and_says_what_would_be_refused(muster, 
 def test_servers_are_narrowed_sorted_read_whole_and_unlisted(muster, open_page):
     whole = {"name": "Ours", "players": 9, "bots": 2, "tags": ["eu"], "description": MARKUP, "mods": ["instagib"]}
     muster.register_all([("arena", "133.11.0.1", whole)], **{"Muster-Publisher": "the-token-of-the-studio"})
-    muster.register_all([("arena", "10.0.0.1", {"name": "Quiet"}), ("..", "10.0.0.2", {"name": "Liar", "players": 999})])
+    muster.register_all(
+        [("arena", "10.0.0.1", {"name": "Quiet"}), ("..", "10.0.0.2", {"name": "Liar", "players": 999})]
+    )
     page = open_console(open_page, muster.admin, "servers")
     names = subjects(page, "servers").get_by_role("link")
     page.get_by_label("Order").select_option("players")

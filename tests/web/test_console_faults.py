@@ -5,9 +5,8 @@ import signal
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect
-
 from console import TOKENS, ban, banned, confirm, flood, open_console, press, rows, search, sign_in, subjects
+from playwright.sync_api import expect
 from rig import SETTINGS, SlowLink, run_muster
 
 

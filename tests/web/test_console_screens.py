@@ -1,10 +1,9 @@
 """Every screen of the console with more rows than a page holds, for each role, wide and narrow."""
 
 import pytest
-from playwright.sync_api import expect
-
 from browsers import expect_accessible, expect_no_overflow, screenshot
 from console import MARKUP, ban, go, open_console, press, rows, search, subjects
+from playwright.sync_api import expect
 from rig import run_muster
 
 LONG = "x" * 120 + " and a reason that goes on" * 14

@@ -4,9 +4,8 @@ import re
 import signal
 
 import pytest
-from playwright.sync_api import expect
-
 from browsers import expect_accessible, expect_no_overflow, screenshot, tab_to
+from playwright.sync_api import expect
 from rig import run_muster
 
 WIDTHS = [375, 768, 1280]
@@ -251,7 +250,9 @@ def test_long_text_leaves_every_column_readable(muster, open_page, width):
     muster.register_all([("arena", wide, fields(6) | {"mode": "m" * 60}), ("arena", "192.0.2.2", fields(2))])
     page = open_page(f"http://{muster.http}/games/arena", width=width)
     expect_no_overflow(page)
-    lines = "cell => { const range = new Range(); range.selectNodeContents(cell); return range.getClientRects().length }"
+    lines = (
+        "cell => { const range = new Range(); range.selectNodeContents(cell); return range.getClientRects().length }"
+    )
     assert [cell.evaluate(lines) for cell in page.locator("td.map").all()] == [1, 1, 1]
     for button in page.get_by_role("button", name="Copy").all():
         expect(button).to_be_in_viewport(ratio=1)

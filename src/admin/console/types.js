@@ -99,3 +99,6 @@
  * @property {boolean} [needsAllGames]
  * @property {() => View} build
  */
+
+// So that it is a module, which others can import from.
+export {};
