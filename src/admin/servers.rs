@@ -14,8 +14,7 @@ use super::listed::ListedServer;
 use super::paging::{Paging, Position};
 use super::parameters::{Why, in_path, parsed};
 use crate::model::{
-    Code, Endpoint, Game, Id, Ip, Listing, Network, Refusal, ServerId, Subnet,
-    fold,
+    Code, Endpoint, Game, Id, Ip, Listing, Network, Refusal, ServerId, Subnet, fold,
 };
 use crate::moderation::{Action, Listings, Measure, Reason};
 use crate::net::http::typed::{Json, Path, Query};

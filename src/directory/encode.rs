@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{Attribute, Counts, Encode, Format, GameIndex, Page, Query, Shown};
-use crate::model::{Continent, Country, Details, Endpoint, Game, Ip, Large, Meta, Place, StableId, json};
+use crate::model::{
+    Continent, Country, Details, Endpoint, Game, Ip, Large, Meta, Place, StableId, json,
+};
 
 /// A listed server. The members from `id` on are left out while they are empty.
 #[derive(Serialize, JsonSchema)]

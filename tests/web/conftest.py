@@ -16,9 +16,8 @@ def muster(tmp_path):
 
 
 @pytest.fixture
-def redis(tmp_path_factory):
-    # The path of a socket must be short.
-    with run_redis(tmp_path_factory.mktemp("redis")) as redis:
+def redis(tmp_path):
+    with run_redis(tmp_path) as redis:
         yield redis
 
 

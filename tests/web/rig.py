@@ -97,12 +97,14 @@ def run_muster(folder, *flags, admin="127.0.0.1:0"):
 @contextmanager
 def run_redis(folder):
     """Gives its process, and the flag that makes a Muster use it."""
-    path = folder / "redis.sock"
-    command = ["redis-server", "--port", "0", "--unixsocket", path, "--save", ""]
+    # To Redis, port 0 means no port.
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert any("ready to accept connections" in line.lower() for line in process.stdout)
-            yield process, f"--redis=redis+unix://{path}"
+            yield process, f"--redis=redis://127.0.0.1:{port}"
         finally:
             process.kill()
 
