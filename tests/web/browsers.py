@@ -42,8 +42,17 @@ def expect_no_overflow(page):
     assert page.locator("html").evaluate("html => html.scrollWidth") <= page.viewport_size["width"]
 
 
+def expect_whole_buttons(page):
+    """None reaches beyond the page, or beyond its cell, which would clip it."""
+    beyond = """buttons => buttons.map((it) => {
+        const edge = it.closest("td")?.getBoundingClientRect().right ?? Infinity;
+        return it.getBoundingClientRect().right - Math.min(edge, innerWidth);
+    })"""
+    assert max(page.locator("main button:visible").evaluate_all(beyond)) < 1
+
+
 def tab_to(page, target, most=30):
-    for _ in range(most):
+    for _ in range(most + 1):
         if target.evaluate("it => it === document.activeElement"):
             return
         page.keyboard.press("Tab")

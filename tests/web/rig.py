@@ -18,6 +18,7 @@ COUNTRIES = TOOLS / "@ip-location-db/geo-whois-asn-country-mmdb/geo-whois-asn-co
 SETTINGS = f"""
 games.brief.ttl = "5s"
 games.arena.ttl = "1h"
+games.frost.ttl = "1h"
 games.arena.publishers = [{{ name = "Studio", token = "the-token-of-the-studio" }}]
 geoip.database = "{COUNTRIES}"
 proxy = {{ trusted = ["127.0.0.2"], http = "x-forwarded-for" }}

@@ -30,7 +30,7 @@ def names(page):
 def test_a_server_appears_changes_and_expires_without_a_reload(muster, open_page):
     page = open_page(f"http://{muster.http}/games/brief")
     navigations = []
-    page.on("framenavigated", navigations.append)
+    page.on("framenavigated", lambda frame: navigations.append(frame))
     expect(page.get_by_text("Live")).to_be_visible()
     row = page.locator("#servers tbody tr")
 

@@ -198,7 +198,7 @@ def test_registration_is_paused_and_a_backup_is_saved_and_imported(muster, open_
     press(page, "Import…")
     page.get_by_label("File").set_input_files(backup)
     confirm(page, "Import")
-    assert banned(muster) == ["192.0.2.1"]
+    assert banned(muster) == ["192.0.2.1/32"]
 
     press(page, "Pause registration…")
     confirm(page, "Pause", "a flood")
@@ -224,7 +224,9 @@ def test_the_keyboard_does_it_all_and_keeps_its_place(muster, open_page):
     expect(title).to_have_text("Bans")
     page.keyboard.press("Tab")
     page.keyboard.type("\n")
-    page.keyboard.type("198.51.100.1\tspam\n")
+    page.keyboard.type("198.51.100.1")
+    page.keyboard.press("Tab")
+    page.keyboard.type("spam\n")
     apply = page.get_by_role("button", name="Apply")
     expect(apply).to_be_enabled()
     tab_to(page, apply, most=6)
@@ -232,7 +234,7 @@ def test_the_keyboard_does_it_all_and_keeps_its_place(muster, open_page):
     expect(new_ban).to_be_focused()
 
     lifts = page.get_by_role("button", name="Lift")
-    expect(lifts.first).to_have_accessible_name("Lift 198.51.100.1")
+    expect(lifts.first).to_have_accessible_name("Lift 198.51.100.1/32")
     tab_to(page, lifts.first, most=10)
     page.keyboard.press("Enter")
     page.keyboard.press("Escape")

@@ -25,13 +25,13 @@ def test_a_double_click_removes_one_and_there_is_a_way_back(muster, open_page):
     page.get_by_role("button", name="Lift 192.0.2.2").dblclick()
     page.keyboard.type("appealed")
     page.get_by_role("dialog").get_by_role("button", name="Lift").dblclick()
-    expect(page.locator("#notice")).to_contain_text("Lifted the ban of 192.0.2.2. It is still held by 1 other ban.")
-    assert banned(muster) == ["192.0.2.1", "192.0.2.0/24"]
+    expect(page.locator("#notice")).to_contain_text("Lifted the ban of 192.0.2.2/32. It is still held by 1 other ban")
+    assert banned(muster) == ["192.0.2.1/32", "192.0.2.0/24"]
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Undo").dblclick()
     expect(rows(page, "bans")).to_have_count(3)
     restored = muster.ask("GET", "bans")["bans"][0]
-    assert [restored[it] for it in ("target", "reason", "game")] == ["192.0.2.2", "spam", "arena"]
+    assert [restored[it] for it in ("target", "reason", "game")] == ["192.0.2.2/32", "spam", "arena"]
     assert restored["expires_at"][:10] == original["expires_at"][:10]
 
     page.goto(f"http://{muster.admin}/admin/servers")
@@ -46,10 +46,10 @@ def test_tables_follow_other_admins_but_no_row_moves_under_the_pointer(muster, o
     old = ban(muster, "192.0.2.1")
     page = open_console(open_page, muster.admin, "bans")
     page.mouse.move(0, 0)
-    expect(subjects(page, "bans")).to_have_text(["192.0.2.1"])
+    expect(subjects(page, "bans")).to_have_text(["192.0.2.1/32"])
     muster.ask("DELETE", f"bans/{old['id']}")
     ban(muster, "192.0.2.2")
-    expect(subjects(page, "bans")).to_have_text(["192.0.2.2"])
+    expect(subjects(page, "bans")).to_have_text(["192.0.2.2/32"])
 
     page.get_by_role("button", name="Lift").hover()
     ban(muster, "192.0.2.3")
@@ -57,7 +57,7 @@ def test_tables_follow_other_admins_but_no_row_moves_under_the_pointer(muster, o
     page.mouse.down()
     page.mouse.up()
     confirm(page, "Lift")
-    assert banned(muster) == ["192.0.2.3"]
+    assert banned(muster) == ["192.0.2.3/32"]
 
 
 def test_it_warns_while_the_tracker_is_away_and_then_clears(muster, open_page):
@@ -131,7 +131,7 @@ def test_only_what_was_previewed_can_be_applied(muster, link, open_page):
         dialog.get_by_role("button", name="Apply").click(force=True)
         assert banned(muster) == []
     press(dialog, "Apply")
-    expect(subjects(page, "bans")).to_have_text(["127.66.6.2"])
+    expect(subjects(page, "bans")).to_have_text(["127.66.6.2/32"])
 
 
 def test_closing_during_apply_tells_the_truth(muster, link, open_page):
@@ -171,7 +171,7 @@ def test_a_token_that_is_changed_or_revoked_loses_its_dialogs(muster, open_page)
     expect(page.get_by_role("dialog")).to_have_count(0)
     expect(page.get_by_role("button", name="Lift")).to_have_count(0)
     muster.reload(SETTINGS)
-    press(page, "Lift 192.0.2.1")
+    press(page, "Lift 192.0.2.1/32")
     muster.reload(SETTINGS.replace(TOKENS["moderator"], "quite-another-token"))
     expect(page.get_by_role("alert")).to_contain_text("not an admin token")
     expect(page.get_by_role("dialog")).to_have_count(0)

@@ -1,7 +1,7 @@
 """Every screen of the console with more rows than a page holds, for each role, wide and narrow."""
 
 import pytest
-from browsers import expect_accessible, expect_no_overflow, screenshot
+from browsers import expect_accessible, expect_no_overflow, expect_whole_buttons, screenshot
 from console import MARKUP, ban, go, open_console, press, rows, search, subjects
 from playwright.sync_api import expect
 from rig import run_muster
@@ -50,8 +50,7 @@ def busy(tmp_path_factory):
 
 def expect_readable(page, name):
     expect_no_overflow(page)
-    right = page.locator("main button:visible").evaluate_all("all => all.map((it) => it.getBoundingClientRect().right)")
-    assert max(right) <= page.viewport_size["width"]
+    expect_whole_buttons(page)
     expect_accessible(page)
     screenshot(page, name, full_page=False)
 

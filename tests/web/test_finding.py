@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from browsers import expect_accessible, expect_no_overflow, screenshot, tab_to
+from browsers import expect_accessible, expect_no_overflow, expect_whole_buttons, screenshot, tab_to
 from playwright.sync_api import expect
 from rig import run_muster
 
@@ -254,8 +254,7 @@ def test_long_text_leaves_every_column_readable(muster, open_page, width):
         "cell => { const range = new Range(); range.selectNodeContents(cell); return range.getClientRects().length }"
     )
     assert [cell.evaluate(lines) for cell in page.locator("td.map").all()] == [1, 1, 1]
-    for button in page.get_by_role("button", name="Copy").all():
-        expect(button).to_be_in_viewport(ratio=1)
+    expect_whole_buttons(page)
     expect(page.locator(".official")).to_have_count(1)
     screenshot(page, f"long-{width}")
 
