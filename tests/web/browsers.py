@@ -5,6 +5,8 @@ import shutil
 from rig import TARGET, TOOLS
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+# Playwright adds a style with this hash to a page in Firefox for a screenshot, and the page's policy refuses it.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
 FIREFOX_SETTINGS = {
     # A mouse, which a Firefox without a screen says that it lacks.
     "ui.primaryPointerCapabilities": 6,
@@ -16,11 +18,12 @@ FIREFOX_SETTINGS = {
 }
 
 
-def launch(playwright, name):
+def launch(playwright, name, scheme):
     if name == "chromium":
         return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
     path = shutil.which("firefox-esr")
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_SETTINGS)
+    settings = FIREFOX_SETTINGS | {"layout.css.prefers-color-scheme.content-override": ["dark", "light"].index(scheme)}
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=settings)
 
 
 def name_of(page):

@@ -1,7 +1,9 @@
 """A tracker for each test, and pages in each browser."""
 
+from functools import cache
+
 import pytest
-from browsers import launch
+from browsers import SCREENSHOT_STYLE, launch
 from playwright.sync_api import expect, sync_playwright
 from rig import run_muster, run_redis
 
@@ -22,19 +24,20 @@ def redis(tmp_path):
 
 
 @pytest.fixture(scope="session", params=["chromium", "firefox"])
-def browser(request):
+def browser_for(request):
+    """Gives a browser for a colour scheme, which Firefox takes only as it starts."""
     with sync_playwright() as playwright:
-        yield launch(playwright, request.param)
+        yield cache(lambda scheme: launch(playwright, request.param, scheme))
 
 
 @pytest.fixture
-def open_page(browser):
+def open_page(browser_for):
     """Opens pages, and fails the test if one runs injected script or asks another host."""
     contexts, faults = [], []
 
-    def open_page(url, has_script=True, width=1200, **options):
-        viewport = {"width": width, "height": 900}
-        context = browser.new_context(viewport=viewport, java_script_enabled=has_script, **options)
+    def open_page(url, has_script=True, width=1200, color_scheme="light"):
+        browser, viewport = browser_for(color_scheme), {"width": width, "height": 900}
+        context = browser.new_context(viewport=viewport, java_script_enabled=has_script, color_scheme=color_scheme)
         contexts.append(context)
         if browser.browser_type.name == "chromium":
             context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -43,7 +46,7 @@ def open_page(browser):
             context.route("**/*.js", lambda route: route.abort())
         page = context.new_page()
         origin = "/".join(url.split("/")[:3])
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: SCREENSHOT_STYLE in error.message or faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

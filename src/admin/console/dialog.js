@@ -31,20 +31,29 @@ export class Dialog {
     this.form.append(box("stack padded", heading, ...present(contents)), box("foot", this.#status, box("bar", ...buttons, this.#cancel)));
     this.form.addEventListener("submit", (event) => event.preventDefault());
     this.#element.setAttribute("aria-labelledby", heading.id);
-    // The second half of a double click on the button that opened it.
-    for (const kind of /** @type {const} */ (["mousedown", "click"])) {
-      this.#element.addEventListener(kind, (event) => {
-        if (event.detail < 2 || (event.target instanceof HTMLElement && event.target.matches("input, dd"))) return;
-        event.preventDefault();
-        event.stopPropagation();
-      }, { capture: true });
-    }
+    this.#ignoreRestOfClick();
     this.#element.addEventListener("close", () => {
       this.#element.remove();
       if (document.activeElement === document.body) byId("title", HTMLElement).focus({ preventScroll: true });
     });
     document.body.append(this.#element);
     this.#element.showModal();
+  }
+
+  /** The second half of a double click on the button that opened it must not press one of its own. */
+  #ignoreRestOfClick() {
+    // Firefox counts it as a first click on the backdrop, which would take the focus from the form.
+    this.#element.addEventListener("mousedown", (event) => event.target === this.#element && event.preventDefault());
+    const used = new AbortController();
+    const options = { capture: true, signal: used.signal };
+    this.#element.addEventListener("keydown", () => used.abort(), options);
+    for (const kind of /** @type {const} */ (["mousedown", "click"])) {
+      this.#element.addEventListener(kind, (event) => {
+        if (event.detail < 2) return used.abort();
+        event.preventDefault();
+        event.stopPropagation();
+      }, options);
+    }
   }
 
   get isApplying() {
