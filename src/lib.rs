@@ -21,6 +21,8 @@ mod frontend;
 #[cfg(feature = "server")]
 mod gate;
 #[cfg(feature = "server")]
+mod introductions;
+#[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
 mod mirror;

@@ -118,7 +118,7 @@ pub(super) async fn explain(
         (is_barred && !token.sees(None), "A ban or a block list for every game covers it."),
         (sanctions.is_paused(), "Registration is paused."),
         (
-            tracker.directory().totals().servers() >= limit.into(),
+            tracker.directory().count_all() >= limit.into(),
             "The tracker has all that max_servers allows.",
         ),
         (

@@ -24,6 +24,7 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
             .map(|(country, servers)| (label(country), servers))
             .collect(),
         reachability: [("reachable", reachable), ("unreachable", unreachable), ("none", unchecked)],
+        private_servers: tracker.directory().count_private(None),
         large_bytes: tracker.registry().large_bytes(),
         max_large_bytes: limits.large_field_bytes,
         max_servers: limits.max_servers,

@@ -17,7 +17,9 @@ use crate::tracker::FrontEnd;
 /// For a token that is kept to some games, only what belongs to those is counted.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Stats {
+    /// Those in public lists.
     servers: u64,
+    private_servers: u64,
     players: u64,
     bans: usize,
     rules: usize,
@@ -59,12 +61,14 @@ pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json
     let (sanctions, store) = (moderation.sanctions().clone(), tracker.store_status());
     let (mut games, _, totals) = directory.largest(100);
     let (mut servers, mut players) = (totals.servers(), totals.players);
+    let mut private_servers = directory.count_private(None);
     let (mut bans, mut blocked_networks, mut frontends) = (sanctions.count_bans(), 0, Vec::new());
     if let Some(own) = &token.games {
         let own: BTreeSet<_> = own.iter().collect();
         games = own.into_iter().map(|game| (game.clone(), directory.counts(game))).collect();
         games.sort_by_key(|(_, counts)| Reverse(counts.servers()));
         servers = games.iter().map(|(_, counts)| counts.servers()).sum();
+        private_servers = games.iter().map(|(game, _)| directory.count_private(Some(game))).sum();
         players = games.iter().map(|(_, counts)| counts.players).sum();
         bans = moderation.bans().iter().filter(|ban| token.sees(ban.game.as_ref())).count();
     } else {
@@ -75,6 +79,7 @@ pub(super) async fn get(caller: AsViewer, _: Query<NoParameters>) -> Result<Json
     let Token { name, role, games: own_games, max_hits, .. } = token.clone();
     Ok(Json(Stats {
         servers,
+        private_servers,
         players,
         bans,
         rules: sanctions.rules().filter(|rule| token.sees(rule.game.as_ref())).count(),

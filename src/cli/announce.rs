@@ -49,6 +49,9 @@ pub(super) struct Announce {
     /// Joining needs a password
     #[arg(long)]
     password: bool,
+    /// Keep it out of every list, and print the code by which friends look it up
+    #[arg(long)]
+    private: bool,
     /// A pair of the game's own; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     meta: Vec<(String, String)>,
@@ -132,6 +135,9 @@ impl Announce {
         if let Some(description) = &self.description {
             fields = fields.description(description);
         }
+        if self.private {
+            fields = fields.private(true);
+        }
         if !self.tags.is_empty() {
             fields = fields.tags(&self.tags);
         }
@@ -145,6 +151,7 @@ fn describe(event: Event, game: &str) -> String {
             let id = server.id.as_ref().map(|id| format!(", with the id {id}")).unwrap_or_default();
             format!("listed as {} in {game}{id}", server.address())
         }
+        Event::JoinCode(code) => format!("its join code is {code}"),
         Event::Checked { address, reachable: true, .. } => format!("players can reach {address}"),
         Event::Checked { address, is_tcp, .. } => {
             let port = format!("{} port {}", if is_tcp { "TCP" } else { "UDP" }, address.port());

@@ -27,6 +27,9 @@ pub enum Error {
     /// Something answered, but not as a tracker does. It may be a balancer with no front end.
     #[error("the reply is not a tracker's: {0}")]
     BadReply(String),
+    /// A join found no way between the player and the host. The text tells the player what to do.
+    #[error("{0}")]
+    Blocked(String),
 }
 
 impl Error {
@@ -72,6 +75,13 @@ impl Error {
                         | "publisher_required"
                 )
             )
+    }
+
+    /// Whether another front end, or this one in a moment, may answer.
+    pub(super) fn is_outage(&self) -> bool {
+        !self.is_permanent()
+            && (matches!(self, Self::Unreachable { .. } | Self::BadReply(_))
+                || self.code() == Some("store_unavailable"))
     }
 
     fn problem(&self) -> Option<&Problem> {

@@ -1,5 +1,7 @@
 //! What a server says about itself.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -87,6 +89,24 @@ impl Fields {
     /// Up to 1,024, of up to 64 characters each. Only a look-up shows them.
     pub fn mods(self, mods: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with_list("mods", mods)
+    }
+
+    /// Keeps the server out of every list. Only its [join code](super::Event::JoinCode) finds it.
+    pub fn private(self, private: bool) -> Self {
+        self.with("private", private)
+    }
+
+    /// The fields of a host that takes introductions. The game's own word for `lan` wins.
+    pub(super) fn joinable(self, lan: Option<SocketAddr>) -> Self {
+        let mut fields = lan.into_iter().fold(Self::new(), Self::lan).with("joinable", true);
+        fields.merge(self);
+        fields
+    }
+
+    /// Where players behind the same router reach a [joinable](super::Announcement::joinable) server,
+    /// if not at this machine's address on its default route.
+    pub fn lan(self, address: SocketAddr) -> Self {
+        self.with("lan", address.to_string())
     }
 
     pub(super) fn has_large(&self) -> bool {

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use bytes::{BufMut, Bytes};
-use h3::client::SendRequest;
+use bytes::{Buf, Bytes};
+use h3::client::{RequestStream, SendRequest};
+use h3::quic::OpenStreams;
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use quinn::crypto::rustls::QuicClientConfig;
@@ -16,7 +17,9 @@ use super::Error;
 use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
 use crate::net::guarded_quic::Guarded;
 
-type Sender = SendRequest<Guarded<h3_quinn::OpenStreams>, Bytes>;
+type Opener = Guarded<h3_quinn::OpenStreams>;
+type Sender = SendRequest<Opener, Bytes>;
+pub(super) type Stream = RequestStream<<Opener as OpenStreams<Bytes>>::BidiStream, Bytes>;
 
 pub(super) struct Http3 {
     host: String,
@@ -49,7 +52,7 @@ impl Http3 {
     pub(super) async fn send(
         &self,
         request: Request<RequestBody>,
-    ) -> Result<Response<Bytes>, Failure> {
+    ) -> Result<Response<Stream>, Failure> {
         let (head, body) = request.into_parts();
         let mut stream = self.sender().await?.send_request(Request::from_parts(head, ())).await?;
         // A tracker that has read enough to answer stops the rest, and the answer says why.
@@ -57,12 +60,7 @@ impl Http3 {
         if body.is_empty() || stream.send_data(body).await.is_ok() {
             let _ = stream.finish().await;
         }
-        let reply = stream.recv_response().await?;
-        let mut body = Vec::new();
-        while let Some(data) = stream.recv_data().await? {
-            body.put(data);
-        }
-        Ok(reply.map(|()| body.into()))
+        Ok(stream.recv_response().await?.map(|()| stream))
     }
 
     async fn sender(&self) -> Result<Sender, Failure> {
@@ -109,4 +107,8 @@ impl Http3 {
         let endpoint = Endpoint::client(SocketAddr::new(self.local_address.unwrap_or(any), 0))?;
         Ok(endpoint.connect_with(self.config.clone(), address, &self.host)?)
     }
+}
+
+pub(super) async fn next_part(stream: &mut Stream) -> Result<Option<Bytes>, Failure> {
+    Ok(stream.recv_data().await?.map(|mut data| data.copy_to_bytes(data.remaining())))
 }

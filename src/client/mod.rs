@@ -10,13 +10,16 @@
 //! # }
 //! ```
 //!
-//! A game server calls [`Client::announce`].
+//! A game server calls [`Client::announce`]. A player gets to one that is behind a NAT with
+//! [`Client::join`].
 
 mod announce;
+mod datagrams;
 mod error;
 mod fields;
 #[cfg(feature = "http3")]
 mod http3;
+mod join;
 mod message;
 mod transport;
 mod types;
@@ -34,8 +37,10 @@ use serde::de::DeserializeOwned;
 pub use self::announce::{Announcement, Announcer, Event};
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
+pub use self::join::Joined;
+use self::message::Failure;
 pub(crate) use self::message::RequestBody;
-use self::transport::Transport;
+use self::transport::{ReplyBody, Transport};
 pub use self::types::{Caller, Facets, Server, ServerList};
 use crate::net::PING_PORT_HEADER;
 
@@ -56,6 +61,7 @@ pub struct Builder {
     url: String,
     trusted_pem: Option<Vec<u8>>,
     local_address: Option<IpAddr>,
+    ping_address: Option<String>,
     timeout: Duration,
     #[cfg(feature = "http3")]
     http3: bool,
@@ -70,6 +76,12 @@ impl Builder {
     /// Connects from this address. A server is listed under the address that it connects from.
     pub fn local_address(self, address: IpAddr) -> Self {
         Self { local_address: Some(address), ..self }
+    }
+
+    /// Where datagrams for the tracker go, as `HOST:PORT`. By default that is the URL's host, and the
+    /// port that the tracker names.
+    pub fn ping_address(self, address: &str) -> Self {
+        Self { ping_address: Some(address.into()), ..self }
     }
 
     /// How long one request may take: 10 s unless it is set.
@@ -114,6 +126,7 @@ impl Client {
             url: url.into(),
             trusted_pem: None,
             local_address: None,
+            ping_address: None,
             timeout: Duration::from_secs(10),
             #[cfg(feature = "http3")]
             http3: false,
@@ -179,7 +192,7 @@ impl Client {
         self.get(&format!("/v1/games/{}/facets", segment(game))).await
     }
 
-    /// One server with its large fields, by its `id` or by `IP:PORT`. `None` if it is not listed.
+    /// One server with its large fields, by its `id`, join code or `IP:PORT`. `None` if it is not listed.
     pub async fn look_up(&self, game: &str, server: &str) -> Result<Option<Server>, Error> {
         let path = format!("/v1/games/{}/lookup/{}", segment(game), segment(server));
         match self.get::<types::LookUp>(&path).await {
@@ -191,6 +204,19 @@ impl Client {
     /// This machine's address and country, as the tracker sees them.
     pub async fn me(&self) -> Result<Caller, Error> {
         self.get("/v1/me").await
+    }
+
+    /// A client that the tracker sees at the same IP as a socket that is bound to `own`.
+    fn beside(&self, own: IpAddr) -> Result<Self, Error> {
+        match self.settings.local_address {
+            Some(_) => Ok(self.clone()),
+            None => Builder::clone(&self.settings).local_address(own).build(),
+        }
+    }
+
+    /// Where the tracker takes datagrams, as `HOST:PORT`, given the port that it has named.
+    fn ping_address(&self, port: Option<u16>) -> Option<String> {
+        self.settings.ping_address.clone().or_else(|| Some(format!("{}:{}", self.host, port?)))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
@@ -221,20 +247,29 @@ impl Client {
         request: request::Builder,
         body: RequestBody,
     ) -> Result<Response<Bytes>, Error> {
-        let timeout = self.settings.timeout;
+        self.in_time(async {
+            let (head, body) = self.open(request, body).await?.into_parts();
+            let body = body.whole().await.map_err(|why| self.unreachable(why))?;
+            Ok(Response::from_parts(head, body))
+        })
+        .await
+    }
+
+    /// Returns once the headers of a success have come.
+    async fn open(
+        &self,
+        request: request::Builder,
+        body: RequestBody,
+    ) -> Result<Response<ReplyBody>, Error> {
         let request = request
             .body(body)
             .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
-        let reply = match tokio::time::timeout(timeout, self.transport.send(request)).await {
-            Ok(reply) => reply.map_err(transport::with_advice),
-            Err(_) => Err(format!("no answer within {timeout:?}").into()),
-        };
-        let (head, body) = reply
-            .map_err(|source| Error::Unreachable { url: self.url.to_string(), source })?
-            .into_parts();
-        if head.status.is_success() {
-            return Ok(Response::from_parts(head, body));
+        let reply = self.transport.send(request).await.map_err(|why| self.unreachable(why))?;
+        if reply.status().is_success() {
+            return Ok(reply);
         }
+        let (head, body) = reply.into_parts();
+        let body = body.whole().await.map_err(|why| self.unreachable(why))?;
         let problem = serde_json::from_slice(&body)
             .map_err(|_| Error::BadReply(format!("status {}", head.status)))?;
         let retry_after = number(&head.headers, RETRY_AFTER).map(Duration::from_secs);
@@ -243,6 +278,23 @@ impl Client {
             ping_port: number(&head.headers, PING_PORT_HEADER),
             ..problem
         }))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.within(self.settings.timeout, work).await
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let late = |_| Err(self.unreachable(format!("no answer within {limit:?}").into()));
+        tokio::time::timeout(limit, work).await.unwrap_or_else(late)
+    }
+
+    fn unreachable(&self, why: Failure) -> Error {
+        Error::Unreachable { url: self.url.to_string(), source: transport::with_advice(why) }
     }
 }
 
@@ -260,5 +312,6 @@ pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 
 /// Text as one segment of a path, so that the tracker is the one to judge it.
 pub(crate) fn segment(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+    // In a path, a plus is not a space. One in the text has become %2B.
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -1,8 +1,9 @@
-//! Carries one request to the tracker and brings back the whole reply.
+//! Carries one request to the tracker and brings back the reply.
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -44,18 +45,41 @@ impl Transport {
     pub(super) async fn send(
         &self,
         request: Request<RequestBody>,
-    ) -> Result<Response<Bytes>, Failure> {
-        match self {
-            Self::Tcp(client) => {
-                let (head, body) = client.request(request).await?.into_parts();
-                Ok(Response::from_parts(
-                    head,
-                    Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes(),
-                ))
+    ) -> Result<Response<ReplyBody>, Failure> {
+        Ok(match self {
+            Self::Tcp(client) => client.request(request).await?.map(ReplyBody::Tcp),
+            #[cfg(feature = "http3")]
+            Self::Quic(client) => client.send(request).await?.map(|it| ReplyBody::Quic(it.into())),
+        })
+    }
+}
+
+pub(super) enum ReplyBody {
+    Tcp(Incoming),
+    #[cfg(feature = "http3")]
+    Quic(Box<super::http3::Stream>),
+}
+
+impl ReplyBody {
+    pub(super) async fn next_part(&mut self) -> Result<Option<Bytes>, Failure> {
+        Ok(match self {
+            Self::Tcp(body) => {
+                body.frame().await.transpose()?.and_then(|frame| frame.into_data().ok())
             }
             #[cfg(feature = "http3")]
-            Self::Quic(client) => client.send(request).await,
+            Self::Quic(stream) => super::http3::next_part(stream).await?,
+        })
+    }
+
+    pub(super) async fn whole(mut self) -> Result<Bytes, Failure> {
+        let mut whole = Vec::new();
+        while let Some(part) = self.next_part().await? {
+            if whole.len() + part.len() > MAX_REPLY_BYTES {
+                return Err("the reply is too long".into());
+            }
+            whole.extend_from_slice(&part);
         }
+        Ok(whole.into())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,12 @@ pub struct Server {
     /// Whether it answered the tracker's last check, if there has been one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reachable: Option<bool>,
+    /// It takes introductions, so get to it with [`Client::join`](super::Client::join).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub joinable: bool,
+    /// It is in no list.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub private: bool,
     /// Only a look-up gives it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
@@ -63,10 +70,16 @@ pub struct Server {
     pub mods: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Address {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Address {
     ip: IpAddr,
     port: u16,
+}
+
+impl From<&Address> for SocketAddr {
+    fn from(address: &Address) -> Self {
+        Self::new(address.ip, address.port)
+    }
 }
 
 fn is_zero(count: &u16) -> bool {
@@ -81,7 +94,7 @@ impl Server {
 
     /// [`Self::address`], and then its address in the other family if it has one.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let all = self.addresses.iter().map(|address| SocketAddr::new(address.ip, address.port));
+        let all = self.addresses.iter().map(SocketAddr::from);
         std::iter::once(self.address())
             .chain(all.filter(|&other| other != self.address()))
             .collect()

@@ -28,6 +28,13 @@ pub(crate) struct Limits {
     pub udp_lists: Rate,
     /// Of one host's servers.
     pub checks: Rate,
+    /// A player's requests to join, and as many tickets.
+    pub joins: Rate,
+    /// The same, to one server from all players.
+    pub joins_per_server: Rate,
+    /// One host's tries of a code, right or wrong.
+    pub join_codes: Rate,
+    pub all_join_codes: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -50,6 +57,10 @@ impl Default for Limits {
             lists: Rate::new(10, 40),
             udp_lists: Rate::new(1, 5),
             checks: Rate::new(2, 100),
+            joins: Rate::new(5, 40),
+            joins_per_server: Rate::new(50, 200),
+            join_codes: Rate::new(1, 20),
+            all_join_codes: Rate::new(1000, 2000),
             quake3_bytes_per_subnet: Rate::new(16_000, 128_000),
             quake3_bytes: Rate::new(4_000_000, 16_000_000),
             overrides: Vec::new(),

@@ -44,6 +44,12 @@ pub(crate) struct Server<'a> {
     /// Whether it answered the tracker's last check.
     #[serde(skip_serializing_if = "Option::is_none")]
     reachable: Option<bool>,
+    /// It takes introductions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    joinable: Option<bool>,
+    /// It is in no public list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    private: Option<bool>,
 }
 
 impl<'a> Server<'a> {
@@ -68,6 +74,8 @@ impl<'a> Server<'a> {
             country: place.map(|Place { country, .. }| country),
             continent: place.and_then(|place| place.continent),
             reachable: extras.reachable,
+            joinable: extras.joining().joinable,
+            private: extras.joining().private,
         }
     }
 }
@@ -194,7 +202,7 @@ pub(crate) fn games(games: &[(Game, Counts)], total: usize) -> Vec<u8> {
 }
 
 /// A server-sent event. Compact JSON has no line break to end it early.
-pub(super) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
+pub(crate) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
     [b"event: ", name.as_bytes(), b"\ndata: ", &json::to_bytes(data), b"\n\n"].concat()
 }
 

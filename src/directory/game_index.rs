@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::census::{Census, Counts};
+use super::codes::Codes;
 use super::journal::{Journal, SharedBytes};
 use super::members::{Joined, Members};
 use super::presentation::{Presentation, Shown};
@@ -36,6 +37,7 @@ struct Games {
     totals: Counts,
     census: Census,
     members: Members,
+    codes: Codes,
     /// The revision of every game that has no servers. If it were constant, a list that was being
     /// made as a server came could be cached under it, and be served again when the server had gone.
     last_emptied: u64,
@@ -60,6 +62,10 @@ impl GameIndex {
 
     pub(super) fn members<T>(&self, read: impl FnOnce(&Members) -> T) -> T {
         read(&self.index.read().members)
+    }
+
+    pub(super) fn codes<T>(&self, read: impl FnOnce(&Codes) -> T) -> T {
+        read(&self.index.read().codes)
     }
 
     pub(crate) fn totals(&self) -> Counts {
@@ -133,15 +139,20 @@ impl GameIndex {
 impl Observer for GameIndex {
     fn changed(&self, changes: &[Change]) {
         let presentation = self.presentation.load_full();
-        // Made before the lock is taken. The row of a listing with a stable id depends on others.
+        // Made before the lock is taken. The row of a listing with a stable id depends on others, and
+        // a private one has no row: that alone keeps it out of every list, count and event.
         let own_row = |Listing { id, protocol, details, .. }: &Listing| {
             let show = || presentation.show(&id.game, id.endpoint, details);
-            details.extras().id.is_none().then(|| OwnedRow::new(*protocol, show()))
+            let has_own = details.extras().id.is_none() && !details.joining().is_private();
+            has_own.then(|| OwnedRow::new(*protocol, show()))
         };
         let rows: Vec<_> = changes.iter().map(|it| it.listing.as_ref().and_then(own_row)).collect();
         let mut index = self.index.write();
         for (change, row) in changes.iter().zip(rows) {
-            if change.was.is_none() && (row.is_some() || change.listing.is_none()) {
+            index.codes.apply(change);
+            if change.was.is_none()
+                && change.listing.as_ref().and_then(Listing::stable_id).is_none()
+            {
                 index.replace(&change.id.game, change.id.endpoint, row);
             } else {
                 index.rejoin(change, row, &presentation);
@@ -163,12 +174,12 @@ impl Games {
 
         self.members.apply(change);
         // Only Muster's own protocol can give an identity.
-        let row = |Joined { endpoint, details, second }: Joined<'_>| {
+        let row = |Joined { endpoint, details, second, .. }: Joined<'_>| {
             let shown = Shown { second, ..presentation.show(game, endpoint, details) };
             OwnedRow::new(Protocol::Native, shown)
         };
-        let after: ArrayVec<_, 3> =
-            ids().filter_map(|id| self.members.join(id)).map(row).chain(own_row).collect();
+        let public = ids().filter_map(|id| self.members.join(id)).filter(|it| !it.is_private);
+        let after: ArrayVec<_, 3> = public.map(row).chain(own_row).collect();
 
         // Removals first, so that no event reader ever has the server twice.
         for gone in before.into_iter().filter(|&it| after.iter().all(|new| new.row.endpoint != it))

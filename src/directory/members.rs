@@ -26,10 +26,12 @@ pub(super) struct Joined<'a> {
     pub endpoint: Endpoint,
     pub details: &'a Arc<Details>,
     pub second: Option<Endpoint>,
+    /// At either address.
+    pub is_private: bool,
 }
 
 impl Members {
-    pub(super) fn apply(&mut self, Change { id, was, listing }: &Change) {
+    pub(super) fn apply(&mut self, Change { id, was, listing, .. }: &Change) {
         if let Some(was) = *was {
             self.all.remove(&(was, id.endpoint));
             self.note_contest(was, &id.game);
@@ -64,11 +66,10 @@ impl Members {
         let is_vouched = |&second: &Endpoint| {
             publisher(endpoint).is_none_or(|own| publisher(second) == Some(own))
         };
-        Some(Joined {
-            endpoint,
-            details: details(endpoint),
-            second: newest.next().filter(is_vouched),
-        })
+        let second = newest.next().filter(is_vouched);
+        let is_private = |endpoint| details(endpoint).joining().is_private();
+        let is_private = is_private(endpoint) || second.is_some_and(is_private);
+        Some(Joined { endpoint, details: details(endpoint), second, is_private })
     }
 
     pub(super) fn superseded(&self) -> impl Iterator<Item = (ServerId, Timestamp)> {

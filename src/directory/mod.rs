@@ -3,6 +3,7 @@
 mod attribute;
 mod cache;
 mod census;
+mod codes;
 pub(crate) mod encode;
 mod filter;
 mod game_index;
@@ -35,7 +36,7 @@ pub(crate) use self::census::{Census, Counts};
 use self::encode::Facets;
 pub(crate) use self::filter::Filter;
 pub(crate) use self::game_index::GameIndex;
-pub(crate) use self::handle::Handle;
+pub(crate) use self::handle::{Handle, Sought};
 pub(crate) use self::order::{Cursor, Order, Sort};
 pub(crate) use self::presentation::{Presentation, Shown};
 pub(crate) use self::query::{Encode, Encoder, Format, Query};
@@ -71,6 +72,16 @@ impl Directory {
 
     pub(crate) fn counts(&self, game: &Game) -> Counts {
         self.games.counts(game)
+    }
+
+    /// The private listings of one game, or of all. No other count here includes them.
+    pub(crate) fn count_private(&self, game: Option<&Game>) -> u64 {
+        self.games.codes(|codes| codes.count_private(game))
+    }
+
+    /// What `limits.max_servers` counts.
+    pub(crate) fn count_all(&self) -> u64 {
+        self.totals().servers() + self.count_private(None)
     }
 
     pub(crate) fn census(&self) -> Census {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::geoip::GeoIp;
 use crate::config::{GameSettings, Settings};
-use crate::model::{Details, Endpoint, Game, Ip, Patch, Place};
+use crate::model::{Details, Endpoint, Game, Ip, Joining, Patch, Place};
 
 /// A server as a list has it.
 #[derive(Clone)]
@@ -59,7 +59,8 @@ impl Presentation {
         self.geoip.as_ref()?.place(ip)
     }
 
-    /// Without the large fields, so that no list, cache or journal holds them or notices a change.
+    /// Without the large fields, the join code and the addresses for introductions, so that no list,
+    /// cache or journal holds them or notices a change.
     pub(super) fn show(&self, game: &Game, endpoint: Endpoint, details: &Arc<Details>) -> Shown {
         let Style { max_players, is_checked } = *self.games.get(game).unwrap_or(&Style::PLAIN);
         let mut details = details.clone();
@@ -69,8 +70,12 @@ impl Presentation {
             details = details.patched(Patch { players, max_players, ..Patch::default() });
         }
         let extras = details.extras();
-        if extras.large().next().is_some() || (extras.reachable.is_some() && !is_checked) {
+        let has_hidden = extras.large().next().is_some() || extras.joining.is_some();
+        if has_hidden || (extras.reachable.is_some() && !is_checked) {
             details = details.with_extras(|extras| {
+                let Joining { private, joinable, .. } = *extras.joining();
+                let flags = Joining { private, joinable, ..Joining::default() };
+                extras.joining = flags.needs_code().then(|| flags.into());
                 extras.large = Default::default();
                 extras.reachable = extras.reachable.filter(|_| is_checked);
             });

@@ -9,9 +9,10 @@ use http::{HeaderMap, Method, Uri};
 
 use crate::checks::enet;
 use crate::config::{self, RedisUrl, Settings};
-use crate::directory::{Cursor, Handle, Query};
+use crate::directory::{Cursor, Query, Sought};
 use crate::frontend::http::{fields, routes};
 use crate::gate::Policy;
+use crate::introductions::Introduction;
 use crate::model::{Endpoint, Game, Signer, Timestamp};
 use crate::moderation::{BanTarget, Networks, blocklist_file};
 use crate::protocols::native::codec as native;
@@ -84,7 +85,7 @@ pub fn request(bytes: &[u8]) {
             .proxies
             .forwarded_client(&HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), value)]));
     }
-    let _ = String::from_utf8_lossy(bytes).parse::<Handle>();
+    let _ = String::from_utf8_lossy(bytes).parse::<Sought>();
     let _ = fields::parse(bytes, routes::Verb::Register);
     // Whatever is accepted must come back from the store as it went in.
     if let Ok(fields) = fields::parse(bytes, routes::Verb::Heartbeat) {
@@ -122,6 +123,9 @@ pub fn stored(bytes: &[u8]) {
                 Some((listing, keys))
             );
         }
+    }
+    if let Some(introduction) = Introduction::from_bytes(bytes) {
+        assert_eq!(Introduction::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
     Networks::from_bytes(bytes.to_vec().into()).iter().count();
     let text = String::from_utf8_lossy(bytes);

@@ -13,12 +13,12 @@ use arc_swap::{ArcSwap, Guard};
 use self::connections::Connections;
 pub(crate) use self::connections::Permit;
 pub(crate) use self::limiter::Limiter;
-pub(crate) use self::policy::{Allowance, Policy};
+pub(crate) use self::policy::{Allowance, JoinStep, Policy};
 pub(crate) use self::proxies::{Proxies, used_tls};
-use crate::config::Settings;
+use crate::config::{Rate, Settings};
 use crate::metrics::Shed;
 use crate::metrics::Transport;
-use crate::model::{Code, Field, Ip, Listing, Refusal, Secret, ServerId, Signer};
+use crate::model::{Code, Field, Ip, Listing, Refusal, Registration, Secret, ServerId, Signer};
 use crate::moderation::{Moderation, Sanctions};
 use crate::net::http::{Origin, Peer};
 
@@ -122,14 +122,28 @@ impl Gate {
     pub(crate) fn admit(&self, client: Ip, allowance: Allowance) -> Result<(), Refusal> {
         let policy = self.policy();
         self.moderation.sanctions().check_host(client, || policy.can_bar(client))?;
-        policy.spend(allowance, client).map_err(|wait| {
-            let (name, rate) = allowance.setting(&policy.settings.limits);
-            let detail = format!(
-                "limits.{name} allows one host {} requests a second; slow down",
-                rate.per_second
-            );
-            Refusal::new(Code::RateLimited, detail).retry_after(wait)
-        })
+        policy
+            .spend(allowance, client)
+            .map_err(|wait| too_fast(allowance.setting(&policy.settings.limits), "one host", wait))
+    }
+
+    /// Lets a client try a join code. Right ones count too, or a refusal would tell a guesser enough.
+    pub(crate) fn admit_code(&self, client: Ip) -> Result<(), Refusal> {
+        self.admit(client, Allowance::JoinCodes)?;
+        let policy = self.policy();
+        if !policy.is_rate_limited(client) {
+            return Ok(());
+        }
+        let setting = ("all_join_codes", policy.settings.limits.all_join_codes);
+        policy.all_codes.spend(&()).map_err(|wait| too_fast(setting, "all hosts together", wait))
+    }
+
+    /// No override lifts this, since it guards the server and not the tracker.
+    pub(crate) fn admit_join(&self, server: Registration, step: JoinStep) -> Result<(), Refusal> {
+        let policy = self.policy();
+        let setting = ("joins_per_server", policy.settings.limits.joins_per_server);
+        let spent = policy.server_joins.spend(&(server, step));
+        spent.map_err(|wait| too_fast(setting, "one server's players", wait))
     }
 
     /// Charges a client for a list that costs as much as so many more requests.
@@ -144,6 +158,12 @@ impl Gate {
             Refusal::new(Code::RateLimited, detail).retry_after(wait.saturating_add(one))
         })
     }
+}
+
+fn too_fast((name, rate): (&str, Rate), whom: &str, wait: Duration) -> Refusal {
+    let detail =
+        format!("limits.{name} allows {whom} {} requests a second; slow down", rate.per_second);
+    Refusal::new(Code::RateLimited, detail).retry_after(wait)
 }
 
 /// Word rules pass over a publisher's servers.

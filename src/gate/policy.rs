@@ -12,7 +12,8 @@ use super::{Limiter, Proxies};
 use crate::config::{Check, Limits, Override, Rate, Settings};
 use crate::metrics::Budget;
 use crate::model::{
-    Code, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal, Subnet,
+    Code, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal, Registration,
+    Subnet,
 };
 
 /// A host's separate rate allowances. What can be forged never spends what cannot, and list
@@ -27,6 +28,16 @@ pub(crate) enum Allowance {
     Lists,
     /// Spent by the tracker, on checks of the host's servers.
     Checks,
+    Joins,
+    JoinTickets,
+    JoinCodes,
+}
+
+/// A server has an allowance for each, since one request to join gives a ticket that can be sent often.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum JoinStep {
+    Ask,
+    Ticket,
 }
 
 impl Allowance {
@@ -38,6 +49,8 @@ impl Allowance {
             Self::Writes => ("writes", limits.writes),
             Self::Lists => ("lists", limits.lists),
             Self::Checks => ("checks", limits.checks),
+            Self::Joins | Self::JoinTickets => ("joins", limits.joins),
+            Self::JoinCodes => ("join_codes", limits.join_codes),
         }
     }
 }
@@ -49,6 +62,8 @@ pub(crate) struct Policy {
     limiters: Vec<Limiter<Host>>,
     subnet_bytes: Limiter<Subnet>,
     all_bytes: Limiter<()>,
+    pub(super) server_joins: Limiter<(Registration, JoinStep)>,
+    pub(super) all_codes: Limiter<()>,
 }
 
 impl Policy {
@@ -62,6 +77,8 @@ impl Policy {
                 .collect(),
             subnet_bytes: Limiter::new(limits.quake3_bytes_per_subnet),
             all_bytes: Limiter::small(limits.quake3_bytes),
+            server_joins: Limiter::new(limits.joins_per_server),
+            all_codes: Limiter::small(limits.all_join_codes),
             settings,
         }
     }

@@ -35,7 +35,7 @@ labels! {
     /// What a request or a datagram asks for, in any protocol.
     Operation {
         Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Facets, Lookup, Me,
-        Page, Health, Other,
+        Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket,
     }
 
     /// What went wrong in Muster or in its stored data.
@@ -72,8 +72,21 @@ labels! {
         Failed,
     }
 
+    /// What became of an introduction for a host that waits at this front end.
+    Delivery {
+        Delivered,
+        /// The host had too many unread.
+        Dropped,
+    }
+
     /// Why a connection was turned away or cut.
     Shed { Full, PerHost, Timeout, Handshake, Oversized, FellBehind }
+}
+
+impl Operation {
+    pub(crate) fn needs_datagram(self) -> bool {
+        matches!(self, Self::Ping | Self::Claim | Self::Ack | Self::Locate | Self::JoinTicket)
+    }
 }
 
 impl From<Transport> for Carrier {

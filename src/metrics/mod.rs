@@ -16,7 +16,7 @@ use strum::IntoEnumIterator;
 
 use self::labels::Label;
 pub(crate) use self::labels::{
-    Budget, By, Carrier, Checked, Departure, Dropped, Fault, Operation, Shed, Transport,
+    Budget, By, Carrier, Checked, Delivery, Departure, Dropped, Fault, Operation, Shed, Transport,
 };
 use crate::model::Code;
 
@@ -32,6 +32,8 @@ pub(crate) struct Metrics {
     pub connections: By<Transport, IntGauge>,
     pub connections_shed: By<Shed, IntCounter>,
     pub event_readers: IntGauge,
+    pub waiting_hosts: IntGauge,
+    pub introductions: By<Delivery, IntCounter>,
     pub received_bytes: By<Carrier, IntCounter>,
     pub sent_bytes: By<Carrier, IntCounter>,
     pub udp_dropped: By<Dropped, IntCounter>,
@@ -64,6 +66,7 @@ pub(crate) struct Levels {
     pub countries: Vec<(String, i64)>,
     /// Each result's label, and the servers whose last check had it.
     pub reachability: [(&'static str, i64); 3],
+    pub private_servers: u64,
     pub large_bytes: usize,
     pub max_large_bytes: u64,
     pub max_servers: u32,
@@ -82,6 +85,7 @@ struct LevelGauges {
     players: IntGaugeVec,
     countries: IntGaugeVec,
     reachability: IntGaugeVec,
+    private_servers: IntGauge,
     large_bytes: IntGauge,
     max_large_bytes: IntGauge,
     max_servers: IntGauge,
@@ -131,6 +135,12 @@ impl Metrics {
                 "reason",
             )?,
             event_readers: new.gauge("event_readers", "Open streams of server-sent events.")?,
+            waiting_hosts: new.gauge("waiting_hosts", "Hosts that wait here for introductions.")?,
+            introductions: new.counters(
+                "introductions_total",
+                "Players of whom a host that waits here was to be told.",
+                "result",
+            )?,
             received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
             sent_bytes: new.counters("sent_bytes_total", "Bytes sent.", "protocol")?,
             udp_dropped: new.counters(
@@ -195,6 +205,10 @@ impl Metrics {
                     "Listed servers by their last check, in the whole tracker.",
                     "result",
                 )?,
+                private_servers: new.gauge(
+                    "private_servers",
+                    "Servers that no list shows, in the whole tracker.",
+                )?,
                 large_bytes: new.gauge("large_field_bytes", "The large fields of all servers.")?,
                 max_large_bytes: new
                     .gauge("max_large_field_bytes", "The limit on large fields.")?,
@@ -252,6 +266,7 @@ impl Metrics {
         for (result, servers) in levels.reachability {
             gauges.reachability.with_label_values(&[result]).set(servers);
         }
+        gauges.private_servers.set(levels.private_servers as i64);
         gauges.large_bytes.set(levels.large_bytes as i64);
         gauges.max_large_bytes.set(levels.max_large_bytes as i64);
         gauges.max_servers.set(levels.max_servers.into());

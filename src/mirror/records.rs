@@ -9,7 +9,9 @@ use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::{Slot, Slots};
-use crate::model::{Endpoint, Listing, Moment, Network, PerShard, ServerId, Shard, StableId};
+use crate::model::{
+    Endpoint, Joining, Listing, Moment, Network, PerShard, ServerId, Shard, StableId,
+};
 
 /// A pass over a shard lets pings in after this many slots.
 const RUN: Slot = 512;
@@ -24,17 +26,21 @@ pub(crate) struct Change {
     pub id: ServerId,
     /// The stable id that the listing had before.
     pub was: Option<StableId>,
+    pub old_joining: Option<Arc<Joining>>,
     /// `None` if it has gone.
     pub listing: Option<Listing>,
 }
 
 impl Change {
     pub(crate) fn new(old: Option<&Listing>, new: Listing) -> Self {
-        Self { id: new.id.clone(), was: old.and_then(Listing::stable_id), listing: Some(new) }
+        let old_joining = old.and_then(|old| old.details.extras().joining.clone());
+        let was = old.and_then(Listing::stable_id);
+        Self { id: new.id.clone(), was, old_joining, listing: Some(new) }
     }
 
     pub(crate) fn removal(old: Listing) -> Self {
-        Self { was: old.stable_id(), id: old.id, listing: None }
+        let old_joining = old.details.extras().joining.clone();
+        Self { was: old.stable_id(), old_joining, id: old.id, listing: None }
     }
 }
 

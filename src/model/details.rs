@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Serialize, Serializer};
 
-use super::{Extras, Text, quoted};
+use super::{Extras, Joining, Text, quoted};
 
 /// The fields of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,6 +49,10 @@ impl Details {
     pub(crate) fn extras(&self) -> &Extras {
         static NONE: Extras = Extras::NONE;
         self.extras.as_deref().unwrap_or(&NONE)
+    }
+
+    pub(crate) fn joining(&self) -> &Joining {
+        self.extras().joining()
     }
 
     /// These details after `edit`, which must leave no field of the extras with an empty value.

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::text::lines;
-use super::{Large, LargeField, Publisher, StableId};
+use super::{Joining, Large, LargeField, Publisher, StableId};
 
 /// In a listing, a field is `None` while it is empty. In a patch, `None` leaves a field as it is,
 /// and an empty value clears it.
@@ -20,6 +20,8 @@ pub(crate) struct Extras {
     pub tags: Option<Tags>,
     /// By [`LargeField`].
     pub large: [Option<Large>; LargeField::COUNT],
+    /// Behind a pointer, so that a server with other extras does not pay for it.
+    pub joining: Option<Arc<Joining>>,
 }
 
 impl Extras {
@@ -30,6 +32,7 @@ impl Extras {
         bots: None,
         tags: None,
         large: [None, None, None],
+        joining: None,
     };
 
     pub(crate) fn patched(&self, mut patch: Self) -> Self {
@@ -44,7 +47,26 @@ impl Extras {
             reachable: patch.reachable.or(self.reachable),
             bots: patch.bots.or(self.bots).filter(|&bots| bots > 0),
             tags: patch.tags.or_else(|| self.tags.clone()).filter(|tags| !tags.0.is_empty()),
+            joining: match patch.joining {
+                Some(patch) => Some(self.joining().patched(&patch)).filter(is_filled).map(Arc::new),
+                None => self.joining.clone(),
+            },
         }
+    }
+
+    pub(crate) fn joining(&self) -> &Joining {
+        self.joining.as_deref().unwrap_or(&Joining::NONE)
+    }
+
+    pub(crate) fn joining_mut(&mut self) -> &mut Joining {
+        Arc::make_mut(self.joining.get_or_insert_default())
+    }
+
+    /// The patch that puts back what the tracker itself gave a listing, or found out about it.
+    pub(crate) fn findings(&self) -> Self {
+        let Joining { code, outside_port, .. } = *self.joining();
+        let joining = Some(Joining { code, outside_port, ..Joining::NONE }).filter(is_filled);
+        Self { reachable: self.reachable, joining: joining.map(Arc::new), ..Self::NONE }
     }
 
     /// What a server calls the first field that this gives a value.
@@ -59,6 +81,9 @@ impl Extras {
             filled.reachable.map(|_| "reachable"),
             filled.bots.map(|_| "bots"),
             filled.tags.as_ref().map(|_| "tags"),
+            filled.joining().private.map(|_| "private"),
+            filled.joining().lan.map(|_| "lan"),
+            filled.joining.as_ref().map(|_| "joinable"),
         ];
         small.into_iter().flatten().chain(filled.large().map(|(field, _)| field.into())).next()
     }
@@ -81,6 +106,10 @@ impl Extras {
             .flat_map(|(field, value)| value.text().lines().map(move |line| (field.into(), line)));
         tags.chain(large)
     }
+}
+
+fn is_filled(joining: &Joining) -> bool {
+    *joining != Joining::NONE
 }
 
 /// Each ends with a line break.

@@ -51,7 +51,7 @@ pub(crate) enum Protocol {
 }
 
 /// Tells a listing from earlier and later ones at the same address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Registration(pub [u8; 8]);
 
 impl Registration {
@@ -91,9 +91,11 @@ impl Listing {
         std::iter::once(game).chain(self.details.texts())
     }
 
-    /// Short enough that one heartbeat may be lost.
+    /// Short enough that one heartbeat may be lost, and that a joinable server's router, which may forget
+    /// a silent port after 30 s, keeps it.
     pub(crate) fn heartbeat_interval(&self) -> Duration {
-        self.ttl() / 3
+        let is_joinable = self.details.joining().is_joinable();
+        (self.ttl() / 3).min(if is_joinable { Duration::from_secs(20) } else { Duration::MAX })
     }
 }
 

@@ -31,6 +31,7 @@ pub enum Code {
     MethodNotAllowed,
     AddressTaken,
     QuotaExceeded,
+    NotJoinable,
     RateLimited,
     StoreUnavailable,
     Full,

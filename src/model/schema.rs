@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{Country, Game, Ip, Meta, Network, StableId, Text, Timestamp};
+use super::{Country, Game, Ip, JoinCode, Meta, Network, StableId, Text, Timestamp};
 
 pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
 
@@ -32,6 +32,7 @@ schemas! {
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
     for StableId => { "type": "string", "pattern": "^[0-9a-f]{32}$" }
+    for JoinCode => { "type": "string", "pattern": (format!("^[{}]{{8}}$", JoinCode::ALPHABET)) }
     for Country => { "type": "string", "pattern": "^[A-Z]{2}$", "examples": ["DE"] }
     for Timestamp => { "type": "string", "format": "date-time" }
     for Meta => {

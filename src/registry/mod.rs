@@ -17,8 +17,8 @@ use crate::metrics::{Departure, Metrics};
 use crate::mirror::Mirror;
 pub(crate) use crate::mirror::Renewal;
 use crate::model::{
-    Code, Details, Endpoint, Extras, Game, KeyHash, Listing, Moment, Patch, Protocol, Quotas,
-    Refusal, Registration, ServerId, Signer, Timestamp,
+    Code, Details, Endpoint, Extras, Game, JoinCode, KeyHash, Listing, Moment, Patch, Protocol,
+    Quotas, Refusal, Registration, ServerId, Signer, Timestamp,
 };
 use crate::moderation::Moderation;
 pub(crate) use crate::store::{Proof, Target};
@@ -106,8 +106,11 @@ impl Registry {
         id: ServerId,
         protocol: Protocol,
         key: Option<KeyHash>,
-        details: Arc<Details>,
+        mut details: Arc<Details>,
     ) -> Result<Registered, Refusal> {
+        if details.joining().needs_code() {
+            details = details.with_extras(|extras| self.offer_code(&id.game, extras));
+        }
         let ttl_ms = self.ttl_ms(&id.game, protocol);
         let registration = Registration::generate();
         let registered_at = self.date_for(&details);
@@ -157,7 +160,10 @@ impl Registry {
         Ok(())
     }
 
-    async fn update(&self, target: &Target, update: Update) -> Result<Listing, Refusal> {
+    async fn update(&self, target: &Target, mut update: Update) -> Result<Listing, Refusal> {
+        if update.patch.extras.joining().needs_code() {
+            self.offer_code(&target.id.game, &mut update.patch.extras);
+        }
         let (id, patch) = (&target.id, &update.patch);
         match self.gate.check_write(id, patch.texts()) {
             Err(Refusal { code: Code::TextRefused, .. })
@@ -172,6 +178,12 @@ impl Registry {
         }
         self.check_format(&patch.extras).await?;
         self.store.update(target, update).await.map_err(|error| self.explain(error, &target.id))
+    }
+
+    /// The store takes it only if the listing has none.
+    fn offer_code(&self, game: &Game, extras: &mut Extras) {
+        let is_free = |&code: &JoinCode| self.directory.find_by_code(game, code).is_none();
+        extras.joining_mut().code = std::iter::repeat_with(JoinCode::generate).find(is_free);
     }
 
     /// A front end that reads only format 1 would drop any extras.

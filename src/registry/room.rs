@@ -14,7 +14,7 @@ impl Registry {
         }
         let limits = &self.gate.policy().settings.limits;
         let totals = self.directory.totals();
-        if totals.servers() >= limits.max_servers.into() {
+        if self.directory.count_all() >= limits.max_servers.into() {
             Err(full("max_servers", limits.max_servers.into(), ""))
         } else if !self.proves_address(listing.protocol)
             && totals.servers_of(listing.protocol) >= limits.max_unverified_servers.into()

@@ -34,7 +34,7 @@ use crate::model::{
 #[async_trait]
 pub(crate) trait Store: Archive {
     /// Lists a server. If the same protocol and key hold the address, replaces the details and the
-    /// TTL, and keeps the registration, `reachable`, and unless the stable id changes, the date.
+    /// TTL, and keeps the registration, the tracker's findings, and unless the stable id changes, the date.
     /// If another key holds it under the same stable id, replaces that listing.
     async fn register(
         &self,
@@ -46,6 +46,13 @@ pub(crate) trait Store: Archive {
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError>;
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError>;
+
+    /// Offers a short message to the other front ends, for a few seconds.
+    async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError>;
+
+    /// What the others have offered since `position`, which this moves on. An empty one stands for a
+    /// second ago. While the store is away there is nothing.
+    async fn broadcasts(&self, position: &mut String) -> Vec<Vec<u8>>;
 
     /// Whether it is this front end's turn to do a shard's chores. As a rule it is one's at a time.
     fn tends(&self, shard: Shard) -> bool;

@@ -1,7 +1,7 @@
 //! A running front end's parts, put together. Every listener shares one [`Tracker`].
 //!
-//! Handlers get the gate, the registry, the directory and moderation from it. They never get the
-//! store or the mirror.
+//! Handlers get the gate, the registry, the directory, moderation and introductions from it. They never
+//! get the store or the mirror.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use crate::checks::Checks;
 use crate::config::Settings;
 use crate::directory::{Directory, GameIndex, Presentation};
 use crate::gate::Gate;
+use crate::introductions::Introductions;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{Moment, Timestamp};
@@ -27,6 +28,7 @@ pub(crate) struct Tracker {
     registry: Arc<Registry>,
     directory: Arc<Directory>,
     moderation: Arc<Moderation>,
+    introductions: Introductions,
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
@@ -71,7 +73,7 @@ impl Tracker {
         }
         let gate = Arc::new(Gate::new(settings, &store.secret().borrow(), moderation.clone()));
         let directory = Arc::new(Directory::new(games, mirror.clone(), metrics.clone()));
-        let registry = Registry::new(
+        let registry = Arc::new(Registry::new(
             store.clone(),
             mirror.clone(),
             gate.clone(),
@@ -79,12 +81,20 @@ impl Tracker {
             moderation.clone(),
             metrics.clone(),
             terms,
+        ));
+        let introductions = Introductions::new(
+            store.clone(),
+            registry.clone(),
+            directory.clone(),
+            gate.clone(),
+            metrics.clone(),
         );
         Ok(Arc::new(Self {
             gate,
-            registry: registry.into(),
+            registry,
             directory,
             moderation,
+            introductions,
             store,
             mirror,
             metrics,
@@ -108,6 +118,10 @@ impl Tracker {
 
     pub(crate) fn moderation(&self) -> &Moderation {
         &self.moderation
+    }
+
+    pub(crate) fn introductions(&self) -> &Introductions {
+        &self.introductions
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {
@@ -191,6 +205,7 @@ impl Tracker {
             result = self.moderation.end_bans() => result.context("the bans' ends"),
             result = self.moderation.enforce(&*self.registry) => result.context("the bans' enforcement"),
             result = self.registry.remove_superseded() => result.context("the removal of replaced listings"),
+            result = self.introductions.follow() => result.context("the introductions' follower"),
             result = checks.run() => result.context("the checks"),
         }
     }

@@ -134,6 +134,8 @@ async fn costs_10_kb_a_second_at_most(group: RedisGroup) {
         let ban = json!({"target": format!("10.0.{}.{}", n / 256, n % 256), "reason": "r"});
         muster.admin().send("POST", "/admin/v1/bans", ban).await.expect(201);
     }
+    register(&muster, host(1), json!({"joinable": true})).await;
+    let _waiting = muster.from(host(1)).key(KEY).events(AWAIT_JOINS).await;
     // A busy machine can delay a glance, and the front end then polls instead.
     eventually("it is quiet", async || group.idle_traffic().await <= 10_000.0).await;
 }

@@ -13,6 +13,8 @@ pub(crate) const PROXY: &str =
     "proxy = { trusted = [\"127.0.0.2\"], http = \"x-forwarded-for\" }\n";
 pub(crate) const SERVER: &str = "/v1/games/game/servers/7777";
 pub(crate) const HEARTBEAT: &str = "/v1/games/game/servers/7777/heartbeat";
+pub(crate) const JOINS: &str = "/v1/games/game/joins";
+pub(crate) const AWAIT_JOINS: &str = "/v1/games/game/servers/7777/joins";
 pub(crate) const LIST: &str = "/v1/games/game/servers";
 
 pub(crate) const LISTED: &[u8] = b"MSTR\0";

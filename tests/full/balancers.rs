@@ -3,6 +3,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::Command;
+use std::time::Duration;
 
 use muster_rigs::{Caller, Muster, Process, RedFaction, Redis, Udp, Via, eventually};
 use serde_json::json;
@@ -13,8 +14,8 @@ use crate::support::*;
 const STREAM_MODULE: &str = "/usr/lib/nginx/modules/ngx_stream_module.so";
 const CLIENTS: u8 = 24;
 
-struct Site {
-    clients: Namespace,
+pub(crate) struct Site {
+    pub clients: Namespace,
     balancer: Namespace,
     backends: Namespace,
     front_ends: Vec<Muster>,
@@ -25,7 +26,7 @@ fn client(n: u8) -> IpAddr {
     Ipv4Addr::new(198, 18, 1, 100 + n).into()
 }
 
-fn public(port: u16) -> SocketAddr {
+pub(crate) fn public(port: u16) -> SocketAddr {
     ([198, 18, 1, 1], port).into()
 }
 
@@ -71,6 +72,33 @@ impl Site {
         Self { clients, balancer, backends, front_ends, _redis: redis }
     }
 
+    /// `clients` may also route for networks of its own.
+    pub(crate) async fn behind_nftables() -> Self {
+        let site = Self::build("").await;
+        shell(&format!("nft -f {}; ip route add default via {}", file("nftables.conf"), client(0)));
+        site
+    }
+
+    pub(crate) async fn reload(&self, settings: &str) {
+        self.backends.enter();
+        for muster in &self.front_ends {
+            assert!(reload(muster, settings).await);
+        }
+    }
+
+    pub(crate) async fn until_both_answer(&self, path: &str) {
+        self.backends.enter();
+        for muster in &self.front_ends {
+            let caller = muster.from(muster.http.ip());
+            eventually("it answers", async || {
+                // A code may be tried only so often.
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                caller.get(path).await.status == 200
+            })
+            .await;
+        }
+    }
+
     fn caller(&self, n: u8, via: Via) -> Caller {
         self.clients.enter();
         let caller = match via {
@@ -108,7 +136,7 @@ impl Site {
         assert_eq!(player.list(|n| n == 2).await, servers);
     }
 
-    async fn assert_both_served(&self, op: &str) {
+    pub(crate) async fn assert_both_served(&self, op: &str) {
         self.backends.enter();
         for muster in &self.front_ends {
             assert!(
@@ -227,8 +255,7 @@ async fn nginx_passes_on_the_addresses_of_datagrams() {
 
 #[tokio::test]
 async fn nftables_keeps_the_addresses_of_every_protocol() {
-    let site = Site::build("").await;
-    shell(&format!("nft -f {}", file("nftables.conf")));
+    let site = Site::behind_nftables().await;
     let tickets = site.register_all(&[Via::Http3, Via::Http3, Via::Https]).await;
     for (n, ticket) in (0..).zip(tickets) {
         assert_eq!(Udp::new(client(n), public(18444)).await.ask(&ticket).await, LISTED);

@@ -13,6 +13,7 @@ mod game_data;
 mod namespace;
 mod nat;
 mod overload;
+mod punching;
 mod quake3;
 mod upgrade;
 mod valkey;

@@ -264,3 +264,13 @@ def test_long_text_leaves_every_column_readable(muster, open_page, width):
     expect_no_overflow(page)
     expect_accessible(page)
     screenshot(page, f"server-{width}")
+
+
+def test_a_host_that_takes_introductions_says_so(muster, open_page):
+    muster.register_all([("arena", "192.0.2.1", {"name": "At home", "joinable": True})])
+    page = open_page(f"http://{muster.http}/games/arena", width=375)
+    expect(page.get_by_text("Join in the game")).to_be_visible()
+    page.get_by_role("link", name="At home").click()
+    expect(page.locator("#joining")).to_contain_text("with its code, and not by its address")
+    expect_no_overflow(page)
+    screenshot(page, "joinable-375")

@@ -24,7 +24,7 @@ def schemathesis(address, bearer, directory, *options):
 def test_the_game_api(muster, tmp_path):
     muster.register("mygame", "127.1.0.1", name="One", meta={"a": "b"})
     # A stream has no end for it to wait for.
-    schemathesis(muster.http, muster.key, tmp_path, "--exclude-path-regex=events$")
+    schemathesis(muster.http, muster.key, tmp_path, "--exclude-path-regex=(events|port./joins)$")
 
 
 def test_the_admin_api(muster, tmp_path):

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use indicatif::ProgressIterator;
 use muster_rigs::{LOCALHOST, Launch, Muster, Process, free_ports};
@@ -140,24 +140,38 @@ pub(crate) async fn register(
     fleet: Fleet,
     fields: impl Fn(u32) -> String,
 ) -> Result<Vec<Vec<u8>>> {
+    ask_for_each(
+        http,
+        fleet,
+        |server| write(fleet, server, "PUT", "", &fields(server)),
+        201,
+        "ping",
+    )
+    .await
+}
+
+/// Makes a request for each of the fleet, and returns the bytes of a hexadecimal `member` of each reply.
+pub(crate) async fn ask_for_each(
+    http: SocketAddr,
+    fleet: Fleet,
+    request: impl Fn(u32) -> Vec<u8>,
+    status: u16,
+    member: &str,
+) -> Result<Vec<Vec<u8>>> {
     const CONNECTIONS: u32 = 64;
-    #[derive(serde::Deserialize)]
-    struct Listed<'a> {
-        ping: &'a str,
-    }
-    let tickets = RefCell::new(vec![Vec::new(); fleet.size as usize]);
-    let bar = bar("registering", fleet.size.into());
+    let found = RefCell::new(vec![Vec::new(); fleet.size as usize]);
+    let bar = bar("asking", fleet.size.into());
     let share = async |first: u32| {
         let mut connection = Connection::open(http).await?;
         for server in (first..fleet.size).step_by(CONNECTIONS as usize) {
-            let body =
-                connection.exchange(&write(fleet, server, "PUT", "", &fields(server)), 201).await?;
-            tickets.borrow_mut()[server as usize] =
-                hex::decode(serde_json::from_slice::<Listed>(body)?.ping)?;
+            let body = connection.exchange(&request(server), status).await?;
+            let reply: serde_json::Value = serde_json::from_slice(body)?;
+            found.borrow_mut()[server as usize] =
+                hex::decode(reply[member].as_str().context("no ticket")?)?;
             bar.inc(1);
         }
         anyhow::Ok(())
     };
     try_join_all((0..CONNECTIONS).map(share)).await?;
-    Ok(tickets.take())
+    Ok(found.take())
 }

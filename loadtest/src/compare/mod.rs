@@ -7,6 +7,7 @@ mod bench;
 mod consoles;
 mod fairness;
 mod http;
+mod joins;
 mod large;
 mod moderation;
 mod pages;
@@ -78,6 +79,8 @@ enum Group {
     Moderation,
     /// The admin console's screens with 49,000 bans, and five minutes of ten open consoles
     Consoles,
+    /// 10,000 hosts that wait for introductions, and joins beside HTTP heartbeats
+    Joins,
     /// Ten minutes of pings and churn on Redis
     Soak,
     /// Pings, heartbeats, lists and memory, beside an earlier build
@@ -107,6 +110,7 @@ impl Compare {
                 Group::Scaling => redis::scaling(&bench).await?,
                 Group::Moderation => moderation::run(&bench).await?,
                 Group::Consoles => consoles::run(&bench).await?,
+                Group::Joins => joins::run(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
                 Group::Release => {
                     release::run(&bench, self.released.as_ref().context("give --released")?).await?

@@ -43,11 +43,11 @@ function confirmImport() {
 }
 
 /** @type {(stats: Stats, isCurrent: boolean) => HTMLElement} */
-function tiles({ servers, players, bans, rules, blocked_networks, store }, isCurrent) {
+function tiles({ servers, private_servers, players, bans, rules, blocked_networks, store }, isCurrent) {
   const health = !isCurrent ? "Unknown" : !store.up ? "Down" : store.stale ? "Recovering" : "Up";
   /** @type {(title: string, value: string, className?: string) => HTMLElement} */
   const tile = (title, value, className = "") => box("panel", element("dt", {}, title), element("dd", { className }, value));
-  const counts = { Servers: servers, Players: players, Bans: bans, Rules: rules, ...(seesAllGames() && { "Blocked networks": blocked_networks }) };
+  const counts = { Servers: servers, ...(private_servers > 0 && { "Private servers": private_servers }), Players: players, Bans: bans, Rules: rules, ...(seesAllGames() && { "Blocked networks": blocked_networks }) };
   const shown = Object.entries(counts).map(([title, count]) => tile(title, grouped(count), isCurrent ? "" : "quiet"));
   return element("dl", { id: "tiles", className: "tiles" }, ...shown, tile(`Store: ${store.kind}`, health, health === "Up" ? "" : "bad"));
 }

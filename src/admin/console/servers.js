@@ -22,13 +22,15 @@ export const nameOf = ({ name }) => quoted(/[^\s\p{Default_Ignorable_Code_Point}
 export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
 
 /** @type {(server: Server) => HTMLElement} */
-export const marksOf = ({ country, publisher, reachable, password, tags = [] }) =>
+export const marksOf = ({ country, publisher, reachable, password, private: isPrivate, joinable, tags = [] }) =>
   box(
     "marks",
     country && tag(country),
     publisher && tag(`Official: ${publisher}`, "official"),
     reachable !== undefined && (reachable ? tag("Reachable", "good") : tag("Unreachable", "bad")),
     password && tag("Password"),
+    isPrivate && tag("Private"),
+    joinable && tag("Joinable"),
     ...tags.map((text) => tag(`#${text}`)),
   );
 

@@ -11,6 +11,7 @@
 /**
  * @typedef {object} Stats
  * @property {number} servers
+ * @property {number} private_servers
  * @property {number} players
  * @property {number} bans
  * @property {number} rules
@@ -38,6 +39,8 @@
  * @property {string} protocol
  * @property {string} registered_at
  * @property {string} [id]
+ * @property {boolean} [private]
+ * @property {boolean} [joinable]
  * @property {number} [bots]
  * @property {string[]} [tags]
  * @property {string} [publisher]

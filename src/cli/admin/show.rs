@@ -112,6 +112,9 @@ pub(super) fn status(stats: &Value) -> Result<()> {
     line(&format!(
         "Servers: {servers}. Players: {players}. Bans: {bans}. Rules: {rules}. Blocked networks: {blocked}."
     ))?;
+    if let Some(private @ 1..) = stats["private_servers"].as_u64() {
+        line(&format!("Private servers, besides those: {private}."))?;
+    }
     let state = match (store["up"] == true, store["stale"] == true) {
         (false, _) => "DOWN, so lists are stale and writes are refused",
         (true, true) => "up, and waiting for lost servers to register again",

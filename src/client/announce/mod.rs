@@ -1,6 +1,9 @@
 //! Keeps a server listed.
 
+mod backoff;
 mod families;
+mod greeter;
+mod hosting;
 mod keys;
 mod ping;
 mod task;
@@ -14,10 +17,11 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
+use self::greeter::Greeter;
 use self::keys::Keys;
 use self::task::Task;
 use self::writer::Shared;
-use super::{Client, Error, Fields, Problem, Server};
+use super::{Client, Error, Fields, Problem, Server, datagrams};
 
 /// A server that is about to be announced. [`Client::announce`] makes one.
 #[must_use]
@@ -31,6 +35,7 @@ pub struct Announcement {
     publisher_token: Option<String>,
     ping_address: Option<String>,
     game_socket: Option<UdpSocket>,
+    is_joinable: bool,
     rotation: Duration,
 }
 
@@ -47,6 +52,7 @@ impl Client {
             publisher_token: None,
             ping_address: None,
             game_socket: None,
+            is_joinable: false,
             rotation: Duration::from_secs(600),
         }
     }
@@ -77,8 +83,15 @@ impl Announcement {
         Self { game_socket: Some(socket), ..self }
     }
 
-    /// Where pings go, as `HOST:PORT`. By default that is the URL's host, and the port that the
-    /// tracker names. If they get no answer, HTTP heartbeats are sent.
+    /// Lets players in through a router that forwards no port, if they call [`Client::join`]. It takes a
+    /// clone of the socket that they join, as [`Self::game_socket`] does. Pass what the game receives
+    /// through [`Announcer::intercept`].
+    pub fn joinable(self, socket: UdpSocket) -> Self {
+        Self { is_joinable: true, ..self.game_socket(socket) }
+    }
+
+    /// Where pings go, as `HOST:PORT`, if not to the client's
+    /// [`ping_address`](super::Builder::ping_address). If they get no answer, HTTP heartbeats are sent.
     pub fn ping_address(self, address: &str) -> Self {
         Self { ping_address: Some(address.into()), ..self }
     }
@@ -88,8 +101,9 @@ impl Announcement {
         Self { rotation, ..self }
     }
 
-    /// Starts a task on the current Tokio runtime. It fails only if the key file cannot be used.
-    pub fn start(self) -> Result<Announcer, Error> {
+    /// Starts a task on the current Tokio runtime. It fails only if the key file or the socket cannot be used.
+    pub fn start(mut self) -> Result<Announcer, Error> {
+        let greeter = self.prepare_for_joins()?;
         let keys = Keys::open(self.key_file.clone())?;
         let identity = self
             .identity
@@ -97,11 +111,26 @@ impl Announcement {
             .map_or_else(|| keys::identity(self.key_file.as_deref(), self.port), Ok)?;
         let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
         let updates: [watch::Sender<Fields>; 2] = Default::default();
-        let shared = Arc::new(Shared { settings: self, identity, events: report });
+        let shared =
+            Arc::new(Shared { settings: self, identity, events: report, greeter: greeter.clone() });
         let first = Task::new(shared.clone(), keys, updates[0].clone());
         let second = Task::new(shared, Keys::open(None)?, updates[1].clone());
         let task = tokio::spawn(families::run(first, second, stopped));
-        Ok(Announcer { updates, events, stop, task })
+        Ok(Announcer { updates, events, greeter, stop, task })
+    }
+
+    fn prepare_for_joins(&mut self) -> Result<Option<Arc<Greeter>>, Error> {
+        let Some(socket) = self.game_socket.as_ref().filter(|_| self.is_joinable) else {
+            return Ok(None);
+        };
+        let greeter =
+            Greeter::new(socket).map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
+        if !datagrams::is_dual_stack(greeter.own) {
+            self.client = self.client.beside(greeter.own.ip())?;
+        }
+        self.fields =
+            std::mem::take(&mut self.fields).joinable(datagrams::lan_address(greeter.own));
+        Ok(Some(greeter.into()))
     }
 }
 
@@ -112,6 +141,7 @@ pub struct Announcer {
     /// For each family.
     updates: [watch::Sender<Fields>; 2],
     events: mpsc::Receiver<Event>,
+    greeter: Option<Arc<Greeter>>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<Result<(), Error>>,
 }
@@ -122,6 +152,8 @@ pub struct Announcer {
 pub enum Event {
     /// The server is listed, for the first time or again.
     Listed(Box<Server>),
+    /// What the host of a private or joinable server gives to friends. A new listing has a new one.
+    JoinCode(String),
     /// Something failed, and will be tried again.
     Retrying {
         /// What failed.
@@ -150,6 +182,12 @@ impl Announcer {
         for updates in &self.updates {
             updates.send_modify(|pending| pending.merge(fields.clone()));
         }
+    }
+
+    /// Whether a datagram that came to a [joinable](Announcement::joinable) socket is Muster's, and not
+    /// the game's. It answers a player who is looking for a way in, and never waits.
+    pub fn intercept(&self, datagram: &[u8], sender: SocketAddr) -> bool {
+        self.greeter.as_ref().is_some_and(|greeter| greeter.intercept(datagram, sender))
     }
 
     /// The next event. They need not be read. `None` means that the tracker will never take this

@@ -3,13 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use tokio::net::{UdpSocket, lookup_host};
+use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
-/// The first address of `HOST:PORT` in the family of `own`, since a ping is good from only one IP.
-pub(super) async fn resolve(address: &str, own: IpAddr) -> Option<SocketAddr> {
-    lookup_host(address).await.ok()?.find(|found| found.is_ipv4() == own.to_canonical().is_ipv4())
-}
+use crate::client::datagrams::GOOD;
 
 /// Whether the tracker says within `patience` that the server is listed. Whatever else it says, or
 /// if it says nothing, the cure is the same: a `PUT`.
@@ -30,7 +27,7 @@ pub(super) async fn is_listed(
         socket.connect(tracker).await?;
         socket.send(ticket).await?;
         let mut pong = [0; 8];
-        socket.recv(&mut pong).await.map(|length| &pong[..length] == b"MSTR\0")
+        socket.recv(&mut pong).await.map(|length| &pong[..length] == GOOD)
     };
     matches!(timeout(patience, exchange).await, Ok(Ok(true)))
 }

@@ -15,14 +15,14 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::backoff::Backoff;
+use super::hosting::{self, Standing};
 use super::keys::Keys;
 use super::writer::{Shared, Writer};
 use super::{Event, ping};
 use crate::client::{Client, Error, Fields, Server, number, parse};
 use crate::net::PING_PORT_HEADER;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Half the default rate of writes.
 const UPDATE_SPACING: Duration = Duration::from_millis(200);
 const PING_PATIENCE: Duration = Duration::from_secs(1);
@@ -38,6 +38,8 @@ struct Listed {
     heartbeat_interval: f64,
     ping: String,
     check: Option<String>,
+    join_code: Option<String>,
+    locate: Option<String>,
 }
 
 pub(super) struct Task {
@@ -54,9 +56,11 @@ pub(super) struct Task {
     is_listed: bool,
     /// Whether the next write is for a change, and not for a doubt.
     is_sure: bool,
-    /// The other family's task reports the same refusals.
-    reports_rejections: bool,
+    /// The other family's task meets the same refusals, and either's join code finds the server.
+    is_first: bool,
     reachable: Option<bool>,
+    join_code: Option<String>,
+    standing: watch::Sender<Option<Standing>>,
 }
 
 impl Task {
@@ -71,8 +75,10 @@ impl Task {
             listed_since: None,
             is_listed: false,
             is_sure: false,
-            reports_rejections: true,
+            is_first: true,
             reachable: None,
+            join_code: None,
+            standing: watch::Sender::default(),
         }
     }
 
@@ -90,16 +96,21 @@ impl Task {
         if self.listed_since.is_some() { result } else { Ok(()) }
     }
 
-    pub(super) async fn stay_listed(
-        &mut self,
-        reports_rejections: bool,
-    ) -> Result<Infallible, Error> {
-        self.reports_rejections = reports_rejections;
-        let mut backoff = FIRST_BACKOFF;
+    pub(super) async fn stay_listed(&mut self, is_first: bool) -> Result<Infallible, Error> {
+        self.is_first = is_first;
+        let (shared, standing) = (self.writer.shared.clone(), self.standing.subscribe());
+        tokio::select! {
+            result = self.keep_writing() => result,
+            never = hosting::run(&shared, standing) => match never {},
+        }
+    }
+
+    async fn keep_writing(&mut self) -> Result<Infallible, Error> {
+        let mut backoff = Backoff::new();
         loop {
             let error = match self.write_and_ping().await {
                 Ok(()) => {
-                    backoff = FIRST_BACKOFF;
+                    backoff = Backoff::new();
                     continue;
                 }
                 Err(error) if error.is_permanent() && self.listed_since.is_none() => {
@@ -107,13 +118,10 @@ impl Task {
                 }
                 Err(error) => error,
             };
-            // With jitter, or every server would come back in the same instant.
-            let wait = error.retry_after().unwrap_or_default()
-                + backoff.mul_f64(0.5 + fastrand::f64() / 2.0);
+            let wait = backoff.after(&error);
             self.is_listed = false;
             self.report(Event::Retrying { error, wait });
             sleep(wait).await;
-            backoff = LONGEST_BACKOFF.min(backoff * 2);
         }
     }
 
@@ -135,7 +143,15 @@ impl Task {
         let ticket = hex::decode(&listed.ping).unwrap_or_default();
         let mut updates = self.pending.subscribe();
         let target = self.writer.ping_target(self.ping_port, listed.server.ip).await;
-        let local = self.writer.client.borrow().settings.local_address;
+        let client = self.writer.client.borrow().clone();
+        let local = client.settings.local_address;
+        self.standing.send_replace(listed.locate.map(|locate| Standing {
+            client,
+            path: self.writer.path.clone(),
+            key: self.writer.key().into(),
+            locate: hex::decode(locate).unwrap_or_default(),
+            tracker: target,
+        }));
         let pings = async {
             loop {
                 sleep(interval).await;
@@ -159,11 +175,17 @@ impl Task {
     }
 
     /// Reports what is new in a reply.
-    fn note(&mut self, Listed { server, check, .. }: &Listed, is_new: bool) {
+    fn note(&mut self, Listed { server, check, join_code, .. }: &Listed, is_new: bool) {
         if !std::mem::replace(&mut self.is_listed, true) || is_new {
             self.listed_since = Some(Instant::now());
             self.report(Event::Listed(server.clone().into()));
         }
+        if let Some(code) =
+            join_code.as_ref().filter(|_| self.is_first && self.join_code != *join_code)
+        {
+            self.report(Event::JoinCode(code.clone()));
+        }
+        self.join_code.clone_from(join_code);
         self.listed_at.send_replace(server.id.as_ref().map(|_| server.ip));
         if let Some(reachable) = server.reachable
             && self.reachable.replace(reachable) != Some(reachable)
@@ -209,7 +231,7 @@ impl Task {
                         Err(ref error @ Error::Refused(ref problem))
                             if error.may_be_about_fields() =>
                         {
-                            if self.reports_rejections {
+                            if self.is_first {
                                 self.report(Event::Rejected(problem.clone()));
                             }
                             self.settle(&change);
@@ -248,7 +270,6 @@ impl Task {
     }
 
     fn report(&self, event: Event) {
-        // Nobody has to read them.
-        let _ = self.writer.shared.events.try_send(event);
+        self.writer.shared.report(event);
     }
 }

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
+use super::greeter::Greeter;
 use super::keys::Keys;
-use super::{Announcement, Event, ping};
-use crate::client::{Client, Error, Fields, Problem, segment, whole};
+use super::{Announcement, Event};
+use crate::client::{Client, Error, Fields, Problem, datagrams, segment, whole};
 use crate::net::PUBLISHER_HEADER;
 
 /// For a claim to reach the store.
@@ -25,6 +26,15 @@ pub(super) struct Shared {
     pub settings: Announcement,
     pub identity: String,
     pub events: mpsc::Sender<Event>,
+    /// If it takes introductions.
+    pub greeter: Option<Arc<Greeter>>,
+}
+
+impl Shared {
+    pub(super) fn report(&self, event: Event) {
+        // Nobody has to read them.
+        let _ = self.events.try_send(event);
+    }
 }
 
 pub(super) struct Writer {
@@ -32,7 +42,7 @@ pub(super) struct Writer {
     /// It is replaced if the listing is to keep to one family.
     pub client: watch::Sender<Client>,
     keys: Keys,
-    path: String,
+    pub path: String,
     offer_identity_at: Instant,
 }
 
@@ -97,8 +107,12 @@ impl Writer {
     /// Where the tracker takes the pings of a server at `own`, given the port that it has named.
     pub(super) async fn ping_target(&self, port: Option<u16>, own: IpAddr) -> Option<SocketAddr> {
         let settings = &self.shared.settings;
-        let named = || Some(format!("{}:{}", settings.client.host, port?));
-        ping::resolve(&settings.ping_address.clone().or_else(named)?, own).await
+        let address = settings.ping_address.clone().or_else(|| settings.client.ping_address(port));
+        datagrams::resolve(&address?, own).await
+    }
+
+    pub(super) fn key(&self) -> &str {
+        &self.keys.current
     }
 
     async fn send_rotation(&self) -> Result<(), Error> {
@@ -109,13 +123,14 @@ impl Writer {
     async fn claim(&self, problem: &Problem) -> Option<()> {
         let socket = self.shared.settings.game_socket.as_ref()?;
         let claim = hex::decode(problem.claim.as_ref()?).ok()?;
-        let own = socket.local_addr().ok()?.ip();
+        let own = socket.local_addr().ok()?;
         // Either family may be the listed one if the socket is dual-stack. The other does nothing.
-        for family in
-            [Some(own), own.is_ipv6().then_some(Ipv4Addr::UNSPECIFIED.into())].into_iter().flatten()
+        for family in [Some(own.ip()), own.is_ipv6().then_some(Ipv4Addr::UNSPECIFIED.into())]
+            .into_iter()
+            .flatten()
         {
             if let Some(target) = self.ping_target(problem.ping_port, family).await {
-                let _ = socket.send_to(&claim, target);
+                let _ = socket.send_to(&claim, datagrams::as_seen_from(own, target));
             }
         }
         sleep(AFTER_CLAIM).await;

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ALT_SVC,
@@ -14,7 +15,7 @@ use hyper::body::Body as _;
 
 use super::player::Player;
 use super::routes::{Gated, Resource, Route};
-use super::{browser, document, events, lists, look_up, servers};
+use super::{browser, document, events, joins, lists, look_up, servers};
 use crate::directory::Document;
 use crate::gate::{self, Allowance};
 use crate::metrics::{By, Operation, RequestCounter, Transport};
@@ -31,7 +32,7 @@ pub(crate) struct Api {
     tracker: Arc<Tracker>,
     adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
     counters: By<Transport, By<Operation, Option<RequestCounter>>>,
-    /// Where this front end takes pings, which a registration is told.
+    /// Where this front end takes pings, which a registration and a join are told.
     ping_port: Option<u16>,
 }
 
@@ -63,7 +64,8 @@ impl<B: RequestBody> Handler<B> for Api {
             if may_be_page { browser::explain(problem, &refusal, &head) } else { problem }
         });
         reply.headers_mut().extend(http3_offer(peer, &head).map(|offer| (ALT_SVC, offer)));
-        if let Some(port) = self.ping_port.filter(|_| operation == Operation::Register) {
+        let has_datagram = matches!(operation, Operation::Register | Operation::Join);
+        if let Some(port) = self.ping_port.filter(|_| has_datagram) {
             reply.headers_mut().insert(PING_PORT_HEADER, port.into());
         }
         if is_read {
@@ -90,10 +92,9 @@ impl Api {
         ping_port: Option<u16>,
     ) -> Self {
         let counters = By::from_fn(|transport: Transport| {
-            By::from_fn(|operation| {
-                let is_http =
-                    !matches!(operation, Operation::Ping | Operation::Claim | Operation::Ack);
-                is_http.then(|| tracker.metrics().request_counter(transport.into(), operation))
+            By::from_fn(|operation: Operation| {
+                let counter = || tracker.metrics().request_counter(transport.into(), operation);
+                (!operation.needs_datagram()).then(counter)
             })
         });
         Self { tracker, adapters, counters, ping_port }
@@ -125,7 +126,7 @@ impl Api {
         let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;
         let is_write = route.allowance() == Allowance::Writes;
         let (game, port) = match route {
-            Gated::Write { game, port, .. } => (game, port),
+            Gated::Write { game, port, .. } | Gated::AwaitJoins { game, port } => (game, port),
             _ => ("", ""),
         };
         self.serve(route, client, peer, head, body).await.inspect_err(|refusal| {
@@ -153,11 +154,17 @@ impl Api {
         let player = Player { tracker, ip: client };
         match route {
             Gated::Write { verb, game, port } => {
-                let write =
-                    servers::Write::new(verb, client, parse_game(game)?, port, &head.headers)?;
-                let body = body::read(body, servers::BODY).await?;
-                tracker.metrics().received_bytes[peer.transport.into()].inc_by(body.len() as u64);
-                write.apply(tracker, &head.headers, &body).await
+                let sender = servers::Sender::new(client, parse_game(game)?, port, &head.headers)?;
+                let body = self.read(peer, body).await?;
+                sender.write(verb, tracker, &head.headers, &body).await
+            }
+            Gated::Join { game } => {
+                let (game, body) = (parse_game(game)?, self.read(peer, body).await?);
+                Box::pin(joins::ask(&player, game, &body)).await
+            }
+            Gated::AwaitJoins { game, port } => {
+                let sender = servers::Sender::new(client, parse_game(game)?, port, &head.headers)?;
+                Box::pin(joins::wait(tracker, sender.into_target(), peer)).await
             }
             Gated::Read(Resource::Servers { game }) => {
                 lists::servers(&player, parse_game(game)?, head).await
@@ -173,7 +180,7 @@ impl Api {
                 Box::pin(events::stream(tracker, parse_game(game)?, client, peer, head)).await
             }
             Gated::Read(Resource::LookUp { game, server }) => {
-                Box::pin(look_up::server(tracker, parse_game(game)?, server)).await
+                Box::pin(look_up::server(&player, parse_game(game)?, server)).await
             }
             Gated::Read(Resource::Me) => Ok(look_up::me(tracker, client)),
             Gated::Read(Resource::Asset { name }) => browser::asset(name),
@@ -189,6 +196,12 @@ impl Api {
             Gated::Preflight => Ok(preflight()),
             Gated::Refused(refusal) => Err(refusal),
         }
+    }
+
+    async fn read(&self, peer: &Peer, body: impl RequestBody) -> Result<Bytes, Refusal> {
+        let body = body::read(body, servers::BODY).await?;
+        self.tracker.metrics().received_bytes[peer.transport.into()].inc_by(body.len() as u64);
+        Ok(body)
     }
 
     fn admit(

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use schemars::{JsonSchema, Schema, json_schema};
 
 use super::fields;
+use super::joins::{JoinOffer, JoinRequest};
 use super::look_up::{Caller, LookUp};
 use super::routes::Verb;
 use super::servers::Listed;
@@ -75,10 +76,16 @@ fn routes() -> Vec<Route> {
             .segment::<Game>("game")
             .gives(200, response::<Facets>("The values to offer in filters", JSON))
             .gives(304, unchanged()),
-        Route::new("get", "/v1/games/{game}/lookup/{server}", "Find a server by its `id` or `IP:PORT`")
+        Route::new("get", "/v1/games/{game}/lookup/{server}", "Find a server by its `id`, join code or `IP:PORT`")
             .segment::<Game>("game")
             .segment::<String>("server")
             .gives(200, response::<LookUp<'_>>("The server, with its large fields", JSON)),
+        Route::new("post", "/v1/games/{game}/joins", "Ask to be introduced to a host")
+            .segment::<Game>("game")
+            .body(request_generator().subschema_for::<JoinRequest>(), true)
+            .gives(201, response::<JoinOffer<'_>>("A ticket, and where to try the host", JSON)),
+        Route::write("get", "/v1/games/{game}/servers/{port}/joins", "Wait for players")
+            .gives(200, response::<String>("`join`, with a player's `addresses`", "text/event-stream")),
         Route::new("get", "/v1/me", "The caller's address and country")
             .gives(200, response::<Caller>("As the tracker sees them", JSON)),
         Route::new("get", "/v1/games", "List the games, the largest first")
@@ -153,9 +160,13 @@ impl Route {
     }
 
     /// An empty body names no field, so none is required.
-    fn takes(mut self, verb: Verb) -> Self {
-        let content = [(JSON.into(), media(fields::schema(verb)))].into();
-        let body = RequestBody { content, ..RequestBody::default() };
+    fn takes(self, verb: Verb) -> Self {
+        self.body(fields::schema(verb), false)
+    }
+
+    fn body(mut self, schema: Schema, required: bool) -> Self {
+        let content = [(JSON.into(), media(schema))].into();
+        let body = RequestBody { content, required, ..RequestBody::default() };
         self.operation.request_body = Some(ReferenceOr::Item(body));
         self
     }

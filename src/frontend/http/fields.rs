@@ -6,7 +6,7 @@ use schemars::{Schema, json_schema};
 use super::loose::{Loose, schema};
 use super::routes::Verb;
 use crate::model::json::{self, without_bom};
-use crate::model::{KeyHash, Large, LargeField, Meta, Patch, Refusal, Secret, Tags, quoted};
+use crate::model::{KeyHash, Lan, Large, LargeField, Meta, Patch, Refusal, Secret, Tags, quoted};
 
 const SECRET_LENGTHS: std::ops::RangeInclusive<usize> = Secret::MIN_LENGTH..=256;
 
@@ -93,6 +93,21 @@ const FIELDS: &[Field] = &[
         "Only a look-up shows them.",
         || schema::array(schema::text(0, Large::MAX_ITEM), Large::MAX_MODS),
         |to, it| set(to.large(LargeField::Mods), Large::list(&it.texts()?, Large::MAX_MODS)),
+    ),
+    Field::new(
+        "private",
+        "In no public list, and found only by its `join_code`.",
+        schema::flag,
+        |to, it| set(&mut to.patch.extras.joining_mut().private, it.flag()),
+    ),
+    Field::new("joinable", "It takes introductions.", schema::flag, |to, it| {
+        set(&mut to.patch.extras.joining_mut().joinable, it.flag())
+    }),
+    Field::new(
+        "lan",
+        "Its `IP:PORT` in a private range, for players behind the same router. Never listed.",
+        || json_schema!({ "type": "string" }),
+        |to, it| set(&mut to.patch.extras.joining_mut().lan, Lan::parse(&it.string()?)),
     ),
     Field::new(
         "identity",

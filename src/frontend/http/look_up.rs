@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::player::Player;
 use crate::directory::encode::{LargeFields, Server};
 use crate::model::{Continent, Country, Game, Ip, Refusal};
 use crate::net::http::reply::{self, Reply};
@@ -25,9 +26,9 @@ struct WholeServer<'a> {
     large: LargeFields<'a>,
 }
 
-pub(super) async fn server(tracker: &Tracker, game: Game, handle: &str) -> Result<Reply, Refusal> {
-    let handle = percent_decode_str(handle).decode_utf8_lossy().parse()?;
-    let (shown, details) = tracker.directory().look_up(game, handle).await?;
+pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Result<Reply, Refusal> {
+    let sought = player.seek(&percent_decode_str(name).decode_utf8_lossy())?;
+    let (shown, details) = player.tracker.directory().look_up(&game, sought).await?;
     let server = WholeServer { listed: Server::new(&shown), large: LargeFields::of(&details) };
     Ok(reply::with(reply::json(StatusCode::OK, &LookUp { server }), [(CACHE_CONTROL, "no-cache")]))
 }

@@ -5,11 +5,13 @@ mod browser;
 mod document;
 mod events;
 pub(crate) mod fields;
+mod joins;
 mod lists;
 mod look_up;
 mod loose;
 mod player;
 pub(crate) mod routes;
 mod servers;
+mod sse;
 
 pub(crate) use self::api::Api;

@@ -1,6 +1,6 @@
 //! Whoever reads a list, a stream or a page.
 
-use crate::directory::{Asker, Query};
+use crate::directory::{Asker, Query, Sought};
 use crate::model::{Game, Host, Ip, Refusal};
 use crate::tracker::Tracker;
 
@@ -14,6 +14,15 @@ impl Player<'_> {
     pub(super) fn query(&self, game: Game, parameters: Option<&str>) -> Result<Query, Refusal> {
         let query = Query::new(game).with_parameters(parameters.unwrap_or_default())?;
         Ok(query.asked_from(|| self.tracker.directory().place(self.ip)))
+    }
+
+    /// The server that this player names, if it may ask for it now.
+    pub(super) fn seek(&self, text: &str) -> Result<Sought, Refusal> {
+        let sought = text.parse()?;
+        if let Sought::Code(_) = sought {
+            self.tracker.gate().admit_code(self.ip)?;
+        }
+        Ok(sought)
     }
 }
 

@@ -25,6 +25,15 @@ pub(crate) enum Gated<'a> {
         port: &'a str,
     },
     Read(Resource<'a>),
+    /// A player asks for an introduction.
+    Join {
+        game: &'a str,
+    },
+    /// A host waits for them.
+    AwaitJoins {
+        game: &'a str,
+        port: &'a str,
+    },
     /// A browser asks whether a page of another origin may read.
     Preflight,
     /// A route of one of the games' own protocols.
@@ -92,6 +101,14 @@ impl<'a> Route<'a> {
                 _ => Gated::Refused(wrong_method("PUT, POST, PATCH, DELETE")),
             },
             ["v1", "games", game, "servers"] => read(Resource::Servers { game }),
+            ["v1", "games", game, "servers", port, "joins"] => match *method {
+                Method::GET => Gated::AwaitJoins { game, port },
+                _ => Gated::Refused(wrong_method("GET")),
+            },
+            ["v1", "games", game, "joins"] => match *method {
+                Method::POST => Gated::Join { game },
+                _ => Gated::Refused(wrong_method("POST")),
+            },
             ["v1", "games", game, "events"] => read(Resource::Events { game }),
             ["v1", "games", game, "facets"] => read(Resource::Facets { game }),
             ["v1", "games", game, "lookup", server] => read(Resource::LookUp { game, server }),
@@ -125,6 +142,8 @@ impl<'a> Route<'a> {
             Gated::Read(Resource::LookUp { .. }) => Operation::Lookup,
             Gated::Read(Resource::Me) => Operation::Me,
             Gated::Read(_) => Operation::Page,
+            Gated::Join { .. } => Operation::Join,
+            Gated::AwaitJoins { .. } => Operation::AwaitJoins,
             Gated::Protocol(..) | Gated::Preflight | Gated::Refused(_) => Operation::Other,
         }
     }
@@ -134,7 +153,8 @@ impl Gated<'_> {
     pub(crate) fn allowance(&self) -> Allowance {
         match self {
             Self::Read(_) | Self::Preflight | Self::Refused(_) => Allowance::Lists,
-            Self::Write { .. } => Allowance::Writes,
+            Self::Write { .. } | Self::AwaitJoins { .. } => Allowance::Writes,
+            Self::Join { .. } => Allowance::Joins,
             Self::Protocol(_, route) => route.allowance,
         }
     }

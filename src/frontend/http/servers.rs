@@ -10,7 +10,9 @@ use super::fields::{self, Fields};
 use super::routes::Verb;
 use crate::directory::encode::Server;
 use crate::metrics::Departure;
-use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Protocol, Refusal, ServerId, StableId};
+use crate::model::{
+    Code, Endpoint, Game, Ip, JoinCode, KeyHash, Protocol, Refusal, ServerId, StableId,
+};
 use crate::net::PUBLISHER_HEADER;
 use crate::net::http::body::{Limit, SMALL};
 use crate::net::http::reply::{self, Reply};
@@ -34,6 +36,12 @@ pub(super) struct Listed<'a> {
     heartbeat_interval: Duration,
     /// The bytes of a UDP ping, in hexadecimal.
     ping: String,
+    /// For a private or joinable server: what its host gives to friends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    join_code: Option<JoinCode>,
+    /// For a joinable server: the bytes to send in place of `ping`, from the game's own socket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locate: Option<String>,
     /// How the tracker checks this server, if it does: `tcp`, `udp` or `enet`. The result will be
     /// `server.reachable`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,16 +57,14 @@ fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S
     }
 }
 
-/// A write whose path and key are good.
-pub(super) struct Write {
-    verb: Verb,
+/// A game server whose path and key are well formed.
+pub(super) struct Sender {
     id: ServerId,
     key: KeyHash,
 }
 
-impl Write {
+impl Sender {
     pub(super) fn new(
-        verb: Verb,
         ip: Ip,
         game: Game,
         port: &str,
@@ -73,24 +79,28 @@ impl Write {
         })?;
         let key =
             fields::key(key).map_err(|why| Refusal::invalid(format_args!("the key {why}")))?;
-        Ok(Self { verb, id: ServerId { endpoint: Endpoint { ip, port }, game }, key })
+        Ok(Self { id: ServerId { endpoint: Endpoint { ip, port }, game }, key })
     }
 
-    pub(super) async fn apply(
+    pub(super) fn into_target(self) -> Target {
+        Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) }
+    }
+
+    pub(super) async fn write(
         self,
+        verb: Verb,
         tracker: &Tracker,
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Reply, Refusal> {
-        let target =
-            Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) };
+        let (key, target) = (self.key, self.into_target());
         let registry = tracker.registry();
-        if self.verb == Verb::Remove {
+        if verb == Verb::Remove {
             registry.remove(&target, Departure::Unlisted).await?;
             return Ok(reply::empty(StatusCode::NO_CONTENT));
         }
-        let Fields { mut patch, identity, new_key } = fields::parse(body, self.verb)?;
-        let Registered { listing, is_new } = match self.verb {
+        let Fields { mut patch, identity, new_key } = fields::parse(body, verb)?;
+        let Registered { listing, is_new } = match verb {
             Verb::Register => {
                 let game = &target.id.game;
                 let publisher =
@@ -99,7 +109,7 @@ impl Write {
                     headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
                 patch.extras.id = identity.map(|identity| StableId::of(game, identity.expose()));
                 registry
-                    .register(target.id, target.protocol, Some(self.key), patch.into_details())
+                    .register(target.id, target.protocol, Some(key), patch.into_details())
                     .await?
             }
             _ => Registered {
@@ -109,12 +119,16 @@ impl Write {
         };
         let (shown, ServerId { endpoint, game }) =
             (tracker.directory().show(&listing), &listing.id);
+        let (joining, signer) = (listing.details.joining(), tracker.gate().signer());
+        let locate = || hex::encode(native::codec::locate(&listing, &signer));
         let listed = Listed {
             server: Server::new(&shown),
             check: tracker.gate().policy().check_of(game, endpoint.ip).map(Into::into),
             ttl: listing.ttl(),
             heartbeat_interval: listing.heartbeat_interval(),
-            ping: hex::encode(native::codec::ticket(&listing, &tracker.gate().signer())),
+            ping: hex::encode(native::codec::ticket(&listing, &signer)),
+            join_code: joining.code_in_use(),
+            locate: joining.is_joinable().then(locate),
         };
         Ok(reply::json(if is_new { StatusCode::CREATED } else { StatusCode::OK }, &listed))
     }

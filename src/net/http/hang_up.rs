@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::Notify;
 
 #[derive(Clone, Default)]
 pub(crate) struct HangUp(Arc<Flags>);
@@ -17,6 +18,7 @@ pub(crate) struct HangUp(Arc<Flags>);
 struct Flags {
     is_watched: AtomicBool,
     is_seen: AtomicBool,
+    seen: Notify,
 }
 
 impl HangUp {
@@ -26,6 +28,12 @@ impl HangUp {
 
     pub(crate) fn is_seen(&self) -> bool {
         self.0.is_seen.load(Relaxed)
+    }
+
+    pub(crate) async fn until_seen(&self) {
+        while !self.is_seen() {
+            self.0.seen.notified().await;
+        }
     }
 }
 
@@ -65,7 +73,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Watched<S> {
             let mut buffer = ReadBuf::new(&mut byte);
             if Pin::new(&mut self.stream).poll_read(context, &mut buffer)?.is_ready() {
                 self.ahead = buffer.filled().first().copied();
-                self.hang_up.0.is_seen.store(self.ahead.is_none(), Relaxed);
+                if self.ahead.is_none() && !self.hang_up.0.is_seen.swap(true, Relaxed) {
+                    self.hang_up.0.seen.notify_one();
+                }
             }
         }
         Pin::new(&mut self.stream).poll_flush(context)

@@ -113,7 +113,7 @@ pub(crate) fn status(code: Code) -> StatusCode {
         | Code::TlsRequired => StatusCode::FORBIDDEN,
         Code::NotRegistered | Code::NotFound => StatusCode::NOT_FOUND,
         Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-        Code::AddressTaken | Code::QuotaExceeded => StatusCode::CONFLICT,
+        Code::AddressTaken | Code::QuotaExceeded | Code::NotJoinable => StatusCode::CONFLICT,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         Code::StoreUnavailable | Code::Full | Code::RegistrationPaused => {

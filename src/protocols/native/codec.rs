@@ -1,28 +1,36 @@
-//! Muster's own datagrams: ping tickets, claims and pongs.
+//! Muster's own datagrams: tickets, claims and pongs.
 //!
 //! ```text
 //! ticket  "MSTR" 'p' length endpoint registration(8)           game mac(16)
+//! locate  "MSTR" 'l' length endpoint registration(8)           game mac(16)
 //! claim   "MSTR" 'c' length endpoint registration(8) expiry(8) game mac(16)
+//! join    "MSTR" 'j' length endpoint registration(8) expiry(8) length player length lan game mac(16)
 //! pong    "MSTR" status
 //! ```
 //!
+//! A join has the player's IP with port 0, and the same again if it has no `lan`.
 //! The MAC covers all that precedes it, and a forgery has one chance in 2^128.
 
 use std::time::Duration;
 
-use crate::model::{Endpoint, Listing, Registration, Signer, Timestamp};
+use crate::model::{Endpoint, Ip, Lan, Listing, Registration, Signer, Timestamp};
 
 pub(crate) const MAGIC: &[u8; 4] = b"MSTR";
 const TICKET: u8 = b'p';
+const LOCATE: u8 = b'l';
 const CLAIM: u8 = b'c';
+const JOIN: u8 = b'j';
 const MAC_BYTES: usize = 16;
 const SHORTEST: usize = MAGIC.len() + 2 + Endpoint::IPV4_BYTES + 8 + 1 + MAC_BYTES;
-const LONGEST: usize = 128;
-const CLAIM_LIFETIME: Duration = Duration::from_secs(30);
+const LONGEST: usize = 160;
+/// Of a claim and of a join.
+const LIFETIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pong {
+    /// To a join: passed on.
     Listed = 0,
+    /// To a join: ask again.
     RegisterAgain = 1,
     WrongAddress = 2,
 }
@@ -46,6 +54,10 @@ pub(crate) struct Subject<'a> {
 pub(crate) enum Request<'a> {
     /// A good ticket from the registered IP.
     Ping(Subject<'a>),
+    /// The same, from the game's own socket.
+    Locate(Subject<'a>),
+    /// A good join ticket from the IP that asked for it, and that player's `lan`.
+    Join(Subject<'a>, Option<Lan>),
     /// A good claim from the listed IP and port.
     Claim(Subject<'a>),
     /// It proves nothing about its sender, who gets this answer.
@@ -57,18 +69,38 @@ pub(crate) fn ticket(listing: &Listing, signer: &Signer) -> Vec<u8> {
     token(TICKET, listing, &[], signer)
 }
 
-/// The bytes with which the holder of the port can remove `listing`.
-pub(crate) fn claim(listing: &Listing, now: Timestamp, signer: &Signer) -> Vec<u8> {
-    token(CLAIM, listing, &(now + CLAIM_LIFETIME).0.to_be_bytes(), signer)
+/// The bytes that keep `listing` alive, and show the outside port of the socket that sends them.
+pub(crate) fn locate(listing: &Listing, signer: &Signer) -> Vec<u8> {
+    token(LOCATE, listing, &[], signer)
 }
 
-fn token(kind: u8, listing: &Listing, expiry: &[u8], signer: &Signer) -> Vec<u8> {
+/// The bytes with which the holder of the port can remove `listing`.
+pub(crate) fn claim(listing: &Listing, now: Timestamp, signer: &Signer) -> Vec<u8> {
+    token(CLAIM, listing, &(now + LIFETIME).0.to_be_bytes(), signer)
+}
+
+/// The bytes with which `player` has itself introduced to `host`.
+pub(crate) fn join_ticket(
+    host: &Listing,
+    player: Ip,
+    lan: Option<Lan>,
+    now: Timestamp,
+    signer: &Signer,
+) -> Vec<u8> {
+    let (mut terms, player) =
+        ((now + LIFETIME).0.to_be_bytes().to_vec(), Endpoint { ip: player, port: 0 });
+    player.write_prefixed(&mut terms);
+    lan.map_or(player, Lan::get).write_prefixed(&mut terms);
+    token(JOIN, host, &terms, signer)
+}
+
+fn token(kind: u8, listing: &Listing, terms: &[u8], signer: &Signer) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(LONGEST);
     bytes.extend(MAGIC);
     bytes.push(kind);
     listing.id.endpoint.write_prefixed(&mut bytes);
     bytes.extend(listing.registration.0);
-    bytes.extend(expiry);
+    bytes.extend(terms);
     bytes.extend(listing.id.game.as_str().as_bytes());
     bytes.extend(signer.sign::<MAC_BYTES>(&bytes));
     bytes
@@ -111,13 +143,22 @@ fn verified<'a>(
             registration: Registration(registration),
         })
     };
+    let unexpired = || {
+        let (&expiry, rest) = rest.split_first_chunk()?;
+        (now.0 <= u64::from_be_bytes(expiry)).then_some(rest)
+    };
+    const ELSEWHERE: Option<Request<'_>> = Some(Request::Unproven(Pong::WrongAddress));
     match kind {
         TICKET if sender.ip == endpoint.ip => subject(rest).map(Request::Ping),
-        CLAIM if sender == endpoint => {
-            let (&expiry, game) = rest.split_first_chunk()?;
-            subject(game).filter(|_| now.0 <= u64::from_be_bytes(expiry)).map(Request::Claim)
+        LOCATE if sender.ip == endpoint.ip => subject(rest).map(Request::Locate),
+        CLAIM if sender == endpoint => subject(unexpired()?).map(Request::Claim),
+        JOIN => {
+            let (player, rest) = Endpoint::read_prefixed(unexpired()?)?;
+            let (lan, game) = Endpoint::read_prefixed(rest)?;
+            let join = subject(game).map(|host| Request::Join(host, Lan::new(lan)));
+            if sender.ip == player.ip { join } else { ELSEWHERE }
         }
-        _ => Some(Request::Unproven(Pong::WrongAddress)),
+        _ => ELSEWHERE,
     }
 }
 
@@ -162,6 +203,20 @@ mod tests {
         assert!(matches!(from("[2001:db8::1]:7777", 30_000), Some(Request::Claim(_))));
         assert_eq!(from("[2001:db8::1]:7777", 30_001), FORGED);
         assert_eq!(from("[2001:db8::1]:7778", 0), ELSEWHERE);
+    }
+
+    #[test]
+    fn a_join_needs_the_players_ip_within_30_seconds() {
+        let (signer, host) = (Signer::for_tests(), listing(&"g".repeat(63), "[2001:db8::1]:7777"));
+        for lan in ["", "[fd00::1]:5"].map(|text| Lan::parse(text).unwrap()) {
+            let join = join_ticket(&host, "2001:db8::2".parse().unwrap(), lan, NOW, &signer);
+            let from = |sender, ms| decode(&join, endpoint(sender), Timestamp(NOW.0 + ms), &signer);
+            assert!(
+                matches!(from("[2001:db8::2]:9", 30_000), Some(Request::Join(_, its)) if its == lan)
+            );
+            assert_eq!(from("[2001:db8::2]:9", 30_001), FORGED);
+            assert_eq!(from("[2001:db8::1]:7777", 0), ELSEWHERE);
+        }
     }
 
     #[test]

@@ -28,7 +28,11 @@ pub(super) const SPEC: Spec = Spec {
 struct Native {
     queue: Queue,
     pings: RequestCounter,
+    locates: RequestCounter,
     claims: RequestCounter,
+    /// Apart, so that players cannot hold up pings.
+    join_queue: Queue,
+    joins: RequestCounter,
 }
 
 fn start(tracker: &Arc<Tracker>) -> Arc<dyn DatagramAdapter> {
@@ -36,7 +40,10 @@ fn start(tracker: &Arc<Tracker>) -> Arc<dyn DatagramAdapter> {
     Arc::new(Native {
         queue: Queue::default(),
         pings: counter(Operation::Ping),
+        locates: counter(Operation::Locate),
         claims: counter(Operation::Claim),
+        join_queue: Queue::default(),
+        joins: counter(Operation::JoinTicket),
     })
 }
 
@@ -62,24 +69,16 @@ impl DatagramAdapter for Native {
                 );
                 Ok(())
             }
-            Request::Ping(subject) => {
-                exchange.spend(Allowance::ProvenPings)?;
-                let owns = |listing: &Listing| listing.registration == subject.registration;
-                let server = (subject.game, subject.endpoint);
-                if exchange.renew(server, owns, &self.pings, Pong::Listed.bytes()) {
-                    return Ok(());
-                }
-                // It may have registered through another front end a moment ago.
-                let tracker = batch.tracker.clone();
-                let target = target(subject)?;
-                exchange.answer_later(&self.pings, &self.queue, async move {
-                    answer(
-                        tracker
-                            .registry()
-                            .heartbeat(&target, Patch::default(), None)
-                            .await
-                            .map(|_| Pong::Listed),
-                    )
+            Request::Ping(subject) => self.ping(exchange, subject, None),
+            Request::Locate(subject) => self.ping(exchange, subject, Some(exchange.client.port)),
+            Request::Join(host, lan) => {
+                exchange.spend(Allowance::JoinTickets)?;
+                let (tracker, player) = (batch.tracker.clone(), exchange.client);
+                let (id, registration) = (target(host)?.id, host.registration);
+                exchange.answer_later(&self.joins, &self.join_queue, async move {
+                    let introductions = tracker.introductions();
+                    let result = introductions.introduce(&id, registration, player, lan).await;
+                    answer(result.map(|()| Pong::Listed))
                 })
             }
             Request::Claim(subject) => {
@@ -97,6 +96,37 @@ impl DatagramAdapter for Native {
                 })
             }
         }
+    }
+}
+
+impl Native {
+    /// `outside_port` is that of a locate. It goes to the store only if it is news.
+    fn ping(
+        &self,
+        exchange: &mut Exchange<'_>,
+        subject: Subject<'_>,
+        outside_port: Option<u16>,
+    ) -> Result<(), Dropped> {
+        exchange.spend(Allowance::ProvenPings)?;
+        let counter = if outside_port.is_some() { &self.locates } else { &self.pings };
+        let is_known = |listing: &Listing| {
+            listing.registration == subject.registration
+                && (outside_port.is_none()
+                    || listing.details.joining().outside_port == outside_port)
+        };
+        if exchange.renew((subject.game, subject.endpoint), is_known, counter, Pong::Listed.bytes())
+        {
+            return Ok(());
+        }
+        // It may have registered through another front end a moment ago.
+        let (tracker, target) = (exchange.batch.tracker.clone(), target(subject)?);
+        exchange.answer_later(counter, &self.queue, async move {
+            let mut patch = Patch::default();
+            if outside_port.is_some() {
+                patch.extras.joining_mut().outside_port = outside_port;
+            }
+            answer(tracker.registry().heartbeat(&target, patch, None).await.map(|_| Pong::Listed))
+        })
     }
 }
 

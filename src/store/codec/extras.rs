@@ -5,7 +5,9 @@ use std::sync::Arc;
 use bytes::Buf;
 
 use super::{read_sized, write_sized};
-use crate::model::{Extras, KeyHash, Large, Publisher, StableId, Tags, Text};
+use crate::model::{
+    Endpoint, Extras, JoinCode, KeyHash, Lan, Large, Publisher, StableId, Tags, Text,
+};
 
 const ID: u8 = 1;
 /// The hash of the token, and then the name.
@@ -16,6 +18,11 @@ const BOTS: u8 = 4;
 const TAGS: u8 = 5;
 /// The digest of the description. Those of the other large fields follow.
 const FIRST_LARGE: u8 = 6;
+const PRIVATE: u8 = 9;
+const JOINABLE: u8 = 10;
+const LAN: u8 = 11;
+const CODE: u8 = 12;
+const OUTSIDE_PORT: u8 = 13;
 
 pub(super) fn write(extras: &Extras, out: &mut Vec<u8>) {
     let mut write = |tag, bytes: &[u8]| {
@@ -40,6 +47,23 @@ pub(super) fn write(extras: &Extras, out: &mut Vec<u8>) {
     for (field, value) in extras.large() {
         write(FIRST_LARGE + field as u8, if value.is_empty() { &[] } else { value.digest() });
     }
+    let Some(joining) = &extras.joining else { return };
+    for (tag, flag) in [(PRIVATE, joining.private), (JOINABLE, joining.joinable)] {
+        if let Some(is_set) = flag {
+            write(tag, if is_set { &[1] } else { &[] });
+        }
+    }
+    if let Some(lan) = joining.lan {
+        let mut bytes = Vec::new();
+        lan.inspect(|lan| lan.get().write(&mut bytes));
+        write(LAN, &bytes);
+    }
+    if let Some(code) = joining.code {
+        write(CODE, code.as_bytes());
+    }
+    if let Some(port) = joining.outside_port {
+        write(OUTSIDE_PORT, &port.to_be_bytes());
+    }
 }
 
 /// An unknown tag is a later release's, and what cannot be read must not be read as empty.
@@ -59,6 +83,14 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Extras> {
             TAGS => {
                 let tags: Vec<_> = str::from_utf8(value).ok()?.lines().collect();
                 extras.tags = Some(Tags::new(&tags).ok()?);
+            }
+            PRIVATE => extras.joining_mut().private = Some((value == [1]).then_some(true)?),
+            JOINABLE => extras.joining_mut().joinable = Some((value == [1]).then_some(true)?),
+            LAN => extras.joining_mut().lan = Some(Some(Lan::new(Endpoint::read(value)?)?)),
+            CODE => extras.joining_mut().code = Some(JoinCode::new(value)?),
+            OUTSIDE_PORT => {
+                extras.joining_mut().outside_port =
+                    Some(u16::from_be_bytes(value.try_into().ok()?));
             }
             _ => {
                 let field = extras.large.get_mut(usize::from(tag.checked_sub(FIRST_LARGE)?))?;

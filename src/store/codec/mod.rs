@@ -229,8 +229,10 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::model::{Extras, Publisher, Shard, StableId, Tags};
+    use crate::model::{Extras, Joining, Lan, Publisher, Shard, StableId, Tags};
     use crate::testing::{listing, server};
 
     /// Released data must keep opening: change these bytes only along with a migration.
@@ -279,6 +281,13 @@ mod tests {
             bots: Some(2),
             tags: Tags::new(&["a", "b"]).ok(),
             large: [None, None, Some(Large::stored(b"mod\n"))],
+            joining: Some(Arc::new(Joining {
+                private: Some(true),
+                joinable: Some(true),
+                lan: Lan::parse("10.0.0.1:2").ok(),
+                code: "K7QM2XWD".parse().ok(),
+                outside_port: Some(3),
+            })),
         };
         let details = Patch { extras, ..Patch::default() }.into_details();
         let plain = listing("g", "192.0.2.7:7777");
@@ -287,10 +296,11 @@ mod tests {
             "01001009090909090909090909090909090909",
             "0200110707070707070707070707070707070778",
             "03000100 0400020002 050004610a620a 080006f5cc225f7c96",
+            "09000101 0a000101 0b00060a0000010002 0c00084b37514d32585744 0d00020003",
         );
         let stored = [record(&plain, None), hex::decode(extras.replace(' ', "")).unwrap()].concat();
         assert_eq!(hex::encode(record(&listing, None)), hex::encode(&stored));
         assert_eq!(read_record(plain.id.clone(), &stored), Some((listing, None)));
-        assert_eq!(read_record(plain.id, &[&stored[..], &[9, 0, 0]].concat()), None);
+        assert_eq!(read_record(plain.id, &[&stored[..], &[14, 0, 0]].concat()), None);
     }
 }

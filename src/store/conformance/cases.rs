@@ -7,8 +7,8 @@ use futures_util::future::join_all;
 use super::{Subject, TTL};
 use crate::mirror::Renewal;
 use crate::model::{
-    Extras, KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration, StableId,
-    Timestamp,
+    Extras, Joining, KeyHash, Listing, Meta, Patch, Protocol, Quota, Quotas, Registration,
+    StableId, Timestamp,
 };
 use crate::store::{ArchiveError, Commit, Ledger, Place, Proof, Target, Update, WriteError};
 use crate::testing::listing;
@@ -25,6 +25,7 @@ pub(super) async fn run_all(subject: &Subject) {
     run!(
         a_key_holds_its_address,
         a_stable_id_takes_its_address_back_and_a_key_keeps_its_check,
+        a_registration_keeps_its_first_code_and_its_outside_port,
         a_rotation_can_be_repeated_and_nothing_else,
         a_patch_changes_only_what_it_names,
         quotas_count_hosts_and_subnets,
@@ -112,6 +113,26 @@ async fn a_stable_id_takes_its_address_back_and_a_key_keeps_its_check(subject: &
     assert_eq!(subject.update(&first, "first", Update::default()).await, Err(WriteError::NotYours));
     assert_eq!(subject.update(&first, "second", Update::default()).await, Ok(restarted.clone()));
     subject.until_mirrored(&[restarted]).await;
+}
+
+async fn a_registration_keeps_its_first_code_and_its_outside_port(subject: &Subject) {
+    let extras = |code: &str, outside_port| {
+        let code = code.parse().ok();
+        let joining = Joining { joinable: Some(true), code, outside_port, ..Joining::default() };
+        Extras { joining: Some(joining.into()), ..Extras::default() }
+    };
+    let register = async |code| {
+        let plain = offer("game", "192.0.2.1:1");
+        let details = plain.details.with_extras(|own| *own = extras(code, None));
+        subject.store.register(Listing { details, ..plain }, Some(key("key")), QUOTAS).await
+    };
+    let first = register("AAAAAAAA").await.unwrap();
+    let patch = Patch { extras: extras("CCCCCCCC", Some(9)), ..Patch::default() };
+    let located =
+        subject.update(&first, "key", Update { patch, ..Update::default() }).await.unwrap();
+    assert_eq!(*located.details.extras(), extras("AAAAAAAA", Some(9)));
+    assert_eq!(register("DDDDDDDD").await, Ok(located.clone()));
+    subject.until_mirrored(&[located]).await;
 }
 
 async fn a_rotation_can_be_repeated_and_nothing_else(subject: &Subject) {

@@ -23,7 +23,7 @@ use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
 use crate::metrics::{Departure, Metrics};
 use crate::mirror::{Entry, Mirror, ShardEvent};
 use crate::model::{
-    History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
+    Extras, History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -141,8 +141,9 @@ impl EmbeddedStore {
 
 /// What `held` becomes when its own key registers again.
 fn renewed(held: Listing, mut offered: Listing) -> Listing {
-    if let reachable @ Some(_) = held.details.extras().reachable {
-        offered.details = offered.details.with_extras(|extras| extras.reachable = reachable);
+    let findings = held.details.extras().findings();
+    if findings != Extras::default() {
+        offered.details = offered.details.with_extras(|own| *own = findings.patched(own.clone()));
     }
     if offered.stable_id() == held.stable_id() {
         offered.registered_at = held.registered_at;
@@ -223,6 +224,14 @@ impl Store for EmbeddedStore {
         ownership.remove(&target.id);
         self.mirror.records.edit_shard_of(&target.id).remove_if(&target.id, |_| true);
         Ok(())
+    }
+
+    async fn broadcast(&self, _: &[u8]) -> Result<(), WriteError> {
+        Ok(())
+    }
+
+    async fn broadcasts(&self, _: &mut String) -> Vec<Vec<u8>> {
+        Vec::new()
     }
 
     fn tends(&self, _: Shard) -> bool {

@@ -16,6 +16,7 @@
 //! PREFIX:{TAG}:blob:HASH:N   string       a chunk of a section of the ledger
 //! PREFIX:{TAG}:log           stream       moderation's changes since the ledger, in format 2
 //! PREFIX:{TAG}:frontends     sorted set   who is running
+//! PREFIX:{TAG}:broadcasts    stream       the introductions of the last 5 s, and 16,384 at most
 //! ```
 
 use crate::model::{PerShard, ServerId, Shard};

@@ -1,6 +1,7 @@
 //! The store that many front ends share: a single Redis, a cluster or a Sentinel group.
 
 mod archive;
+mod broadcast;
 mod control;
 mod feed;
 mod follower;
@@ -232,6 +233,14 @@ impl Store for RedisStore {
             }
             _ => result,
         }
+    }
+
+    async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError> {
+        self.send_broadcast(message).await
+    }
+
+    async fn broadcasts(&self, position: &mut String) -> Vec<Vec<u8>> {
+        self.read_broadcasts(position).await.unwrap_or_default()
     }
 
     fn tends(&self, shard: Shard) -> bool {

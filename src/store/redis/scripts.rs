@@ -34,3 +34,5 @@ pub(super) static COMMIT: LazyLock<Script> = script!(ALWAYS, "lua/fleet.lua", "l
 pub(super) static APPEND: LazyLock<Script> = script!(ALWAYS, "lua/append.lua");
 pub(super) static READ_LOG: LazyLock<Script> = script!(ALWAYS, "lua/read_log.lua");
 pub(super) static NOTE: LazyLock<Script> = script!(UNLESS_GROWING, "lua/note.lua");
+pub(super) static BROADCAST: LazyLock<Script> = script!(ALWAYS, "lua/broadcast.lua");
+pub(super) static READ_BROADCASTS: LazyLock<Script> = script!(ALWAYS, "lua/read_broadcasts.lua");

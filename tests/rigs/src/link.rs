@@ -49,6 +49,13 @@ impl Link {
         self.carrier.shutdown().await;
     }
 
+    /// As a balancer does that has given up on a front end.
+    pub async fn turn_to(&mut self, exit: SocketAddr) {
+        self.cut().await;
+        self.exit = exit;
+        self.mend().await;
+    }
+
     pub async fn mend(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
         let (delay, bytes) = (self.delay, self.bytes.clone());

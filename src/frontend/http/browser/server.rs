@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use super::link::{self, Parameters};
 use super::words::{Server, counted};
+use crate::directory::Sought;
 use crate::frontend::http::player::Player;
 use crate::model::{Endpoint, Game, Large, Refusal, plain};
 use crate::net::http::reply::Reply;
@@ -33,7 +34,7 @@ impl ServerPage {
 pub(super) async fn page(player: &Player<'_>, game: Game, handle: &str) -> Result<Reply, Refusal> {
     let directory = player.tracker.directory();
     let handle = percent_decode_str(handle).decode_utf8_lossy().parse()?;
-    let (shown, details) = directory.look_up(game.clone(), handle).await?;
+    let (shown, details) = directory.look_up(&game, Sought::Public(handle)).await?;
     let lines =
         |value: &Option<Large>| value.iter().flat_map(|it| it.text().lines()).map(plain).collect();
     let [description, player_names, mods] = details.extras().large.each_ref().map(lines);

@@ -35,6 +35,7 @@ pub(super) struct Server {
     pub publisher: Option<CompactString>,
     pub country: Option<Country>,
     pub reachable: Option<bool>,
+    pub is_joinable: bool,
 }
 
 impl Server {
@@ -56,6 +57,7 @@ impl Server {
             publisher: extras.publisher.as_ref().map(|publisher| plain(&publisher.name)),
             country: place.map(|place| place.country),
             reachable: extras.reachable,
+            is_joinable: details.joining().is_joinable(),
         }
     }
 }

@@ -1,6 +1,6 @@
 -- What the scripts that read records share. store/codec/extras.rs gives the tags.
 
-local ID, REACHABLE, FIRST_LARGE, LAST_TAG = 1, 3, 6, 8
+local ID, REACHABLE, FIRST_LARGE, LAST_LARGE, CODE, OUTSIDE_PORT, LAST_TAG = 1, 3, 6, 8, 12, 13, 13
 
 -- Reads the extras from `at` to the end into a table, by tag. An empty value removes one.
 local function read_extras(bytes, at, extras)
@@ -54,9 +54,9 @@ end
 -- Brings the texts of a server's large fields in line with their digests, where `old` has others.
 -- The last three arguments of a script that sets any are the texts.
 local function store_large(large, name, old, new)
-  for tag = FIRST_LARGE, LAST_TAG do
+  for tag = FIRST_LARGE, LAST_LARGE do
     if new[tag] and new[tag] ~= old[tag] then
-      redis.call('HSET', large, name .. ':' .. (tag - FIRST_LARGE), ARGV[#ARGV - LAST_TAG + tag])
+      redis.call('HSET', large, name .. ':' .. (tag - FIRST_LARGE), ARGV[#ARGV - LAST_LARGE + tag])
     elseif old[tag] and not new[tag] then
       redis.call('HDEL', large, name .. ':' .. (tag - FIRST_LARGE))
     end

@@ -49,7 +49,8 @@ if record then
   local has_same_id = extras[ID] == new_extras[ID]
   if string.byte(listing) == string.byte(new_listing) and current_key(keys) == current_key(new_keys) then
     local kept = has_same_id and TTL or REGISTERED_AT
-    new_extras[REACHABLE], new_keys = extras[REACHABLE], keys
+    new_extras[REACHABLE], new_extras[OUTSIDE_PORT] = extras[REACHABLE], extras[OUTSIDE_PORT]
+    new_extras[CODE], new_keys = extras[CODE] or new_extras[CODE], keys
     new_listing = string.sub(listing, 1, kept - 1) .. string.sub(new_listing, kept, new_at - 1)
       .. write_extras(new_extras)
   elseif not (extras[ID] and has_same_id) then

@@ -22,7 +22,10 @@ local function patched(listing)
   if patch_at > #patch then
     return table.concat(result) .. string.sub(listing, at)
   end
-  local extras = read_extras(patch, patch_at, read_extras(listing, at, {}))
+  local extras = read_extras(listing, at, {})
+  local code = extras[CODE]
+  read_extras(patch, patch_at, extras)
+  extras[CODE] = code or extras[CODE]
   return table.concat(result) .. write_extras(extras), extras
 end
 

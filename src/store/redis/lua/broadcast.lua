@@ -1,0 +1,8 @@
+-- Adds a message for the other front ends. ARGV is the sender and the message.
+local stream = KEYS[1]
+local KEPT, LIFE = 16384, 5000
+
+redis.call('XADD', stream, 'MAXLEN', '~', KEPT, '*', ARGV[1], ARGV[2])
+redis.call('XTRIM', stream, 'MINID', '~', milliseconds() - LIFE)
+redis.call('PEXPIRE', stream, LIFE)
+return 1

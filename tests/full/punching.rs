@@ -1,0 +1,187 @@
+//! The example games join through real routers, with two front ends behind the nftables balancer.
+//!
+//! ```text
+//! host ─ router ─┬─ internet ─ balancer ─ front ends
+//! player ─ router ─┘
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use muster_rigs::Process;
+use tempfile::TempDir;
+
+use crate::balancers::{Site, public};
+use crate::namespace::{Namespace, shell};
+
+#[derive(Clone, Copy)]
+struct Router {
+    /// It gives each flow another outside port.
+    is_random: bool,
+    /// It takes a stranger's datagram for itself, and with it the port.
+    takes_early: bool,
+    forwards_7777: bool,
+}
+
+const USUAL: Router = Router { is_random: false, takes_early: false, forwards_7777: false };
+const RANDOM: Router = Router { is_random: true, ..USUAL };
+const TAKING: Router = Router { takes_early: true, ..USUAL };
+/// So that only the forwarded port can work.
+const FORWARDING: Router = Router { forwards_7777: true, ..RANDOM };
+
+struct Internet {
+    site: Site,
+    homes: u8,
+    programs: TempDir,
+}
+
+struct Home {
+    inside: Namespace,
+    public_ip: String,
+    _router: Namespace,
+}
+
+impl Internet {
+    async fn build() -> Self {
+        let (site, programs) = (Site::behind_nftables().await, TempDir::new().unwrap());
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/join.c");
+        let program = programs.path().join("join");
+        shell(&format!(
+            "cc -Wall -Wextra -Werror -O2 -o '{}' '{source}' -lenet",
+            program.display()
+        ));
+        site.clients.enter();
+        shell("echo 1 > /proc/sys/net/ipv4/ip_forward");
+        Self { site, homes: 0, programs }
+    }
+
+    fn libenet_game(&self) -> PathBuf {
+        self.programs.path().join("join")
+    }
+
+    fn games(&self) -> [PathBuf; 2] {
+        let rust = Path::new(env!("CARGO_BIN_EXE_muster")).with_file_name("examples/join");
+        [self.libenet_game(), rust]
+    }
+
+    fn home(&mut self, kind: Router) -> Home {
+        self.homes += 1;
+        let (n, inside, router) = (self.homes, Namespace::enter_new(), Namespace::enter_new());
+        let link = |name: &str, below: &Namespace, net: &str| {
+            shell(&format!(
+                "ip link add {name} type veth peer name up0 netns {}
+                 ip address add {net}.1/24 dev {name}; ip link set {name} up",
+                below.path()
+            ));
+            below.enter();
+            shell(&format!(
+                "ip address add {net}.2/24 dev up0; ip link set up0 up; ip route add default via {net}.1"
+            ));
+        };
+        link("lan", &inside, "192.168.1");
+        self.site.clients.enter();
+        link(&format!("home{n}"), &router, &format!("198.19.{n}"));
+
+        let random = if kind.is_random { "fully-random" } else { "" };
+        let early = if kind.takes_early { "accept" } else { "drop" };
+        let forward = if kind.forwards_7777 { "dnat to 192.168.1.2" } else { "accept" };
+        shell(&format!(
+            "echo 1 > /proc/sys/net/ipv4/ip_forward; nft 'table ip home {{
+               chain in {{ type nat hook prerouting priority dstnat; iifname up0 udp dport 7777 {forward}; }}
+               chain out {{ type nat hook postrouting priority srcnat; oifname up0 masquerade {random}; }}
+               chain own {{ type filter hook input priority filter; iifname up0 ct state new {early}; }}
+             }}'"
+        ));
+        Home { inside, public_ip: format!("198.19.{n}.2"), _router: router }
+    }
+}
+
+impl Home {
+    fn start(&self, game: &Path, role: &str, argument: &str) -> Process {
+        self.inside.enter();
+        Process::spawn(Command::new(game).args([
+            &format!("http://{}", public(8080)),
+            role,
+            argument,
+        ]))
+    }
+
+    /// Returns the code too.
+    async fn host(&self, game: &Path, site: &Site) -> (Process, String) {
+        let mut host = self.start(game, "host", "7777");
+        host.until_logged("code ").await;
+        let code = host.log().split_once("code ").unwrap().1[..8].to_owned();
+        site.until_both_answer(&format!("/v1/games/example/lookup/{code}")).await;
+        (host, code)
+    }
+
+    /// Returns what the player was told, and after how long.
+    async fn play(&self, game: &Path, code: &str) -> (String, Duration) {
+        let (started, mut player) = (Instant::now(), self.start(game, "play", code));
+        player.wait().await;
+        (player.log(), started.elapsed())
+    }
+}
+
+#[tokio::test]
+async fn a_player_gets_in_through_every_router_that_allows_it() {
+    let mut internet = Internet::build().await;
+    for game in internet.games() {
+        for (hosts, players) in [(USUAL, USUAL), (FORWARDING, RANDOM), (TAKING, TAKING)] {
+            let (hosts, players) = (internet.home(hosts), internet.home(players));
+            let (_host, code) = hosts.host(&game, &internet.site).await;
+            let welcome = format!("{}:7777 says welcome\n", hosts.public_ip);
+            assert_eq!(players.play(&game, &code).await.0, welcome, "{game:?}");
+            // None of these routers loops its public IP back.
+            assert_eq!(hosts.play(&game, &code).await.0, "192.168.1.2:7777 says welcome\n");
+        }
+    }
+}
+
+#[tokio::test]
+async fn behind_a_random_router_the_player_is_told_what_to_do() {
+    let mut internet = Internet::build().await;
+    let mut cases = Vec::new();
+    for game in internet.games() {
+        for (hosts, players) in [(RANDOM, USUAL), (USUAL, RANDOM)] {
+            let (hosts, players) = (internet.home(hosts), internet.home(players));
+            let (host, code) = hosts.host(&game, &internet.site).await;
+            cases.push((game.clone(), code, players, hosts, host));
+        }
+    }
+    let plays = cases.iter().map(|(game, code, players, ..)| players.play(game, code));
+    for (told, after) in futures_util::future::join_all(plays).await {
+        assert!(told.contains("ask the host to forward UDP port 7777"), "{told}");
+        assert!(after < Duration::from_secs(10), "{after:?}");
+    }
+}
+
+#[tokio::test]
+async fn ninety_nine_joins_of_a_hundred_are_in_time_with_and_without_loss() {
+    let mut internet = Internet::build().await;
+    // One player makes them all.
+    let unlimited = "[[limits.overrides]]\nnetwork = '198.19.0.0/16'\nrate_limited = false";
+    internet.site.reload(&format!("listen.drain = '4s'\n{unlimited}")).await;
+    let (game, hosts, players) =
+        (internet.libenet_game(), internet.home(USUAL), internet.home(USUAL));
+    let (_host, code) = hosts.host(&game, &internet.site).await;
+
+    for (percent_lost, limit) in [(0, 2), (5, 5)] {
+        internet.site.clients.enter();
+        shell(&format!(
+            "nft 'table ip loss {{ chain lose {{ type filter hook forward priority filter;
+                  meta l4proto udp numgen random mod 100 < {percent_lost} drop; }}; }}'"
+        ));
+        let plays = stream::repeat_with(|| players.play(&game, &code)).take(100);
+        let mut plays: Vec<_> = plays.buffer_unordered(4).collect().await;
+        plays.sort_by_key(|(told, after)| (!told.contains("says welcome"), *after));
+        println!("{percent_lost}% lost: the 50th {:?}, the 99th {:?}", plays[49], plays[98]);
+        let (told, after) = &plays[98];
+        assert!(told.contains("says welcome") && *after <= Duration::from_secs(limit));
+    }
+    for step in ["join", "join_ticket"] {
+        internet.site.assert_both_served(step).await;
+    }
+}
