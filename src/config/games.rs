@@ -3,6 +3,7 @@
 use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::model::{Secret, Text};
@@ -19,6 +20,9 @@ pub(crate) struct GameSettings {
     #[serde(deserialize_with = "check")]
     pub check: Option<Check>,
     pub publishers_only: bool,
+    /// Of text in the Quake III protocol. Unset: UTF-8.
+    #[serde(deserialize_with = "encoding")]
+    pub encoding: Option<&'static Encoding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publishers: Vec<PublisherToken>,
 }
@@ -36,6 +40,16 @@ pub(crate) enum Check {
 fn check<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Check>, D::Error> {
     let usage = r#"must be "tcp", "enet" or { udp = "HEX" }, with 1 to 1,200 bytes in hexadecimal"#;
     Check::deserialize(deserializer).map(Some).map_err(|_| de::Error::custom(usage))
+}
+
+fn encoding<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<&'static Encoding>, D::Error> {
+    let label = String::deserialize(deserializer)?;
+    // The protocol's own keys and separators are ASCII.
+    let encoding = Encoding::for_label(label.as_bytes()).filter(|it| it.is_ascii_compatible());
+    let usage = "is not an encoding that extends ASCII, such as \"utf-8\" or \"windows-1251\"";
+    encoding.map(Some).ok_or_else(|| de::Error::custom(format_args!("{label:?} {usage}")))
 }
 
 /// Bytes that the game answers, written in hexadecimal.

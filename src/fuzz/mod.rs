@@ -56,8 +56,10 @@ pub fn datagram(bytes: &[u8]) {
                 now,
                 &signer
             ));
-            info.game(None);
-            assert!(!info.fields.into_details().name.contains(char::is_control));
+            info.game(None, None);
+            let dialect =
+                quake3::Dialect { encoding: encoding_rs::WINDOWS_1251, has_bots_apart: true };
+            assert!(!info.fields(dialect).into_details().name.contains(char::is_control));
         }
         Some(quake3::Request::Query(query)) => {
             assert_eq!(

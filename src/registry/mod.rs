@@ -187,7 +187,7 @@ impl Registry {
     }
 
     /// A front end that reads only format 1 would drop any extras.
-    async fn check_format(&self, extras: &Extras) -> Result<(), Refusal> {
+    pub(crate) async fn check_format(&self, extras: &Extras) -> Result<(), Refusal> {
         match extras.first_filled() {
             // Boxed, so that every other write's future stays small.
             Some(field) => Box::pin(self.moderation.raise_format(field)).await,

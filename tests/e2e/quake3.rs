@@ -176,3 +176,63 @@ async fn budgets_cut_lists_fairly_across_subnets() {
     assert!(player(2).await.list("getservers 68").await.1 < 240);
     assert_eq!(cut("front_end").await, 1.0);
 }
+
+#[tokio::test]
+async fn each_engine_is_understood_by_its_own_keys() {
+    let muster = launch().settings("games.Russian.encoding = 'windows-1251'").start().await;
+    let cases: [(_, &[u8], _, _); 7] = [
+        (
+            "Unvanquished",
+            br"\gamename\unv\protocol\86\clients\2\bots\3",
+            "UNVANQUISHED",
+            json!({"players": 5, "bots": 3}),
+        ),
+        (
+            "EnemyTerritory-1",
+            br"\protocol\84\needpass\1\clients\5\humans\2",
+            "et",
+            json!({"password": true, "players": 5, "bots": 3}),
+        ),
+        (
+            "DarkPlaces",
+            br"\gamename\Warsow\sv_hostname\Duel\clients\4\bots\1",
+            "Warsow",
+            json!({"name": "Duel", "players": 4, "bots": 1}),
+        ),
+        (ARENA, br"\clients\4\g_humanplayers\1", "Quake3Arena", json!({"players": 4, "bots": 3})),
+        (
+            "Wolfenstein-1",
+            br"\clients\1\g_humanplayers\9",
+            "wolfmp",
+            json!({"players": 1, "bots": null}),
+        ),
+        (
+            "DarkPlaces",
+            b"\\gamename\\Russian\\hostname\\\xcc\xe8\xf0",
+            "Russian",
+            json!({"name": "Мир"}),
+        ),
+        (
+            "DarkPlaces",
+            b"\\gamename\\Other\\hostname\\a\xcc",
+            "Other",
+            json!({"name": "a\u{fffd}"}),
+        ),
+    ];
+    let mut servers = Vec::new();
+    for (n, (tag, pairs, game, expected)) in (0..).zip(cases) {
+        servers.push(Quake3::server(host(n), muster.udp, tag, pairs).await.0.address());
+        until_total(&muster, servers.len()).await;
+        let listed = muster.list(game).await["servers"][0].take();
+        for (field, value) in expected.as_object().unwrap() {
+            assert_eq!(&listed[field], value, "{field} in {game}");
+        }
+    }
+    let player = Quake3(Udp::new(LOCALHOST, muster.udp).await);
+    assert_eq!(player.list("getserversExt UNVANQUISHED 86 dual").await.0, servers[..1]);
+
+    for label in ["cyrillic-ish", "utf-16"] {
+        let settings = launch().settings(&format!("games.game.encoding = '{label}'"));
+        assert!(run(&settings, &["check-config"]).unwrap_err().contains("such as \"utf-8\""));
+    }
+}

@@ -222,3 +222,15 @@ async fn cross(near: &Muster, far: &Muster, n: u32) {
     near.admin().send("DELETE", &path, "").await.expect(204);
     within(SECOND, "the ban is lifted", async || status().await == 200).await;
 }
+
+#[tokio::test]
+async fn a_quake_server_with_bots_stays_listed_in_a_mixed_fleet() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let (old, new) = (as_released(&launch).start().await, launch.start().await);
+    muster_rigs::Quake3::server(host(1), new.udp, "QuakeArena-1", r"\clients\4\bots\3").await;
+    eventually("it is listed", async || {
+        old.list("Quake3Arena").await["servers"][0]["players"] == 4
+    })
+    .await;
+}

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use self::codec::{DARKPLACES, Info, Query, Request, challenge};
+use self::codec::{DARKPLACES, Dialect, Info, Query, Request, challenge};
 use self::settings::{Settings, Tag, all_tags};
 use super::datagram::{Answer, DatagramAdapter, Exchange};
 use super::queue::Queue;
@@ -18,7 +18,7 @@ use crate::config::SectionReader;
 use crate::directory::{self, Attribute, Document, Filter, Format, Freshness, Measure, Unproven};
 use crate::gate::{Allowance, Policy};
 use crate::metrics::{Dropped, Operation, RequestCounter};
-use crate::model::{Game, Protocol, Refusal, ServerId};
+use crate::model::{Extras, Game, Protocol, Refusal, ServerId};
 use crate::registry::ListingTerms;
 use crate::tracker::Tracker;
 
@@ -66,11 +66,11 @@ impl DatagramAdapter for Quake3 {
     }
 }
 
-/// Each tag, and the game that it implies.
-fn tags(policy: &Policy) -> impl Iterator<Item = (&str, Option<&Game>)> {
+/// Each tag's word, and what it implies.
+fn tags(policy: &Policy) -> impl Iterator<Item = (&str, Option<&Tag>)> {
     [(DARKPLACES, None)]
         .into_iter()
-        .chain(all_tags(&policy.settings).map(|tag| (tag.tag.as_str(), Some(&tag.game))))
+        .chain(all_tags(&policy.settings).map(|tag| (tag.tag.as_str(), Some(tag))))
 }
 
 impl Quake3 {
@@ -94,12 +94,21 @@ impl Quake3 {
         let is_answered = |&(tag, _): &(&str, _)| {
             challenge::verify(info.challenge, endpoint, tag, batch.now, batch.signer)
         };
-        let (_, implied) = tags(batch.policy).find(is_answered).ok_or(Dropped::Malformed)?;
+        let (_, tag) = tags(batch.policy).find(is_answered).ok_or(Dropped::Malformed)?;
         exchange.spend(Allowance::ProvenPings)?;
         let tracker = batch.tracker.clone();
-        let id = ServerId { endpoint, game: info.game(implied).ok_or(Dropped::Malformed)? };
-        let fields = info.fields;
+        let game = info.game(tag.map(|it| &it.game), tag.and_then(|it| it.gamename.as_ref()));
+        let id = ServerId { endpoint, game: game.ok_or(Dropped::Malformed)? };
+        let encoding = batch.policy.settings.games.get(&id.game).and_then(|game| game.encoding);
+        let mut fields = info.fields(Dialect {
+            encoding: encoding.unwrap_or(encoding_rs::UTF_8),
+            has_bots_apart: tag.is_some_and(|it| it.bots_apart),
+        });
         exchange.answer_later(&self.registrations, &self.writes, async move {
+            // During an upgrade, the server is listed without them.
+            if tracker.registry().check_format(&fields.extras).await.is_err() {
+                fields.extras = Extras::default();
+            }
             let result = tracker
                 .registry()
                 .register(id, Protocol::Quake3, None, fields.into_details())

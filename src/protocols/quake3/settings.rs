@@ -23,6 +23,9 @@ pub(super) struct Tag {
     #[serde(deserialize_with = "tag")]
     pub tag: String,
     pub game: Game,
+    /// What its servers call the game, if not what its clients do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gamename: Option<Game>,
     /// A query that gives only one of these protocol numbers means this game.
     #[serde(default)]
     pub protocols: Vec<i32>,
@@ -31,6 +34,9 @@ pub(super) struct Tag {
     pub always_empty: bool,
     #[serde(default)]
     pub always_full: bool,
+    /// For servers whose `clients` leaves out their `bots`.
+    #[serde(default)]
+    pub bots_apart: bool,
 }
 
 impl Section for Settings {
@@ -50,18 +56,26 @@ fn tag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
 
 /// The operator's tags and the built-in ones, but not `DarkPlaces`, whose servers name their game.
 pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Tag> + Clone {
-    static BUILT_IN: LazyLock<[Tag; 3]> = LazyLock::new(|| {
+    static BUILT_IN: LazyLock<[Tag; 4]> = LazyLock::new(|| {
+        let name = |game: &str| game.parse::<Game>().expect("a built-in name is valid");
         let tag = |tag: &str, game: &str, protocols: &[i32], always| Tag {
             tag: tag.into(),
-            game: game.parse().expect("a built-in name is valid"),
+            game: name(game),
+            gamename: None,
             protocols: protocols.into(),
             always_empty: always,
             always_full: always,
+            bots_apart: false,
         };
         [
             tag("QuakeArena-1", "Quake3Arena", &[66, 67, 68], false),
             tag("Wolfenstein-1", "wolfmp", &[50, 59, 60], false),
             tag("EnemyTerritory-1", "et", &[72, 80, 83, 84], true),
+            Tag {
+                gamename: Some(name("unv")),
+                bots_apart: true,
+                ..tag("Unvanquished", "UNVANQUISHED", &[], false)
+            },
         ]
     });
     let configured =

@@ -2,13 +2,26 @@
 
 use std::str::FromStr;
 
-use crate::model::{Game, Patch, Text};
+use encoding_rs::Encoding;
+
+use crate::model::{Extras, Game, Patch, Text};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Info<'a> {
     pub challenge: &'a [u8],
-    game: Option<&'a [u8]>,
-    pub fields: Box<Patch>,
+    /// Keys and values in turn.
+    parts: Vec<&'a [u8]>,
+    protocol: i32,
+    clients: u16,
+    places: u16,
+}
+
+/// What differs between games, and cannot be told from the answer itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    pub encoding: &'static Encoding,
+    /// `clients` counts only humans.
+    pub has_bots_apart: bool,
 }
 
 impl<'a> Info<'a> {
@@ -19,43 +32,53 @@ impl<'a> Info<'a> {
             .strip_prefix(b"\\")?
             .split(|&byte| byte == b'\\')
             .collect();
-        // The first of two equal keys wins.
-        let value = |key: &str| {
-            parts
-                .as_chunks()
-                .0
-                .iter()
-                .find(|[name, _]| *name == key.as_bytes())
-                .map(|&[_, value]| value)
-        };
-        let fields = Patch {
-            name: value("hostname").map(Text::cleaned),
-            map: value("mapname").map(Text::cleaned),
-            mode: Some(Text::cleaned(value("gametype").unwrap_or(b"0"))),
-            version: number::<i32>(value("protocol")?)?.to_string().parse().ok(),
-            players: Some(number(value("clients")?)?),
-            max_players: Some(number(value("sv_maxclients")?).filter(|&places| places > 0)?),
-            password: value("g_needpass").and_then(number::<i32>).map(|flags| flags != 0),
-            ..Patch::default()
-        };
         Some(Self {
-            challenge: value("challenge")?,
-            game: value("gamename"),
-            fields: fields.into(),
+            challenge: value(&parts, &["challenge"])?,
+            protocol: number(value(&parts, &["protocol"])?)?,
+            clients: number(value(&parts, &["clients"])?)?,
+            places: number(value(&parts, &["sv_maxclients"])?).filter(|&places| places > 0)?,
+            parts,
         })
     }
 
-    /// The server's game, if it agrees with the one that its tag `implies`.
-    pub(crate) fn game(&self, implied: Option<&Game>) -> Option<Game> {
-        match self.game {
-            Some(name) => str::from_utf8(name)
-                .ok()?
-                .parse()
-                .ok()
-                .filter(|game| implied.is_none_or(|implied| implied == game)),
-            None => implied.cloned(),
+    /// The server's game, if it agrees with the one that its tag implies, which servers may call `alias`.
+    pub(crate) fn game(&self, implied: Option<&Game>, alias: Option<&Game>) -> Option<Game> {
+        let Some(name) = value(&self.parts, &["gamename"]) else { return implied.cloned() };
+        let named: Game = str::from_utf8(name).ok()?.parse().ok()?;
+        match implied {
+            Some(game) => (*game == named || alias == Some(&named)).then(|| game.clone()),
+            None => Some(named),
         }
     }
+
+    pub(crate) fn fields(&self, Dialect { encoding, has_bots_apart }: Dialect) -> Patch {
+        let value = |keys| value(&self.parts, keys);
+        let humans = value(&["g_humanplayers", "humans"]).and_then(number);
+        let bots = value(&["bots"]).and_then(number);
+        let bots = bots.or(humans.map(|humans| self.clients.saturating_sub(humans)));
+        let uncounted = bots.filter(|_| has_bots_apart).unwrap_or(0);
+        Patch {
+            name: value(&["hostname", "sv_hostname"]).map(|it| text(it, encoding)),
+            map: value(&["mapname"]).map(|it| text(it, encoding)),
+            mode: Some(text(value(&["gametype"]).unwrap_or(b"0"), encoding)),
+            version: self.protocol.to_string().parse().ok(),
+            players: Some(self.clients.saturating_add(uncounted)),
+            max_players: Some(self.places),
+            password: value(&["g_needpass", "needpass"]).and_then(number::<i32>).map(|it| it != 0),
+            extras: Extras { bots: bots.filter(|&bots| bots > 0), ..Extras::default() },
+            ..Patch::default()
+        }
+    }
+}
+
+/// Of the first of `keys` that is there, since engines differ. The first of two equal keys wins.
+fn value<'a>(parts: &[&'a [u8]], keys: &[&str]) -> Option<&'a [u8]> {
+    let of = |key: &&str| parts.as_chunks().0.iter().find(|[name, _]| *name == key.as_bytes());
+    keys.iter().find_map(of).map(|&[_, value]| value)
+}
+
+fn text<const MAX: usize>(bytes: &[u8], encoding: &'static Encoding) -> Text<MAX> {
+    Text::cleaned(encoding.decode_without_bom_handling(bytes).0.as_bytes())
 }
 
 fn number<T: FromStr>(text: &[u8]) -> Option<T> {
@@ -71,7 +94,9 @@ mod tests {
     #[test]
     fn the_first_of_two_keys_wins_and_every_required_one_is_needed() {
         let twice = format!(r"{REQUIRED}\clients\5\g_needpass\1");
-        let fields = Info::parse(twice.as_bytes()).unwrap().fields;
+        let fields = Info::parse(twice.as_bytes())
+            .unwrap()
+            .fields(Dialect { encoding: encoding_rs::UTF_8, has_bots_apart: false });
         assert_eq!(
             (fields.players, fields.version.as_deref(), fields.mode.as_deref(), fields.password),
             (Some(2), Some("71"), Some("0"), Some(true))
@@ -93,7 +118,7 @@ mod tests {
             let implied = implied.map(|name| name.parse().unwrap());
             Info::parse(format!("{REQUIRED}{pair}").as_bytes())
                 .unwrap()
-                .game(implied.as_ref())
+                .game(implied.as_ref(), None)
                 .map(|game| game.to_string())
         };
         assert_eq!(game("", Some("et")).as_deref(), Some("et"));

@@ -12,7 +12,7 @@ pub(crate) mod challenge;
 mod info;
 mod list;
 
-pub(crate) use self::info::Info;
+pub(crate) use self::info::{Dialect, Info};
 pub(crate) use self::list::Query;
 
 pub(crate) const MAGIC: &[u8; 4] = &[0xff; 4];
