@@ -103,7 +103,8 @@ impl Checks {
 
     /// Returns how long to leave the listing alone, even if it still has no result.
     async fn check(self, listing: Listing, method: Check) -> (Registration, Duration) {
-        let reachable = match probe::probe(&method, listing.id.endpoint).await {
+        let farewell = self.registry.terms(listing.protocol).farewell;
+        let reachable = match probe::probe(&method, listing.id.endpoint, farewell).await {
             Ok(reachable) => reachable,
             Err(error) => {
                 tracing::warn!("cannot check {}: {error}", listing.id);

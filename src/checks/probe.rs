@@ -10,17 +10,22 @@ use tokio::time::timeout;
 use super::enet;
 use crate::config::Check;
 use crate::model::Endpoint;
+use crate::registry::Farewell;
 
 /// A datagram is sent this often, in case one is lost.
 const TRIES: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// An error is this machine's own trouble, such as having no IPv6, and says nothing of the server.
-pub(super) async fn probe(check: &Check, endpoint: Endpoint) -> io::Result<bool> {
+pub(super) async fn probe(
+    check: &Check,
+    endpoint: Endpoint,
+    farewell: Farewell,
+) -> io::Result<bool> {
     let target = SocketAddr::new(endpoint.ip.get(), endpoint.port);
     let result = match check {
         Check::Tcp => connect(target).await,
-        Check::Udp(payload) => ask(target, &payload.0, |_| None).await,
+        Check::Udp(payload) => ask(target, &payload.0, farewell).await,
         Check::Enet => ask(target, &enet::connect(), enet::disconnect).await,
     };
     // How Linux reports that an IPv6 firewall has said no. This machine's own gives another number.
@@ -44,11 +49,7 @@ async fn connect(target: SocketAddr) -> io::Result<()> {
 
 /// From a new port, because a NAT lets in whatever comes from the one that the server pings. Being
 /// connected, the socket takes an answer only from the target.
-async fn ask(
-    target: SocketAddr,
-    question: &[u8],
-    farewell: fn(&[u8]) -> Option<Vec<u8>>,
-) -> io::Result<()> {
+async fn ask(target: SocketAddr, question: &[u8], farewell: Farewell) -> io::Result<()> {
     let any: IpAddr =
         if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0)).await?;

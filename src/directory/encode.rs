@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{Attribute, Counts, Encode, Format, GameIndex, Page, Query, Shown};
+use crate::mirror::Mirror;
 use crate::model::{
     Continent, Country, Details, Endpoint, Game, Ip, Large, Meta, Place, StableId, json,
 };
@@ -174,7 +175,12 @@ impl Facets {
 }
 
 /// The list, and how many servers match.
-pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>, u64) {
+pub(super) fn servers(
+    games: &GameIndex,
+    mirror: &Mirror,
+    query: &Query,
+    stale: bool,
+) -> (Vec<u8>, u64) {
     let addresses = |encode: fn(&[Endpoint]) -> Vec<u8>| {
         let endpoints = games.endpoints(query);
         (encode(&endpoints), endpoints.len() as u64)
@@ -191,6 +197,11 @@ pub(super) fn servers(games: &GameIndex, query: &Query, stale: bool) -> (Vec<u8>
             Encode::Addresses(encode) => addresses(encode),
             Encode::Servers(encode) => {
                 let page = games.select(query);
+                (encode(&page.servers), page.total)
+            }
+            Encode::Whole(_, encode) => {
+                let mut page = games.select(query);
+                super::whole::fill(mirror, &query.game, &mut page.servers);
                 (encode(&page.servers), page.total)
             }
         },

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arc_swap::ArcSwap;
 use arrayvec::ArrayVec;
 use parking_lot::RwLock;
+use strum::EnumCount;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -38,6 +39,8 @@ struct Games {
     census: Census,
     members: Members,
     codes: Codes,
+    /// How many listings each protocol has made or changed.
+    changes: [u64; Protocol::COUNT],
     /// The revision of every game that has no servers. If it were constant, a list that was being
     /// made as a server came could be cached under it, and be served again when the server had gone.
     last_emptied: u64,
@@ -54,6 +57,10 @@ struct GameRows {
 impl GameIndex {
     pub(crate) fn new(presentation: Presentation) -> Self {
         Self { presentation: Arc::new(presentation).into(), ..Self::default() }
+    }
+
+    pub(super) fn changes_through(&self, protocol: Protocol) -> u64 {
+        self.index.read().changes[protocol as usize]
     }
 
     pub(super) fn census(&self) -> Census {
@@ -150,6 +157,9 @@ impl Observer for GameIndex {
         let mut index = self.index.write();
         for (change, row) in changes.iter().zip(rows) {
             index.codes.apply(change);
+            if let Some(listing) = &change.listing {
+                index.changes[listing.protocol as usize] += 1;
+            }
             if change.was.is_none()
                 && change.listing.as_ref().and_then(Listing::stable_id).is_none()
             {

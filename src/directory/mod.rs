@@ -22,6 +22,7 @@ mod select;
 mod subscription;
 mod table;
 mod turns;
+mod whole;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -218,7 +219,7 @@ impl Directory {
             let read_at = Instant::now();
             let version = version(&games, &mirror, &document);
             let (body, total) = match &document {
-                Document::Servers(query) => encode::servers(&games, query, version.stale),
+                Document::Servers(query) => encode::servers(&games, &mirror, query, version.stale),
                 Document::Rendered(query, Rendering { context, render }) => {
                     let (page, facets) = (games.select(query), Facets::of(&games, &query.game));
                     let (total, is_stale) = (page.total, version.stale);
@@ -242,7 +243,15 @@ impl Directory {
 
 fn version(games: &GameIndex, mirror: &Mirror, document: &Document) -> Version {
     let counts = document.game().map_or_else(|| games.totals(), |game| games.counts(game));
-    Version { revision: counts.revision, stale: mirror.is_stale() }
+    // A change of large fields alone changes no row.
+    let beyond_rows = match document {
+        Document::Servers(Query {
+            format: Format::Protocol(Encoder { encode: Encode::Whole(protocol, _), .. }),
+            ..
+        }) => games.changes_through(*protocol),
+        _ => 0,
+    };
+    Version { revision: counts.revision + beyond_rows, stale: mirror.is_stale() }
 }
 
 #[cfg(test)]

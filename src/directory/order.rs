@@ -51,7 +51,7 @@ pub(super) fn sort_name(name: &str) -> Option<&str> {
 }
 
 impl Order {
-    pub(super) fn by(sort: Sort) -> Self {
+    pub(crate) fn by(sort: Sort) -> Self {
         Self { sort, origin: None }
     }
 

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Cursor, Filter, Order, Shown, Sort};
-use crate::model::{Endpoint, Game, Place};
+use crate::model::{Endpoint, Game, Place, Protocol};
 
 pub(crate) const DEFAULT_LIMIT: usize = 1_000;
 pub(crate) const MAX_LIMIT: usize = 10_000;
@@ -40,6 +40,9 @@ pub(crate) enum Encode {
     Addresses(fn(&[Endpoint]) -> Vec<u8>),
     /// From the query's page of servers.
     Servers(fn(&[Shown]) -> Vec<u8>),
+    /// The same with their large fields, for as many as [`super::whole`] has room for. The query must keep
+    /// to this protocol's servers.
+    Whole(Protocol, fn(&[Shown]) -> Vec<u8>),
 }
 
 impl PartialEq for Encoder {
@@ -81,6 +84,7 @@ impl Query {
             Format::Json | Format::Protocol(Encoder { encode: Encode::Servers(_), .. }) => {
                 2 * found
             }
+            Format::Protocol(Encoder { encode: Encode::Whole(..), .. }) => 20 * found,
             _ if self.order.sort == Sort::Address => {
                 return self.cost_of_search(servers) + found / 32;
             }

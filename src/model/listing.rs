@@ -50,6 +50,13 @@ pub(crate) enum Protocol {
     Quake3 = 3,
 }
 
+impl Protocol {
+    /// A front end that reads only that format would report any later one's records as damaged.
+    pub(crate) fn is_in_format_1(self) -> bool {
+        self as u8 <= Self::Quake3 as u8
+    }
+}
+
 /// Tells a listing from earlier and later ones at the same address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Registration(pub [u8; 8]);

@@ -44,7 +44,17 @@ pub(crate) struct ListingTerms {
     pub is_forgeable: bool,
     /// Makes the datagram with which whoever has a listing's port can remove the listing.
     pub claim: Option<MakeClaim>,
+    /// From a server's answer to a UDP check, the datagram that gives back the place that it took.
+    pub farewell: Farewell,
 }
+
+impl ListingTerms {
+    pub(crate) const fn lasting(default_ttl: Duration) -> Self {
+        Self { default_ttl, is_forgeable: false, claim: None, farewell: |_| None }
+    }
+}
+
+pub(crate) type Farewell = fn(&[u8]) -> Option<Vec<u8>>;
 
 type MakeClaim = fn(&Listing, Timestamp, &Signer) -> Vec<u8>;
 
@@ -121,6 +131,9 @@ impl Registry {
         let extras = offered.details.extras();
         self.check_large_room(known.as_ref(), extras.large_bytes())?;
         self.check_format(extras).await?;
+        if !protocol.is_in_format_1() {
+            Box::pin(self.moderation.raise_format(protocol.into())).await?;
+        }
         if known.is_none() && !self.vacate_for(&offered).await? {
             self.check_room(&offered)?;
         }
@@ -200,7 +213,7 @@ impl Registry {
         !self.terms(protocol).is_forgeable
     }
 
-    fn terms(&self, protocol: Protocol) -> &ListingTerms {
+    pub(crate) fn terms(&self, protocol: Protocol) -> &ListingTerms {
         &self.terms[protocol as usize]
     }
 

@@ -25,7 +25,7 @@ use crate::net::http::body::{self, RequestBody};
 use crate::net::http::reply::{self, Reply};
 use crate::net::http::server::Handler;
 use crate::net::http::{Origin, Peer, authority, health};
-use crate::protocols::http::{HttpAdapter, HttpAnswer};
+use crate::protocols::http::{HttpAdapter, HttpAnswer, HttpRequest};
 use crate::tracker::Tracker;
 
 pub(crate) struct Api {
@@ -49,9 +49,7 @@ impl<B: RequestBody> Handler<B> for Api {
         };
         let is_read =
             matches!(&route, Route::Gated(route) if route.allowance() == Allowance::Lists);
-
-        let may_be_page =
-            matches!(&route, Route::Gated(Gated::Read(Resource::Page(_)) | Gated::Refused(_)));
+        let explain = explainer(&route);
 
         let mut body = pin!(body);
         let result = self.answer(route, peer, &head, body.as_mut()).await;
@@ -59,10 +57,7 @@ impl<B: RequestBody> Handler<B> for Api {
             Box::pin(body::discard(body)).await;
         }
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
-        let mut reply = result.unwrap_or_else(|refusal| {
-            let problem = reply::problem(&refusal);
-            if may_be_page { browser::explain(problem, &refusal, &head) } else { problem }
-        });
+        let mut reply = result.unwrap_or_else(|it| explain(reply::problem(&it), &it, &head));
         reply.headers_mut().extend(http3_offer(peer, &head).map(|offer| (ALT_SVC, offer)));
         let has_datagram = matches!(operation, Operation::Register | Operation::Join);
         if let Some(port) = self.ping_port.filter(|_| has_datagram) {
@@ -187,12 +182,15 @@ impl Api {
             Gated::Read(Resource::OpenApi) => {
                 Ok(reply::bytes(StatusCode::OK, reply::JSON, document::OPENAPI.clone()))
             }
-            Gated::Protocol(adapter, _) => match adapter.answer(&head.uri, client).await? {
-                HttpAnswer::Reply(reply) => Ok(reply),
-                HttpAnswer::List(query) => {
-                    lists::send(&player, Document::Servers(query), &head.headers).await
+            Gated::Protocol(adapter, route) => {
+                let body = if route.has_body { self.read(peer, body).await? } else { Bytes::new() };
+                match adapter.answer(HttpRequest { client, head, body }).await? {
+                    HttpAnswer::Reply(reply) => Ok(reply),
+                    HttpAnswer::List(query) => {
+                        lists::send(&player, Document::Servers(query), &head.headers).await
+                    }
                 }
-            },
+            }
             Gated::Preflight => Ok(preflight()),
             Gated::Refused(refusal) => Err(refusal),
         }
@@ -223,6 +221,17 @@ impl Api {
             ));
         }
         Ok(())
+    }
+}
+
+/// What turns a refusal's JSON into the form that the route's callers can read.
+fn explainer(route: &Route<'_>) -> fn(Reply, &Refusal, &Parts) -> Reply {
+    match route {
+        Route::Gated(Gated::Read(Resource::Page(_)) | Gated::Refused(_)) => browser::explain,
+        Route::Gated(Gated::Protocol(adapter, _)) if adapter.refuses_in_text() => {
+            |problem, refusal, _| reply::as_line(problem, refusal)
+        }
+        _ => |problem, _, _| problem,
     }
 }
 

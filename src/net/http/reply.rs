@@ -98,6 +98,12 @@ pub(crate) fn problem(refusal: &Refusal) -> Reply {
     reply
 }
 
+/// The same problem, for a caller that can only log it.
+pub(crate) fn as_line(problem: Reply, Refusal { code, detail, .. }: &Refusal) -> Reply {
+    let line = format!("{} ({})", detail.replace(char::is_control, " "), <&str>::from(code));
+    with(problem.map(|_| Either::Left(Full::new(line.into()))), [(CONTENT_TYPE, TEXT)])
+}
+
 pub(crate) fn status(code: Code) -> StatusCode {
     match code {
         Code::Invalid => StatusCode::BAD_REQUEST,

@@ -17,9 +17,8 @@ use crate::tracker::Tracker;
 
 pub(super) const SPEC: Spec = Spec {
     terms: ListingTerms {
-        default_ttl: Duration::from_secs(60),
-        is_forgeable: false,
         claim: Some(codec::claim),
+        ..ListingTerms::lasting(Duration::from_secs(60))
     },
     settings: None,
     adapter: Start::Datagram(start),

@@ -23,11 +23,7 @@ use crate::registry::ListingTerms;
 use crate::tracker::Tracker;
 
 pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms {
-        default_ttl: Duration::from_secs(15 * 60),
-        is_forgeable: false,
-        claim: None,
-    },
+    terms: ListingTerms::lasting(Duration::from_secs(15 * 60)),
     settings: Some(SectionReader::of::<Settings>()),
     adapter: Start::Datagram(start),
 };

@@ -18,7 +18,7 @@ use crate::registry::{ListingTerms, Proof, Target};
 use crate::tracker::Tracker;
 
 pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms { default_ttl: Duration::from_secs(256), is_forgeable: true, claim: None },
+    terms: ListingTerms { is_forgeable: true, ..ListingTerms::lasting(Duration::from_secs(256)) },
     settings: None,
     adapter: Start::Datagram(start),
 };

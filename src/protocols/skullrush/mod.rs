@@ -13,19 +13,19 @@ use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
 use self::codec::Request;
-use super::http::{HttpAdapter, HttpAnswer, HttpRoute};
+use super::http::{HttpAdapter, HttpAnswer, HttpRequest, HttpRoute};
 use super::{Spec, Start};
 use crate::directory::query::MAX_LIMIT;
 use crate::directory::{Filter, Format, Query};
 use crate::gate::Allowance;
 use crate::metrics::{Operation, RequestCounter};
-use crate::model::{Code, Endpoint, Game, Ip, KeyHash, Patch, Protocol, Refusal, ServerId, Text};
+use crate::model::{Code, Endpoint, Game, KeyHash, Patch, Protocol, Refusal, ServerId, Text};
 use crate::net::http::reply::{self, TEXT};
 use crate::registry::{ListingTerms, Proof, Registry, Target};
 use crate::tracker::Tracker;
 
 pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms { default_ttl: Duration::from_secs(60), is_forgeable: false, claim: None },
+    terms: ListingTerms::lasting(Duration::from_secs(60)),
     settings: None,
     adapter: Start::Http(start),
 };
@@ -67,13 +67,13 @@ impl HttpAdapter for Skullrush {
             Request::Pulse { .. } => (Allowance::Writes, &self.heartbeats),
             Request::List => (Allowance::Lists, &self.lists),
         };
-        Some(HttpRoute { allowance, counter })
+        Some(HttpRoute { allowance, counter, has_body: false })
     }
 
-    async fn answer(&self, uri: &Uri, ip: Ip) -> Result<HttpAnswer, Refusal> {
-        let id = ServerId { endpoint: Endpoint { ip, port: PORT }, game: GAME };
+    async fn answer(&self, request: HttpRequest<'_>) -> Result<HttpAnswer, Refusal> {
+        let id = ServerId { endpoint: Endpoint { ip: request.client, port: PORT }, game: GAME };
         let server = Server { registry: self.tracker.registry(), id };
-        match Request::parse(uri).ok_or_else(reply::not_found)? {
+        match Request::parse(&request.head.uri).ok_or_else(reply::not_found)? {
             Request::List => return Ok(HttpAnswer::List(list())),
             Request::New { name, key } => server.register(initial(text(name)), hash(key)?).await?,
             Request::SetMap { map, mode, key } => {
