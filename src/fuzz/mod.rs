@@ -18,7 +18,7 @@ use crate::moderation::{BanTarget, Networks, blocklist_file};
 use crate::protocols::native::codec as native;
 use crate::protocols::quake3::codec as quake3;
 use crate::protocols::red_faction::codec as red_faction;
-use crate::protocols::{self, skullrush};
+use crate::protocols::{self, luanti, skullrush};
 use crate::store::codec;
 
 fn sender() -> Endpoint {
@@ -46,6 +46,7 @@ pub fn datagram(bytes: &[u8]) {
     native::decode(&[bytes, &signer.sign::<16>(bytes)].concat(), sender(), now, &signer);
     native::unverified_endpoint(bytes);
     enet::disconnect(bytes);
+    luanti::check::farewell(bytes);
     assert!(red_faction::decode(bytes).is_none() || bytes.len() >= red_faction::pong(0).len());
     match quake3::decode(bytes) {
         Some(quake3::Request::Info(info)) => {
@@ -88,6 +89,9 @@ pub fn request(bytes: &[u8]) {
             .forwarded_client(&HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), value)]));
     }
     let _ = String::from_utf8_lossy(bytes).parse::<Sought>();
+    if let Ok(announcement) = luanti::announcement::Announcement::from_json(bytes) {
+        announcement.patch(&Default::default()).unwrap();
+    }
     let _ = fields::parse(bytes, routes::Verb::Register);
     // Whatever is accepted must come back from the store as it went in.
     if let Ok(fields) = fields::parse(bytes, routes::Verb::Heartbeat) {

@@ -48,6 +48,7 @@ pub(crate) enum Protocol {
     Skullrush = 1,
     RedFaction = 2,
     Quake3 = 3,
+    Luanti = 4,
 }
 
 impl Protocol {

@@ -3,6 +3,7 @@
 
 pub(crate) mod datagram;
 pub(crate) mod http;
+pub(crate) mod luanti;
 pub(crate) mod native;
 pub(crate) mod quake3;
 mod queue;
@@ -27,6 +28,7 @@ fn spec(protocol: Protocol) -> Spec {
         Protocol::Skullrush => skullrush::SPEC,
         Protocol::RedFaction => red_faction::SPEC,
         Protocol::Quake3 => quake3::SPEC,
+        Protocol::Luanti => luanti::SPEC,
     }
 }
 

@@ -24,6 +24,7 @@ mod joining;
 mod layout;
 mod listeners;
 mod lists;
+mod luanti;
 mod operating;
 mod private;
 mod proxies;

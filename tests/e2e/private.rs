@@ -8,7 +8,7 @@ use crate::support::*;
 on_both_stores!(leaves_no_trace, is_seen_by_admins_and_bound_by_bans_and_quotas);
 
 /// The last has no public server.
-const GAMES: [&str; 5] = ["game", "redfaction", "skullrush", "Quake3Arena", "unheard-of"];
+const GAMES: [&str; 6] = ["game", "luanti", "redfaction", "skullrush", "Quake3Arena", "unheard-of"];
 
 fn fields(word: &str) -> Value {
     json!({
@@ -29,7 +29,8 @@ async fn all_that_is_public(muster: &Muster, ids: &[String]) -> Vec<String> {
     let routes = documented.as_object().unwrap().iter().filter(|(path, methods)| {
         methods.get("get").is_some() && !path.ends_with("/events") && !path.ends_with("/joins")
     });
-    let pages = ["/", "/games/{game}", "/games/{game}/servers/{server}", "/jsoned"];
+    let pages =
+        ["/", "/games/{game}", "/games/{game}/servers/{server}", "/jsoned", "/list", "/geoip"];
     let queries = ["format=compact", "sort=players", "q=hush", "server={server}", "id={server}"];
     let queries = queries.map(|query| format!("/v1/games/{{game}}/servers?{query}"));
     let routes: Vec<_> =
@@ -61,14 +62,14 @@ async fn all_that_is_public(muster: &Muster, ids: &[String]) -> Vec<String> {
 }
 
 async fn leaves_no_trace(launch: Launch) {
-    let muster = launch.start().await;
+    let muster = launch.settings(LUANTI).start().await;
     let mut private = fields("hush");
     private["private"] = true.into();
     let mut ids = Vec::new();
     for game in GAMES {
         ids.push(list(&muster, 1, game, &private).await["server"]["id"].as_str().unwrap().into());
     }
-    for game in &GAMES[..4] {
+    for game in &GAMES[..5] {
         list(&muster, 2, game, &fields("open")).await;
     }
     RedFaction::server(host(3), muster.udp).await;

@@ -97,3 +97,15 @@ pub(crate) async fn hang_up(muster: &Muster) -> bool {
     eventually("it has reloaded", async || reloads().await > before).await;
     muster.metric("muster_settings_last_reload_successful").await == 1.0
 }
+
+pub(crate) const LUANTI: &str =
+    "listen.legacy = ['red-faction', 'skullrush', 'quake3', 'luanti']\n";
+pub(crate) const LUANTI_CHECK: &str =
+    "checks.allow_private = true\ngames.luanti.check = { udp = '4f457403 0000 00 01' }\n";
+
+pub(crate) async fn announce_luanti(server: &Caller, fields: impl ToString) -> Reply {
+    let part =
+        format!("Content-Disposition: form-data; name=\"json\"\r\n\r\n{}", fields.to_string());
+    let form = server.header("content-type", "multipart/form-data; boundary=----cut");
+    form.send("POST", "/announce", format!("------cut\r\n{part}\r\n------cut--\r\n")).await
+}

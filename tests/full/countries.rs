@@ -115,3 +115,14 @@ async fn a_bad_file_stops_a_start_and_leaves_a_running_tracker_its_old_one() {
         assert_eq!(me(&muster, "133.11.0.1").await["country"], "JP");
     }
 }
+
+#[tokio::test]
+async fn luanti_clients_and_servers_get_their_continent() {
+    let launch = launch().settings(&format!("{LUANTI}{PROXY}{SETTINGS}"));
+    fs::write(launch.directory().join("country.mmdb"), database()).unwrap();
+    let muster = launch.start().await;
+    let (player, server) = (proxied(&muster, "129.187.0.1"), proxied(&muster, "133.11.0.1"));
+    announce_luanti(&server, r#"{"action": "start", "port": 1}"#).await.expect(200);
+    assert_eq!(player.get("/geoip").await.expect(200)["continent"], "EU");
+    assert_eq!(player.get("/list").await.expect(200)["list"][0]["geo_continent"], "AS");
+}

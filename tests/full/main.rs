@@ -10,6 +10,7 @@ mod balancers;
 mod countries;
 mod families;
 mod game_data;
+mod luanti;
 mod namespace;
 mod nat;
 mod overload;

@@ -234,3 +234,13 @@ async fn a_quake_server_with_bots_stays_listed_in_a_mixed_fleet() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn luanti_waits_for_the_end_of_an_upgrade() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let _old = as_released(&launch).start().await;
+    let new = launch.clone().settings(LUANTI).start().await;
+    let refusal = announce_luanti(&new.from(host(1)), json!({"action": "start", "port": 1})).await;
+    assert!(refusal.status == 503 && refusal.text().contains("finish the upgrade"), "{refusal:?}");
+}

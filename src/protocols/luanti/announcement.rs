@@ -1,0 +1,149 @@
+//! What a server posts: a form whose part `json` has its fields.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::num::NonZeroU16;
+
+use bytes::Bytes;
+use futures_util::stream;
+use multer::Multipart;
+use serde::Deserialize;
+
+use crate::model::{Extras, Large, Meta, Patch, Refusal, Text, json};
+
+/// Of `url` and of `privs`, which leaves room in `meta` for the rest.
+const LONGEST_META: usize = 400;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Action {
+    Start,
+    Update,
+    Delete,
+}
+
+/// `address` is not read. It may name any host, and a server is listed only where Muster saw it.
+#[derive(Deserialize)]
+pub(crate) struct Announcement {
+    pub(super) action: Action,
+    pub(super) port: NonZeroU16,
+    name: Option<String>,
+    description: Option<String>,
+    version: Option<String>,
+    gameid: Option<String>,
+    clients: Option<u16>,
+    clients_max: Option<u16>,
+    clients_list: Option<Vec<String>>,
+    password: Option<bool>,
+    url: Option<String>,
+    proto_min: Option<u16>,
+    proto_max: Option<u16>,
+    lag: Option<f32>,
+    creative: Option<bool>,
+    damage: Option<bool>,
+    pvp: Option<bool>,
+    // Only `start` has the rest.
+    mods: Option<Vec<String>>,
+    mapgen: Option<String>,
+    privs: Option<String>,
+    dedicated: Option<bool>,
+    rollback: Option<bool>,
+    can_see_far_names: Option<bool>,
+}
+
+impl Announcement {
+    pub(super) async fn from_form(content_type: &str, body: Bytes) -> Result<Self, Refusal> {
+        let broken = |why: &dyn std::fmt::Display| {
+            Refusal::invalid(format_args!(
+                "the body must be multipart/form-data with a part named json: {why}"
+            ))
+        };
+        let boundary = multer::parse_boundary(content_type).map_err(|why| broken(&why))?;
+        let mut form = Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
+        while let Some(part) = form.next_field().await.map_err(|why| broken(&why))? {
+            if part.name() == Some("json") {
+                return Self::from_json(&part.bytes().await.map_err(|why| broken(&why))?);
+            }
+        }
+        Err(broken(&"it has no such part"))
+    }
+
+    pub(crate) fn from_json(bytes: &[u8]) -> Result<Self, Refusal> {
+        // The game passes on whatever bytes its settings file has.
+        let text = String::from_utf8_lossy(bytes);
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(
+            |error| {
+                let why = json::explain(error.inner());
+                match error.path().iter().next().filter(|_| error.inner().is_data()) {
+                    Some(field) => {
+                        Refusal::invalid(format_args!("the field \"{field}\" is wrong: {why}"))
+                    }
+                    None => Refusal::invalid(format_args!(
+                        "the part json is not an announcement: {why}"
+                    )),
+                }
+            },
+        )
+    }
+
+    /// What it leaves out stays as it was, so it needs the `known` pairs: a patch replaces them all.
+    pub(crate) fn patch(&self, known: &Meta) -> Result<Patch, Refusal> {
+        let players = self.clients_list.as_deref().unwrap_or_default();
+        let large = [
+            self.description.as_deref().map(description),
+            Some(list(players, Large::MAX_PLAYER_NAMES)),
+            self.mods.as_deref().map(|mods| list(mods, Large::MAX_MODS)),
+        ];
+        let [description, players, mods] = large.map(|it| it.transpose().map_err(Refusal::invalid));
+        Ok(Patch {
+            name: self.name.as_deref().map(text),
+            map: self.mapgen.as_deref().map(text),
+            mode: self.gameid.as_deref().map(text),
+            version: self.version.as_deref().map(text),
+            players: self.clients,
+            max_players: self.clients_max,
+            password: self.password,
+            meta: Some(self.meta(known).map_err(Refusal::invalid)?),
+            extras: Extras { large: [description?, players?, mods?], ..Extras::default() },
+        })
+    }
+
+    fn meta(&self, known: &Meta) -> Result<Meta, String> {
+        let word = |value: &Option<String>| {
+            let value = text::<LONGEST_META>(value.as_deref()?);
+            Some(value[..value.floor_char_boundary(LONGEST_META)].to_owned())
+        };
+        let number = |value: Option<u16>| value.map(|it| it.to_string());
+        let flag = |value: Option<bool>| value.map(|it| it.to_string());
+        let news = [
+            ("url", word(&self.url)),
+            ("privs", word(&self.privs)),
+            ("proto_min", number(self.proto_min)),
+            ("proto_max", number(self.proto_max)),
+            ("lag", self.lag.map(|seconds| format!("{:.3}", seconds.clamp(0.0, 3600.0)))),
+            ("creative", flag(self.creative)),
+            ("damage", flag(self.damage)),
+            ("pvp", flag(self.pvp)),
+            ("dedicated", flag(self.dedicated)),
+            ("rollback", flag(self.rollback)),
+            ("can_see_far_names", flag(self.can_see_far_names)),
+        ];
+        let mut pairs: BTreeMap<_, _> = known.pairs().collect();
+        pairs.extend(news.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
+        Meta::new(pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect())
+    }
+}
+
+fn text<const MAX: usize>(text: &str) -> Text<MAX> {
+    Text::cleaned(text.as_bytes())
+}
+
+fn description(text: &str) -> Result<Large, String> {
+    let kept = text.chars().filter(|&it| !it.is_control() || matches!(it, '\n' | '\t'));
+    Large::description(&kept.take(Large::MAX_DESCRIPTION).collect::<String>())
+}
+
+fn list(items: &[String], most: usize) -> Result<Large, String> {
+    let cleaned = items.iter().take(most).map(|item| text::<{ Large::MAX_ITEM }>(item).to_string());
+    Large::list(&cleaned.collect::<Vec<_>>(), most)
+}
