@@ -5,6 +5,7 @@
 pub mod client;
 mod files;
 mod net;
+mod os;
 
 #[cfg(feature = "server")]
 mod admin;

@@ -64,12 +64,17 @@ released_muster() {
   export RELEASED_MUSTER=$root/bin/muster
 }
 
-# Puts Valkey on the PATH. Debian 12 has none, so it comes from conda-forge.
+# from_conda FOLDER PROGRAM PACKAGE...
+# Installs the packages from conda-forge into the folder, unless the program is there.
+from_conda() {
+  [[ ! -x $1/bin/$2 ]] || return 0
+  command -v micromamba >/dev/null || { echo "Install micromamba, to fetch $2" >&2; return 1; }
+  micromamba create -q -y -p "$1" -c conda-forge "${@:3}"
+}
+
+# Puts Valkey on the PATH. Debian 12 has none.
 valkey() {
   command -v valkey-server >/dev/null && return
-  if [[ ! -x $tools/valkey/bin/valkey-server ]]; then
-    command -v micromamba >/dev/null || { echo "Install valkey-server, or micromamba to fetch it" >&2; return 1; }
-    micromamba create -q -y -p "$tools/valkey" -c conda-forge valkey-server
-  fi
+  from_conda "$tools/valkey" valkey-server valkey-server
   PATH=$PATH:$tools/valkey/bin
 }

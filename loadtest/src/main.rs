@@ -5,9 +5,6 @@ mod compare;
 mod echo;
 mod fleet;
 mod http1;
-// The tracker's own batched socket calls, so that the workspace has one module of `unsafe`.
-#[path = "../../src/net/mmsg.rs"]
-#[allow(dead_code)]
 mod mmsg;
 mod pinger;
 mod run;

@@ -3,10 +3,8 @@
 //! A search costs microseconds on a small tracker and most of a second among a million servers, so
 //! no one interval would keep the first current and the second idle.
 
-use std::time::Duration;
-
+use cpu_time::ThreadTime;
 use http::HeaderValue;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::model::Refusal;
 use crate::net::http::reply::Reply;
@@ -17,14 +15,10 @@ const REST: u32 = 300;
 
 /// `answer` must do its work on this thread.
 pub(super) fn timed(answer: impl FnOnce() -> Result<Reply, Refusal>) -> Result<Reply, Refusal> {
-    let before = thread_time();
+    // Processor time, so that a wait for a slow store does not count.
+    let before = ThreadTime::now();
     let mut reply = answer()?;
-    let rest = thread_time().saturating_sub(before) * REST;
+    let rest = before.elapsed() * REST;
     reply.headers_mut().insert(POLL_AFTER, HeaderValue::from(rest.as_secs()));
     Ok(reply)
-}
-
-/// Processor time, so that a wait for a slow store does not count.
-fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

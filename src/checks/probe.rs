@@ -54,7 +54,8 @@ async fn ask(target: SocketAddr, question: &[u8], farewell: Farewell) -> io::Res
         if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(target).await?;
-    let mut answer = [0; 64];
+    // Windows makes an error of a datagram that does not fit.
+    let mut answer = vec![0; 2048];
     for _ in 0..TRIES {
         socket.send(question).await?;
         if let Ok(received) = timeout(PATIENCE, socket.recv(&mut answer)).await {

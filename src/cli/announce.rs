@@ -1,6 +1,5 @@
 //! `muster announce`.
 
-use std::io::stdin;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,9 +11,9 @@ use tokio::sync::mpsc;
 use super::list::pair;
 use super::output::harmless;
 use super::remote::Remote;
-use super::serve::StopSignals;
 use crate::client::{Event, Fields};
 use crate::model::json::without_bom;
+use crate::os::{self, StopSignals};
 
 #[derive(clap::Args)]
 pub(super) struct Announce {
@@ -178,10 +177,7 @@ fn say(text: &str) {
 
 /// The end of the input is not the end of the server.
 async fn read_updates(updates: mpsc::Sender<Fields>) {
-    // Reading the terminal from the background would suspend the process.
-    if rustix::termios::tcgetpgrp(stdin())
-        .is_ok_and(|foreground| foreground != rustix::process::getpgrp())
-    {
+    if !os::may_read_input() {
         return;
     }
     let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');

@@ -14,6 +14,7 @@ use tracing_subscriber::{Layer, fmt};
 use crate::config::{LogFormat, Rate};
 use crate::gate::Limiter;
 use crate::metrics::{Fault, Metrics};
+use crate::os;
 
 pub(super) fn start(format: LogFormat) -> Result<()> {
     let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
@@ -24,7 +25,9 @@ pub(super) fn start(format: LogFormat) -> Result<()> {
     let levels = if is_understood { asked } else { Targets::new().with_default(Level::INFO) };
     let lines = fmt::layer().with_writer(stderr).with_target(false);
     let lines = match format {
-        LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
+        LogFormat::Text => {
+            lines.with_ansi(os::TERMINALS_HAVE_COLOUR && stderr().is_terminal()).boxed()
+        }
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     let restraint = Restraint(Limiter::small(Rate::new(1, 32)));

@@ -1,10 +1,11 @@
-//! Reloads the settings and the files that they name on SIGHUP, and the certificate whenever it changes.
+//! Reloads the settings and the files that they name when it is asked to, and the certificate whenever
+//! it changes.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-use tokio::signal::unix::Signal;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
@@ -12,10 +13,12 @@ use tracing::{error, info, warn};
 use crate::config::{Flags, Listen, Settings};
 use crate::directory::Presentation;
 use crate::net::tls::{Certificate, Identity};
+use crate::os::ReloadSignal;
 use crate::protocols;
 use crate::tracker::Tracker;
 
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(2);
+const SETTINGS_CHECK: Duration = Duration::from_secs(1);
 
 /// Kubernetes and ACME clients replace the files and send no signal. Runs for ever.
 pub(super) async fn watch_certificate(
@@ -46,13 +49,59 @@ pub(super) async fn watch_certificate(
     }
 }
 
-pub(super) async fn on_signal(
-    mut hangups: Signal,
+/// What asks for a reload: the signal, or with `watch_settings`, saving the file.
+pub(super) struct Triggers {
+    signal: ReloadSignal,
+    file: Option<PathBuf>,
+    /// Of the file as it was last read.
+    modified: Option<SystemTime>,
+}
+
+impl Triggers {
+    pub(super) fn new(signal: ReloadSignal, flags: &Flags) -> Self {
+        let file = flags.config.clone();
+        Self { signal, modified: file.as_deref().and_then(modified), file }
+    }
+
+    async fn next(&mut self, is_watching: bool) {
+        let file = self.file.as_deref();
+        match file.filter(|_| is_watching) {
+            Some(file) => tokio::select! {
+                () = self.signal.next() => {}
+                () = until_saved(file, self.modified) => {}
+            },
+            None => self.signal.next().await,
+        }
+        self.modified = file.and_then(modified);
+    }
+}
+
+/// It waits for the file to keep still, since an editor may empty it first.
+async fn until_saved(file: &Path, read: Option<SystemTime>) {
+    let mut last = read;
+    loop {
+        sleep(SETTINGS_CHECK).await;
+        let now = modified(file);
+        if now == std::mem::replace(&mut last, now) && now != read {
+            return;
+        }
+    }
+}
+
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|about| about.modified()).ok()
+}
+
+/// Runs for ever.
+pub(super) async fn run(
+    mut triggers: Triggers,
     flags: Flags,
     certificate: Option<Arc<Certificate>>,
     tracker: Arc<Tracker>,
 ) -> Result<()> {
-    while hangups.recv().await.is_some() {
+    loop {
+        let is_watching = tracker.gate().policy().settings.watch_settings;
+        triggers.next(is_watching).await;
         let result = block_in_place(|| reload(&flags, certificate.as_deref(), &tracker));
         tracker.metrics().reload_succeeded.set(result.is_ok().into());
         tracker.metrics().reloads.inc();
@@ -63,7 +112,6 @@ pub(super) async fn on_signal(
             }
         }
     }
-    Ok(())
 }
 
 /// Everything is read and checked before anything is changed.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -17,14 +16,15 @@ use crate::metrics::Metrics;
 use crate::net::http::server::CLOSING;
 use crate::net::sockets::Sockets;
 use crate::net::tls::{Certificate, Identity};
+use crate::os::{ReloadSignal, StopSignals};
 use crate::protocols::{self, Adapters};
 use crate::tracker::Tracker;
 
 pub(super) async fn run(flags: &Flags) -> Result<()> {
     let settings = flags.load(&protocols::sections())?;
     logging::start(settings.log.format)?;
-    let mut signals = StopSignals::new()?;
-    let hangups = signal(SignalKind::hangup())?;
+    let mut signals = StopSignals::new().context("cannot listen for signals")?;
+    let triggers = reload::Triggers::new(ReloadSignal::new()?, flags);
     let metrics = Arc::new(Metrics::new()?);
     logging::report_panics(metrics.clone());
     let sockets = Sockets::bind(&settings.listen)?;
@@ -51,7 +51,7 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     background.start("the background work", tracker.clone().run());
     background.start(
         "the reloader",
-        reload::on_signal(hangups, flags.clone(), certificate.clone(), tracker.clone()),
+        reload::run(triggers, flags.clone(), certificate.clone(), tracker.clone()),
     );
     if let Some(certificate) = &certificate {
         background.start(
@@ -100,17 +100,24 @@ fn start_listeners(
     for socket in sockets.udp.into_iter().flatten() {
         parts.start("a UDP worker", udp::serve(socket, dispatcher.clone(), tracker.clone()));
     }
-    let api = Arc::new(Api::new(tracker.clone(), adapters.http, ping_port));
+    let (https, http3) = sockets.https.unzip();
+    let http3 = http3.zip(certificate.as_ref()).and_then(|(socket, certificate)| {
+        let open = |socket| quic::open(socket, certificate.server_config(&["h3"]));
+        let endpoint = socket.map_err(Into::into).and_then(open);
+        endpoint
+            .inspect_err(|why| warn!("HTTP/3 is off, since its socket cannot be made: {why}"))
+            .ok()
+    });
+    let api = Arc::new(Api::new(tracker.clone(), adapters.http, ping_port, http3.is_some()));
     if let Some(socket) = sockets.http {
         parts.start("the HTTP listener", tcp::serve(socket, None, api.clone()));
     }
-    if let Some(((https, http3), certificate)) = sockets.https.zip(certificate) {
+    if let Some((socket, certificate)) = https.zip(certificate) {
         let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
-        parts.start("the HTTPS listener", tcp::serve(https, Some(tls.into()), api.clone()));
-        parts.start(
-            "the HTTP/3 listener",
-            quic::serve(http3, certificate.server_config(&["h3"]), api),
-        );
+        parts.start("the HTTPS listener", tcp::serve(socket, Some(tls.into()), api.clone()));
+    }
+    if let Some(endpoint) = http3 {
+        parts.start("the HTTP/3 listener", quic::serve(endpoint, api));
     }
     parts.start("the admin listener", admin.serve(sockets.admin));
     parts
@@ -147,23 +154,6 @@ impl Parts {
         match self.0.join_next().await {
             Some(ended) => ended.unwrap_or_else(anyhow::Error::from),
             None => std::future::pending().await,
-        }
-    }
-}
-
-pub(super) struct StopSignals([Signal; 2]);
-
-impl StopSignals {
-    pub(super) fn new() -> Result<Self> {
-        let listen = |kind| signal(kind).context("cannot listen for signals");
-        Ok(Self([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]))
-    }
-
-    pub(super) async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
         }
     }
 }

@@ -22,7 +22,7 @@ const TTLS: std::ops::RangeInclusive<Duration> =
 pub(crate) struct Flags {
     /// A TOML file of settings
     #[arg(long, global = true, env = "MUSTER_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// For the embedded store, the generated admin token and certificate [default: muster-data]
     #[arg(long, global = true, env = "MUSTER_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,

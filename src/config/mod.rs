@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub secrets: Vec<Secret>,
     /// Unset: any name.
     pub allowed_games: Option<BTreeSet<Game>>,
+    /// Reload whenever the file is saved.
+    pub watch_settings: bool,
     pub listen: Listen,
     pub tls: Tls,
     pub store: Store,
@@ -55,6 +57,8 @@ impl Default for Settings {
             data_dir: "muster-data".into(),
             secrets: Vec::new(),
             allowed_games: None,
+            // It has no SIGHUP.
+            watch_settings: cfg!(windows),
             listen: Listen::default(),
             tls: Tls::default(),
             store: Store::default(),

@@ -4,13 +4,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use rustix::fs::Access;
+use crate::os;
 
 /// Makes the directory and holds it, so that front ends that share one and start together do not
 /// each generate a part of its files.
 pub(crate) fn lock(directory: &Path) -> io::Result<File> {
     fs::create_dir_all(directory)?;
-    let handle = File::open(directory)?;
+    let handle = os::lock_file_of(directory)?;
     handle.lock()?;
     Ok(handle)
 }
@@ -22,5 +22,5 @@ pub(crate) fn check(directory: &Path) -> io::Result<()> {
     if !nearest.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    Ok(rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK)?)
+    os::check_writable(nearest)
 }

@@ -31,18 +31,17 @@ type Connection = Guarded<h3_quinn::Connection>;
 const MAX_STREAM_BYTES: usize = 128 << 10;
 const NO_ERROR: VarInt = VarInt::from_u32(Code::H3_NO_ERROR.value() as u32);
 
-/// Accepts connections until the tracker stops.
-pub(crate) async fn serve(
-    socket: UdpSocket,
-    tls: rustls::ServerConfig,
-    api: Arc<Api>,
-) -> anyhow::Result<()> {
-    let endpoint = Endpoint::new(
+pub(crate) fn open(socket: UdpSocket, tls: rustls::ServerConfig) -> anyhow::Result<Endpoint> {
+    Ok(Endpoint::new(
         EndpointConfig::default(),
         Some(config(tls)?),
         socket,
         Arc::new(TokioRuntime),
-    )?;
+    )?)
+}
+
+/// Accepts connections until the tracker stops.
+pub(crate) async fn serve(endpoint: Endpoint, api: Arc<Api>) -> anyhow::Result<()> {
     let tracker = api.tracker();
     while let Some(Some(incoming)) = tracker.stopping().run_until_cancelled(endpoint.accept()).await
     {
@@ -59,6 +58,11 @@ pub(crate) async fn serve(
                 incoming.refuse();
             }
         }
+    }
+    // There, a router's report of a lost datagram ends quinn's endpoint, and must not end the rest.
+    if cfg!(windows) && !tracker.stopping().is_cancelled() {
+        tracing::error!("HTTP/3 is off until a restart, since its socket has failed");
+        tracker.stopping().cancelled().await;
     }
     endpoint.set_server_config(None);
     let _ = timeout(CLOSING, endpoint.wait_idle()).await;

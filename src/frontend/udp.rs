@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::metrics::{Carrier, Dropped};
 use crate::model::{Endpoint, Protocol};
-use crate::net::mmsg::{self, BATCH, Datagram, Inbox, Outbox};
+use crate::net::udp::{self, BATCH, Datagram, Inbox, Outbox, Socket};
 use crate::protocols::datagram::{self, Batch, DatagramAdapter, Exchange};
 use crate::tracker::Tracker;
 
@@ -94,8 +94,7 @@ pub(crate) async fn serve(
     dispatcher: Arc<Dispatcher>,
     tracker: Arc<Tracker>,
 ) -> anyhow::Result<()> {
-    mmsg::configure(&socket)?;
-    let socket = Arc::new(socket);
+    let socket = Arc::new(udp::prepare(socket)?);
     let stopping = tracker.stopping().clone();
     let (report, mut ended) = oneshot::channel();
     let worker = Worker { socket: socket.clone(), dispatcher, tracker, runtime: Handle::current() };
@@ -105,14 +104,15 @@ pub(crate) async fn serve(
         () = stopping.cancelled() => {
             // This wakes the thread from its blocking read. Linux returns "not connected" for a UDP
             // socket, but does it all the same.
-            let _ = SockRef::from(&*socket).shutdown(Shutdown::Read);
+            let socket: &UdpSocket = &socket;
+            let _ = SockRef::from(socket).shutdown(Shutdown::Read);
             Ok(ended.await??)
         }
     }
 }
 
 struct Worker {
-    socket: Arc<UdpSocket>,
+    socket: Arc<Socket>,
     dispatcher: Arc<Dispatcher>,
     tracker: Arc<Tracker>,
     runtime: Handle,

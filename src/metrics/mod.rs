@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::process_collector::ProcessCollector;
 use prometheus::{
     Gauge, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry,
     Result, TextEncoder, histogram_opts, opts,
@@ -101,7 +100,8 @@ struct LevelGauges {
 impl Metrics {
     pub(crate) fn new() -> Result<Self> {
         let new = Builder(Registry::new_custom(None, None)?);
-        new.0.register(Box::new(ProcessCollector::for_self()))?;
+        #[cfg(target_os = "linux")]
+        new.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let build = opts!("muster_build_info", "Always 1, with the running version and commit.");
         new.add(IntGaugeVec::new(build, &["version", "commit"]))?
             .with_label_values(&[env!("CARGO_PKG_VERSION"), env!("MUSTER_COMMIT")])

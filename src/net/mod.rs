@@ -7,11 +7,11 @@ pub(crate) mod guarded_quic;
 #[cfg(feature = "server")]
 pub(crate) mod http;
 #[cfg(feature = "server")]
-pub(crate) mod mmsg;
-#[cfg(feature = "server")]
 pub(crate) mod sockets;
 #[cfg(feature = "server")]
 pub(crate) mod tls;
+#[cfg(feature = "server")]
+pub(crate) mod udp;
 
 use ::http::HeaderName;
 

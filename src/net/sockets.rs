@@ -17,8 +17,8 @@ pub(crate) struct Sockets {
     /// For each address, one socket for each worker.
     pub udp: Vec<Vec<UdpSocket>>,
     pub http: Option<TcpListener>,
-    /// And the socket for HTTP/3.
-    pub https: Option<(TcpListener, UdpSocket)>,
+    /// And the socket for HTTP/3, without which the rest is still served.
+    pub https: Option<(TcpListener, io::Result<UdpSocket>)>,
     pub admin: TcpListener,
 }
 
@@ -44,10 +44,10 @@ impl Sockets {
     pub(crate) fn log(&self) -> io::Result<()> {
         let udp = self.udp.iter().map(|group| ("udp", group[0].local_addr()));
         let http = self.http.iter().map(|tcp| ("http", tcp.local_addr()));
-        let https = self
-            .https
-            .iter()
-            .flat_map(|(tcp, udp)| [("https", tcp.local_addr()), ("http3", udp.local_addr())]);
+        let https = self.https.iter().flat_map(|(tcp, udp)| {
+            let http3 = udp.iter().map(|udp| ("http3", udp.local_addr()));
+            [("https", tcp.local_addr())].into_iter().chain(http3)
+        });
         for (protocol, address) in
             udp.chain(http).chain(https).chain([("admin", self.admin.local_addr())])
         {
@@ -68,7 +68,8 @@ fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
 
 fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = socket(address, Type::STREAM)?;
-    socket.set_reuse_address(true)?;
+    // On Windows it would let another program take the port.
+    socket.set_reuse_address(cfg!(unix))?;
     socket.set_tcp_nodelay(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
@@ -76,30 +77,32 @@ fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-fn udp(address: SocketAddr, joins_group: bool) -> io::Result<UdpSocket> {
+fn unbound_udp(address: SocketAddr) -> io::Result<Socket> {
     let socket = socket(address, Type::DGRAM)?;
-    socket.set_recv_buffer_size(UDP_BUFFER)?;
-    socket.set_send_buffer_size(UDP_BUFFER)?;
-    socket.set_reuse_port(joins_group)?;
+    // macOS refuses a size above its limit, and then keeps its own.
+    let _ = socket.set_recv_buffer_size(UDP_BUFFER);
+    let _ = socket.set_send_buffer_size(UDP_BUFFER);
+    Ok(socket)
+}
+
+fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = unbound_udp(address)?;
     socket.bind(&address.into())?;
     Ok(socket.into())
 }
 
 fn udp_group(address: SocketAddr, workers: u8) -> io::Result<Vec<UdpSocket>> {
-    // The first binds alone. With `SO_REUSEPORT` it would silently share another Muster's port.
-    let first = udp(address, false)?;
-    let address = first.local_addr()?;
-    socket2::SockRef::from(&first).set_reuse_port(true)?;
-    std::iter::once(Ok(first)).chain((1..workers).map(|_| udp(address, true))).collect()
+    super::udp::for_workers(udp(address)?, workers, || unbound_udp(address))
 }
 
-fn tcp_and_udp(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {
-    let attempt = || {
-        let listener = tcp(address)?;
-        let socket = udp(listener.local_addr()?, false)?;
-        Ok((listener, socket))
-    };
+fn tcp_and_udp(address: SocketAddr) -> io::Result<(TcpListener, io::Result<UdpSocket>)> {
     // The free port that the system picks for TCP may be taken for UDP.
-    let retries = if address.port() == 0 { 16 } else { 0 };
-    (0..retries).fold(attempt(), |result, _| result.or_else(|_| attempt()))
+    let mut retries = 0..if address.port() == 0 { 16 } else { 0 };
+    loop {
+        let listener = tcp(address)?;
+        let socket = udp(listener.local_addr()?);
+        if socket.is_ok() || retries.next().is_none() {
+            return Ok((listener, socket));
+        }
+    }
 }

@@ -1,7 +1,6 @@
 //! What an adapter can do with one datagram. Every way to send is here, and each goes to the
 //! sender, from the address that it asked.
 
-use std::net::UdpSocket;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -10,7 +9,7 @@ use super::queue::Queue;
 use crate::gate::{Allowance, Policy};
 use crate::metrics::{Carrier, Dropped, Held, Metrics, RequestCounter};
 use crate::model::{Code, Endpoint, Listing, Moment, Signer, Timestamp};
-use crate::net::mmsg::{Outbox, Path};
+use crate::net::udp::{Outbox, Path, Socket};
 use crate::registry::Renewal;
 use crate::tracker::Tracker;
 
@@ -40,7 +39,7 @@ pub(crate) struct Batch<'a> {
     pub signer: &'a Signer,
     pub now: Timestamp,
     pub moment: Moment,
-    pub socket: &'a Arc<UdpSocket>,
+    pub socket: &'a Arc<Socket>,
     pub runtime: &'a Handle,
 }
 
@@ -163,7 +162,7 @@ impl<'a> Exchange<'a> {
 
 /// The way to a datagram's sender, for use after its batch has gone.
 pub(crate) struct ReplyPath {
-    socket: Arc<UdpSocket>,
+    socket: Arc<Socket>,
     path: Path,
 }
 
@@ -177,7 +176,7 @@ impl ReplyPath {
     }
 }
 
-pub(crate) fn flush(outbox: &mut Outbox, socket: &UdpSocket, metrics: &Metrics) {
+pub(crate) fn flush(outbox: &mut Outbox, socket: &Socket, metrics: &Metrics) {
     metrics.sent_bytes[Carrier::Udp].inc_by(outbox.bytes() as u64);
     let failed = outbox.flush(socket);
     if failed > 0 {

@@ -92,3 +92,30 @@ async fn a_certificate_that_is_swapped_without_a_signal_is_noticed() {
     muster.process.until_logged("kept the old certificate").await;
     assert!(is_served(Via::Http3).await);
 }
+
+#[tokio::test]
+async fn without_a_socket_for_http3_the_rest_is_served() {
+    let [address] = muster_rigs::free_ports(muster_rigs::private_host());
+    let _taken = std::net::UdpSocket::bind(address).unwrap();
+    let muster = launch().env("MUSTER_HTTPS", address).start().await;
+    let reply = muster.caller(LOCALHOST, Via::Https).get(LIST).await;
+    assert_eq!((reply.status, reply.headers.get("alt-svc")), (200, None));
+    assert!(
+        muster.process.log().contains("HTTP/3 is off, since its socket cannot be made: Address")
+    );
+}
+
+#[tokio::test]
+async fn a_watched_settings_file_is_reloaded_when_it_is_saved() {
+    let muster = launch().settings("watch_settings = true").start().await;
+    muster
+        .launch
+        .clone()
+        .settings("watch_settings = true\nallowed_games = ['other']")
+        .write_settings();
+    eventually("it has reloaded", async || {
+        muster.metric("muster_settings_reloads_total").await == 1.0
+    })
+    .await;
+    muster.from(LOCALHOST).key(KEY).send("PUT", SERVER, "").await.refused(403, "game_refused");
+}

@@ -8,6 +8,7 @@ mod support;
 
 mod balancers;
 mod countries;
+mod csharp;
 mod families;
 mod game_data;
 mod luanti;

@@ -61,9 +61,9 @@ impl Internet {
         self.programs.path().join("join")
     }
 
-    fn games(&self) -> [PathBuf; 2] {
+    fn games(&self) -> [PathBuf; 3] {
         let rust = Path::new(env!("CARGO_BIN_EXE_muster")).with_file_name("examples/join");
-        [self.libenet_game(), rust]
+        [self.libenet_game(), rust, crate::csharp::GAME.clone()]
     }
 
     fn home(&mut self, kind: Router) -> Home {

@@ -29,7 +29,7 @@ pub(super) struct Speaker<'a> {
 impl Datagrams {
     pub(super) fn start(port: u16) -> Result<Rc<Self>> {
         let socket = fleet_socket(port).with_context(|| format!("--source-port {port}"))?;
-        mmsg::configure(&socket)?;
+        let socket = mmsg::prepare(socket)?;
         let readiness = tokio::net::UdpSocket::from_std(socket.try_clone()?)?;
         let datagrams =
             Rc::new(Self { socket, outbox: RefCell::default(), listening: RefCell::default() });

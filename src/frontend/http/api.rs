@@ -34,6 +34,7 @@ pub(crate) struct Api {
     counters: By<Transport, By<Operation, Option<RequestCounter>>>,
     /// Where this front end takes pings, which a registration and a join are told.
     ping_port: Option<u16>,
+    has_http3: bool,
 }
 
 impl<B: RequestBody> Handler<B> for Api {
@@ -58,7 +59,9 @@ impl<B: RequestBody> Handler<B> for Api {
         }
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
         let mut reply = result.unwrap_or_else(|it| explain(reply::problem(&it), &it, &head));
-        reply.headers_mut().extend(http3_offer(peer, &head).map(|offer| (ALT_SVC, offer)));
+        if let Some(offer) = http3_offer(peer, &head).filter(|_| self.has_http3) {
+            reply.headers_mut().insert(ALT_SVC, offer);
+        }
         let has_datagram = matches!(operation, Operation::Register | Operation::Join);
         if let Some(port) = self.ping_port.filter(|_| has_datagram) {
             reply.headers_mut().insert(PING_PORT_HEADER, port.into());
@@ -85,6 +88,7 @@ impl Api {
         tracker: Arc<Tracker>,
         adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
         ping_port: Option<u16>,
+        has_http3: bool,
     ) -> Self {
         let counters = By::from_fn(|transport: Transport| {
             By::from_fn(|operation: Operation| {
@@ -92,7 +96,7 @@ impl Api {
                 (!operation.needs_datagram()).then(counter)
             })
         });
-        Self { tracker, adapters, counters, ping_port }
+        Self { tracker, adapters, counters, ping_port, has_http3 }
     }
 
     pub(crate) fn tracker(&self) -> &Arc<Tracker> {

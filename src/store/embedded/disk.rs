@@ -1,7 +1,6 @@
 //! The embedded store's file in the data directory.
 
 use std::fs;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -158,7 +157,7 @@ fn create_if_missing(directory: &Path, path: &Path) -> Result<()> {
     if !path.exists() {
         let draft = path.with_extension("new");
         // It holds the secret, so only its owner may read it.
-        fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        crate::os::create_private(&draft)?;
         transact(&Database::create(&draft)?, |transaction| {
             let mut meta = transaction.open_table(META)?;
             meta.insert("format", FIRST_FORMAT.to_string().as_str())?;

@@ -12,21 +12,31 @@ use std::{io, mem, ptr};
 
 use libc::{c_int, in_pktinfo, in6_pktinfo, iovec, mmsghdr, msghdr, sockaddr_in, sockaddr_in6};
 
-pub(crate) const BATCH: usize = 64;
-/// An Ethernet frame's payload and a PROXY header. Anything longer is reported as truncated.
-const LONGEST: usize = 1728;
+use super::datagram::{BATCH, Datagram, LONGEST, Path};
 
-/// The two ends of a datagram.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Path {
-    pub peer: SocketAddr,
-    /// `None` if the socket is bound to one address.
-    pub local: Option<IpAddr>,
+pub(crate) type Socket = UdpSocket;
+
+/// A socket for each worker, all on the port of `first`. `unbound` makes another.
+///
+/// The first binds alone. With `SO_REUSEPORT` it would silently share another Muster's port.
+pub(crate) fn for_workers(
+    first: UdpSocket,
+    workers: u8,
+    unbound: impl Fn() -> io::Result<socket2::Socket>,
+) -> io::Result<Vec<UdpSocket>> {
+    let address = first.local_addr()?;
+    socket2::SockRef::from(&first).set_reuse_port(true)?;
+    let another = |_| {
+        let socket = unbound()?;
+        socket.set_reuse_port(true)?;
+        socket.bind(&address.into()).map(|()| socket.into())
+    };
+    std::iter::once(Ok(first)).chain((1..workers).map(another)).collect()
 }
 
 /// Makes the socket report the kernel's drops and, if it is bound to every address, which one
 /// each datagram was sent to.
-pub(crate) fn configure(socket: &UdpSocket) -> io::Result<()> {
+pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
     let enable = |level, option| {
         let on: c_int = 1;
         let length = size_of::<c_int>() as libc::socklen_t;
@@ -45,7 +55,8 @@ pub(crate) fn configure(socket: &UdpSocket) -> io::Result<()> {
         }
         _ => {}
     }
-    enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)
+    enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)?;
+    Ok(socket)
 }
 
 /// What a `msghdr` points to, apart from the payload.
@@ -105,12 +116,6 @@ impl Envelope {
             }
         }
     }
-}
-
-pub(crate) struct Datagram<'a> {
-    pub path: Path,
-    /// `None` if it was too long.
-    pub payload: Option<&'a [u8]>,
 }
 
 pub(crate) struct Inbox {
