@@ -226,7 +226,10 @@ static int find_a_way(const char *code) {
 static int play(const char *code) {
     if (!find_a_way(code)) return 1;
     ENetPeer *peer = enet_host_connect(game, &answered, 1, 0);
-    for (ENetEvent event; enet_host_service(game, &event, 8000) > 0;) {
+    peer->roundTripTime = 150; /* ENet's first guess is 500 ms, which makes each lost datagram cost seconds */
+    for (enet_uint32 deadline = enet_time_get() + 8000; !is_due(deadline);) {
+        ENetEvent event;
+        if (enet_host_service(game, &event, 20) <= 0) continue; /* it resends only between waits */
         if (event.type == ENET_EVENT_TYPE_CONNECT) say(peer, "may I play?");
         if (event.type != ENET_EVENT_TYPE_RECEIVE) continue;
         char ip[16];
