@@ -117,6 +117,8 @@ static int is_due(enet_uint32 time) { return enet_time_get() >= time; }
 
 /* --- The host --- */
 
+static enet_uint32 reopen_at; /* the stream of joins, which is good for only one registration */
+
 /* Registers, and then shows the tracker the outside port of ENet's socket, which also renews the listing. */
 static void stay_listed(void) {
     static char locate[321];
@@ -133,6 +135,7 @@ static void stay_listed(void) {
         if (sscanf(after(reply, "\"locate\":\""), "%320[0-9a-f]", locate) != 1) return print_refusal();
         interval = (enet_uint32)(1000 * atof(after(reply, "\"heartbeat_interval\":")));
         if (interval > 20000) interval = 20000; /* routers forget a quiet flow after 30 s */
+        reopen_at = 0;
         printf("code %.8s\n", after(reply, "\"join_code\":\""));
     }
     send_hex_to_tracker(locate);
@@ -143,21 +146,20 @@ static void hear_of_players(void) {
     static int stream = -1;
     static char line[512];
     static size_t length;
-    static enet_uint32 due;
-    if (is_due(due)) {
+    if (is_due(reopen_at)) {
         char path[32];
         snprintf(path, sizeof path, "servers/%d/joins", game->address.port);
         close(stream);
-        stream = request("GET", path, ""), length = 0, due = enet_time_get() + 2000;
+        stream = request("GET", path, ""), length = 0, reopen_at = enet_time_get() + 2000;
     }
     ssize_t got = -1;
     while (stream >= 0 && (got = recv(stream, line + length, 1, MSG_DONTWAIT)) == 1) {
-        due = enet_time_get() + 25000;
+        reopen_at = enet_time_get() + 25000;
         if (line[length] != '\n' && ++length < sizeof line - 1) continue;
         line[length] = '\0', length = 0;
         if (!strncmp(line, "data:", 5)) note_others(line);
     }
-    if (stream >= 0 && (got == 0 || errno != EAGAIN)) close(stream), stream = -1, due = enet_time_get() + 500;
+    if (stream >= 0 && (got == 0 || errno != EAGAIN)) close(stream), stream = -1, reopen_at = enet_time_get() + 500;
 }
 
 static int host(void) {
@@ -199,7 +201,7 @@ static int find_a_way(const char *code) {
     int status = 0;
     enet_uint32 deadline = enet_time_get() + 8000, passed_on = 0;
     for (int round = 0; !answered.port && !is_due(deadline); round++) {
-        if (status != 201 || (pong == PONG_AGAIN && !passed_on))
+        if (round % 4 == 0 && (status != 201 || (pong == PONG_AGAIN && !passed_on)))
             other_count = 0, pong = NO_PONG, status = ask("POST", "joins", body);
         if (status / 100 == 4 || pong == PONG_WRONG_IP) break;
         const char *ticket = after(reply, "\"ticket\":\"");
@@ -216,9 +218,10 @@ static int find_a_way(const char *code) {
     if (status != 201) print_refusal();
     else if (passed_on)
         fprintf(stderr,
-                "the host did not answer, so its router or yours allows no direct connection; ask the host to "
-                "forward UDP port %d, let someone else host, or try another network\n",
+                "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the "
+                "host to forward UDP port %d, let someone else host, or try another network\n",
                 others[0].address.port);
+    else if (pong == PONG_AGAIN) fputs("the tracker cannot tell the host just now; try again\n", stderr);
     else fputs("UDP does not get to the tracker; turn off any proxy or VPN, or try another network\n", stderr);
     return 0;
 }

@@ -33,10 +33,12 @@ async fn host(tracker: Client, port: u16) -> Outcome {
                 Some(_) => {}
                 None => return Ok(listing.stop().await?),
             },
-            Ok((length, player)) = socket.recv_from(&mut buffer) => {
+            received = socket.recv_from(&mut buffer) => {
+                // An error tells only of an earlier datagram that did not arrive.
+                let Ok((length, player)) = received else { continue };
                 if !listing.intercept(&buffer[..length], player) {
                     println!("{player} is here");
-                    socket.send_to(b"welcome", player).await?;
+                    let _ = socket.send_to(b"welcome", player).await;
                 }
             }
         }

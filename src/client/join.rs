@@ -21,7 +21,9 @@ use crate::net::PING_PORT_HEADER;
 const PATIENCE: Duration = Duration::from_secs(8);
 /// Short, so that there is time to ask another front end.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(3);
-/// Between the rounds of datagrams, and between requests.
+/// Each may spend one of the tries of a code.
+const BETWEEN_REQUESTS: Duration = Duration::from_secs(1);
+/// Between the rounds of datagrams.
 const ROUND: Duration = Duration::from_millis(250);
 /// The tracker tells a host within 1 s.
 const HOST_IS_TOLD: Duration = Duration::from_millis(1200);
@@ -75,17 +77,18 @@ impl Client {
             let error = match self.within(limit, self.ask_to_join(game, server, socket)).await {
                 Ok(attempt) => match attempt.run(deadline).await? {
                     Some(joined) => return Ok(joined),
-                    None => {
-                        Error::Blocked("the tracker is too busy to tell the host; try again".into())
-                    }
+                    None => Error::Blocked(
+                        "the tracker cannot tell the host just now; try again".into(),
+                    ),
                 },
-                Err(error) if error.is_outage() => error,
+                Err(error) if error.is_outage() || error.retry_after().is_some() => error,
                 Err(error) => return Err(error),
             };
-            if Instant::now() + ROUND >= deadline {
+            let wait = error.retry_after().unwrap_or(BETWEEN_REQUESTS);
+            if wait + ROUND >= deadline - Instant::now() {
                 return Err(error);
             }
-            sleep(ROUND).await;
+            sleep(wait).await;
         }
     }
 
@@ -102,12 +105,14 @@ impl Client {
         let ask_from = async |ip: IpAddr| {
             self.beside(ip)?.send(Method::POST, &path, None, whole(body.clone())).await
         };
-        let mut reply = ask_from(own.ip()).await;
         let lacks_ipv6 = |error: &Error| error.is_outage() || error.code() == Some("not_joinable");
-        if datagrams::is_dual_stack(own) && reply.as_ref().is_err_and(lacks_ipv6) {
-            reply = ask_from(Ipv4Addr::UNSPECIFIED.into()).await;
-        }
-        let reply = reply?;
+        let reply = match datagrams::is_dual_stack(own) {
+            false => ask_from(own.ip()).await?,
+            true => match self.within(REQUEST_PATIENCE / 2, ask_from(own.ip())).await {
+                Err(error) if lacks_ipv6(&error) => ask_from(Ipv4Addr::UNSPECIFIED.into()).await?,
+                reply => reply?,
+            },
+        };
 
         let Offer { server, ticket, addresses } = parse(reply.body())?;
         let address = self.ping_address(number(reply.headers(), PING_PORT_HEADER));
@@ -191,8 +196,8 @@ impl Attempt<'_> {
     fn failure(&self) -> Error {
         Error::Blocked(match self.passed_on {
             Some(_) => format!(
-                "the host did not answer, so its router or yours allows no direct connection; ask the \
-                 host to forward UDP port {}, let someone else host, or try another network",
+                "the host did not answer: it has quit, or its router or yours allows no direct \
+                 connection; ask the host to forward UDP port {}, let someone else host, or try another network",
                 self.server.port
             ),
             None => format!(

@@ -34,6 +34,7 @@ pub(crate) struct Limits {
     pub joins_per_server: Rate,
     /// One host's tries of a code, right or wrong.
     pub join_codes: Rate,
+    pub join_codes_per_subnet: Rate,
     pub all_join_codes: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
@@ -60,6 +61,7 @@ impl Default for Limits {
             joins: Rate::new(5, 40),
             joins_per_server: Rate::new(50, 200),
             join_codes: Rate::new(1, 20),
+            join_codes_per_subnet: Rate::new(10, 200),
             all_join_codes: Rate::new(1000, 2000),
             quake3_bytes_per_subnet: Rate::new(16_000, 128_000),
             quake3_bytes: Rate::new(4_000_000, 16_000_000),

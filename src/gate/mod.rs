@@ -134,8 +134,14 @@ impl Gate {
         if !policy.is_rate_limited(client) {
             return Ok(());
         }
-        let setting = ("all_join_codes", policy.settings.limits.all_join_codes);
-        policy.all_codes.spend(&()).map_err(|wait| too_fast(setting, "all hosts together", wait))
+        let limits = &policy.settings.limits;
+        let of_subnet = ("join_codes_per_subnet", limits.join_codes_per_subnet);
+        let spent = policy.subnet_codes.spend(&client.subnet());
+        spent.map_err(|wait| too_fast(of_subnet, "one subnet", wait))?;
+        policy.all_codes.spend(&()).map_err(|wait| {
+            tracing::warn!(%client, "limits.all_join_codes is used up, so someone may be guessing codes");
+            too_fast(("all_join_codes", limits.all_join_codes), "all hosts together", wait)
+        })
     }
 
     /// No override lifts this, since it guards the server and not the tracker.

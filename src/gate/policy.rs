@@ -63,6 +63,7 @@ pub(crate) struct Policy {
     subnet_bytes: Limiter<Subnet>,
     all_bytes: Limiter<()>,
     pub(super) server_joins: Limiter<(Registration, JoinStep)>,
+    pub(super) subnet_codes: Limiter<Subnet>,
     pub(super) all_codes: Limiter<()>,
 }
 
@@ -78,6 +79,7 @@ impl Policy {
             subnet_bytes: Limiter::new(limits.quake3_bytes_per_subnet),
             all_bytes: Limiter::small(limits.quake3_bytes),
             server_joins: Limiter::new(limits.joins_per_server),
+            subnet_codes: Limiter::new(limits.join_codes_per_subnet),
             all_codes: Limiter::small(limits.all_join_codes),
             settings,
         }

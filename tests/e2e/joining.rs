@@ -118,8 +118,13 @@ async fn a_wrong_request_is_told_why() {
 #[tokio::test]
 async fn guesses_joins_and_streams_are_limited() {
     let slow = |name, burst| format!("limits.{name} = {{ per_second = 1, burst = {burst} }}\n");
-    let limits =
-        [("join_codes", 3), ("all_join_codes", 12), ("joins", 9), ("joins_per_server", 14)];
+    let limits = [
+        ("join_codes", 3),
+        ("join_codes_per_subnet", 5),
+        ("all_join_codes", 22),
+        ("joins", 9),
+        ("joins_per_server", 14),
+    ];
     let settings = limits.map(|(name, burst)| slow(name, burst)).concat();
     let muster =
         launch().settings(&format!("{settings}limits.connections_per_ip = 2")).start().await;
@@ -138,6 +143,8 @@ async fn guesses_joins_and_streams_are_limited() {
     let ticket = ask(&muster, 2, json!({"server": address})).await.bytes_of("ticket");
     assert!(first_refusal(|_| 3, "K7QM2XWD").await.contains("limits.join_codes "));
     muster.from(host(3)).get("/v1/games/game/lookup/K7QM2XWD").await.refused(429, "rate_limited");
+    let neighbour = |n| 50 + 16_384 * n;
+    assert!(first_refusal(neighbour, "K7QM2XWD").await.contains("limits.join_codes_per_subnet "));
     assert!(first_refusal(|n| 100 + n, "K7QM2XWD").await.contains("limits.all_join_codes "));
     assert!(first_refusal(|_| 4, &address).await.contains("limits.joins "));
     assert!(first_refusal(|n| 200 + n, &address).await.contains("limits.joins_per_server "));
@@ -179,6 +186,17 @@ async fn every_step_may_reach_another_front_end() {
 }
 
 #[tokio::test]
+async fn without_redis_a_player_is_told_to_ask_again() {
+    let mut redis = Redis::start("").await;
+    let muster = launch().redis(&redis.url()).start().await;
+    let code =
+        register(&muster, host(1), json!({"joinable": true})).await.json()["join_code"].take();
+    redis.process.kill();
+    let ticket = ask(&muster, 2, json!({"server": code})).await.bytes_of("ticket");
+    assert_eq!(Udp::new(host(2), muster.udp).await.ask(&ticket).await, ASK_AGAIN);
+}
+
+#[tokio::test]
 async fn the_clients_host_and_player_outlive_their_front_ends() {
     let redis = Redis::start("").await;
     let launch = launch().redis(&redis.url());
@@ -201,6 +219,7 @@ async fn the_clients_host_and_player_outlive_their_front_ends() {
     for muster in [&players, &survivor] {
         eventually("it knows the code", async || look_up(muster, &code).await.status == 200).await;
     }
+    assert_eq!(listing.join_code().as_ref(), Some(&code));
     let player = client(&to_players);
     let join =
         async || player.join("game", &code, &UdpSocket::bind((LOCALHOST, 0)).await.unwrap()).await;

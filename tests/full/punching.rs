@@ -23,11 +23,16 @@ struct Router {
     /// It takes a stranger's datagram for itself, and with it the port.
     takes_early: bool,
     forwards_7777: bool,
+    /// Where flows from port 7777 leave, unless it is random.
+    outside_port: u16,
 }
 
-const USUAL: Router = Router { is_random: false, takes_early: false, forwards_7777: false };
+const USUAL: Router =
+    Router { is_random: false, takes_early: false, forwards_7777: false, outside_port: 7777 };
 const RANDOM: Router = Router { is_random: true, ..USUAL };
 const TAKING: Router = Router { takes_early: true, ..USUAL };
+/// So that only the port which the host has located can work.
+const REMAPPING: Router = Router { outside_port: 40_000, ..USUAL };
 /// So that only the forwarded port can work.
 const FORWARDING: Router = Router { forwards_7777: true, ..RANDOM };
 
@@ -85,12 +90,16 @@ impl Internet {
         link(&format!("home{n}"), &router, &format!("198.19.{n}"));
 
         let random = if kind.is_random { "fully-random" } else { "" };
+        let remap = match kind.outside_port {
+            7777 => String::new(),
+            port => format!("oifname up0 udp sport 7777 masquerade to :{port};"),
+        };
         let early = if kind.takes_early { "accept" } else { "drop" };
         let forward = if kind.forwards_7777 { "dnat to 192.168.1.2" } else { "accept" };
         shell(&format!(
             "echo 1 > /proc/sys/net/ipv4/ip_forward; nft 'table ip home {{
                chain in {{ type nat hook prerouting priority dstnat; iifname up0 udp dport 7777 {forward}; }}
-               chain out {{ type nat hook postrouting priority srcnat; oifname up0 masquerade {random}; }}
+               chain out {{ type nat hook postrouting priority srcnat; {remap} oifname up0 masquerade {random}; }}
                chain own {{ type filter hook input priority filter; iifname up0 ct state new {early}; }}
              }}'"
         ));
@@ -129,10 +138,13 @@ impl Home {
 async fn a_player_gets_in_through_every_router_that_allows_it() {
     let mut internet = Internet::build().await;
     for game in internet.games() {
-        for (hosts, players) in [(USUAL, USUAL), (FORWARDING, RANDOM), (TAKING, TAKING)] {
+        for (hosts, players) in
+            [(USUAL, USUAL), (FORWARDING, RANDOM), (TAKING, TAKING), (REMAPPING, USUAL)]
+        {
+            let port = hosts.outside_port;
             let (hosts, players) = (internet.home(hosts), internet.home(players));
             let (_host, code) = hosts.host(&game, &internet.site).await;
-            let welcome = format!("{}:7777 says welcome\n", hosts.public_ip);
+            let welcome = format!("{}:{port} says welcome\n", hosts.public_ip);
             assert_eq!(players.play(&game, &code).await.0, welcome, "{game:?}");
             // None of these routers loops its public IP back.
             assert_eq!(hosts.play(&game, &code).await.0, "192.168.1.2:7777 says welcome\n");

@@ -110,13 +110,19 @@ impl Announcement {
             .clone()
             .map_or_else(|| keys::identity(self.key_file.as_deref(), self.port), Ok)?;
         let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
+        let (codes, join_code) = watch::channel(None);
         let updates: [watch::Sender<Fields>; 2] = Default::default();
-        let shared =
-            Arc::new(Shared { settings: self, identity, events: report, greeter: greeter.clone() });
+        let shared = Arc::new(Shared {
+            settings: self,
+            identity,
+            events: report,
+            join_code: codes,
+            greeter: greeter.clone(),
+        });
         let first = Task::new(shared.clone(), keys, updates[0].clone());
         let second = Task::new(shared, Keys::open(None)?, updates[1].clone());
         let task = tokio::spawn(families::run(first, second, stopped));
-        Ok(Announcer { updates, events, greeter, stop, task })
+        Ok(Announcer { updates, events, join_code, greeter, stop, task })
     }
 
     fn prepare_for_joins(&mut self) -> Result<Option<Arc<Greeter>>, Error> {
@@ -141,6 +147,7 @@ pub struct Announcer {
     /// For each family.
     updates: [watch::Sender<Fields>; 2],
     events: mpsc::Receiver<Event>,
+    join_code: watch::Receiver<Option<String>>,
     greeter: Option<Arc<Greeter>>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<Result<(), Error>>,
@@ -182,6 +189,11 @@ impl Announcer {
         for updates in &self.updates {
             updates.send_modify(|pending| pending.merge(fields.clone()));
         }
+    }
+
+    /// The latest of [`Event::JoinCode`], for a game that does not read every event.
+    pub fn join_code(&self) -> Option<String> {
+        self.join_code.borrow().clone()
     }
 
     /// Whether a datagram that came to a [joinable](Announcement::joinable) socket is Muster's, and not

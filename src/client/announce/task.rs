@@ -59,7 +59,6 @@ pub(super) struct Task {
     /// The other family's task meets the same refusals, and either's join code finds the server.
     is_first: bool,
     reachable: Option<bool>,
-    join_code: Option<String>,
     standing: watch::Sender<Option<Standing>>,
 }
 
@@ -77,7 +76,6 @@ impl Task {
             is_sure: false,
             is_first: true,
             reachable: None,
-            join_code: None,
             standing: watch::Sender::default(),
         }
     }
@@ -180,12 +178,12 @@ impl Task {
             self.listed_since = Some(Instant::now());
             self.report(Event::Listed(server.clone().into()));
         }
-        if let Some(code) =
-            join_code.as_ref().filter(|_| self.is_first && self.join_code != *join_code)
+        if self.is_first
+            && self.writer.shared.join_code.send_replace(join_code.clone()) != *join_code
+            && let Some(code) = join_code
         {
             self.report(Event::JoinCode(code.clone()));
         }
-        self.join_code.clone_from(join_code);
         self.listed_at.send_replace(server.id.as_ref().map(|_| server.ip));
         if let Some(reachable) = server.reachable
             && self.reachable.replace(reachable) != Some(reachable)

@@ -26,6 +26,7 @@ pub(super) struct Shared {
     pub settings: Announcement,
     pub identity: String,
     pub events: mpsc::Sender<Event>,
+    pub join_code: watch::Sender<Option<String>>,
     /// If it takes introductions.
     pub greeter: Option<Arc<Greeter>>,
 }

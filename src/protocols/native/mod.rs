@@ -77,7 +77,9 @@ impl DatagramAdapter for Native {
                 exchange.answer_later(&self.joins, &self.join_queue, async move {
                     let introductions = tracker.introductions();
                     let result = introductions.introduce(&id, registration, player, lan).await;
-                    answer(result.map(|()| Pong::Listed))
+                    // Silence would have the player blame its firewall.
+                    let pong = if result.is_ok() { Pong::Listed } else { Pong::RegisterAgain };
+                    Answer { refusal: result.err().map(|it| it.code), reply: Some(pong.bytes()) }
                 })
             }
             Request::Claim(subject) => {
