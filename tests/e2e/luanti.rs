@@ -132,6 +132,10 @@ async fn much_is_taken_and_each_refusal_is_one_line_with_its_cause() {
         .await
         .expect(201);
     assert_line(&announce(&muster, 2, start(1)).await, 403, "text_refused");
+    let rude = json!({"action": "update", "port": 30000, "clients": 7, "clients_list": ["beds"]});
+    announce(&muster, 1, rude).await.expect(200);
+    let listed = list(&muster).await[0].take();
+    assert_eq!((&listed["clients"], listed.get("clients_list")), (&json!(7), None));
     ban(&muster, host(1)).await;
     assert_line(&announce(&muster, 1, &large).await, 403, "banned");
     eventually("it has gone", async || list(&muster).await == json!([])).await;

@@ -86,6 +86,10 @@ impl Announcement {
         )
     }
 
+    pub(super) fn without_players(self) -> Self {
+        Self { clients_list: None, ..self }
+    }
+
     /// What it leaves out stays as it was, so it needs the `known` pairs: a patch replaces them all.
     pub(crate) fn patch(&self, known: &Meta) -> Result<Patch, Refusal> {
         let players = self.clients_list.as_deref().unwrap_or_default();

@@ -121,35 +121,49 @@ impl Luanti {
             game: GAME,
         };
         let target = Target { id, protocol: Protocol::Luanti, proof: Proof::Address };
-        match announcement.action {
-            Action::Start => self.register(target, &announcement, Details::blank()).await?,
-            Action::Update => self.update(target, &announcement).await?,
-            Action::Delete => {
-                match self.tracker.registry().remove(&target, Departure::Unlisted).await {
-                    Err(Refusal { code: Code::NotRegistered, .. }) => {}
-                    result => result?,
-                }
+        match self.apply(&target, &announcement).await {
+            // The server cannot leave out a name, so any player could have it unlisted.
+            Err(Refusal { code: Code::TextRefused | Code::Full, .. }) => {
+                self.apply(&target, &announcement.without_players()).await?
             }
+            result => result?,
         }
         Ok(reply::bytes(StatusCode::OK, TEXT, "ok\n"))
     }
 
+    async fn apply(&self, target: &Target, news: &Announcement) -> Result<(), Refusal> {
+        match news.action {
+            Action::Start => self.register(target, news, Details::blank()).await,
+            Action::Update => self.update(target, news).await,
+            Action::Delete => {
+                match self.tracker.registry().remove(target, Departure::Unlisted).await {
+                    Err(Refusal { code: Code::NotRegistered, .. }) => Ok(()),
+                    result => result,
+                }
+            }
+        }
+    }
+
     async fn register(
         &self,
-        target: Target,
+        target: &Target,
         news: &Announcement,
         known: Arc<Details>,
     ) -> Result<(), Refusal> {
         let details = known.patched(news.patch(&known.meta)?);
         let details = details.with_extras(|extras| extras.reachable = None);
-        self.tracker.registry().register(target.id, target.protocol, None, details).await.map(drop)
+        self.tracker
+            .registry()
+            .register(target.id.clone(), target.protocol, None, details)
+            .await
+            .map(drop)
     }
 
-    async fn update(&self, target: Target, news: &Announcement) -> Result<(), Refusal> {
+    async fn update(&self, target: &Target, news: &Announcement) -> Result<(), Refusal> {
         let registry = self.tracker.registry();
         let known = registry.listing(&target.id).filter(|it| it.protocol == Protocol::Luanti);
         let known = known.map_or_else(Details::blank, |listing| listing.details);
-        match registry.heartbeat(&target, news.patch(&known.meta)?, None).await {
+        match registry.heartbeat(target, news.patch(&known.meta)?, None).await {
             // If the store has lost the listing, this front end may still know its mods. If another
             // protocol has the address, registering says so.
             Err(Refusal { code: Code::NotRegistered | Code::WrongKey, .. }) => {
