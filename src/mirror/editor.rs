@@ -16,12 +16,18 @@ pub(crate) struct Editor<'a> {
     records: &'a Records,
     slots: &'a Mutex<Slots>,
     unreported: MutexGuard<'a, Vec<Change>>,
+    has_removed: bool,
 }
 
 impl Records {
     /// Every id given to the editor must be of this shard.
     pub(crate) fn edit(&self, shard: Shard) -> Editor<'_> {
-        Editor { records: self, slots: &self.shards[shard], unreported: self.edits[shard].lock() }
+        Editor {
+            records: self,
+            slots: &self.shards[shard],
+            unreported: self.edits[shard].lock(),
+            has_removed: false,
+        }
     }
 
     pub(crate) fn edit_shard_of(&self, id: &ServerId) -> Editor<'_> {
@@ -111,6 +117,7 @@ impl<'a> Editor<'a> {
 
     fn remove(&mut self, slots: &mut Slots, slot: Slot) {
         let listing = slots.remove(slot);
+        self.has_removed = true;
         self.records.tally(Some(&listing), None);
         self.unreported.push(Change::removal(listing));
         self.records.forget_ghost(slots, slot);
@@ -135,6 +142,9 @@ impl<'a> Editor<'a> {
 impl Drop for Editor<'_> {
     fn drop(&mut self) {
         self.report();
+        if self.has_removed {
+            self.slots.lock().shrink();
+        }
     }
 }
 

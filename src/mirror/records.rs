@@ -261,6 +261,7 @@ impl Records {
     /// Visits every listing that is in the shard throughout, and lets pings in between runs.
     pub(super) fn in_runs(&self, shard: Shard, mut visit: impl FnMut(&mut Slots, Slot)) {
         let mut slots = self.shards[shard].lock();
+        slots.passes += 1;
         for slot in 0..slots.end() {
             if slots.get(slot).is_some() {
                 visit(&mut slots, slot);
@@ -269,6 +270,7 @@ impl Records {
                 MutexGuard::bump(&mut slots);
             }
         }
+        slots.passes -= 1;
     }
 
     pub(super) fn make_ghost(&self, slots: &mut Slots, slot: Slot, until: Moment) {

@@ -27,6 +27,8 @@ pub(super) struct Slots {
     pub owed: FxHashMap<Slot, Moment>,
     /// Until then, a listing that is here can be taken to be in the store.
     pub current_until: Moment,
+    /// How many passes over the slots are under way. They would miss a listing that moved.
+    pub passes: u32,
 }
 
 impl Slots {
@@ -94,6 +96,26 @@ impl Slots {
         listing
     }
 
+    /// Once three quarters are empty, gives back their memory. That moves listings to other slots.
+    pub(super) fn shrink(&mut self) {
+        const LEAST: usize = 64;
+        if self.passes > 0 || self.deadlines.len() < LEAST.max(4 * self.listings.len()) {
+            return;
+        }
+        let fresh = Self {
+            hasher: self.hasher.clone(),
+            current_until: self.current_until,
+            ..Self::default()
+        };
+        let old = std::mem::replace(self, fresh);
+        for (was, listing) in old.listings {
+            let slot = self.end();
+            self.insert(listing, old.deadlines[was]);
+            self.ghosts.extend(old.ghosts.get(&(was as Slot)).map(|&until| (slot, until)));
+            self.owed.extend(old.owed.get(&(was as Slot)).map(|&wanted| (slot, wanted)));
+        }
+    }
+
     /// Every slot is below this.
     pub(super) fn end(&self) -> Slot {
         self.deadlines.len() as Slot
@@ -107,5 +129,29 @@ impl Slots {
             blocks.filter(move |(_, block)| block.iter().min().is_some_and(|&first| first <= now));
         let deadlines = due.flat_map(|(first, block)| (first..).zip(block));
         deadlines.filter(move |&(_, &deadline)| deadline <= now).map(|(slot, _)| slot)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::listing;
+
+    #[test]
+    fn shrinking_waits_for_a_pass_and_keeps_all_that_is_known_of_a_listing() {
+        let server = |port: u32| listing("game", &format!("192.0.2.1:{port}"));
+        let mut slots = Slots::default();
+        (0..1000).for_each(|n| slots.insert(server(n + 1), Moment(n.into())));
+        slots.ghosts.insert(998, Moment(1));
+        slots.owed.insert(999, Moment(2));
+        (0..998).for_each(|slot| drop(slots.remove(slot)));
+        for (passes, end) in [(1, 1000), (0, 2)] {
+            slots.passes = passes;
+            slots.shrink();
+            assert_eq!(slots.end(), end);
+        }
+        let [ghost, owing] = [999, 1000].map(|port| slots.find_id(&server(port).id).unwrap());
+        assert_eq!((slots.ghosts[&ghost], slots.deadline(ghost)), (Moment(1), Moment(998)));
+        assert_eq!((slots.owed[&owing], slots.deadline(owing)), (Moment(2), Moment(999)));
     }
 }

@@ -206,6 +206,7 @@ impl Tracker {
             result = self.moderation.enforce(&*self.registry) => result.context("the bans' enforcement"),
             result = self.registry.remove_superseded() => result.context("the removal of replaced listings"),
             result = self.introductions.follow() => result.context("the introductions' follower"),
+            result = self.return_memory() => result.context("the return of memory"),
             result = checks.run() => result.context("the checks"),
         }
     }
@@ -218,6 +219,20 @@ impl Tracker {
     /// Saves what only this process holds.
     pub(crate) async fn close(&self) -> anyhow::Result<()> {
         self.store.close().await
+    }
+
+    /// The allocator keeps what is freed until it is next busy, which after an exodus may be never.
+    async fn return_memory(&self) -> anyhow::Result<()> {
+        let mut most = 0;
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+            let servers = self.directory.count_all();
+            most = most.max(servers);
+            if servers < most - most / 4 {
+                most = servers;
+                tokio::task::spawn_blocking(|| mimalloc::collect(true)).await?;
+            }
+        }
     }
 
     /// Keeps the gate signing with the secret that the store holds, for ever.

@@ -211,3 +211,41 @@ async fn an_endless_body_a_slow_one_and_endless_http3_frames() {
     assert_eq!(slow_http3.recv_response().await.unwrap().status(), 400);
     victim.assert_serves().await;
 }
+
+#[tokio::test]
+async fn waiting_hosts_guesses_and_large_announcements() {
+    assert!(rlimit::increase_nofile_limit(12_000).unwrap() >= 12_000);
+    let victim = Victim::start(&format!("{LUANTI}limits.large_field_bytes = 16000000")).await;
+    let (muster, path) = (&victim.muster, "/v1/games/other/servers/7777");
+    let mut waiting = Vec::new();
+    for n in 1000..4000 {
+        let caller = muster.from(host(n)).key(KEY);
+        caller.send("PUT", path, json!({"joinable": true, "private": true})).await.expect(201);
+        waiting.push(caller.events(&format!("{path}/joins")).await);
+        let guess = muster
+            .from(host(n))
+            .send("POST", "/v1/games/other/joins", json!({"server": "K7QM2XWD"}))
+            .await;
+        assert!(matches!(guess.status, 404 | 429));
+    }
+    assert_eq!(muster.metric("muster_waiting_hosts").await, 3000.0);
+
+    let large =
+        json!({"action": "start", "port": 1, "mods": vec!["m".repeat(63); 900]}).to_string();
+    let mut taken = 0;
+    for n in 5000..5400 {
+        taken += u32::from(announce_luanti(&muster.from(host(n)), &large).await.status == 200);
+    }
+    assert_eq!(taken, 16_000_000 / (64 * 900));
+    let mut readers = Vec::new();
+    for n in 6000..6200 {
+        readers.push(victim.connect(host(n)).await.unwrap());
+        readers
+            .last_mut()
+            .unwrap()
+            .write_all(b"GET /list HTTP/1.1\r\nHost: tracker\r\n\r\n")
+            .await
+            .unwrap();
+    }
+    victim.assert_serves().await;
+}

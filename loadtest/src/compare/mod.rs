@@ -7,6 +7,7 @@ mod bench;
 mod consoles;
 mod fairness;
 mod http;
+mod http3;
 mod joins;
 mod large;
 mod moderation;
@@ -17,6 +18,7 @@ mod redis;
 mod release;
 mod result;
 mod rivals;
+mod size;
 mod soak;
 mod sqlite;
 
@@ -32,7 +34,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// What to measure [default: all but the soak and the release]
+    /// What to measure [default: all but the last three]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
@@ -73,6 +75,10 @@ enum Group {
     Churn,
     /// HTTP heartbeats and lists, beside nginx
     Http,
+    /// A gzip list over HTTP/3, beside Caddy
+    Http3,
+    /// Memory a minute after every server has gone
+    Exodus,
     /// The cost of each primary and each front end as there are more of them
     Scaling,
     /// Changes with 49,000 bans and half the servers, and a stream of bans over a slow link
@@ -81,7 +87,9 @@ enum Group {
     Consoles,
     /// 10,000 hosts that wait for introductions, and joins beside HTTP heartbeats
     Joins,
-    /// Ten minutes of pings and churn on Redis
+    /// Ten times the servers, on a cluster
+    Tenfold,
+    /// Ten minutes of pings, churn, queries, bans and checks on Redis
     Soak,
     /// Pings, heartbeats, lists and memory, beside an earlier build
     Release,
@@ -93,7 +101,7 @@ impl Compare {
         let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
         let mut results = Vec::new();
         let is_wanted = |group: &&Group| {
-            let is_usual = !matches!(group, Group::Soak | Group::Release);
+            let is_usual = !matches!(group, Group::Tenfold | Group::Soak | Group::Release);
             self.groups.contains(group) || (self.groups.is_empty() && is_usual)
         };
         for group in Group::value_variants().iter().filter(is_wanted) {
@@ -107,6 +115,9 @@ impl Compare {
                 Group::Conditions => rivals::conditions(&bench).await?,
                 Group::Churn => rivals::churn(&bench).await?,
                 Group::Http => http::run(&bench).await?,
+                Group::Http3 => http3::run(&bench).await?,
+                Group::Exodus => size::exodus(&bench).await?,
+                Group::Tenfold => size::tenfold(&bench).await?,
                 Group::Scaling => redis::scaling(&bench).await?,
                 Group::Moderation => moderation::run(&bench).await?,
                 Group::Consoles => consoles::run(&bench).await?,

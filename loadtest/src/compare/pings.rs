@@ -50,7 +50,7 @@ async fn beside_echo(
         ])
     };
     let [ours, baseline] = bench.alternate(what, round).await?;
-    Ok(Finding::speed(what, &ours, &baseline, 0.85))
+    Ok(Finding::speed(what, &ours, &baseline, 0.9))
 }
 
 /// The whole process, divided by its servers.

@@ -1,12 +1,15 @@
-//! Ten minutes on Redis: the fleet pings every 20 s, while 500 other servers a second come and expire.
+//! Ten minutes on Redis: the fleet pings every 20 s, while 500 other servers a second come, are checked
+//! and expire. Each second also has five searches, and a ban that lasts for ten.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use muster_rigs::Redis;
+use muster_rigs::{Muster, Redis};
+use serde_json::json;
 
-use super::bench::{Bench, GAME, list_red_faction, write};
+use super::bench::{Bench, GAME, list_red_faction, read, write};
 use super::result::{Finding, Target};
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
@@ -18,8 +21,9 @@ const CONNECTIONS: u32 = 20;
 
 pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let redis = Redis::start("").await;
-    let muster =
-        bench.launch(&format!("games.{GAME}.ttl = \"10s\"")).redis(&redis.url()).start().await;
+    let settings =
+        format!("games.{GAME} = {{ ttl = \"10s\", check = \"tcp\" }}\nchecks.allow_private = true");
+    let muster = bench.launch(&settings).redis(&redis.url()).start().await;
     let mut pinger = list_red_faction(&muster, bench.fleet).await?;
     let visitors = Fleet::on_loopback(SECONDS * ARRIVALS)?;
     let mut ticks = tokio::time::interval(Duration::from_secs(1));
@@ -41,10 +45,12 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
             anyhow::Ok(())
         };
         try_join_all((0..CONNECTIONS).map(arrive)).await?;
+        search_and_ban(&muster, second).await?;
         fewest = fewest.min(muster.metric("muster_servers{game=\"redfaction\"}").await);
         memory.push([muster.process.resident_bytes() as f64, redis.info("used_memory").parse()?]);
         progress.inc(1);
     }
+    ensure!(muster.metric("muster_checks_total{").await > 0.0, "nothing was checked");
     // One that was unlisted between two looks would have registered a second time.
     let again = muster.metric("muster_servers_registered_total").await
         - f64::from(bench.fleet.size + visitors.size);
@@ -59,4 +65,21 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         growth("Front-end memory, end / middle", 0),
         growth("Redis memory, end / middle", 1),
     ])
+}
+
+async fn search_and_ban(muster: &Muster, second: u32) -> Result<()> {
+    let mut player = Connection::open(muster.http).await?;
+    for query in [
+        format!("{GAME}/servers?q={second}"),
+        format!("{GAME}/servers?sort=players&map=map_{}", second % 12),
+        format!("{GAME}/servers?sort=random&limit=1"),
+        format!("{GAME}/facets"),
+        format!("redfaction/servers?limit={}", 1 + second),
+    ] {
+        player.exchange(&read(&format!("/v1/games/{query}"), ""), 200).await?;
+    }
+    let target = Ipv4Addr::from_bits(0x0b00_0001 + second);
+    let ban = json!({"target": target, "reason": "soak", "duration": "10s"});
+    muster.admin().send("POST", "/admin/v1/bans", ban).await.expect(201);
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Who holds which address in one shard: the keys, and what the quotas count.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
 
 use crate::model::{Game, Quota, Quotas, ServerId, Subnet};
 use crate::store::codec::Keys;
@@ -60,6 +61,14 @@ impl Ownership {
         if let Some(servers) = one_fewer(self.subnets.remove(&subnet)) {
             self.subnets.insert(subnet, servers);
         }
+        shrink(&mut self.keys);
+        shrink(&mut self.subnets);
+    }
+}
+
+fn shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
+    if map.capacity() > 64.max(8 * map.len()) {
+        map.shrink_to(2 * map.len());
     }
 }
 
