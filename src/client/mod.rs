@@ -264,7 +264,9 @@ impl Client {
         let request = request
             .body(body)
             .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
-        let reply = self.transport.send(request).await.map_err(|why| self.unreachable(why))?;
+        // Boxed, or every future around it would be tens of kilobytes, and a game's stack may be small.
+        let reply =
+            Box::pin(self.transport.send(request)).await.map_err(|why| self.unreachable(why))?;
         if reply.status().is_success() {
             return Ok(reply);
         }

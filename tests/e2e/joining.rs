@@ -126,8 +126,7 @@ async fn guesses_joins_and_streams_are_limited() {
         ("joins_per_server", 14),
     ];
     let settings = limits.map(|(name, burst)| slow(name, burst)).concat();
-    let muster =
-        launch().settings(&format!("{settings}limits.connections_per_ip = 2")).start().await;
+    let muster = launch().settings(&settings).start().await;
     register(&muster, host(1), json!({"joinable": true})).await;
     let first_refusal = async |player: fn(u32) -> u32, server: &str| {
         for n in 0..40 {
@@ -152,7 +151,9 @@ async fn guesses_joins_and_streams_are_limited() {
     let player = Udp::new(host(2), muster.udp).await;
     eventually("a ticket cannot be sent for ever", async || player.is_ignored(&ticket).await).await;
 
+    let muster = launch().settings("limits.connections_per_ip = 2").start().await;
     let game = muster.caller(host(1), Via::Http2).key(KEY);
+    game.send("PUT", SERVER, json!({"joinable": true})).await.expect(201);
     let _open = [game.events(AWAIT_JOINS).await, game.events("/v1/games/game/events").await];
     assert!(
         game.get(AWAIT_JOINS).await.refused(429, "rate_limited").contains("connections_per_ip")
@@ -267,6 +268,7 @@ async fn a_join_that_fails_says_what_to_do_within_10_seconds() {
         let tracker = builder.local_address(host(http_from)).build().unwrap();
         let socket = UdpSocket::bind((host(2), 0)).await.unwrap();
         let joining = tracker.join("game", code.as_str().unwrap(), &socket);
+        assert!(size_of_val(&joining) < 16 << 10, "{} bytes", size_of_val(&joining));
         match tokio::time::timeout(Duration::from_secs(10), joining).await.unwrap() {
             Err(Error::Blocked(advice)) => advice,
             other => panic!("{other:?}"),
