@@ -55,6 +55,11 @@ impl Filter {
         usize::from(!self.name_contains.is_empty()) + self.words.len() + self.meta.len()
     }
 
+    /// About how many of the index's sets of servers it combines.
+    pub(super) fn sets(&self) -> usize {
+        self.any_of.values().chain([&self.tags, &self.not_tags]).map(Values::len).sum()
+    }
+
     /// About how much memory it takes, for which the cache of lists charges.
     pub(super) fn bytes(&self) -> usize {
         const ITEM: usize = 2 * size_of::<CompactString>();

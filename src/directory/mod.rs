@@ -45,7 +45,7 @@ pub(crate) use self::rendering::{Findings, Rendering};
 pub(crate) use self::select::Page;
 pub(crate) use self::subscription::Subscription;
 pub(crate) use self::turns::{Asker, Unproven};
-use self::turns::{LONGEST_WAIT, Turns};
+use self::turns::{LONGEST_WAIT, TRIFLING, Turns};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{Endpoint, Game, Ip, Place, Protocol, Refusal, json};
@@ -212,8 +212,10 @@ impl Directory {
         let metrics = self.metrics.clone();
         let cost = match &document {
             Document::Servers(query) => query.cost(games.counts(&query.game).servers()),
-            Document::Rendered(query, _) => query.cost_of_page(games.counts(&query.game).servers()),
-            Document::Facets(_) | Document::Games { .. } => 0,
+            Document::Rendered(query, _) => {
+                TRIFLING + query.cost_of_page(games.counts(&query.game).servers())
+            }
+            Document::Facets(_) | Document::Games { .. } => TRIFLING,
         };
         let build = move || {
             let read_at = Instant::now();

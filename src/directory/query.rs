@@ -59,6 +59,9 @@ impl Hash for Encoder {
     }
 }
 
+/// About how many sets of servers the counts and the order take. Each costs 1 µs for 100,000 servers.
+const SETS_FOR_ANY_QUERY: u64 = 30;
+
 impl Query {
     pub(crate) fn new(game: Game) -> Self {
         Self {
@@ -99,7 +102,8 @@ impl Query {
     }
 
     fn cost_of_search(&self, servers: u64) -> u64 {
-        self.filter.passes_over_text() as u64 * servers / 100
+        let sets = SETS_FOR_ANY_QUERY + self.filter.sets() as u64;
+        self.filter.passes_over_text() as u64 * servers / 100 + sets * servers / 100_000
     }
 
     /// About how much memory the caller's own text takes.

@@ -5,6 +5,7 @@
 //! the next host's query is behind no more than one round of them.
 
 use std::hash::{BuildHasher, RandomState};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use crate::model::{Code, Host, Refusal};
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// In the microseconds of `Query::cost`. A default page, or a search among 100,000, is cheaper.
 const COSTLY: u64 = 5_000;
+/// Handing a query to another thread takes a third of this, so one that is smaller waits for no turn.
+pub(super) const TRIFLING: u64 = 200;
 /// Hosts share these at random, so that any number of them take a fixed amount of memory.
 const DOORS: usize = 256;
 
@@ -63,13 +66,16 @@ impl Turns {
         Self { cheap: queue(), costly: queue(), hasher: RandomState::new() }
     }
 
-    /// Runs `work` when its turn comes, off the threads that serve connections.
+    /// Runs `work` when its turn comes, off the threads that serve connections, unless it is a trifle.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         asker: &dyn Asker,
         cost: u64,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Refusal> {
+        if cost < TRIFLING {
+            return catch_unwind(AssertUnwindSafe(work)).map_err(|_| Refusal::panicked());
+        }
         let queue = if cost < COSTLY {
             &self.cheap
         } else {

@@ -104,7 +104,8 @@ fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
         params.distinguished_name.push(rcgen::DnType::CommonName, "Muster (self-signed)");
         params.not_before = (SystemTime::now() - DAY).into();
         params.not_after = (SystemTime::now() + 3650 * DAY).into();
-        let key = rcgen::KeyPair::generate()?;
+        // P-384, the default, is far slower to sign with.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         secret_file::write(&key_path, &key.serialize_pem())?;
         fs::write(&cert_path, params.self_signed(&key)?.pem())?;
     }

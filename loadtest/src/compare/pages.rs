@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use base64::Engine;
@@ -11,6 +10,7 @@ use muster_rigs::Muster;
 use serde_json::Value;
 
 use super::bench::{Bench, GAME, per_cpu_second, read, register};
+use super::http::load;
 use super::result::Finding;
 use super::sqlite::Database;
 use crate::fleet::{Fleet, fields};
@@ -106,18 +106,11 @@ pub(super) async fn searched(
 /// Pages a CPU-second, each with the `next` parameters.
 async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> String) -> Result<f64> {
     let built = muster.metric("muster_lists_built_total").await;
-    let (mut connection, mut count) = (Connection::open(muster.http).await?, 0);
-    let pages = async {
-        let end = Instant::now() + bench.run;
-        while Instant::now() < end {
-            connection.exchange(&request(&next()), 200).await?;
-            count += 1;
-        }
-        Ok(count)
-    };
-    let [rate] = per_cpu_second([&muster.process], pages).await?;
+    let (turn, request) = (Cell::new(0), |_| request(&next()));
+    let [rate] =
+        per_cpu_second([&muster.process], load(bench, muster.http, &request, &turn, 200)).await?;
     ensure!(
-        muster.metric("muster_lists_built_total").await - built == count as f64,
+        muster.metric("muster_lists_built_total").await - built == f64::from(turn.get()),
         "a page came from the cache"
     );
     Ok(rate)

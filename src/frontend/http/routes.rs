@@ -3,6 +3,7 @@
 //! Heartbeats and lists come this way, so it is a `match` that borrows from the URL, and not the
 //! admin API's router, which boxes each request's future and body.
 
+use arrayvec::ArrayVec;
 use http::{Method, Uri};
 
 use crate::gate::Allowance;
@@ -68,12 +69,12 @@ pub(crate) enum Page<'a> {
     Server { game: &'a str, server: &'a str },
 }
 
+/// One more segment than the longest route has, so that a longer path matches none.
+const LONGEST: usize = 7;
+
 /// A path's segments, without the slashes at its ends.
-fn segments(path: &str) -> Vec<&str> {
-    // One more than the longest route has, so that a longer path matches none.
-    let mut segments = Vec::with_capacity(8);
-    segments.extend(path.trim_matches('/').splitn(8, '/'));
-    segments
+fn segments(path: &str) -> ArrayVec<&str, LONGEST> {
+    path.trim_matches('/').splitn(LONGEST, '/').collect()
 }
 
 impl<'a> Route<'a> {

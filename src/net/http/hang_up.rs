@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
+use arrayvec::ArrayVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 
@@ -94,6 +95,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
+        // Copying a short reply costs less than the system's longer way for `writev`.
+        let mut whole = ArrayVec::<u8, 1024>::new();
+        if slices.iter().all(|slice| whole.try_extend_from_slice(slice).is_ok()) {
+            return Pin::new(&mut self.stream).poll_write(context, &whole);
+        }
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 

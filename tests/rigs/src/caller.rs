@@ -52,7 +52,12 @@ impl Site {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted_pem).flatten());
         #[allow(deprecated, reason = "only one provider is built")]
-        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let mut provider = rustls::crypto::ring::default_provider();
+        // As browsers and curl do, and not P-384.
+        provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+        let tls = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions();
+        let tls = tls.unwrap().with_root_certificates(roots).with_no_client_auth();
         Self { address, name: name.into(), tls }
     }
 }
