@@ -23,7 +23,8 @@ use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
 use crate::metrics::{Departure, Metrics};
 use crate::mirror::{Entry, Mirror, ShardEvent};
 use crate::model::{
-    Extras, History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
+    Extras, History, Host, KeyHash, Listing, Moment, Patch, PerShard, Quotas, Secret, ServerId,
+    Shard,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -203,6 +204,11 @@ impl Store for EmbeddedStore {
             ownership
                 .keys
                 .insert(listing.id.clone(), Keys { current: new_key, previous: keys.current });
+        }
+        // Most heartbeats change nothing, and then need no editor.
+        if update.ttl_ms == Some(listing.ttl_ms) && update.patch == Patch::default() {
+            self.mirror.records.extend(&listing.id, now + listing.ttl());
+            return Ok(listing);
         }
         listing.details = listing.details.patched(update.patch);
         listing.ttl_ms = update.ttl_ms.unwrap_or(listing.ttl_ms);
