@@ -1,7 +1,5 @@
 //! Text as a reader perceives it, for searching, sorting and word rules.
 
-use std::iter;
-
 use compact_str::CompactString;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -9,18 +7,21 @@ use unicode_normalization::char::is_combining_mark;
 /// Lower case, without accents, colour codes or invisible characters.
 pub(crate) fn fold(text: &str) -> CompactString {
     if text.is_ascii() {
-        return without_colours(text).map(|c| c.to_ascii_lowercase()).collect();
+        let mut folded = without_colours(text);
+        folded.make_ascii_lowercase();
+        return folded;
     }
-    let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
-    without_colours(&visible)
-        .nfkd()
-        // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
-        .flat_map(char::to_lowercase)
-        .flat_map(char::to_uppercase)
-        .flat_map(char::to_lowercase)
-        .filter(|&c| !is_accent(c))
-        .map(without_stroke)
-        .collect()
+    let mut folded = CompactString::default();
+    for c in without_colours(&visible(text)).nfkd() {
+        if c.is_ascii() {
+            folded.push(c.to_ascii_lowercase());
+        } else {
+            // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
+            let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+            folded.extend(lower.filter(|&c| !is_accent(c)).map(without_stroke));
+        }
+    }
+    folded
 }
 
 /// Text as it is shown: without colour codes, invisible characters or stray spaces.
@@ -28,8 +29,7 @@ pub(crate) fn plain(text: &str) -> CompactString {
     if text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'^') {
         return text.into();
     }
-    let visible: CompactString = text.chars().filter(|&c| !is_invisible(c)).collect();
-    single_spaced(&without_colours(&visible).collect::<CompactString>())
+    single_spaced(&without_colours(&visible(text)))
 }
 
 /// Folded text without stray spaces, which is what searches and the order of names compare.
@@ -48,24 +48,24 @@ pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
         .filter(|word| !word.is_empty())
 }
 
-/// The characters that remain without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.
-fn without_colours(mut text: &str) -> impl Iterator<Item = char> {
-    iter::from_fn(move || {
-        loop {
-            match text.as_bytes() {
-                [b'^', b'0'..=b'9', ..] => text = &text[2..],
-                [b'^', b'x', r, g, b, ..] if [r, g, b].iter().all(|d| d.is_ascii_hexdigit()) => {
-                    text = &text[5..];
-                }
-                _ => {
-                    let mut rest = text.chars();
-                    let next = rest.next();
-                    text = rest.as_str();
-                    return next;
-                }
+/// Without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.
+fn without_colours(text: &str) -> CompactString {
+    let mut runs = text.split('^');
+    let mut kept = CompactString::from(runs.next().unwrap_or_default());
+    for run in runs {
+        match run.as_bytes() {
+            [b'0'..=b'9', ..] => kept.push_str(&run[1..]),
+            [b'x', r, g, b, ..] if [r, g, b].iter().all(|d| d.is_ascii_hexdigit()) => {
+                kept.push_str(&run[4..]);
             }
+            _ => kept.extend(["^", run]),
         }
-    })
+    }
+    kept
+}
+
+fn visible(text: &str) -> CompactString {
+    text.split(is_invisible).collect()
 }
 
 /// Unicode's default-ignorable code points.
