@@ -100,6 +100,6 @@ def test_an_installed_muster_serves_its_pages(source, tmp_path):
             sites = filter(None, sites)
             for site in [f"http://{next(sites)[1].decode()}" for _ in range(2)]:
                 assets = re.findall(r'"(/assets/[^"]+)"', get(site))
-                assert len(set(assets)) == 3 and all(get(site + path) for path in [*assets, "/assets/dom.js"])
+                assert len(set(assets)) == 4 and all(get(site + path) for path in [*assets, "/assets/dom.js"])
         finally:
             muster.kill()
