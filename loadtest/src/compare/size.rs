@@ -51,7 +51,8 @@ impl Site {
         let cluster = RedisGroup::cluster(false, "cluster-node-timeout 60000").await;
         let settings = format!(
             "games.redfaction = {{ ttl = \"2h\", servers_per_ip = 2 }}
-             limits = {{ max_servers = {servers}, max_unverified_servers = {servers} }}"
+             limits.max_servers = {servers}
+             limits.max_unverified_servers = {servers}"
         );
         let muster = bench.launch(&settings).redis(&cluster.url).start().await;
         let pinger =
