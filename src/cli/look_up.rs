@@ -10,7 +10,7 @@ use super::remote::Remote;
 pub(super) struct LookUp {
     /// The game's name
     game: String,
-    /// The server's id, or its IP:PORT
+    /// The server's id, join code or IP:PORT
     server: String,
     #[command(flatten)]
     remote: Remote,
