@@ -85,11 +85,11 @@ impl<'a> Server<'a> {
 #[derive(Default, Serialize, JsonSchema)]
 pub(crate) struct LargeFields<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
-    description: &'a str,
+    pub description: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    player_names: Vec<&'a str>,
+    pub player_names: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    mods: Vec<&'a str>,
+    pub mods: Vec<&'a str>,
 }
 
 impl<'a> LargeFields<'a> {

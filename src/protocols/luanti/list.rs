@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use crate::directory::encode::LargeFields;
 use crate::directory::{Encode, Encoder, Shown};
-use crate::model::{Continent, Ip, Large, Protocol, json};
+use crate::model::{Continent, Ip, Protocol, json};
 
 pub(super) static ENCODER: Encoder =
     Encoder { name: "luanti", encode: Encode::Whole(Protocol::Luanti, list) };
@@ -50,8 +51,7 @@ struct Server<'a> {
 
 impl<'a> Server<'a> {
     fn new(Shown { endpoint, details, place, .. }: &'a Shown) -> Self {
-        let [description, players, mods] =
-            details.extras().large.each_ref().map(|it| it.as_ref().map_or("", Large::text));
+        let LargeFields { description, player_names, mods } = LargeFields::of(details);
         let meta = |key| details.meta.pairs().find(|pair| pair.0 == key).map(|pair| pair.1);
         let is_set = |key| meta(key) == Some("true");
         Self {
@@ -63,8 +63,8 @@ impl<'a> Server<'a> {
             version: &details.version,
             clients: details.players(),
             clients_max: details.max_players,
-            clients_list: players.lines().collect(),
-            mods: mods.lines().collect(),
+            clients_list: player_names,
+            mods,
             password: details.password,
             creative: is_set("creative"),
             damage: is_set("damage"),
