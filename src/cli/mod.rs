@@ -87,6 +87,8 @@ fn command() -> clap::Command {
 }
 
 fn run(Cli { command, settings }: Cli) -> Result<()> {
+    // The Redis client takes none by name. An embedding program's choice stands.
+    let _ = crate::net::crypto::provider().as_ref().clone().install_default();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match command.unwrap_or(Command::Serve) {

@@ -74,7 +74,7 @@ impl Certificate {
     pub(crate) fn server_config(self: &Arc<Self>, protocols: &[&str]) -> ServerConfig {
         let mut config = ServerConfig::builder_with_provider(crypto::provider())
             .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions")
+            .expect("the provider supports the default versions")
             .with_no_client_auth()
             .with_cert_resolver(self.clone());
         config.alpn_protocols =

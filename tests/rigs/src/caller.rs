@@ -51,10 +51,8 @@ impl Site {
     pub fn new(address: SocketAddr, name: &str, trusted_pem: &[u8]) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted_pem).flatten());
-        #[allow(deprecated, reason = "only one provider is built")]
-        let mut provider = rustls::crypto::ring::default_provider();
-        // As browsers and curl do, and not P-384.
-        provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+        // Like a browser, it offers X25519MLKEM768 and X25519 at once.
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let tls = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions();
         let tls = tls.unwrap().with_root_certificates(roots).with_no_client_auth();
