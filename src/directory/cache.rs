@@ -8,6 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use twox_hash::XxHash3_128;
 
 use super::{Query, Rendering, Sort};
 use crate::metrics::{Held, Metrics};
@@ -93,7 +94,7 @@ impl Encoded {
         read_at: Instant,
         metrics: &Metrics,
     ) -> Result<Self, Refusal> {
-        let etag = format!("W/\"{}\"", &blake3::hash(&body).to_hex()[..24]).into();
+        let etag = format!("W/\"{:024x}\"", XxHash3_128::oneshot(&body) >> 32).into();
         Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
     }
 

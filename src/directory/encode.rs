@@ -79,6 +79,30 @@ impl<'a> Server<'a> {
             private: extras.joining().private,
         }
     }
+
+    /// The bytes that `Serialize` gives, sooner: serde_json searches each member's name for escapes.
+    fn write(&self, out: &mut Vec<u8>) {
+        macro_rules! members {
+            ($($always:ident)*; $($unless_empty:ident)*) => {
+                let Self { ip, $($always,)* $($unless_empty,)* } = self;
+                out.extend_from_slice(b"{\"ip\":");
+                json::write(out, ip);
+                $(members!($always);)*
+                $(if $unless_empty.iter().len() > 0 {
+                    members!($unless_empty);
+                })*
+                out.push(b'}');
+            };
+            ($name:ident) => {
+                out.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
+                json::write(out, $name);
+            };
+        }
+        members! {
+            port name map mode version players max_players password meta;
+            id addresses bots tags publisher country continent reachable joinable private
+        }
+    }
 }
 
 /// Each is left out while it is empty.
@@ -114,6 +138,24 @@ pub(crate) struct ServerList<'a> {
     next: Option<String>,
     /// The tracker is without its store, and some of these servers may have gone.
     stale: bool,
+}
+
+impl ServerList<'_> {
+    fn to_bytes(&self) -> Vec<u8> {
+        const USUAL_SERVER: usize = 224;
+        let Self { servers, total, next, stale } = self;
+        let mut out = Vec::with_capacity((servers.len() + 1) * USUAL_SERVER);
+        out.extend_from_slice(b"{\"servers\":[");
+        for server in servers {
+            server.write(&mut out);
+            out.push(b',');
+        }
+        out.pop_if(|last| *last == b',');
+        out.extend_from_slice(format!("],\"total\":{total},\"next\":").as_bytes());
+        json::write(&mut out, next);
+        out.extend_from_slice(format!(",\"stale\":{stale}}}").as_bytes());
+        out
+    }
 }
 
 /// The games that have servers, the largest first.
@@ -190,7 +232,7 @@ pub(super) fn servers(
             let Page { servers, total, next } = games.select(query);
             let servers = servers.iter().map(Server::new);
             let next = next.map(|cursor| cursor.encode(query.order.sort));
-            (json::to_bytes(&ServerList { servers: servers.collect(), total, next, stale }), total)
+            (ServerList { servers: servers.collect(), total, next, stale }.to_bytes(), total)
         }
         Format::Compact => addresses(compact),
         Format::Protocol(encoder) => match encoder.encode {
@@ -228,4 +270,43 @@ fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
         endpoint.write(&mut bytes);
     }
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Tags;
+    use crate::testing::listing;
+
+    #[test]
+    fn a_list_is_written_as_serde_would_write_it() {
+        let endpoint = listing("game", "[2001:db8::1]:1").id.endpoint;
+        let shown = Shown { endpoint, second: None, details: Details::blank(), place: None };
+        let (meta, tags) =
+            (Meta::new(vec![("\"", "\\")]).unwrap(), Tags::new(&["a", "é"]).unwrap());
+        let whole = Server {
+            name: "\"Café\" \\",
+            meta: &meta,
+            id: Some(StableId::of(&Game::FIRST, "an identity")),
+            addresses: Some([Endpoint::LOWEST, endpoint]),
+            bots: Some(2),
+            tags: tags.iter().collect(),
+            publisher: Some("studio"),
+            country: Country::new("DE"),
+            continent: "EU".parse().ok(),
+            reachable: Some(false),
+            joinable: Some(true),
+            private: Some(true),
+            ..Server::new(&shown)
+        };
+        for (servers, next) in
+            [(vec![], None), (vec![whole, Server::new(&shown)], Some("x".into()))]
+        {
+            let list = ServerList { servers, total: 7, stale: next.is_some(), next };
+            assert_eq!(
+                String::from_utf8(list.to_bytes()),
+                String::from_utf8(json::to_bytes(&list))
+            );
+        }
+    }
 }

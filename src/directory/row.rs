@@ -77,8 +77,10 @@ impl View<'_> {
 }
 
 pub(super) fn second_address(pairs: &str) -> Option<Endpoint> {
-    let last = pairs.rsplit(AFTER_VALUE).next().filter(|last| !last.is_empty())?;
-    last.parse::<SocketAddr>().ok().map(Endpoint::from)
+    if pairs.is_empty() || pairs.ends_with(AFTER_VALUE) {
+        return None;
+    }
+    pairs.rsplit(AFTER_VALUE).next()?.parse::<SocketAddr>().ok().map(Endpoint::from)
 }
 
 /// As bytes, since splitting such short text is several times quicker that way.

@@ -5,8 +5,13 @@ use serde::Serialize;
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
     // Room for the commonest reply, a heartbeat's, so that the buffer seldom grows.
     let mut bytes = Vec::with_capacity(512);
-    serde_json::to_writer(&mut bytes, value).expect("Muster's types have only text for keys");
+    write(&mut bytes, value);
     bytes
+}
+
+#[inline]
+pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value).expect("Muster's types have only text for keys");
 }
 
 /// JSON's text, without the byte-order mark that Windows tools put before it.

@@ -1,5 +1,6 @@
-//! Finds what a query asks for. The directory is locked only to choose and copy, not to sort.
+//! Finds what a query asks for. The directory is locked only to choose and copy.
 
+use super::row::View;
 use super::table::{self, Slot, Table};
 use super::{Cursor, GameIndex, Handle, Query, Shown, Sort};
 use crate::model::Endpoint;
@@ -15,18 +16,13 @@ impl GameIndex {
     pub(super) fn select(&self, query: &Query) -> Page {
         let &Query { order, limit, .. } = query;
         // One more than a page, to learn whether another follows.
-        let (mut servers, total) = self.first(query, limit.saturating_add(1), |table, slot| {
-            let view = table.view(slot);
-            (order.rank(view).to_cursor(), view.shown())
-        });
-        let is_paged = order.sort != Sort::Random;
-        if is_paged {
-            servers.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        }
-        let has_more = is_paged && servers.len() > limit;
-        servers.truncate(limit);
-        let next = servers.last().filter(|_| has_more).map(|(rank, _)| rank.clone());
-        Page { servers: servers.into_iter().map(|(_, shown)| shown).collect(), total, next }
+        self.first(query, limit.saturating_add(1), |table, slots, total| {
+            let has_more = order.sort != Sort::Random && slots.len() > limit;
+            let views = slots.iter().take(limit).map(|&slot| table.view(slot));
+            let last = views.clone().next_back().filter(|_| has_more);
+            let next = last.map(|view| order.rank(view).to_cursor());
+            Page { servers: views.map(View::shown).collect(), total, next }
+        })
     }
 
     /// Every address of every match, in the query's order.
@@ -36,19 +32,21 @@ impl GameIndex {
             let servers = self.select(query).servers.into_iter();
             return servers.flat_map(|it| both((it.endpoint, it.second))).flatten().collect();
         }
-        let (servers, _) = self.first(query, usize::MAX, Table::addresses);
+        let servers: Vec<_> = self.first(query, usize::MAX, |table, slots, _| {
+            slots.iter().map(|&slot| table.addresses(slot)).collect()
+        });
         let mut endpoints: Vec<_> = servers.into_iter().flat_map(both).flatten().collect();
         endpoints.sort();
         endpoints
     }
 
-    /// A copy of each of the first `wanted` matches, and how many there are in all.
+    /// Gives `copy` the first `wanted` matches, and how many there are in all.
     fn first<T>(
         &self,
         query: &Query,
         wanted: usize,
-        copy: impl Fn(&Table, Slot) -> T,
-    ) -> (Vec<T>, u64) {
+        copy: impl FnOnce(&Table, &[Slot], u64) -> T,
+    ) -> T {
         let Query { game, filter, order, after, .. } = query;
         self.read(game, |table, members| {
             let named = filter.servers.iter().filter_map(|&handle| match handle {
@@ -58,7 +56,7 @@ impl GameIndex {
             let matches = table.matches(filter, named);
             let total = table::count(&matches) as u64;
             let slots = table.first(matches, *order, after.as_ref().map(Cursor::borrowed), wanted);
-            (slots.into_iter().map(|slot| copy(table, slot)).collect(), total)
+            copy(table, &slots, total)
         })
     }
 }

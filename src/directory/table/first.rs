@@ -3,12 +3,14 @@
 //! Every order is a series of groups, each in address or in name order: the servers with 9 players,
 //! then those with 8; or those in the caller's country, then the others.
 
+use std::cmp::Reverse;
+
 use compact_str::ToCompactString;
 use fixedbitset::FixedBitSet;
 
 use super::index::Index;
 use super::postings::Posting;
-use super::{Slot, Table, count, random};
+use super::{Slot, Table, count_up_to, random};
 use crate::directory::attribute::{Attribute, Measure};
 use crate::directory::order::{Order, Rank, Sort};
 use crate::model::Endpoint;
@@ -17,8 +19,7 @@ use crate::model::Endpoint;
 const RANKING_COST: usize = 32;
 
 impl Table {
-    /// The first `wanted` of `matches` that come after `after`. Only those of a random order are
-    /// sure to be in their order.
+    /// The first `wanted` of `matches` that come after `after`, in order.
     pub(in crate::directory) fn first(
         &self,
         matches: FixedBitSet,
@@ -54,9 +55,10 @@ impl Search<'_> {
 
     /// Whether ranking all of `slots` is less work than walking a kept order until enough are met.
     fn are_few(&self, slots: &FixedBitSet) -> bool {
-        let (slots, servers) = (count(slots), self.table.rows.len());
-        let steps = self.left().min(slots) * servers / slots.max(1);
-        slots * RANKING_COST <= steps
+        // To meet `left` of n slots, a walk takes `left * servers / n` steps, or all of them.
+        let whole_walk = self.table.rows.len() / RANKING_COST;
+        let most = whole_walk.min(self.left().saturating_mul(whole_walk).isqrt());
+        count_up_to(most + 1, slots.as_slice().iter().copied()) <= most
     }
 
     fn walk<'a>(&mut self, slots: &FixedBitSet, runs: impl Iterator<Item = &'a [Slot]>) {
@@ -85,6 +87,7 @@ impl Search<'_> {
             keyed.select_nth_unstable(self.left());
             keyed.truncate(self.left());
         }
+        keyed.sort_unstable();
         self.found.extend(keyed.into_iter().map(|(_, slot)| slot));
     }
 
@@ -107,8 +110,10 @@ impl Search<'_> {
             let start = index.seek_name(&self.table.rows, |key| Some(key) <= after);
             self.walk(&slots, index.by_name.runs_from(start));
         }
-        slots.difference_with(&index.named);
-        self.by_address(&slots, nameless_after);
+        if self.left() > 0 {
+            slots.difference_with(&index.named);
+            self.by_address(&slots, nameless_after);
+        }
     }
 
     fn by_most(
@@ -128,7 +133,9 @@ impl Search<'_> {
         }
         if self.left() > 0 {
             let [sure, tied] = slices.highest(slots, self.left());
-            self.found.extend(sure.ones().map(|slot| slot as Slot));
+            let start = self.found.len();
+            self.by_address(&sure, None);
+            self.found[start..].sort_by_cached_key(|&slot| Reverse(slices.get(slot)));
             self.by_address(&tied, None);
         }
     }

@@ -101,9 +101,8 @@ impl Index {
         for tag in &filter.tags {
             matches &= any(&mut tags.get(tag).into_iter());
         }
-        if !filter.not_tags.is_empty() {
-            matches
-                .difference_with(&any(&mut filter.not_tags.iter().filter_map(|it| tags.get(it))));
+        for posting in filter.not_tags.iter().filter_map(|it| tags.get(it)) {
+            posting.remove_from(&mut matches);
         }
         if !filter.version_prefix.is_empty() {
             let versions = self.postings(Attribute::Version).starting_with(&filter.version_prefix);

@@ -38,6 +38,18 @@ pub(super) fn count(slots: &FixedBitSet) -> usize {
     slots.as_slice().iter().map(|word| word.count_ones() as usize).sum()
 }
 
+/// The bits that are set in `words`, or `enough` as soon as there are that many.
+fn count_up_to(enough: usize, words: impl Iterator<Item = usize>) -> usize {
+    let mut count = 0;
+    for word in words.filter(|&word| word != 0) {
+        count += word.count_ones() as usize;
+        if count >= enough {
+            return enough;
+        }
+    }
+    count
+}
+
 impl Table {
     /// Sets or removes the row of `endpoint`, and returns the one that was there.
     pub(super) fn replace(

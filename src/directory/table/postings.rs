@@ -69,6 +69,14 @@ impl Posting {
         }
     }
 
+    /// `set` must have room for every slot.
+    pub(super) fn remove_from(&self, set: &mut FixedBitSet) {
+        match self {
+            Self::Few(slots) => slots.iter().for_each(|&slot| set.remove(slot as usize)),
+            Self::Many { slots, .. } => set.difference_with(slots),
+        }
+    }
+
     fn set(&mut self, slot: Slot, has_it: bool) {
         match self {
             Self::Few(slots) => match (slots.binary_search(&slot), has_it) {

@@ -5,7 +5,7 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::Slot;
+use super::{Slot, count_up_to};
 
 /// From the lowest bit up to the highest that any number has had.
 #[derive(Default)]
@@ -22,6 +22,11 @@ impl Slices {
                 slice.toggle(slot as usize);
             }
         }
+    }
+
+    pub(super) fn get(&self, slot: Slot) -> u16 {
+        let bits = self.0.iter().rev().map(|slice| slice.contains(slot as usize));
+        bits.fold(0, |number, bit| number << 1 | u16::from(bit))
     }
 
     /// Those of `within` whose number is `least` or more.
@@ -42,17 +47,18 @@ impl Slices {
         enough
     }
 
-    /// Finds the `wanted` slots of `within` that have the highest numbers. Returns those that are
+    /// Finds the `wanted` slots, at least one, of `within` that have the highest numbers. Returns those that are
     /// surely among them, and those that tie for the places left.
     pub(super) fn highest(&self, within: FixedBitSet, wanted: usize) -> [FixedBitSet; 2] {
         let (mut sure, mut tied, mut left) = (FixedBitSet::new(), within, wanted);
         for slice in self.0.iter().rev() {
-            let mut higher = tied.clone();
-            higher.intersect_with(slice);
-            let count = super::count(&higher);
-            if count >= left {
-                tied = higher;
+            let both = tied.as_slice().iter().zip(slice.as_slice()).map(|(a, b)| a & b);
+            let count = count_up_to(left, both);
+            if count == left {
+                tied.intersect_with(slice);
             } else if count > 0 {
+                let mut higher = tied.clone();
+                higher.intersect_with(slice);
                 tied.difference_with(&higher);
                 sure.union_with(&higher);
                 left -= count;
