@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::authorized::Authorized;
 use super::listed::ListedServer;
-use crate::model::{Code, Listing, Refusal};
+use crate::model::{Code, Listing, Refusal, least_by};
 use crate::moderation::{Action, Listings, Measure, Reach, Reason, Sanctions};
 use crate::tracker::Tracker;
 
@@ -86,11 +86,7 @@ impl<const ROLE: usize, const BY_GAME: bool> Authorized<ROLE, BY_GAME> {
 impl Hits {
     fn of(tracker: &Tracker, listings: &mut [Listing], trial: &Sanctions) -> Self {
         let total = listings.len();
-        if total > SHOWN {
-            listings.select_nth_unstable_by(SHOWN, |a, b| a.id.cmp(&b.id));
-        }
-        let shown = &mut listings[..total.min(SHOWN)];
-        shown.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        let shown = least_by(listings, SHOWN, |a, b| a.id.cmp(&b.id));
         let hit = |listing: &Listing| {
             let found = trial.find_word(&listing.id.game, listing.texts());
             let field = found.map(|(field, _)| field.to_string());

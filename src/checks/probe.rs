@@ -1,7 +1,7 @@
 //! One attempt to reach a server, as a player would.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::net::{TcpStream, UdpSocket};
@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::enet;
 use crate::config::Check;
 use crate::model::Endpoint;
+use crate::net::source_for;
 use crate::registry::Farewell;
 
 /// A datagram is sent this often, in case one is lost.
@@ -50,9 +51,7 @@ async fn connect(target: SocketAddr) -> io::Result<()> {
 /// From a new port, because a NAT lets in whatever comes from the one that the server pings. Being
 /// connected, the socket takes an answer only from the target.
 async fn ask(target: SocketAddr, question: &[u8], farewell: Farewell) -> io::Result<()> {
-    let any: IpAddr =
-        if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind((any, 0)).await?;
+    let socket = UdpSocket::bind(source_for(target, None)).await?;
     socket.connect(target).await?;
     // Windows makes an error of a datagram that does not fit.
     let mut answer = vec![0; 2048];

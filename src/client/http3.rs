@@ -1,6 +1,6 @@
 //! The client's HTTP/3.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use super::Error;
 use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
 use crate::net::guarded_quic::Guarded;
+use crate::net::source_for;
 
 type Opener = Guarded<h3_quinn::OpenStreams>;
 type Sender = SendRequest<Opener, Bytes>;
@@ -99,12 +100,7 @@ impl Http3 {
     }
 
     fn start(&self, address: SocketAddr) -> Result<quinn::Connecting, Failure> {
-        let any = if address.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let endpoint = Endpoint::client(SocketAddr::new(self.local_address.unwrap_or(any), 0))?;
+        let endpoint = Endpoint::client(source_for(address, self.local_address))?;
         Ok(endpoint.connect_with(self.config.clone(), address, &self.host)?)
     }
 }

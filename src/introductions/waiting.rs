@@ -8,7 +8,7 @@ use tokio::sync::{Notify, mpsc};
 
 use super::message::Introduction;
 use crate::metrics::{Delivery, Held, Metrics};
-use crate::model::{Endpoint, Registration, ServerId};
+use crate::model::{Endpoint, Registration, ServerId, shrink};
 
 /// For a host that has stopped reading. Past it they are dropped, and each player sends its ticket again.
 const MOST_UNREAD: usize = 256;
@@ -83,9 +83,7 @@ impl Drop for Wait {
         if !self.players.is_closed() {
             hosts.remove(&(self.id.endpoint, self.registration));
         }
-        if hosts.len() < hosts.capacity() / 8 {
-            hosts.shrink_to_fit();
-        }
+        shrink(&mut hosts);
     }
 }
 

@@ -32,10 +32,15 @@ impl Large {
     /// A stored text has its length in two bytes.
     const MAX_BYTES: usize = u16::MAX as usize;
 
+    /// Whether a description may hold this character.
+    pub(crate) fn may_describe(character: char) -> bool {
+        !character.is_control() || matches!(character, '\n' | '\t')
+    }
+
     pub(crate) fn description(text: &str) -> Result<Self, String> {
         let text = text.replace("\r\n", "\n");
         check_length(&text, Self::MAX_DESCRIPTION)?;
-        if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
+        if !text.chars().all(Self::may_describe) {
             return Err(
                 "must not contain control characters other than line breaks and tabs".into()
             );

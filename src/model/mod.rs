@@ -1,6 +1,7 @@
 //! Addresses, games, listings and keys: plain types that are valid by construction.
 
 mod address;
+mod collections;
 mod details;
 pub(crate) mod duration;
 mod extras;
@@ -23,6 +24,7 @@ mod text;
 mod time;
 
 pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
+pub(crate) use collections::{least_by, shrink};
 pub(crate) use details::{Details, Field, Meta, Patch};
 pub(crate) use extras::{Extras, Tags};
 pub(crate) use fold::{fold, plain, searchable, words};

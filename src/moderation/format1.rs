@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use super::book::Book;
 use super::change::{Audited, Change, Edition, Measure};
 use super::entries::{AuditEntry, Ban, Blocklist, Rule};
+use super::format2::damaged;
 use super::networks::Networks;
 use crate::model::{Game, Id, Timestamp, json};
 use crate::store::{ArchiveError, Ledger};
@@ -196,8 +197,7 @@ fn write_by_id<T: Serialize>(
 }
 
 fn unreadable(section: &str, why: impl std::fmt::Display) -> ArchiveError {
-    let what = format!("the section {section} of the stored bans and rules cannot be read: {why}");
-    ArchiveError::Damaged(what)
+    damaged(&format!("the section {section}"), why)
 }
 
 fn ban_section(id: &Id) -> String {

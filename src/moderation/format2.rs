@@ -72,6 +72,6 @@ fn parse(bytes: &[u8], what: &str) -> Result<Change, ArchiveError> {
     serde_json::from_slice(bytes).map_err(|why| damaged(what, why))
 }
 
-fn damaged(what: &str, why: impl std::fmt::Display) -> ArchiveError {
+pub(super) fn damaged(what: &str, why: impl std::fmt::Display) -> ArchiveError {
     ArchiveError::Damaged(format!("{what} of the stored bans and rules cannot be read: {why}"))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::client::Error;
 use crate::files::secret_file;
+use crate::net::has_secret_length;
 
 /// A rotation can be lost, in a crash or in the tracker's failover. The tracker then still has the
 /// previous key, with which the rotation is made again.
@@ -63,16 +64,18 @@ fn read(path: Option<&Path>, what: &str, most: usize) -> Result<Vec<String>, Err
         }
         text => text.unwrap_or_default(),
     };
+    secrets(&text, most).ok_or_else(|| {
+        let why = format!("it holds something other than {what} of 16 to 256 characters");
+        unusable(path, what, &why)
+    })
+}
+
+/// `None` for some other file, which must not be sent to the tracker as a secret and then overwritten.
+pub(super) fn secrets(text: &str, most: usize) -> Option<Vec<String>> {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
     let secrets: Vec<_> = lines.filter(|line| !line.is_empty()).map(String::from).collect();
-    // Some other file must not be sent to the tracker as a secret, and then overwritten.
-    if secrets.len() > most
-        || secrets.first().is_some_and(|first| !(16..=256).contains(&first.len()))
-    {
-        let why = format!("it holds something other than {what} of 16 to 256 characters");
-        return Err(unusable(path, what, &why));
-    }
-    Ok(secrets)
+    let fits = secrets.len() <= most && secrets.first().is_none_or(|it| has_secret_length(it));
+    fits.then_some(secrets)
 }
 
 fn generate() -> Result<String, Error> {
@@ -84,4 +87,12 @@ fn generate() -> Result<String, Error> {
 
 fn unusable(path: &Path, what: &str, why: &dyn std::fmt::Display) -> Error {
     Error::Invalid(format!("cannot keep {what} in {}: {why}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_secret_is_measured_in_characters_as_the_tracker_does() {
+        assert_eq!([8, 200].map(|n| super::secrets(&"é".repeat(n), 1).is_some()), [false, true]);
+    }
 }

@@ -13,7 +13,7 @@ use super::postings::Posting;
 use super::{Slot, Table, count_up_to, random};
 use crate::directory::attribute::{Attribute, Measure};
 use crate::directory::order::{Order, Rank, Sort};
-use crate::model::Endpoint;
+use crate::model::{Endpoint, least_by};
 
 /// Ranking a server takes about as long as passing over this many in a kept order.
 const RANKING_COST: usize = 32;
@@ -83,12 +83,8 @@ impl Search<'_> {
     ) {
         let keyed = slots.ones().map(|slot| (key(slot as Slot), slot as Slot));
         let mut keyed: Vec<_> = keyed.filter(|(key, _)| Some(key) > after.as_ref()).collect();
-        if keyed.len() > self.left() {
-            keyed.select_nth_unstable(self.left());
-            keyed.truncate(self.left());
-        }
-        keyed.sort_unstable();
-        self.found.extend(keyed.into_iter().map(|(_, slot)| slot));
+        let least = least_by(&mut keyed, self.left(), Ord::cmp);
+        self.found.extend(least.iter().map(|&(_, slot)| slot));
     }
 
     fn by_address(&mut self, slots: &FixedBitSet, after: Option<Endpoint>) {

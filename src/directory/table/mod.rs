@@ -21,7 +21,7 @@ use self::rows::Rows;
 use super::attribute::Attribute;
 use super::filter::Filter;
 use super::row::{OwnedRow, View, second_address};
-use crate::model::Endpoint;
+use crate::model::{Endpoint, least_by};
 
 pub(super) type Slot = u32;
 
@@ -143,12 +143,8 @@ impl Table {
             let values = values.filter(|(value, _)| !value.is_empty());
             let mut counts: Vec<_> =
                 values.map(|(value, it)| (Reverse(it.count()), value)).collect();
-            if counts.len() > limit {
-                counts.select_nth_unstable(limit);
-                counts.truncate(limit);
-            }
-            counts.sort_unstable();
-            counts.into_iter().map(|(Reverse(count), value)| (value.into(), count)).collect()
+            let commonest = least_by(&mut counts, limit, Ord::cmp).iter();
+            commonest.map(|&(Reverse(count), value)| (value.into(), count)).collect()
         })
     }
 }

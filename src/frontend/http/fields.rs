@@ -7,8 +7,7 @@ use super::loose::{Loose, schema};
 use super::routes::Verb;
 use crate::model::json::{self, without_bom};
 use crate::model::{KeyHash, Lan, Large, LargeField, Meta, Patch, Refusal, Secret, Tags, quoted};
-
-const SECRET_LENGTHS: std::ops::RangeInclusive<usize> = Secret::MIN_LENGTH..=256;
+use crate::net::{SECRET_LENGTHS, has_secret_length};
 
 #[derive(Default)]
 pub(crate) struct Fields {
@@ -213,7 +212,7 @@ fn meta(value: Loose<'_>) -> Result<Meta, String> {
 }
 
 fn identity(value: Loose<'_>) -> Result<Secret, &'static str> {
-    let text = Some(value.string()?).filter(|text| SECRET_LENGTHS.contains(&text.chars().count()));
+    let text = Some(value.string()?).filter(|text| has_secret_length(text));
     text.map(Secret::from).ok_or("must be 16 to 256 characters long")
 }
 
@@ -227,9 +226,7 @@ pub(crate) fn key(key: &[u8]) -> Result<KeyHash, &'static str> {
     let is_printable =
         |text: &str| !text.chars().any(char::is_control) && text.trim_ascii() == text;
     match str::from_utf8(key) {
-        Ok(text) if SECRET_LENGTHS.contains(&text.chars().count()) && is_printable(text) => {
-            Ok(KeyHash::of(key))
-        }
+        Ok(text) if has_secret_length(text) && is_printable(text) => Ok(KeyHash::of(key)),
         _ => Err("must be 16 to 256 printable characters, with no space at either end"),
     }
 }

@@ -143,7 +143,7 @@ fn text<const MAX: usize>(text: &str) -> Text<MAX> {
 }
 
 fn description(text: &str) -> Result<Large, String> {
-    let kept = text.chars().filter(|&it| !it.is_control() || matches!(it, '\n' | '\t'));
+    let kept = text.chars().filter(|&it| Large::may_describe(it));
     Large::description(&kept.take(Large::MAX_DESCRIPTION).collect::<String>())
 }
 

@@ -1,9 +1,8 @@
 //! Who holds which address in one shard: the keys, and what the quotas count.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::Hash;
 
-use crate::model::{Game, Quota, Quotas, ServerId, Subnet};
+use crate::model::{Game, Quota, Quotas, ServerId, Subnet, shrink};
 use crate::store::codec::Keys;
 
 #[derive(Default)]
@@ -63,12 +62,6 @@ impl Ownership {
         }
         shrink(&mut self.keys);
         shrink(&mut self.subnets);
-    }
-}
-
-fn shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
-    if map.capacity() > 64.max(8 * map.len()) {
-        map.shrink_to(2 * map.len());
     }
 }
 

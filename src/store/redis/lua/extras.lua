@@ -51,6 +51,21 @@ local function read_record(record)
   return is_whole and keys or nil, listing, extras, at
 end
 
+-- The outcome that refuses the proof; or nil, and then the record, its keys, its listing and its extras.
+local function read_owned(record_key, ...)
+  local record = redis.call('GET', record_key)
+  if not record then
+    return 'not_registered'
+  end
+  local keys, listing, extras = read_record(record)
+  if not keys then
+    return 'damaged'
+  elseif not authorized(keys, listing, ...) then
+    return 'not_yours'
+  end
+  return nil, record, keys, listing, extras
+end
+
 -- Brings the texts of a server's large fields in line with their digests, where `old` has others.
 -- The last three arguments of a script that sets any are the texts.
 local function store_large(large, name, old, new)

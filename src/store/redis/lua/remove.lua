@@ -1,15 +1,9 @@
 local record_key, feed, large, index = unpack(KEYS)
 local name, protocol, proof_kind, proof = unpack(ARGV)
 
-local record = redis.call('GET', record_key)
-if not record then
-  return { 'not_registered', '', 0 }
-end
-local keys, listing, extras = read_record(record)
-if not keys then
-  return { 'damaged', '', 0 }
-elseif not authorized(keys, listing, protocol, proof_kind, proof, '') then
-  return { 'not_yours', '', 0 }
+local refusal, _, _, listing, extras = read_owned(record_key, protocol, proof_kind, proof, '')
+if refusal then
+  return { refusal, '', 0 }
 end
 redis.call('DEL', record_key)
 redis.call('ZREM', index, name)

@@ -29,15 +29,9 @@ local function patched(listing)
   return table.concat(result) .. write_extras(extras), extras
 end
 
-local record = redis.call('GET', record_key)
-if not record then
-  return { 'not_registered', '', 0 }
-end
-local keys, listing, extras = read_record(record)
-if not keys then
-  return { 'damaged', '', 0 }
-elseif not authorized(keys, listing, protocol, proof_kind, proof, new_key) then
-  return { 'not_yours', '', 0 }
+local refusal, record, keys, listing, extras = read_owned(record_key, protocol, proof_kind, proof, new_key)
+if refusal then
+  return { refusal, '', 0 }
 end
 if keys ~= '' and new_key ~= '' and new_key ~= current_key(keys) then
   keys = new_key .. current_key(keys)
