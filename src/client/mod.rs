@@ -24,6 +24,9 @@ mod message;
 mod transport;
 mod types;
 
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) use announce::fuzz;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;

@@ -6,6 +6,8 @@ mod census;
 mod codes;
 pub(crate) mod encode;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod game_index;
 mod geoip;
 mod handle;

@@ -1,25 +1,29 @@
 //! Every parser that Muster has, as functions of arbitrary bytes. `fuzz/` runs them under libFuzzer,
-//! and the tests run them on seeded mutations of the same examples.
+//! and the tests run them on seeded mutations of the same examples. A folder whose parsers are private
+//! has a `fuzz` module of its own.
 
 #![allow(clippy::unwrap_used)]
 
 use std::net::SocketAddr;
 
-use http::{HeaderMap, Method, Uri};
+use futures_util::FutureExt;
+use http::{HeaderMap, HeaderValue, Method, Uri};
 
 use crate::checks::enet;
 use crate::config::{self, RedisUrl, Settings};
-use crate::directory::{Cursor, Query, Sought};
-use crate::frontend::http::{fields, routes};
+use crate::directory::{self, Cursor, Query, Sought, parameters};
+use crate::frontend::http::{fields, fuzz as frontend, routes};
 use crate::gate::Policy;
 use crate::introductions::Introduction;
 use crate::model::{Endpoint, Game, Signer, Timestamp};
-use crate::moderation::{BanTarget, Networks, blocklist_file};
+use crate::moderation::blocklist_file;
+pub use crate::moderation::fuzz::moderation;
+use crate::net::http::reply;
 use crate::protocols::native::codec as native;
 use crate::protocols::quake3::codec as quake3;
 use crate::protocols::red_faction::codec as red_faction;
 use crate::protocols::{self, luanti, skullrush};
-use crate::store::codec;
+use crate::store::{self, codec};
 
 fn sender() -> Endpoint {
     SocketAddr::from(([192, 0, 2, 1], 7777)).into()
@@ -72,7 +76,7 @@ pub fn datagram(bytes: &[u8]) {
     }
 }
 
-/// A URL, a header's value or a body.
+/// A URL, a header's value or a body; and what the client reads.
 pub fn request(bytes: &[u8]) {
     if let Ok(uri) = Uri::try_from(bytes) {
         routes::Route::parse(&Method::POST, &uri, || None);
@@ -83,12 +87,21 @@ pub fn request(bytes: &[u8]) {
             assert_eq!(Cursor::decode(&cursor.encode(order.sort), order.sort), Some(cursor));
         }
     }
-    if let Ok(value) = bytes.try_into() {
-        policy()
-            .proxies
-            .forwarded_client(&HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), value)]));
+    if let Ok(value) = HeaderValue::from_bytes(bytes) {
+        let names = ["x-forwarded-for", "accept-encoding", "if-none-match", "authorization"];
+        let headers =
+            HeaderMap::from_iter(names.map(|name| (name.parse().unwrap(), value.clone())));
+        policy().proxies.forwarded_client(&headers);
+        frontend::list_headers(&headers);
+        reply::bearer(&headers);
     }
-    let _ = String::from_utf8_lossy(bytes).parse::<Sought>();
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (text.parse::<Sought>(), parameters::limit_alone(&text));
+    frontend::page_address(&text);
+    frontend::join_request(bytes);
+    crate::client::fuzz::host_input(bytes);
+    let form = "multipart/form-data; boundary=b";
+    luanti::announcement::Announcement::from_form(form, bytes.to_vec().into()).now_or_never();
     if let Ok(announcement) = luanti::announcement::Announcement::from_json(bytes) {
         announcement.patch(&Default::default()).unwrap();
     }
@@ -99,7 +112,9 @@ pub fn request(bytes: &[u8]) {
             [[0; 21].as_slice(), &codec::fields(&fields.patch.clone().into_details().to_patch())]
                 .concat();
         let id = codec::read_name(b"4c0000201:g:0001").unwrap();
-        assert_eq!(codec::read_listing(id, &stored).unwrap().details, fields.patch.into_details());
+        let details = fields.patch.into_details();
+        assert_eq!(codec::read_listing(id, &stored).unwrap().details, details);
+        directory::fuzz::row(details);
     }
 }
 
@@ -133,12 +148,10 @@ pub fn stored(bytes: &[u8]) {
     if let Some(introduction) = Introduction::from_bytes(bytes) {
         assert_eq!(Introduction::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
-    Networks::from_bytes(bytes.to_vec().into()).iter().count();
+    store::fuzz::saved_servers(bytes);
+    store::fuzz::feed_entry(bytes);
     let text = String::from_utf8_lossy(bytes);
     let _ = (text.parse::<RedisUrl>(), config::parse(&text, &protocols::sections()));
-    if let Ok(target) = text.parse::<BanTarget>() {
-        assert_eq!(target.to_string().parse(), Ok(target));
-    }
 }
 
 #[cfg(test)]
@@ -176,6 +189,7 @@ mod tests {
         survives_mutations("datagram", super::datagram);
         survives_mutations("request", super::request);
         survives_mutations("blocklist", super::blocklist);
+        survives_mutations("moderation", super::moderation);
         survives_mutations("stored", super::stored);
     }
 }

@@ -14,6 +14,8 @@ mod enforcement;
 mod entries;
 mod format1;
 mod format2;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod in_force;
 mod networks;
 mod ranges;
@@ -38,8 +40,6 @@ pub(crate) use self::change::{Audited, Edition, Measure};
 pub(crate) use self::enforcement::{Listings, Reach};
 pub(crate) use self::entries::{AuditEntry, Ban, BanTarget, Blocklist, Reason, Rule};
 use self::in_force::InForce;
-#[cfg(any(test, fuzzing))]
-pub(crate) use self::networks::Networks;
 use self::replica::Replica;
 pub(crate) use self::sanctions::Sanctions;
 pub(crate) use self::word::Word;

@@ -10,6 +10,12 @@ mod embedded;
 mod ledger;
 mod redis;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz {
+    pub(crate) use super::embedded::fuzz::saved_servers;
+    pub(crate) use super::redis::fuzz::feed_entry;
+}
+
 use std::sync::Arc;
 use std::time::Duration;
 

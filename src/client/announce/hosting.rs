@@ -39,7 +39,7 @@ pub(super) struct Standing {
 }
 
 #[derive(Deserialize)]
-struct Join {
+pub(super) struct Join {
     addresses: Vec<Address>,
 }
 
@@ -117,7 +117,7 @@ impl Host<'_> {
 }
 
 /// Removes the whole events from what has been read of the stream.
-fn take_joins(unread: &mut Vec<u8>) -> Result<Vec<Join>, Error> {
+pub(super) fn take_joins(unread: &mut Vec<u8>) -> Result<Vec<Join>, Error> {
     let whole = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
     let events = String::from_utf8_lossy(unread.drain(..whole).as_slice()).into_owned();
     if unread.len() > LONGEST_EVENT {

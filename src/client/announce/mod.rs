@@ -2,6 +2,8 @@
 
 mod backoff;
 mod families;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) mod fuzz;
 mod greeter;
 mod hosting;
 mod keys;

@@ -50,14 +50,20 @@ struct Join {
     addresses: Vec<Endpoint>,
 }
 
-pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<Reply, Refusal> {
+/// The server that a request names, and the player's `lan`.
+pub(super) fn read(body: &[u8]) -> Result<(String, Option<Lan>), Refusal> {
     let request: JoinRequest = serde_json::from_slice(without_bom(body)).map_err(|why| {
         let why = json::explain(&why);
         Refusal::invalid(format_args!("the body must be as {{\"server\": \"K7QM2XWD\"}}: {why}"))
     })?;
     let lan = Lan::parse(&request.lan.unwrap_or_default())
         .map_err(|why| Refusal::invalid(format_args!("the field \"lan\" {why}")))?;
-    let (tracker, sought) = (player.tracker, player.seek(&request.server)?);
+    Ok((request.server, lan))
+}
+
+pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<Reply, Refusal> {
+    let (server, lan) = read(body)?;
+    let (tracker, sought) = (player.tracker, player.seek(&server)?);
     let offer = tracker.introductions().offer(&game, sought, player.ip, lan).await?;
 
     let signer = tracker.gate().signer();

@@ -84,7 +84,7 @@ fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
         .map(str::trim)
 }
 
-fn accepts_gzip(headers: &HeaderMap) -> bool {
+pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
     items(headers, ACCEPT_ENCODING).any(|item| {
         let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
         let is_refused = weight.split_once('=').is_some_and(|(name, weight)| {
@@ -95,7 +95,7 @@ fn accepts_gzip(headers: &HeaderMap) -> bool {
 }
 
 /// RFC 9110's weak comparison.
-fn is_cached(headers: &HeaderMap, etag: &[u8]) -> bool {
+pub(super) fn is_cached(headers: &HeaderMap, etag: &[u8]) -> bool {
     let opaque = etag.strip_prefix(b"W/").unwrap_or(etag);
     items(headers, IF_NONE_MATCH)
         .any(|held| held == "*" || held.trim_start_matches("W/").as_bytes() == opaque)

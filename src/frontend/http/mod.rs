@@ -5,6 +5,8 @@ mod browser;
 mod document;
 mod events;
 pub(crate) mod fields;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod joins;
 mod lists;
 mod look_up;

@@ -52,7 +52,7 @@ pub(crate) struct Announcement {
 }
 
 impl Announcement {
-    pub(super) async fn from_form(content_type: &str, body: Bytes) -> Result<Self, Refusal> {
+    pub(crate) async fn from_form(content_type: &str, body: Bytes) -> Result<Self, Refusal> {
         let broken = |why: &dyn std::fmt::Display| {
             Refusal::invalid(format_args!(
                 "the body must be multipart/form-data with a part named json: {why}"

@@ -2,6 +2,8 @@
 
 mod archive;
 mod disk;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod ownership;
 mod saved;
 

@@ -5,6 +5,8 @@ mod broadcast;
 mod control;
 mod feed;
 mod follower;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod glance;
 mod history;
 mod large;

@@ -1,5 +1,7 @@
 //! The server browser. Its pages are whole without JavaScript, which fetches them again to keep them live.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod game;
 mod home;
 mod link;

@@ -1,0 +1,15 @@
+//! This folder's part of [`crate::fuzz`].
+
+use http::HeaderMap;
+
+pub(crate) use super::browser::fuzz::page_address;
+use super::{joins, lists};
+
+pub(crate) fn list_headers(headers: &HeaderMap) {
+    lists::accepts_gzip(headers);
+    lists::is_cached(headers, b"W/\"0\"");
+}
+
+pub(crate) fn join_request(body: &[u8]) {
+    let _ = joins::read(body);
+}
