@@ -73,7 +73,9 @@ groups:
           runbook: docs/runbook.md#musterrefusalsspiking
 
       - alert: MusterNearCapacity
-        expr: job:muster_servers:max / min by (job) (muster_max_servers) > 0.9
+        expr: >-
+          (job:muster_servers:max + max by (job) (muster_private_servers))
+          / min by (job) (muster_max_servers) > 0.9
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -99,8 +99,8 @@ ALERTS = {
         {'muster_requests_total{outcome="ok"}': STEADY},
     ),
     "MusterNearCapacity": (
-        {"muster_servers": "89x40", "muster_max_servers": "100x40"},
-        {"muster_servers": "91x40"},
+        {"muster_servers": "80x40", "muster_private_servers": "9x40", "muster_max_servers": "100x40"},
+        {"muster_private_servers": "11x40"},
     ),
     "MusterCertificateExpiring": (
         {"muster_tls_certificate_expiry_timestamp_seconds": f"{15 * 86400}x40"},
