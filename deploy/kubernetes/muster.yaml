@@ -54,7 +54,7 @@ spec:
             matchLabels: {app: muster}
       containers:
         - name: muster
-          image: muster:0.1.0
+          image: muster:0.1.1
           args: [--config, /etc/muster/muster.toml]
           envFrom:
             - secretRef: {name: muster}
