@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::book::Book;
+use super::networks::Networks;
 use super::*;
 use crate::model::{Network, Timestamp, json};
 use crate::store::Ledger;
