@@ -72,11 +72,14 @@ impl Dispatcher {
         routed.retain(|(_, client, ..)| !is_barred(client.ip));
         metrics.udp_dropped[Dropped::Banned].inc_by((admitted - routed.len()) as u64);
         if routed.len() > 1 {
-            batch.tracker.registry().prefetch(
-                routed
-                    .iter()
-                    .filter_map(|&(_, client, payload, adapter)| adapter.renews(client, payload)),
-            );
+            let renewals: ArrayVec<_, BATCH> = routed
+                .iter()
+                .filter_map(|&(_, client, payload, adapter)| adapter.renews(client, payload))
+                .collect();
+            for &(server, allowance) in &renewals {
+                batch.policy.prefetch(allowance, server.ip);
+            }
+            batch.tracker.registry().prefetch(renewals.iter().map(|&(server, _)| server));
         }
         for (path, client, payload, adapter) in routed {
             if let Err(reason) =

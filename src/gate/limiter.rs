@@ -1,8 +1,10 @@
 //! Rate limits for any number of callers in a fixed amount of memory.
 
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::hint::black_box;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use governor::clock::{Clock, MonotonicClock};
@@ -16,12 +18,13 @@ use crate::config::Rate;
 
 const WAYS: usize = 5;
 
-pub(crate) struct Limiter<K: Hash + Eq + Clone, C: Clock = MonotonicClock>(
-    RateLimiter<K, Debts<K>, C, NoOpMiddleware<C::Instant>>,
-);
+pub(crate) struct Limiter<K: Hash + Eq + Clone, C: Clock = MonotonicClock> {
+    rule: RateLimiter<K, Debts<K>, C, NoOpMiddleware<C::Instant>>,
+    debts: Debts<K>,
+}
 
 impl<K: Hash + Eq + Clone> Limiter<K> {
-    /// Tracks the 20,480 callers who owe most, in 256 KiB, which stays in the processor's cache.
+    /// Tracks the 20,480 callers who owe most, in 256 KiB.
     pub(crate) fn new(rate: Rate) -> Self {
         Self::with(rate, 1 << 12, MonotonicClock)
     }
@@ -36,28 +39,30 @@ impl<K: Hash + Eq + Clone, C: Clock> Limiter<K, C> {
     fn with(rate: Rate, sets: usize, clock: C) -> Self {
         let sets = (0..sets).map(|_| Set::default()).collect();
         let debts = Debts { sets, hasher: RandomState::new(), key: PhantomData };
-        Self(RateLimiter::new(
-            Quota::per_second(rate.per_second).allow_burst(rate.burst),
-            debts,
-            clock,
-        ))
+        let quota = Quota::per_second(rate.per_second).allow_burst(rate.burst);
+        Self { rule: RateLimiter::new(quota, debts.clone(), clock), debts }
+    }
+
+    /// Brings the caller's debt into the processor's cache. Unlike spending, it waits for no memory.
+    pub(crate) fn prefetch(&self, key: &K) {
+        black_box(self.debts.place(key).0.is_locked());
     }
 
     /// Spends `amount` if there is that much.
     pub(crate) fn spend_many(&self, key: &K, amount: usize) -> bool {
         let amount = u32::try_from(amount).ok().and_then(NonZeroU32::new);
-        amount.is_some_and(|amount| matches!(self.0.check_key_n(key, amount), Ok(Ok(()))))
+        amount.is_some_and(|amount| matches!(self.rule.check_key_n(key, amount), Ok(Ok(()))))
     }
 
     /// Spends `amount`, which must be within the burst, or says how long until there is that much.
     pub(crate) fn spend_or_wait(&self, key: &K, amount: NonZeroU32) -> Result<(), Duration> {
-        let outcome = self.0.check_key_n(key, amount).map_err(|_| Duration::MAX)?;
-        outcome.map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))
+        let outcome = self.rule.check_key_n(key, amount).map_err(|_| Duration::MAX)?;
+        outcome.map_err(|refusal| refusal.wait_time_from(self.rule.clock().now()))
     }
 
     /// Spends one, or says how long until there is one to spend.
     pub(crate) fn spend(&self, key: &K) -> Result<(), Duration> {
-        self.0.check_key(key).map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))
+        self.rule.check_key(key).map_err(|refusal| refusal.wait_time_from(self.rule.clock().now()))
     }
 }
 
@@ -65,8 +70,9 @@ impl<K: Hash + Eq + Clone, C: Clock> Limiter<K, C> {
 ///
 /// A newcomer takes the place of whoever in its set owes least. So a flood from many addresses
 /// cannot wash an abuser out, and an abuser's neighbours in the table do not share its debt.
+#[derive(Clone)]
 struct Debts<K> {
-    sets: Box<[Set]>,
+    sets: Arc<[Set]>,
     /// Keyed at random, so that nobody can aim at another's set.
     hasher: RandomState,
     key: PhantomData<fn(K)>,
@@ -83,6 +89,15 @@ struct Ways {
     repaid_at: [u64; WAYS],
 }
 
+impl<K: Hash> Debts<K> {
+    /// The caller's set, and its tag there.
+    fn place(&self, key: &K) -> (&Mutex<Ways>, u16) {
+        let hash = self.hasher.hash_one(key);
+        let set = ((hash & 0xffff_ffff) * self.sets.len() as u64) >> 32;
+        (&self.sets[set as usize].0, (hash >> 48) as u16)
+    }
+}
+
 impl<K: Hash> StateStore for Debts<K> {
     type Key = K;
 
@@ -90,10 +105,8 @@ impl<K: Hash> StateStore for Debts<K> {
     where
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
-        let hash = self.hasher.hash_one(key);
-        let tag = (hash >> 48) as u16;
-        let mut ways =
-            self.sets[(((hash & 0xffff_ffff) * self.sets.len() as u64) >> 32) as usize].0.lock();
+        let (set, tag) = self.place(key);
+        let mut ways = set.lock();
         let own = ways.tags.iter().position(|&other| other == tag);
         let (decision, repaid_at) = decide(own.map(|way| ways.repaid_at[way].into()))?;
         let way = own.or_else(|| (0..WAYS).min_by_key(|&way| ways.repaid_at[way])).unwrap_or(0);

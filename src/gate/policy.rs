@@ -59,6 +59,8 @@ pub(crate) struct Policy {
     pub settings: Settings,
     pub proxies: Proxies,
     overrides: JointPrefixMap<IpNet, Override>,
+    /// Apart from the other overrides, since every request asks.
+    rate_limited: JointPrefixMap<IpNet, bool>,
     limiters: Vec<Limiter<Host>>,
     subnet_bytes: Limiter<Subnet>,
     all_bytes: Limiter<()>,
@@ -70,9 +72,11 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) fn new(settings: Settings) -> Self {
         let limits = &settings.limits;
+        let rate_limited = |entry: &Override| Some((entry.network.get(), entry.rate_limited?));
         Self {
             proxies: Proxies::new(settings.proxy.clone()),
             overrides: limits.overrides.iter().map(|entry| (entry.network.get(), *entry)).collect(),
+            rate_limited: limits.overrides.iter().filter_map(rate_limited).collect(),
             limiters: Allowance::iter()
                 .map(|allowance| Limiter::new(allowance.setting(limits).1))
                 .collect(),
@@ -92,6 +96,11 @@ impl Policy {
         } else {
             Ok(())
         }
+    }
+
+    /// Makes a batch of calls of [`Self::spend`] quicker.
+    pub(crate) fn prefetch(&self, allowance: Allowance, ip: Ip) {
+        self.limiters[allowance as usize].prefetch(&ip.host());
     }
 
     /// Spends what so many more list requests would. It takes half of the burst at most, so that a
@@ -114,7 +123,7 @@ impl Policy {
     }
 
     pub(crate) fn is_rate_limited(&self, ip: Ip) -> bool {
-        self.overridden(ip, |entry| entry.rate_limited).unwrap_or(true)
+        self.rate_limited.get_lpm(&ip.get().into()).is_none_or(|(_, &is_limited)| is_limited)
     }
 
     /// Whether a ban on a network applies to this address. A trusted proxy is exempt, because
@@ -208,9 +217,6 @@ impl Policy {
 
     /// The value from the longest prefix that sets `field`.
     fn overridden<T>(&self, ip: Ip, field: impl Fn(&Override) -> Option<T>) -> Option<T> {
-        if self.overrides.is_empty() {
-            return None;
-        }
         self.overrides.cover_values(&IpNet::from(ip.get())).filter_map(field).last()
     }
 }

@@ -254,8 +254,9 @@ impl Records {
     }
 
     pub(crate) fn overdue(&self, shard: Shard, now: Moment, limit: usize) -> Vec<ServerId> {
-        let slots = self.shards[shard].lock();
-        slots.overdue(now).take(limit).map(|slot| slots.listing(slot).id.clone()).collect()
+        let mut slots = self.shards[shard].lock();
+        let due = slots.overdue(now, limit);
+        due.into_iter().map(|slot| slots.listing(slot).id.clone()).collect()
     }
 
     /// Visits every listing that is in the shard throughout, and lets pings in between runs.

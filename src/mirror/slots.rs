@@ -17,6 +17,8 @@ pub(super) struct Slots {
     /// By slot, and apart from the listings, so that finding the overdue reads 8 bytes a server
     /// and a ping has no queue to reorder. Empty slots hold [`Moment::NEVER`].
     deadlines: Vec<Moment>,
+    /// No deadline is before this, so until then none need be read.
+    earliest: Moment,
     index: HashTable<Slot>,
     /// Hashes the endpoint without the game, so that a batch can be prefetched before its pings
     /// are decoded. An endpoint is in few games, so that causes few collisions.
@@ -72,6 +74,7 @@ impl Slots {
 
     pub(super) fn set_deadline(&mut self, slot: Slot, deadline: Moment) {
         self.deadlines[slot as usize] = deadline;
+        self.earliest = self.earliest.min(deadline);
     }
 
     /// No listing with this id may be present.
@@ -121,14 +124,29 @@ impl Slots {
         self.deadlines.len() as Slot
     }
 
-    pub(super) fn overdue(&self, now: Moment) -> impl Iterator<Item = Slot> {
+    /// Up to `limit` of the slots whose deadlines have come.
+    pub(super) fn overdue(&mut self, now: Moment, limit: usize) -> Vec<Slot> {
         // Nearly every block has none, and a test without branches passes over those quickly.
         const BLOCK: usize = 64;
-        let blocks = (0..).step_by(BLOCK).zip(self.deadlines.chunks(BLOCK));
-        let due =
-            blocks.filter(move |(_, block)| block.iter().min().is_some_and(|&first| first <= now));
-        let deadlines = due.flat_map(|(first, block)| (first..).zip(block));
-        deadlines.filter(move |&(_, &deadline)| deadline <= now).map(|(slot, _)| slot)
+        let mut due = Vec::new();
+        if now < self.earliest {
+            return due;
+        }
+        self.earliest = Moment::NEVER;
+        for (first, block) in (0..).step_by(BLOCK).zip(self.deadlines.chunks(BLOCK)) {
+            let earliest = block.iter().copied().min().unwrap_or(Moment::NEVER);
+            self.earliest = self.earliest.min(earliest);
+            if earliest <= now {
+                due.extend(
+                    (first..).zip(block).filter(|&(_, &it)| it <= now).map(|(slot, _)| slot),
+                );
+                if due.len() >= limit {
+                    break;
+                }
+            }
+        }
+        due.truncate(limit);
+        due
     }
 }
 
@@ -136,6 +154,19 @@ impl Slots {
 mod tests {
     use super::*;
     use crate::testing::listing;
+
+    #[test]
+    fn a_deadline_that_is_brought_forward_is_found() {
+        let mut slots = Slots::default();
+        (1..=200).for_each(|port| {
+            slots.insert(listing("game", &format!("192.0.2.1:{port}")), Moment(50))
+        });
+        assert!(slots.overdue(Moment(10), 9).is_empty());
+        [3, 150].into_iter().for_each(|slot| slots.set_deadline(slot, Moment(20)));
+        assert_eq!(slots.overdue(Moment(20), 1), [3]);
+        slots.set_deadline(3, Moment(60));
+        assert_eq!(slots.overdue(Moment(20), 1), [150]);
+    }
 
     #[test]
     fn shrinking_waits_for_a_pass_and_keeps_all_that_is_known_of_a_listing() {

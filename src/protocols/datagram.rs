@@ -21,9 +21,9 @@ pub(crate) trait DatagramAdapter: Send + Sync {
     /// The bytes with which its datagrams begin.
     fn magic(&self) -> &'static [u8];
 
-    /// The server that the datagram probably renews, so that its record can be prefetched. Nothing
-    /// need be checked: a wrong guess costs only time.
-    fn renews(&self, _client: Endpoint, _payload: &[u8]) -> Option<Endpoint> {
+    /// The server that the datagram probably renews and the allowance that it spends, so that both
+    /// can be prefetched. Nothing need be checked: a wrong guess costs only time.
+    fn renews(&self, _client: Endpoint, _payload: &[u8]) -> Option<(Endpoint, Allowance)> {
         None
     }
 

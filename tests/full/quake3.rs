@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::process::Command;
 
-use muster_rigs::{Muster, Process, Quake3, Redis, eventually};
+use muster_rigs::{Muster, Process, Quake3, Redis, Udp, eventually};
 use serde_json::Value;
 
 use crate::game_data;
@@ -129,4 +129,21 @@ async fn quakestat_lists_1000_servers_with_backslashes_in_their_addresses() {
     }
     eventually("all are listed", async || muster.list("Quake3Arena").await["total"] == 1000).await;
     assert_eq!(quakestat(&muster, "68"), expected);
+}
+
+#[tokio::test]
+async fn a_list_is_fragmented_for_a_narrow_path() {
+    let _namespace = Namespace::enter_new();
+    shell("ip link set lo mtu 1280");
+    for address in ["127.0.0.1:0", "[::]:0"] {
+        let muster = launch().listen_on(address).start().await;
+        let tracker = (Ipv4Addr::LOCALHOST, muster.udp.port()).into();
+        for n in 1..=250 {
+            Quake3::server(Ipv4Addr::new(127, 1, n, 1).into(), tracker, "QuakeArena-1", "").await;
+        }
+        eventually("all are listed", async || muster.list("Quake3Arena").await["total"] == 250)
+            .await;
+        let player = Quake3(Udp::new(Ipv4Addr::LOCALHOST.into(), tracker).await);
+        assert_eq!(player.list("getservers 68").await.0.len(), 250);
+    }
 }

@@ -37,17 +37,7 @@ pub(crate) fn for_workers(
 /// Makes the socket report the kernel's drops and, if it is bound to every address, which one
 /// each datagram was sent to.
 pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
-    let enable = |level, option| {
-        let on: c_int = 1;
-        let length = size_of::<c_int>() as libc::socklen_t;
-        // SAFETY: the pointer and the length describe `on`, which outlives the call.
-        match unsafe {
-            libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const on).cast(), length)
-        } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    };
+    let enable = |level, option| set_option(&socket, level, option, 1);
     match socket.local_addr()?.ip() {
         IpAddr::V4(ip) if ip.is_unspecified() => enable(libc::IPPROTO_IP, libc::IP_PKTINFO)?,
         IpAddr::V6(ip) if ip.is_unspecified() => {
@@ -56,7 +46,23 @@ pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
         _ => {}
     }
     enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)?;
+    // A datagram that is never fragmented needs no id, and choosing one takes a twentieth of a ping.
+    set_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
     Ok(socket)
+}
+
+/// Undoes that saving, for good, once a datagram is too large for its path.
+fn allow_fragments(socket: &UdpSocket) -> io::Result<()> {
+    set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_WANT)
+}
+
+fn set_option(socket: &UdpSocket, level: c_int, option: c_int, value: c_int) -> io::Result<()> {
+    let (fd, length) = (socket.as_raw_fd(), size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: the pointer and the length describe `value`, which outlives the call.
+    match unsafe { libc::setsockopt(fd, level, option, (&raw const value).cast(), length) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// What a `msghdr` points to, apart from the payload.
@@ -249,12 +255,17 @@ impl Outbox {
         }
 
         let mut rest = self.headers.as_mut_slice();
-        let mut failed = 0;
+        let (mut failed, mut may_fragment) = (0, false);
         while !rest.is_empty() {
             let (fd, count) = (socket.as_raw_fd(), rest.len() as _);
             // SAFETY: each header points into `envelopes` and `bytes`, which have not changed since.
             let sent =
                 unsafe { libc::sendmmsg(fd, rest.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
+            let is_too_large = || io::Error::last_os_error().raw_os_error() == Some(libc::EMSGSIZE);
+            if sent < 0 && !may_fragment && is_too_large() && allow_fragments(socket).is_ok() {
+                may_fragment = true;
+                continue;
+            }
             // An error is about the first datagram alone.
             failed += usize::from(sent < 1);
             rest = &mut rest[sent.max(1) as usize..];

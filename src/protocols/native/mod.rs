@@ -51,8 +51,8 @@ impl DatagramAdapter for Native {
         codec::MAGIC
     }
 
-    fn renews(&self, _: Endpoint, payload: &[u8]) -> Option<Endpoint> {
-        codec::unverified_endpoint(payload)
+    fn renews(&self, _: Endpoint, payload: &[u8]) -> Option<(Endpoint, Allowance)> {
+        Some((codec::unverified_endpoint(payload)?, Allowance::ProvenPings))
     }
 
     fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {

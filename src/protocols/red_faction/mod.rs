@@ -120,8 +120,8 @@ impl DatagramAdapter for RedFaction {
         codec::MAGIC
     }
 
-    fn renews(&self, client: Endpoint, _: &[u8]) -> Option<Endpoint> {
-        Some(client)
+    fn renews(&self, client: Endpoint, _: &[u8]) -> Option<(Endpoint, Allowance)> {
+        Some((client, Allowance::UnprovenPings))
     }
 
     fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {
