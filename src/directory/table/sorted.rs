@@ -17,8 +17,9 @@ impl Sorted {
     /// That of the first slot which is not before the key.
     pub(super) fn seek(&self, is_before: impl Fn(Slot) -> bool) -> Position {
         let but_last = &self.0[..self.0.len().saturating_sub(1)];
-        let run = but_last.partition_point(|run| is_before(run[run.len() - 1]));
-        Position(run, self.0.get(run).map_or(0, |run| run.partition_point(|&slot| is_before(slot))))
+        let run = partition_point(but_last, |run| is_before(run[run.len() - 1]));
+        let slots = self.0.get(run).map_or(&[][..], Vec::as_slice);
+        Position(run, partition_point(slots, |&slot| is_before(slot)))
     }
 
     pub(super) fn get(&self, Position(run, place): Position) -> Option<Slot> {
@@ -56,4 +57,17 @@ impl Sorted {
             slots.shrink_to_fit();
         }
     }
+}
+
+/// As the slice's own, but it tries several items at a step, so that their waits for memory overlap.
+fn partition_point<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    const TRIES: usize = 8;
+    let (mut start, mut end) = (0, items.len());
+    while start < end {
+        let stride = (end - start).div_ceil(TRIES);
+        let tried = items[start + stride - 1..end].iter().step_by(stride);
+        start += stride * tried.filter(|item| is_before(item)).count();
+        end = end.min(start + stride - 1);
+    }
+    start
 }
