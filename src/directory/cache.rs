@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use http::HeaderValue;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use twox_hash::XxHash3_128;
@@ -79,7 +80,7 @@ pub(crate) struct Encoded {
     pub body: Bytes,
     /// From the content alone, so it is the same on every front end. It is weak because the
     /// compressed form shares it.
-    pub etag: Bytes,
+    pub etag: HeaderValue,
     version: Version,
     read_at: Instant,
     total: u64,
@@ -94,7 +95,8 @@ impl Encoded {
         read_at: Instant,
         metrics: &Metrics,
     ) -> Result<Self, Refusal> {
-        let etag = format!("W/\"{:024x}\"", XxHash3_128::oneshot(&body) >> 32).into();
+        let etag = format!("W/\"{:024x}\"", XxHash3_128::oneshot(&body) >> 32);
+        let etag = etag.try_into().expect("it is ASCII");
         Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
     }
 

@@ -179,22 +179,33 @@ impl Directory {
         let asked_at = Instant::now();
         let version = version(&self.games, &self.mirror, &document);
         let key = Key { document, gzip };
+        let serves = |list: &Encoded| list.serves(version, asked_at, freshness);
+        match self.lists.get(&key).filter(serves) {
+            Some(list) => Ok(list),
+            // Boxed, so that every request's future stays small.
+            None => Box::pin(self.build_once(asker, key, serves)).await,
+        }
+    }
+
+    async fn build_once(
+        &self,
+        asker: &dyn Asker,
+        key: Key,
+        serves: impl Fn(&Encoded) -> bool,
+    ) -> Result<Encoded, Refusal> {
         if key.document.sort() == Some(Sort::Random) {
-            return Box::pin(self.build(asker, key)).await;
+            return self.build(asker, key).await;
         }
         loop {
-            let list = match self.lists.get_value_or_guard_async(&key).await {
-                Ok(list) => list,
+            match self.lists.get_value_or_guard_async(&key).await {
+                Ok(list) if serves(&list) => return Ok(list),
+                Ok(_) => drop(self.lists.remove_if(&key, |cached| !serves(cached))),
                 Err(vacancy) => {
-                    let list = Box::pin(self.build(asker, key.clone())).await?;
+                    let list = self.build(asker, key.clone()).await?;
                     let _ = vacancy.insert(list.clone());
                     return Ok(list);
                 }
-            };
-            if list.serves(version, asked_at, freshness) {
-                return Ok(list);
             }
-            self.lists.remove_if(&key, |cached| !cached.serves(version, asked_at, freshness));
         }
     }
 

@@ -50,7 +50,7 @@ pub(super) async fn send(
     let (caching, gzip) = (caching(document.sort(), max_age), accepts_gzip(headers));
     let list =
         player.tracker.directory().encoded(player, document, gzip, Freshness::Recent).await?;
-    let mut reply = if is_cached(headers, &list.etag) {
+    let mut reply = if is_cached(headers, list.etag.as_bytes()) {
         reply::empty(StatusCode::NOT_MODIFIED)
     } else if gzip {
         reply::with(
@@ -60,7 +60,7 @@ pub(super) async fn send(
     } else {
         reply::bytes(StatusCode::OK, content_type, list.body)
     };
-    reply.headers_mut().extend(HeaderValue::from_maybe_shared(list.etag).map(|etag| (ETAG, etag)));
+    reply.headers_mut().insert(ETAG, list.etag);
     reply.headers_mut().insert(CACHE_CONTROL, caching);
     Ok(reply::with(reply, [(VARY, "Accept-Encoding")]))
 }
@@ -81,7 +81,7 @@ fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
         .into_iter()
         .filter_map(|line| line.to_str().ok())
         .flat_map(|line| line.split(','))
-        .map(str::trim)
+        .map(str::trim_ascii)
 }
 
 pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
@@ -96,7 +96,8 @@ pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
 
 /// RFC 9110's weak comparison.
 pub(super) fn is_cached(headers: &HeaderMap, etag: &[u8]) -> bool {
-    let opaque = etag.strip_prefix(b"W/").unwrap_or(etag);
-    items(headers, IF_NONE_MATCH)
-        .any(|held| held == "*" || held.trim_start_matches("W/").as_bytes() == opaque)
+    fn opaque(etag: &[u8]) -> &[u8] {
+        etag.strip_prefix(b"W/").unwrap_or(etag)
+    }
+    items(headers, IF_NONE_MATCH).any(|held| held == "*" || opaque(held.as_bytes()) == opaque(etag))
 }

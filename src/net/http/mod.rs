@@ -4,6 +4,7 @@ pub(crate) mod assets;
 pub(crate) mod body;
 mod hang_up;
 pub(crate) mod health;
+mod http1_stream;
 pub(crate) mod openapi;
 mod peer;
 pub(crate) mod reply;

@@ -27,6 +27,7 @@ pub(crate) fn empty(status: StatusCode) -> Reply {
     reply
 }
 
+#[inline]
 pub(crate) fn bytes(
     status: StatusCode,
     content_type: &'static str,
@@ -42,6 +43,8 @@ pub(crate) fn json(status: StatusCode, value: &impl Serialize) -> Reply {
     bytes(status, JSON, json::to_bytes(value))
 }
 
+/// Inlined, so that the values are checked when it is compiled.
+#[inline(always)]
 pub(crate) fn with<const N: usize>(
     mut reply: Reply,
     headers: [(HeaderName, &'static str); N],

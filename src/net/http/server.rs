@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{Body, UNWANTED};
-use super::hang_up::Watched;
+use super::http1_stream::Http1Stream;
 use super::reply::{self, Reply};
 use super::{MAX_HEADER_BYTES, Peer};
 use crate::metrics::Shed;
@@ -96,7 +96,7 @@ impl<H: Handler<Incoming>> Server<H> {
             // A game may send its request and close at once, without reading the reply.
             .half_close(true)
             .serve_connection(
-                TokioIo::new(Watched::new(&mut stream, peer.hang_up.clone())),
+                TokioIo::new(Http1Stream::new(&mut stream, peer.hang_up.clone())),
                 self.service(&peer),
             );
         self.drive(connection, http1::Connection::graceful_shutdown, &peer).await?;
