@@ -55,7 +55,7 @@ pub(super) async fn filtered(bench: &Bench, large: &Muster, fleet: Fleet) -> Res
     let (mut findings, turn) = (Vec::new(), Cell::new(0));
     for (parameters, condition, order) in QUERIES {
         // A tag that no server has makes each another list, so that none comes from the cache.
-        let next = || format!("{parameters}&not_tag={}", turn.replace(turn.get() + 1));
+        let next = || request(&format!("{parameters}&not_tag={}", turn.replace(turn.get() + 1)));
         let total = page(large, parameters).await?["total"].as_u64();
         ensure!(
             total == Some(database.page(condition, order)?),
@@ -74,21 +74,21 @@ pub(super) async fn filtered(bench: &Bench, large: &Muster, fleet: Fleet) -> Res
     Ok(findings)
 }
 
-/// The earlier build answers each with `q`, which finds the same servers here.
-pub(super) async fn searched(
+/// The earlier build answers each search with `q`, which finds the same servers here.
+pub(super) async fn beside_earlier(
     bench: &Bench,
     ours: &Muster,
     earlier: &Muster,
 ) -> Result<Vec<Finding>> {
     let (mut findings, turn) = (Vec::new(), Cell::new(0u32));
+    // A cursor before every server makes each another list, in a way that every release takes.
+    let cursor = || {
+        let [a, b, c, d] = turn.replace(turn.get() + 1).to_be_bytes();
+        BASE64_URL_SAFE_NO_PAD.encode([0, 0, 0, 6, 0, 0, a, b, c, d])
+    };
     for parameter in ["q", "search"] {
         for (share, word) in [("one server", "31415"), ("a quarter", "cafe")] {
-            // A cursor before every server makes each another list, in a way that every release takes.
-            let next = |parameter| {
-                let [a, b, c, d] = turn.replace(turn.get() + 1).to_be_bytes();
-                let cursor = BASE64_URL_SAFE_NO_PAD.encode([0, 0, 0, 6, 0, 0, a, b, c, d]);
-                format!("{parameter}={word}&cursor={cursor}")
-            };
+            let next = |parameter| request(&format!("{parameter}={word}&cursor={}", cursor()));
             let round = async || {
                 Ok([
                     rate(bench, ours, || next(parameter)).await?,
@@ -100,13 +100,23 @@ pub(super) async fn searched(
             findings.push(Finding::speed(&what, &ours, &theirs, 3.0));
         }
     }
+    for (form, headers) in [("JSON", ""), ("gzip", "Accept-Encoding: gzip\r\n")] {
+        let next = || {
+            read(&format!("/v1/games/{GAME}/servers?not_full=true&cursor={}", cursor()), headers)
+        };
+        let round =
+            async || Ok([rate(bench, ours, next).await?, rate(bench, earlier, next).await?]);
+        let [ours, theirs] = bench.alternate("full pages", round).await?;
+        let what = format!("A fresh page of 1,000, {form} / earlier");
+        findings.push(Finding::speed(&what, &ours, &theirs, 1.0));
+    }
     Ok(findings)
 }
 
-/// Pages a CPU-second, each with the `next` parameters.
-async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> String) -> Result<f64> {
+/// Pages a CPU-second, each for the `next` request.
+async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> Vec<u8>) -> Result<f64> {
     let built = muster.metric("muster_lists_built_total").await;
-    let (turn, request) = (Cell::new(0), |_| request(&next()));
+    let (turn, request) = (Cell::new(0), |_| next());
     let [rate] =
         per_cpu_second([&muster.process], load(bench, muster.http, &request, &turn, 200)).await?;
     ensure!(

@@ -21,7 +21,7 @@ pub(crate) async fn run(bench: &Bench, released: Option<&Path>) -> Result<Vec<Fi
     let mut findings = pages::filtered(bench, &muster, fleet).await?;
     if let Some(released) = released {
         let earlier = pages::game(bench, fleet, Some(&released.canonicalize()?)).await?;
-        findings.extend(pages::searched(bench, &muster, &earlier).await?);
+        findings.extend(pages::beside_earlier(bench, &muster, &earlier).await?);
     }
     findings.extend(fairness::run(&muster).await?);
     for filter in [
