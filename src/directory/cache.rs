@@ -11,7 +11,7 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use twox_hash::XxHash3_128;
 
-use super::{Query, Rendering, Sort};
+use super::{Filter, Query, Rendering, Sort};
 use crate::metrics::{Held, Metrics};
 use crate::model::{Game, Refusal};
 
@@ -24,6 +24,8 @@ const LIVE_BYTES: usize = 256 * MIB;
 /// the feed's delay, that stays within a second.
 const REUSE: Duration = Duration::from_millis(400);
 const LARGE: u64 = 1_000;
+/// So that lists which nobody asks for again give their memory back.
+const LONGEST_KEPT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Document {
@@ -44,6 +46,12 @@ impl Document {
             Self::Facets(game) => Some(game),
             Self::Games { .. } => None,
         }
+    }
+
+    /// Few ask for the same filtered list, so for those a tenth more bytes is worth half the time.
+    pub(super) fn compression(&self) -> Compression {
+        let is_filtered = matches!(self, Self::Servers(query) if query.filter != Filter::default());
+        Compression::new(if is_filtered { 2 } else { 4 })
     }
 
     pub(crate) fn sort(&self) -> Option<Sort> {
@@ -100,8 +108,12 @@ impl Encoded {
         Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
     }
 
-    pub(crate) fn compressed(&self, metrics: &Metrics) -> Result<Self, Refusal> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
+    pub(crate) fn compressed(
+        &self,
+        level: Compression,
+        metrics: &Metrics,
+    ) -> Result<Self, Refusal> {
+        let mut encoder = GzEncoder::new(Vec::new(), level);
         let body = encoder
             .write_all(&self.body)
             .and_then(|()| encoder.finish())
@@ -165,4 +177,25 @@ pub(super) fn new() -> Lists {
         .build();
     let options = options.expect("the options are complete");
     Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default())
+}
+
+pub(super) fn prune(lists: &Lists, now: Instant) {
+    lists.retain(|_, list| now < list.read_at + LONGEST_KEPT);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_list_gives_its_memory_back() {
+        let (lists, metrics, now) = (new(), Metrics::new().unwrap(), Instant::now());
+        let list =
+            Encoded::new(vec![0; 9], 0, Version { revision: 0, stale: false }, now, &metrics);
+        lists.insert(Key { document: Document::Games { limit: 1 }, gzip: false }, list.unwrap());
+        for (age, bytes) in [(LONGEST_KEPT / 2, 9), (LONGEST_KEPT, 0)] {
+            prune(&lists, now + age);
+            assert_eq!(metrics.list_bytes.get(), bytes);
+        }
+    }
 }

@@ -145,11 +145,12 @@ impl Directory {
         self.games.journal_bytes()
     }
 
-    /// Gives back the memory of old changes, for ever.
-    pub(crate) async fn prune_journals(&self) -> anyhow::Result<()> {
+    /// Gives back the memory of old changes and lists, for ever.
+    pub(crate) async fn prune(&self) -> anyhow::Result<()> {
         loop {
             sleep(Duration::from_secs(1)).await;
             self.games.prune_journals();
+            cache::prune(&self.lists, Instant::now());
         }
     }
 
@@ -250,7 +251,7 @@ impl Directory {
             };
             metrics.lists_built.inc();
             let list = Encoded::new(body, total, version, read_at, &metrics)?;
-            if gzip { list.compressed(&metrics) } else { Ok(list) }
+            if gzip { list.compressed(document.compression(), &metrics) } else { Ok(list) }
         };
         self.turns.run(asker, cost, build).await?
     }

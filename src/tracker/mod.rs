@@ -199,7 +199,7 @@ impl Tracker {
         tokio::select! {
             error = self.store.clone().run() => Err(error.context("the store")),
             result = self.follow_secret() => result.context("the secret's follower"),
-            result = self.directory.prune_journals() => result.context("the journals' pruning"),
+            result = self.directory.prune() => result.context("the directory's pruning"),
             result = self.moderation.follow() => result.context("the bans' follower"),
             result = self.moderation.tend() => result.context("the bans' upkeep"),
             result = self.moderation.end_bans() => result.context("the bans' ends"),
