@@ -147,7 +147,9 @@ fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
     if metrics.list_bytes.get() as usize + body.len() > limit {
         return Err(super::turns::busy());
     }
-    body.shrink_to_fit();
+    if body.capacity() > body.len() + body.len() / 4 {
+        body.shrink_to_fit();
+    }
     Ok(Bytes::from_owner(Accounted { _held: Held::new(&metrics.list_bytes, body.len()), body }))
 }
 

@@ -12,7 +12,7 @@ use crate::model::{
 };
 
 /// A listed server. The members from `id` on are left out while they are empty.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub(crate) struct Server<'a> {
     ip: Ip,
     port: u16,
@@ -81,25 +81,28 @@ impl<'a> Server<'a> {
     }
 
     /// The bytes that `Serialize` gives, sooner: serde_json searches each member's name for escapes.
-    fn write(&self, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
         macro_rules! members {
-            ($($always:ident)*; $($unless_empty:ident)*) => {
-                let Self { ip, $($always,)* $($unless_empty,)* } = self;
+            ($($text:ident)*; $($other:ident)*; $($unless_empty:ident)*) => {
+                let Self { ip, port, $($text,)* $($other,)* $($unless_empty,)* } = self;
                 out.extend_from_slice(b"{\"ip\":");
                 json::write(out, ip);
-                $(members!($always);)*
+                members!(port by write);
+                $(members!($text by write_text);)*
+                $(members!($other by write);)*
                 $(if $unless_empty.iter().len() > 0 {
-                    members!($unless_empty);
+                    members!($unless_empty by write);
                 })*
                 out.push(b'}');
             };
-            ($name:ident) => {
+            ($name:ident by $write:ident) => {
                 out.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
-                json::write(out, $name);
+                json::$write(out, $name);
             };
         }
         members! {
-            port name map mode version players max_players password meta;
+            name map mode version;
+            players max_players password meta;
             id addresses bots tags publisher country continent reachable joinable private
         }
     }
@@ -140,10 +143,15 @@ pub(crate) struct ServerList<'a> {
     stale: bool,
 }
 
-impl ServerList<'_> {
-    fn to_bytes(&self) -> Vec<u8> {
+impl<'a> ServerList<'a> {
+    /// The bytes of a list with these members.
+    fn encode(
+        servers: impl ExactSizeIterator<Item = Server<'a>>,
+        total: u64,
+        next: Option<&str>,
+        stale: bool,
+    ) -> Vec<u8> {
         const USUAL_SERVER: usize = 224;
-        let Self { servers, total, next, stale } = self;
         let mut out = Vec::with_capacity((servers.len() + 1) * USUAL_SERVER);
         out.extend_from_slice(b"{\"servers\":[");
         for server in servers {
@@ -151,9 +159,13 @@ impl ServerList<'_> {
             out.push(b',');
         }
         out.pop_if(|last| *last == b',');
-        out.extend_from_slice(format!("],\"total\":{total},\"next\":").as_bytes());
-        json::write(&mut out, next);
-        out.extend_from_slice(format!(",\"stale\":{stale}}}").as_bytes());
+        out.extend_from_slice(b"],\"total\":");
+        json::write(&mut out, &total);
+        out.extend_from_slice(b",\"next\":");
+        json::write(&mut out, &next);
+        out.extend_from_slice(b",\"stale\":");
+        json::write(&mut out, &stale);
+        out.push(b'}');
         out
     }
 }
@@ -232,7 +244,7 @@ pub(super) fn servers(
             let Page { servers, total, next } = games.select(query);
             let servers = servers.iter().map(Server::new);
             let next = next.map(|cursor| cursor.encode(query.order.sort));
-            (ServerList { servers: servers.collect(), total, next, stale }.to_bytes(), total)
+            (ServerList::encode(servers, total, next.as_deref(), stale), total)
         }
         Format::Compact => addresses(compact),
         Format::Protocol(encoder) => match encoder.encode {
@@ -302,11 +314,9 @@ mod tests {
         for (servers, next) in
             [(vec![], None), (vec![whole, Server::new(&shown)], Some("x".into()))]
         {
-            let list = ServerList { servers, total: 7, stale: next.is_some(), next };
-            assert_eq!(
-                String::from_utf8(list.to_bytes()),
-                String::from_utf8(json::to_bytes(&list))
-            );
+            let bytes = ServerList::encode(servers.iter().cloned(), 7, next.as_deref(), true);
+            let list = ServerList { servers, total: 7, next, stale: true };
+            assert_eq!(String::from_utf8(bytes), String::from_utf8(json::to_bytes(&list)));
         }
     }
 }

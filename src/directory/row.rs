@@ -71,8 +71,14 @@ impl View<'_> {
     }
 
     pub(super) fn shown(self) -> Shown {
-        let Row { endpoint, ref details, place, .. } = *self.row;
-        Shown { endpoint, second: second_address(self.pairs), details: details.clone(), place }
+        self.row.shown(self.pairs)
+    }
+}
+
+impl Row {
+    pub(super) fn shown(&self, pairs: &str) -> Shown {
+        let Self { endpoint, ref details, place, .. } = *self;
+        Shown { endpoint, second: second_address(pairs), details: details.clone(), place }
     }
 }
 

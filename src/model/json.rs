@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
+/// Room for the commonest reply, a heartbeat's, so that a buffer seldom grows.
+pub(crate) const USUAL_BYTES: usize = 512;
+
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    // Room for the commonest reply, a heartbeat's, so that the buffer seldom grows.
-    let mut bytes = Vec::with_capacity(512);
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     write(&mut bytes, value);
     bytes
 }
@@ -12,6 +14,18 @@ pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 #[inline]
 pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("Muster's types have only text for keys");
+}
+
+/// The same for text, but quicker where nothing needs an escape.
+#[inline]
+pub(crate) fn write_text(out: &mut Vec<u8>, text: &str) {
+    let needs_escape = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    if text.bytes().fold(false, |any, byte| any | needs_escape(byte)) {
+        return write(out, &text);
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 /// JSON's text, without the byte-order mark that Windows tools put before it.

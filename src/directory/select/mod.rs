@@ -1,6 +1,5 @@
 //! Finds what a query asks for. The directory is locked only to choose and copy.
 
-use super::row::View;
 use super::table::{self, Slot, Table};
 use super::{Cursor, GameIndex, Handle, Query, Shown, Sort};
 use crate::model::Endpoint;
@@ -18,10 +17,10 @@ impl GameIndex {
         // One more than a page, to learn whether another follows.
         self.first(query, limit.saturating_add(1), |table, slots, total| {
             let has_more = order.sort != Sort::Random && slots.len() > limit;
-            let views = slots.iter().take(limit).map(|&slot| table.view(slot));
-            let last = views.clone().next_back().filter(|_| has_more);
-            let next = last.map(|view| order.rank(view).to_cursor());
-            Page { servers: views.map(View::shown).collect(), total, next }
+            let slots = &slots[..slots.len().min(limit)];
+            let last = slots.last().filter(|_| has_more);
+            let next = last.map(|&slot| order.rank(table.view(slot)).to_cursor());
+            Page { servers: slots.iter().map(|&slot| table.shown(slot)).collect(), total, next }
         })
     }
 

@@ -96,7 +96,11 @@ impl Index {
         let tags = self.postings(Attribute::Tag);
         let mut matches = rows.all();
         for (&attribute, values) in &filter.any_of {
-            matches &= any(&mut values.iter().filter_map(|it| self.postings(attribute).get(it)));
+            let postings = values.iter().filter_map(|it| self.postings(attribute).get(it));
+            match &postings.collect::<Vec<_>>()[..] {
+                [Posting::Many { slots, .. }] => matches &= slots,
+                several => matches &= any(&mut several.iter().copied()),
+            }
         }
         for tag in &filter.tags {
             matches &= any(&mut tags.get(tag).into_iter());

@@ -20,6 +20,7 @@ use self::index::Index;
 use self::rows::Rows;
 use super::attribute::Attribute;
 use super::filter::Filter;
+use super::presentation::Shown;
 use super::row::{OwnedRow, View, second_address};
 use crate::model::{Endpoint, least_by};
 
@@ -101,7 +102,11 @@ impl Table {
         self.rows.view(slot)
     }
 
-    /// It reads less memory than [`Self::view`].
+    /// This and [`Self::addresses`] read less memory than [`Self::view`].
+    pub(super) fn shown(&self, slot: Slot) -> Shown {
+        self.rows.row(slot).shown(self.rows.pairs.get(slot))
+    }
+
     pub(super) fn addresses(&self, slot: Slot) -> (Endpoint, Option<Endpoint>) {
         (self.rows.endpoint(slot), second_address(self.rows.pairs.get(slot)))
     }

@@ -11,7 +11,7 @@ use super::routes::Verb;
 use crate::directory::encode::Server;
 use crate::metrics::Departure;
 use crate::model::{
-    Code, Endpoint, Game, Ip, JoinCode, KeyHash, Protocol, Refusal, ServerId, StableId,
+    Code, Endpoint, Game, Ip, JoinCode, KeyHash, Protocol, Refusal, ServerId, StableId, json,
 };
 use crate::net::PUBLISHER_HEADER;
 use crate::net::http::body::{Limit, SMALL};
@@ -26,6 +26,12 @@ pub(super) const BODY: Limit = Limit { kib: 64, ..SMALL };
 #[derive(Serialize, schemars::JsonSchema)]
 pub(super) struct Listed<'a> {
     server: Server<'a>,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+struct Terms {
     /// Seconds until the listing expires, unless it is renewed.
     #[serde(serialize_with = "seconds")]
     #[schemars(with = "f64")]
@@ -46,6 +52,19 @@ pub(super) struct Listed<'a> {
     /// `server.reachable`.
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<&'static str>,
+}
+
+impl Listed<'_> {
+    /// What `Serialize` gives, by the server's own quicker writer.
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(json::USUAL_BYTES);
+        out.extend_from_slice(b"{\"server\":");
+        self.server.write(&mut out);
+        let opening_brace = out.len();
+        json::write(&mut out, &self.terms);
+        out[opening_brace] = b',';
+        out
+    }
 }
 
 /// Whole seconds, rounded down, so that a game may read them as integers. Only the heartbeat
@@ -121,8 +140,7 @@ impl Sender {
             (tracker.directory().show(&listing), &listing.id);
         let (joining, signer) = (listing.details.joining(), tracker.gate().signer());
         let locate = || hex::encode(native::codec::locate(&listing, &signer));
-        let listed = Listed {
-            server: Server::new(&shown),
+        let terms = Terms {
             check: tracker.gate().policy().check_of(game, endpoint.ip).map(Into::into),
             ttl: listing.ttl(),
             heartbeat_interval: listing.heartbeat_interval(),
@@ -130,7 +148,12 @@ impl Sender {
             join_code: joining.code_in_use(),
             locate: joining.is_joinable().then(locate),
         };
-        Ok(reply::json(if is_new { StatusCode::CREATED } else { StatusCode::OK }, &listed))
+        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+        Ok(reply::bytes(
+            status,
+            reply::JSON,
+            Listed { server: Server::new(&shown), terms }.to_bytes(),
+        ))
     }
 }
 
