@@ -9,7 +9,6 @@ use flate2::write::GzEncoder;
 use http::HeaderValue;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
-use twox_hash::XxHash3_128;
 
 use super::{Filter, Query, Rendering, Sort};
 use crate::metrics::{Held, Metrics};
@@ -86,8 +85,8 @@ pub(crate) struct Version {
 #[derive(Clone)]
 pub(crate) struct Encoded {
     pub body: Bytes,
-    /// From the content alone, so it is the same on every front end. It is weak because the
-    /// compressed form shares it.
+    /// From the content alone, so it is the same on every front end of every release. It is weak
+    /// because the compressed form shares it.
     pub etag: HeaderValue,
     version: Version,
     read_at: Instant,
@@ -103,7 +102,7 @@ impl Encoded {
         read_at: Instant,
         metrics: &Metrics,
     ) -> Result<Self, Refusal> {
-        let etag = format!("W/\"{:024x}\"", XxHash3_128::oneshot(&body) >> 32);
+        let etag = format!("W/\"{}\"", &blake3::hash(&body).to_hex()[..24]);
         let etag = etag.try_into().expect("it is ASCII");
         Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
     }
