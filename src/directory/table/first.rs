@@ -63,11 +63,7 @@ impl Search<'_> {
 
     fn walk<'a>(&mut self, slots: &FixedBitSet, runs: impl Iterator<Item = &'a [Slot]>) {
         for run in runs {
-            for &slot in run {
-                if slots.contains(slot as usize) {
-                    self.found.push(slot);
-                }
-            }
+            self.found.extend(run.iter().filter(|&&slot| slots.contains(slot as usize)));
             if self.found.len() >= self.wanted {
                 return self.found.truncate(self.wanted);
             }
