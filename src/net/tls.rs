@@ -111,3 +111,37 @@ fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
     }
     Ok((cert_path, key_path))
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::{ClientConfig, HandshakeKind, NamedGroup, RootCertStore};
+    use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_browsers_first_key_exchange_is_taken_and_the_older_ones_still_are() {
+        let directory = tempfile::tempdir().unwrap();
+        let settings = Settings { data_dir: directory.path().into(), ..Settings::default() };
+        let identity = Identity::load(&settings).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(identity.key.cert[0].clone()).unwrap();
+        let certificate = Certificate::new(identity, &Metrics::new().unwrap());
+        let acceptor = TlsAcceptor::from(Arc::new(certificate.server_config(&[])));
+
+        let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+        for expected in [NamedGroup::X25519MLKEM768, NamedGroup::secp384r1, NamedGroup::X25519] {
+            let config = ClientConfig::builder_with_provider(provider.clone().into());
+            let config = config.with_safe_default_protocol_versions().unwrap();
+            let config = config.with_root_certificates(roots.clone()).with_no_client_auth();
+            let (near, far) = tokio::io::duplex(1 << 16);
+            let connecting =
+                TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), near);
+            let (client, _server) = tokio::try_join!(connecting, acceptor.accept(far)).unwrap();
+            let session = client.get_ref().1;
+            assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), expected);
+            assert_eq!(session.handshake_kind(), Some(HandshakeKind::Full));
+            provider.kx_groups.retain(|group| group.name() != expected);
+        }
+    }
+}
