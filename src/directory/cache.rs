@@ -23,7 +23,7 @@ const LIVE_BYTES: usize = 256 * MIB;
 /// the feed's delay, that stays within a second.
 const REUSE: Duration = Duration::from_millis(400);
 const LARGE: u64 = 1_000;
-/// So that lists which nobody asks for again give their memory back.
+/// So that unwanted lists give their memory back. Making a wanted one again costs little.
 const LONGEST_KEPT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -149,7 +149,10 @@ fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
     if body.capacity() > body.len() + body.len() / 4 {
         body.shrink_to_fit();
     }
-    Ok(Bytes::from_owner(Accounted { _held: Held::new(&metrics.list_bytes, body.len()), body }))
+    Ok(Bytes::from_owner(Accounted {
+        _held: Held::new(&metrics.list_bytes, body.capacity()),
+        body,
+    }))
 }
 
 #[derive(Clone)]

@@ -133,7 +133,7 @@ impl GameIndex {
         }
     }
 
-    /// All changes wait for `read`, so it must do no more than choose and copy.
+    /// All changes wait for `read`, so it must do no more than choose, order and copy.
     pub(super) fn read<T>(&self, game: &Game, read: impl FnOnce(&Table, &Members) -> T) -> T {
         let index = self.index.read();
         match index.games.get(game) {

@@ -1,4 +1,4 @@
-//! The cryptography under TLS. It is always passed by name, since a program may link two providers.
+//! The cryptography under TLS. Muster passes it by name, since a program may link two providers.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Finds what a query asks for. The directory is locked only to choose and copy.
+//! Finds what a query asks for. The directory is locked to choose, order and copy, but not to encode.
 
 use super::table::{self, Slot, Table};
 use super::{Cursor, GameIndex, Handle, Query, Shown, Sort};

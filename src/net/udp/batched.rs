@@ -46,12 +46,20 @@ pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
         _ => {}
     }
     enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)?;
-    // A datagram that is never fragmented needs no id, and choosing one takes a twentieth of a ping.
-    set_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
+    forbid_fragments(&socket);
     Ok(socket)
 }
 
-/// Undoes that saving, for good, once a datagram is too large for its path.
+/// A datagram that is never fragmented needs no id, and choosing one takes a twentieth of a ping. A
+/// system that does not discover its paths' sizes, or refuses the option, is left as it is.
+fn forbid_fragments(socket: &UdpSocket) {
+    let setting = std::fs::read_to_string("/proc/sys/net/ipv4/ip_no_pmtu_disc");
+    if setting.is_ok_and(|setting| setting.trim() == "0") {
+        let _ = set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO);
+    }
+}
+
+/// Undoes that, for good, once a datagram is too large for its path.
 fn allow_fragments(socket: &UdpSocket) -> io::Result<()> {
     set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_WANT)
 }
