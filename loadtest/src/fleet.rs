@@ -30,8 +30,10 @@ impl Fleet {
     }
 
     /// Scattered, because addresses in order would flatter a tree. An odd factor makes no two alike.
+    /// The broadcast address, from which nothing can be sent, comes last.
     pub(crate) fn address(self, server: u32) -> IpAddr {
-        let offset = server.wrapping_mul(0x2545_f491) & self.network.hostmask().to_bits();
+        let offset = (server + 1).wrapping_mul(0x2545_f491).wrapping_sub(1)
+            & self.network.hostmask().to_bits();
         Ipv4Addr::from_bits(self.network.network().to_bits() | offset).into()
     }
 }
@@ -66,6 +68,7 @@ mod tests {
         let addresses: HashSet<_> = (0..fleet.size).map(|server| fleet.address(server)).collect();
         assert_eq!(addresses.len(), 4096);
         assert!(addresses.iter().all(|ip| ipnet::IpNet::from(network).contains(ip)));
+        assert_eq!(fleet.address(4095), network.broadcast());
         assert!(Fleet::new(network, 4097).is_err());
     }
 }

@@ -64,7 +64,7 @@ impl Site {
                 return Ok(Self { muster, pingers, servers: servers.into(), cluster });
             }
         }
-        bail!("not every server was listed")
+        bail!("only {} of {servers} servers were listed", muster.metric("muster_servers{").await)
     }
 
     async fn microseconds_a_ping(&mut self, bench: &Bench) -> Result<f64> {
