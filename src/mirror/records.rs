@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::{Slot, Slots};
 use crate::model::{
-    Endpoint, Joining, Listing, Moment, Network, PerShard, ServerId, Shard, StableId,
+    Endpoint, Joining, Keys, Listing, Moment, Network, PerShard, ServerId, Shard, StableId,
 };
 
 /// A pass over a shard lets pings in after this many slots.
@@ -52,6 +52,8 @@ pub(crate) struct Entry {
     /// while, and the server is told to register again. Its pings still go to the store, which may
     /// have the record after all and be too busy for a registration.
     pub is_ghost: bool,
+    /// Redis keeps its own, so a copy has none.
+    pub keys: Option<Keys>,
 }
 
 impl Entry {
@@ -60,6 +62,7 @@ impl Entry {
             listing: slots.listing(slot).clone(),
             deadline: slots.deadline(slot),
             is_ghost: slots.ghosts.contains_key(&slot),
+            keys: slots.keys(slot),
         }
     }
 }
@@ -240,6 +243,13 @@ impl Records {
         if let Some(slot) = slots.find_id(id) {
             let later = slots.deadline(slot).max(deadline);
             slots.set_deadline(slot, later);
+        }
+    }
+
+    pub(crate) fn set_keys(&self, id: &ServerId, keys: Option<Keys>) {
+        let mut slots = self.slots(id.endpoint).lock();
+        if let Some(slot) = slots.find_id(id) {
+            slots.set_keys(slot, keys);
         }
     }
 

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use crate::model::{Endpoint, Listing, Moment, ServerId};
+use crate::model::{Endpoint, Keys, Listing, Moment, ServerId};
 
 /// No sender chooses its slot, so the maps by slot need no costly hash.
 pub(super) type Slot = u32;
@@ -19,6 +19,9 @@ pub(super) struct Slots {
     deadlines: Vec<Moment>,
     /// No deadline is before this, so until then none need be read.
     earliest: Moment,
+    /// By slot too, so that a heartbeat needs no second look-up. It stops at the last slot that has
+    /// had any, and only the embedded store gives any.
+    keys: Vec<Option<Keys>>,
     index: HashTable<Slot>,
     /// Hashes the endpoint without the game, so that a batch can be prefetched before its pings
     /// are decoded. An endpoint is in few games, so that causes few collisions.
@@ -77,6 +80,17 @@ impl Slots {
         self.earliest = self.earliest.min(deadline);
     }
 
+    pub(super) fn keys(&self, slot: Slot) -> Option<Keys> {
+        *self.keys.get(slot as usize)?
+    }
+
+    pub(super) fn set_keys(&mut self, slot: Slot, keys: Option<Keys>) {
+        if keys.is_some() || (slot as usize) < self.keys.len() {
+            self.keys.resize(self.keys.len().max(slot as usize + 1), None);
+            self.keys[slot as usize] = keys;
+        }
+    }
+
     /// No listing with this id may be present.
     pub(super) fn insert(&mut self, listing: Listing, deadline: Moment) {
         let slot = self.listings.insert(listing) as Slot;
@@ -90,6 +104,7 @@ impl Slots {
     pub(super) fn remove(&mut self, slot: Slot) -> Listing {
         let listing = self.listings.remove(slot as usize);
         self.set_deadline(slot, Moment::NEVER);
+        self.set_keys(slot, None);
         self.owed.remove(&slot);
         if let Ok(entry) =
             self.index.find_entry(self.hash(listing.id.endpoint), |&other| other == slot)
@@ -114,6 +129,7 @@ impl Slots {
         for (was, listing) in old.listings {
             let slot = self.end();
             self.insert(listing, old.deadlines[was]);
+            self.set_keys(slot, old.keys.get(was).copied().flatten());
             self.ghosts.extend(old.ghosts.get(&(was as Slot)).map(|&until| (slot, until)));
             self.owed.extend(old.owed.get(&(was as Slot)).map(|&wanted| (slot, wanted)));
         }
@@ -153,6 +169,7 @@ impl Slots {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::KeyHash;
     use crate::testing::listing;
 
     #[test]
@@ -175,6 +192,8 @@ mod tests {
         (0..1000).for_each(|n| slots.insert(server(n + 1), Moment(n.into())));
         slots.ghosts.insert(998, Moment(1));
         slots.owed.insert(999, Moment(2));
+        let keys = Some(Keys::new(KeyHash::of(b"a key")));
+        slots.set_keys(998, keys);
         (0..998).for_each(|slot| drop(slots.remove(slot)));
         for (passes, end) in [(1, 1000), (0, 2)] {
             slots.passes = passes;
@@ -184,5 +203,17 @@ mod tests {
         let [ghost, owing] = [999, 1000].map(|port| slots.find_id(&server(port).id).unwrap());
         assert_eq!((slots.ghosts[&ghost], slots.deadline(ghost)), (Moment(1), Moment(998)));
         assert_eq!((slots.owed[&owing], slots.deadline(owing)), (Moment(2), Moment(999)));
+        assert_eq!([ghost, owing].map(|slot| slots.keys(slot)), [keys, None]);
+    }
+
+    #[test]
+    fn a_listing_does_not_inherit_the_keys_of_its_slot() {
+        let mut slots = Slots::default();
+        slots.insert(listing("game", "192.0.2.1:1"), Moment(1));
+        slots.set_keys(0, Some(Keys::new(KeyHash::of(b"a key"))));
+        slots.remove(0);
+        let newcomer = listing("game", "192.0.2.2:1");
+        slots.insert(newcomer.clone(), Moment(1));
+        assert_eq!((slots.find_id(&newcomer.id), slots.keys(0)), (Some(0), None));
     }
 }

@@ -28,6 +28,19 @@ impl fmt::Debug for KeyHash {
     }
 }
 
+/// A listing's key, and the one that it replaced, with which a change of key can be sent again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Keys {
+    pub current: KeyHash,
+    pub previous: KeyHash,
+}
+
+impl Keys {
+    pub(crate) fn new(key: KeyHash) -> Self {
+        Self { current: key, previous: key }
+    }
+}
+
 /// A signing secret or a token. It is masked wherever it is printed.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Secret(String);

@@ -33,7 +33,7 @@ pub(crate) use history::{History, Incident, IncidentKind, Outage};
 pub(crate) use id::Id;
 pub(crate) use identity::{Publisher, StableId};
 pub(crate) use joining::{JoinCode, Joining, Lan};
-pub(crate) use key::{KeyHash, Secret};
+pub(crate) use key::{KeyHash, Keys, Secret};
 pub(crate) use large::{Large, LargeField};
 pub(crate) use listing::{Listing, Protocol, Quota, Quotas, Registration, ServerId};
 pub(crate) use place::{Continent, Country, Place};

@@ -21,7 +21,7 @@ use quick_cache::sync::Cache;
 use strum::IntoEnumIterator;
 
 use crate::model::{
-    Endpoint, Game, KeyHash, Large, LargeField, Listing, Meta, Patch, Protocol, Registration,
+    Endpoint, Game, KeyHash, Keys, Large, LargeField, Listing, Meta, Patch, Protocol, Registration,
     ServerId, Text, Timestamp,
 };
 
@@ -30,18 +30,6 @@ pub(crate) const FORMAT: u32 = 2;
 /// A store begins in this format, which every release reads, and leaves it when it must.
 pub(crate) const FIRST_FORMAT: u32 = 1;
 const UNCHANGED: u16 = u16::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Keys {
-    pub current: KeyHash,
-    pub previous: KeyHash,
-}
-
-impl Keys {
-    pub(crate) fn new(key: KeyHash) -> Self {
-        Self { current: key, previous: key }
-    }
-}
 
 pub(crate) fn check_format(stored: u32) -> anyhow::Result<()> {
     anyhow::ensure!(

@@ -4,7 +4,7 @@ mod archive;
 mod disk;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod ownership;
+mod occupancy;
 mod saved;
 
 use std::path::Path;
@@ -18,15 +18,14 @@ use tokio::sync::watch;
 
 use self::disk::Disk;
 pub(crate) use self::disk::peek;
-use self::ownership::Ownership;
+use self::occupancy::Occupancy;
 use self::saved::Saved;
-use super::codec::{self, Keys};
-use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
+use super::{FrontEnd, Proof, Store, Target, Update, WriteError, codec};
 use crate::metrics::{Departure, Metrics};
 use crate::mirror::{Entry, Mirror, ShardEvent};
 use crate::model::{
-    Extras, History, Host, KeyHash, Listing, Moment, Patch, PerShard, Quotas, Secret, ServerId,
-    Shard,
+    Extras, History, Host, KeyHash, Keys, Listing, Moment, Patch, PerShard, Quotas, Secret,
+    ServerId, Shard,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -37,7 +36,7 @@ pub(super) struct EmbeddedStore {
     /// There is no other copy of the listings, so a ping that renews one in the mirror is done.
     mirror: Arc<Mirror>,
     /// A write holds its shard's lock from its first read to its last change.
-    ownership: PerShard<Mutex<Ownership>>,
+    occupancy: PerShard<Mutex<Occupancy>>,
     disk: Arc<Mutex<Disk>>,
     secret: watch::Sender<Secret>,
     own: FrontEnd,
@@ -56,7 +55,7 @@ impl EmbeddedStore {
             let secret = watch::Sender::new(secret);
             let disk = Arc::new(disk.into());
             let own = FrontEnd::this_one(&mirror);
-            let store = Self { mirror, ownership: PerShard::default(), disk, secret, own, metrics };
+            let store = Self { mirror, occupancy: PerShard::default(), disk, secret, own, metrics };
             store.disk.lock().take_servers(|saved| store.restore(saved))?;
             for shard in Shard::all() {
                 store.mirror.advance(shard, ShardEvent::CaughtUp);
@@ -73,11 +72,11 @@ impl EmbeddedStore {
             if overdue.is_empty() {
                 return;
             }
-            let mut ownership = self.ownership[shard].lock();
+            let mut occupancy = self.occupancy[shard].lock();
             let mut editor = self.mirror.records.edit(shard);
             for id in overdue {
                 if editor.remove_if(&id, |entry| entry.deadline <= now) {
-                    ownership.remove(&id);
+                    occupancy.remove(&id);
                     self.metrics.removed[Departure::Expired].inc();
                     self.mirror.note_removal(&id, Departure::Expired.into());
                 }
@@ -85,38 +84,42 @@ impl EmbeddedStore {
         }
     }
 
-    fn lock(&self, id: &ServerId) -> MutexGuard<'_, Ownership> {
-        self.ownership[Shard::of(id.endpoint.ip)].lock()
+    fn lock(&self, id: &ServerId) -> MutexGuard<'_, Occupancy> {
+        self.occupancy[Shard::of(id.endpoint.ip)].lock()
     }
 
     /// The target's entry, if the proof gives a right to it.
     fn authorize(
         &self,
         target: &Target,
-        keys: Option<Keys>,
         new_key: Option<KeyHash>,
         now: Moment,
     ) -> Result<Entry, WriteError> {
         let entry = self.mirror.records.get(&target.id);
         let entry = entry.filter(|entry| entry.deadline > now).ok_or(WriteError::NotRegistered)?;
         let proven = match target.proof {
-            Proof::Key(key) => keys.is_some_and(|keys| {
+            Proof::Key(key) => entry.keys.is_some_and(|keys| {
                 keys.current == key || (keys.previous == key && Some(keys.current) == new_key)
             }),
             Proof::Registration(registration) => entry.listing.registration == registration,
-            Proof::Address => keys.is_none(),
+            Proof::Address => entry.keys.is_none(),
         };
         (proven && entry.listing.protocol == target.protocol)
             .then_some(entry)
             .ok_or(WriteError::NotYours)
     }
 
+    fn put(&self, listing: &Listing, keys: Option<Keys>, deadline: Moment) {
+        let records = &self.mirror.records;
+        records.edit_shard_of(&listing.id).upsert(listing.clone(), Some(deadline));
+        records.set_keys(&listing.id, keys);
+    }
+
     fn save(&self, shard: Shard) -> Vec<u8> {
-        let ownership = self.ownership[shard].lock();
+        let _writes = self.occupancy[shard].lock();
         let now = self.mirror.clock.moment();
         let mut bytes = Vec::new();
-        for Entry { listing, deadline, .. } in self.mirror.records.entries(shard) {
-            let keys = ownership.keys.get(&listing.id).copied();
+        for Entry { listing, deadline, keys, .. } in self.mirror.records.entries(shard) {
             Saved { listing, keys, left: deadline - now }.write(&mut bytes);
         }
         bytes
@@ -132,9 +135,8 @@ impl EmbeddedStore {
             });
             match saved {
                 Ok(Saved { listing, keys, left }) => {
-                    self.lock(&listing.id).add(&listing.id, keys);
-                    let deadline = now + left.min(listing.ttl());
-                    self.mirror.records.edit_shard_of(&listing.id).upsert(listing, Some(deadline));
+                    self.lock(&listing.id).add(&listing.id);
+                    self.put(&listing, keys, now + left.min(listing.ttl()));
                 }
                 Err(what) => self.metrics.report_damage(what),
             }
@@ -162,50 +164,42 @@ impl Store for EmbeddedStore {
         key: Option<KeyHash>,
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
-        let mut ownership = self.lock(&listing.id);
+        let mut occupancy = self.lock(&listing.id);
         let now = self.mirror.clock.moment();
+        let mut keys = key.map(Keys::new);
         match self.mirror.records.get(&listing.id) {
-            Some(Entry { listing: holder, deadline, .. }) if deadline > now => {
-                let held_by = ownership.keys.get(&holder.id).map(|keys| keys.current);
-                if holder.protocol == listing.protocol && held_by == key {
-                    listing = renewed(holder, listing);
+            Some(Entry { listing: holder, deadline, keys: held, .. }) if deadline > now => {
+                if holder.protocol == listing.protocol && held.map(|keys| keys.current) == key {
+                    (listing, keys) = (renewed(holder, listing), held);
                 } else if listing.stable_id().is_some() && holder.stable_id() == listing.stable_id()
                 {
-                    ownership.keys.extend(key.map(|key| (holder.id, Keys::new(key))));
+                    keys = keys.or(held);
                 } else {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
                 }
             }
             // Expired but not yet swept: the new listing takes its place in the quotas.
-            Some(_) => {
-                ownership.remove(&listing.id);
-                ownership.add(&listing.id, key.map(Keys::new));
-            }
+            Some(_) => {}
             None => {
-                ownership.check(&listing.id, quotas).map_err(WriteError::Quota)?;
+                occupancy.check(&listing.id, quotas).map_err(WriteError::Quota)?;
                 listing.id.game =
                     codec::shared(listing.id.game.as_str()).unwrap_or(listing.id.game);
-                ownership.add(&listing.id, key.map(Keys::new));
+                occupancy.add(&listing.id);
             }
         }
-        self.mirror
-            .records
-            .edit_shard_of(&listing.id)
-            .upsert(listing.clone(), Some(now + listing.ttl()));
+        self.put(&listing, keys, now + listing.ttl());
         Ok(listing)
     }
 
     async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
-        let mut ownership = self.lock(&target.id);
+        let _writes = self.lock(&target.id);
         let now = self.mirror.clock.moment();
-        let keys = ownership.keys.get(&target.id).copied();
-        let mut listing = self.authorize(target, keys, update.new_key, now)?.listing;
+        let Entry { mut listing, keys, .. } = self.authorize(target, update.new_key, now)?;
         if let Some((keys, new_key)) = keys.zip(update.new_key)
             && new_key != keys.current
         {
-            ownership
-                .keys
-                .insert(listing.id.clone(), Keys { current: new_key, previous: keys.current });
+            let keys = Keys { current: new_key, previous: keys.current };
+            self.mirror.records.set_keys(&listing.id, Some(keys));
         }
         // Most heartbeats change nothing, and then need no editor.
         if update.ttl_ms == Some(listing.ttl_ms) && update.patch == Patch::default() {
@@ -222,14 +216,9 @@ impl Store for EmbeddedStore {
     }
 
     async fn remove(&self, target: &Target) -> Result<(), WriteError> {
-        let mut ownership = self.lock(&target.id);
-        self.authorize(
-            target,
-            ownership.keys.get(&target.id).copied(),
-            None,
-            self.mirror.clock.moment(),
-        )?;
-        ownership.remove(&target.id);
+        let mut occupancy = self.lock(&target.id);
+        self.authorize(target, None, self.mirror.clock.moment())?;
+        occupancy.remove(&target.id);
         self.mirror.records.edit_shard_of(&target.id).remove_if(&target.id, |_| true);
         Ok(())
     }

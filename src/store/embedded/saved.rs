@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use bytes::Buf;
 
-use crate::model::{Large, Listing};
-use crate::store::codec::{self, Keys};
+use crate::model::{Keys, Large, Listing};
+use crate::store::codec;
 
 /// What is damaged.
 pub(super) const ONE: &str = "a saved server";

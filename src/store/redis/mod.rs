@@ -42,14 +42,14 @@ use self::node::Command;
 use self::pace::Lane;
 use self::progress::Progress;
 use self::router::{Failure, Router};
-use super::codec::{self, Keys};
+use super::codec;
 use super::ledger::Manifest;
 use super::{FrontEnd, Proof, Store, Target, Update, WriteError};
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{
-    History, Host, KeyHash, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
+    History, Host, KeyHash, Keys, Listing, Moment, PerShard, Quotas, Secret, ServerId, Shard,
 };
 
 /// Each holds a copy of its shard's names while it runs. A load is some 50 round trips in a row, so

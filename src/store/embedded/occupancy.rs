@@ -1,19 +1,17 @@
-//! Who holds which address in one shard: the keys, and what the quotas count.
+//! What the quotas count, in one shard.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Game, Quota, Quotas, ServerId, Subnet, shrink};
-use crate::store::codec::Keys;
 
 #[derive(Default)]
-pub(super) struct Ownership {
-    pub keys: HashMap<ServerId, Keys>,
+pub(super) struct Occupancy {
     /// For each family, the servers of each host in each game. A host is its first 64 bits.
     hosts: [BTreeMap<(u64, Game), u32>; 2],
     subnets: HashMap<Subnet, u32>,
 }
 
-impl Ownership {
+impl Occupancy {
     /// Whether the quotas have room for one more server, `id`.
     pub(super) fn check(&self, id: &ServerId, quotas: Quotas) -> Result<(), Quota> {
         let hosts = &self.hosts[family(id)];
@@ -37,8 +35,7 @@ impl Ownership {
         }
     }
 
-    pub(super) fn add(&mut self, id: &ServerId, keys: Option<Keys>) {
-        self.keys.extend(keys.map(|keys| (id.clone(), keys)));
+    pub(super) fn add(&mut self, id: &ServerId) {
         *self.hosts[family(id)]
             .entry((id.endpoint.ip.leading_bits(), id.game.clone()))
             .or_default() += 1;
@@ -47,7 +44,6 @@ impl Ownership {
 
     /// `id` must have been added.
     pub(super) fn remove(&mut self, id: &ServerId) {
-        self.keys.remove(id);
         let hosts = &mut self.hosts[family(id)];
         let in_game = (id.endpoint.ip.leading_bits(), id.game.clone());
         let subnet = id.endpoint.ip.subnet();
@@ -60,7 +56,6 @@ impl Ownership {
         if let Some(servers) = one_fewer(self.subnets.remove(&subnet)) {
             self.subnets.insert(subnet, servers);
         }
-        shrink(&mut self.keys);
         shrink(&mut self.subnets);
     }
 }
