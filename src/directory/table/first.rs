@@ -97,14 +97,17 @@ impl Search<'_> {
     }
 
     fn by_name(&mut self, index: &Index, mut slots: FixedBitSet, after: Option<Rank<&str>>) {
-        if self.are_few(&slots) {
-            return self.by_ranking(&slots, Order::by(Sort::Name), after);
-        }
         let nameless_after = after.filter(|after| after.name.is_none()).map(|after| after.endpoint);
         if nameless_after.is_none() {
             let after = after.and_then(|after| Some((after.name?, after.endpoint)));
-            let start = index.seek_name(&self.table.rows, |key| Some(key) <= after);
-            self.walk(&slots, index.by_name.runs_from(start));
+            let (rows, mut named) = (&self.table.rows, slots.clone());
+            named.intersect_with(&index.named);
+            if self.are_few(&named) {
+                self.by_key(&named, after, |slot| rows.name_key(slot));
+            } else {
+                let start = index.seek_name(rows, |key| Some(key) <= after);
+                self.walk(&named, index.by_name.runs_from(start));
+            }
         }
         if self.left() > 0 {
             slots.difference_with(&index.named);

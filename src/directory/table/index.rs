@@ -1,5 +1,6 @@
 //! What a large game keeps beside its rows, so that a query need not read them.
 
+use compact_str::CompactString;
 use fixedbitset::FixedBitSet;
 use strum::{EnumCount, IntoEnumIterator};
 
@@ -20,7 +21,7 @@ pub(super) struct Index {
     slices: [Slices; Measure::COUNT],
     /// The slots that have a name to be sorted by, and the same in that order.
     pub named: FixedBitSet,
-    pub by_name: Sorted,
+    pub by_name: Sorted<(CompactString, Endpoint)>,
 }
 
 impl Index {
@@ -61,7 +62,10 @@ impl Index {
                 self.by_name.remove(self.seek_name(rows, |key| key < old));
             }
             if let Some(new) = new {
-                self.by_name.insert(self.seek_name(rows, |key| key < new), slot);
+                self.by_name.insert(self.seek_name(rows, |key| key < new), slot, |other| {
+                    let (name, endpoint) = rows.name_key(other);
+                    (name.into(), endpoint)
+                });
             }
             self.named.grow(slot as usize + 1);
             self.named.set(slot as usize, new.is_some());
@@ -73,9 +77,10 @@ impl Index {
         rows: &Rows,
         is_before: impl Fn((&str, Endpoint)) -> bool,
     ) -> Position {
-        self.by_name.seek(|slot| {
-            is_before((sort_name(rows.names.get(slot)).unwrap_or_default(), rows.endpoint(slot)))
-        })
+        self.by_name.seek(
+            |(name, endpoint)| is_before((name, *endpoint)),
+            |slot| is_before(rows.name_key(slot)),
+        )
     }
 
     pub(super) fn postings(&self, attribute: Attribute) -> &Postings {
@@ -93,17 +98,21 @@ impl Index {
             postings.for_each(|posting| posting.add_to(&mut slots));
             slots
         };
+        let keep = |posting: Option<&Posting>, matches: &mut FixedBitSet| match posting {
+            Some(posting) => posting.keep_in(matches),
+            None => matches.clear(),
+        };
         let tags = self.postings(Attribute::Tag);
         let mut matches = rows.all();
         for (&attribute, values) in &filter.any_of {
-            let postings = values.iter().filter_map(|it| self.postings(attribute).get(it));
-            match &postings.collect::<Vec<_>>()[..] {
-                [Posting::Many { slots, .. }] => matches &= slots,
-                several => matches &= any(&mut several.iter().copied()),
+            let mut postings = values.iter().filter_map(|it| self.postings(attribute).get(it));
+            match values.len() {
+                1 => keep(postings.next(), &mut matches),
+                _ => matches &= any(&mut postings),
             }
         }
         for tag in &filter.tags {
-            matches &= any(&mut tags.get(tag).into_iter());
+            keep(tags.get(tag), &mut matches);
         }
         for posting in filter.not_tags.iter().filter_map(|it| tags.get(it)) {
             posting.remove_from(&mut matches);

@@ -65,7 +65,7 @@ impl Table {
             (Some(slot), Some(new)) => self.set(slot, old_view, new.view()),
             (None, Some(new)) => {
                 self.set(end, None, new.view());
-                self.rows.by_address.insert(position, end);
+                self.rows.place_last(position);
             }
             (Some(slot), None) => {
                 self.rows.by_address.remove(position);

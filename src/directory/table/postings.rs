@@ -69,6 +69,18 @@ impl Posting {
         }
     }
 
+    pub(super) fn keep_in(&self, set: &mut FixedBitSet) {
+        match self {
+            Self::Few(slots) => {
+                let kept = slots.iter().map(|&slot| slot as usize).filter(|&it| set.contains(it));
+                let mut rest = FixedBitSet::with_capacity(set.len());
+                rest.extend(kept);
+                *set = rest;
+            }
+            Self::Many { slots, .. } => set.intersect_with(slots),
+        }
+    }
+
     /// `set` must have room for every slot.
     pub(super) fn remove_from(&self, set: &mut FixedBitSet) {
         match self {

@@ -5,6 +5,7 @@ use fixedbitset::FixedBitSet;
 use super::Slot;
 use super::sorted::{Position, Sorted};
 use super::texts::Texts;
+use crate::directory::order::sort_name;
 use crate::directory::row::{Row, View};
 use crate::model::Endpoint;
 
@@ -13,7 +14,7 @@ pub(super) struct Rows {
     rows: Vec<Row>,
     pub names: Texts,
     pub pairs: Texts,
-    pub by_address: Sorted,
+    pub by_address: Sorted<Endpoint>,
 }
 
 impl Rows {
@@ -35,13 +36,28 @@ impl Rows {
 
     /// Where the endpoint is in `by_address` and its slot, or else where it belongs.
     pub(super) fn find(&self, endpoint: Endpoint) -> (Position, Option<Slot>) {
-        let position = self.by_address.seek(|slot| self.endpoint(slot) < endpoint);
+        let position = self.seek(|other| other < endpoint);
         (position, self.by_address.get(position).filter(|&slot| self.endpoint(slot) == endpoint))
     }
 
     /// The slots in address order.
     pub(super) fn runs_after(&self, after: Option<Endpoint>) -> impl Iterator<Item = &[Slot]> {
-        self.by_address.runs_from(self.by_address.seek(|slot| Some(self.endpoint(slot)) <= after))
+        self.by_address.runs_from(self.seek(|other| Some(other) <= after))
+    }
+
+    fn seek(&self, is_before: impl Fn(Endpoint) -> bool) -> Position {
+        self.by_address.seek(|&fence| is_before(fence), |slot| is_before(self.endpoint(slot)))
+    }
+
+    /// Gives the last slot its place in `by_address`.
+    pub(super) fn place_last(&mut self, position: Position) {
+        let endpoint = |slot| self.rows[slot as usize].endpoint;
+        self.by_address.insert(position, self.rows.len() as Slot - 1, endpoint);
+    }
+
+    /// What the order of names compares. It is empty for a server that has no name to be sorted by.
+    pub(super) fn name_key(&self, slot: Slot) -> (&str, Endpoint) {
+        (sort_name(self.names.get(slot)).unwrap_or_default(), self.endpoint(slot))
     }
 
     pub(super) fn all(&self) -> FixedBitSet {
