@@ -88,6 +88,8 @@ pub(crate) struct Encoded {
     /// From the content alone, so it is the same on every front end of every release. It is weak
     /// because the compressed form shares it.
     pub etag: HeaderValue,
+    /// The memory that `body` takes, which may be more than its length.
+    size: usize,
     version: Version,
     read_at: Instant,
     total: u64,
@@ -104,7 +106,8 @@ impl Encoded {
     ) -> Result<Self, Refusal> {
         let etag = format!("W/\"{}\"", &blake3::hash(&body).to_hex()[..24]);
         let etag = etag.try_into().expect("it is ASCII");
-        Ok(Self { body: account(body, metrics)?, etag, version, read_at, total })
+        let (body, size) = account(body, metrics)?;
+        Ok(Self { body, etag, size, version, read_at, total })
     }
 
     pub(crate) fn compressed(
@@ -117,7 +120,8 @@ impl Encoded {
             .write_all(&self.body)
             .and_then(|()| encoder.finish())
             .expect("memory takes every write");
-        Ok(Self { body: account(body, metrics)?, ..self.clone() })
+        let (body, size) = account(body, metrics)?;
+        Ok(Self { body, size, ..self.clone() })
     }
 
     /// Whether this may answer a request that came at `asked_at` and found `version`.
@@ -131,8 +135,8 @@ impl Encoded {
     }
 }
 
-/// Counts `body` against [`LIVE_BYTES`] until its last reader is done.
-fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
+/// Counts `body` against [`LIVE_BYTES`] until its last reader is done, and returns its size.
+fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<(Bytes, usize), Refusal> {
     struct Accounted {
         body: Vec<u8>,
         _held: Held,
@@ -149,10 +153,8 @@ fn account(mut body: Vec<u8>, metrics: &Metrics) -> Result<Bytes, Refusal> {
     if body.capacity() > body.len() + body.len() / 4 {
         body.shrink_to_fit();
     }
-    Ok(Bytes::from_owner(Accounted {
-        _held: Held::new(&metrics.list_bytes, body.capacity()),
-        body,
-    }))
+    let size = body.capacity();
+    Ok((Bytes::from_owner(Accounted { _held: Held::new(&metrics.list_bytes, size), body }), size))
 }
 
 #[derive(Clone)]
@@ -166,7 +168,7 @@ impl Weighter<Key, Encoded> for BySize {
             Document::Rendered(query, rendering) => query.bytes() + rendering.context.len(),
             Document::Facets(_) | Document::Games { .. } => 0,
         };
-        (ENTRY + text + list.body.len()) as u64
+        (ENTRY + text + list.size) as u64
     }
 }
 
@@ -190,6 +192,18 @@ pub(super) fn prune(lists: &Lists, now: Instant) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cache_s_limit_counts_the_room_that_lists_do_not_fill() {
+        let (lists, metrics, now) = (new(), Metrics::new().unwrap(), Instant::now());
+        for limit in 0..100 {
+            let mut body = vec![0; MIB];
+            body.truncate(MIB - MIB / 6);
+            let list = Encoded::new(body, 0, Version { revision: 0, stale: false }, now, &metrics);
+            lists.insert(Key { document: Document::Games { limit }, gzip: false }, list.unwrap());
+        }
+        assert!((CACHE_BYTES / 2..=CACHE_BYTES).contains(&(metrics.list_bytes.get() as usize)));
+    }
 
     #[test]
     fn an_old_list_gives_its_memory_back() {
