@@ -162,3 +162,26 @@ fn parse_port(text: &str) -> Result<u16, Refusal> {
         .map(NonZeroU16::get)
         .map_err(|_| Refusal::invalid("the port must be a number from 1 to 65535"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::directory::Shown;
+    use crate::model::Details;
+
+    #[test]
+    fn the_quick_writer_gives_what_serialize_does() {
+        let details = Details::blank();
+        let shown = Shown { endpoint: Endpoint::LOWEST, second: None, details, place: None };
+        let terms = Terms {
+            ttl: Duration::from_secs(2),
+            heartbeat_interval: Duration::from_millis(666),
+            ping: "00".into(),
+            join_code: Some(JoinCode::generate()),
+            locate: None,
+            check: Some("tcp"),
+        };
+        let listed = Listed { server: Server::new(&shown), terms };
+        assert_eq!(listed.to_bytes(), json::to_bytes(&listed));
+    }
+}

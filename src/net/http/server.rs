@@ -6,7 +6,8 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{Method, Request, StatusCode, Version};
 use http_body_util::{Either, Full};
@@ -155,14 +156,19 @@ impl<H: Handler<Incoming>> Server<H> {
     ) -> Result<(), Shed> {
         let mut connection = pin!(connection);
         let stopping = self.stopping.child_token();
+        let ending = stopping.run_until_cancelled(peer.idle_deadline.passed());
+        // In a set, it is polled only when it has been woken, and not for every request.
+        let mut ending = FuturesUnordered::from_iter([ending]);
         tokio::select! {
             biased;
             _ = &mut connection => Ok(()),
-            () = peer.idle_deadline.passed() => Err(Shed::Timeout),
-            () = stopping.cancelled() => {
-                close(connection.as_mut());
-                timeout(CLOSING, connection).await.map(drop).map_err(|_| Shed::Timeout)
-            }
+            idled = ending.next() => match idled.flatten() {
+                Some(()) => Err(Shed::Timeout),
+                None => {
+                    close(connection.as_mut());
+                    timeout(CLOSING, connection).await.map(drop).map_err(|_| Shed::Timeout)
+                }
+            },
         }
     }
 }
