@@ -78,7 +78,7 @@ impl Auth {
 
 /// A second line of defence. The first is that tokens are never cookies, so a browser does not add
 /// one to another site's request.
-fn is_cross_site(headers: &HeaderMap) -> bool {
+pub(super) fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
     }

@@ -10,6 +10,8 @@ mod backup;
 mod bans;
 mod blocklists;
 mod console;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod hits;
 mod listed;
 mod pace;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Shown;
+use super::geoip::GeoIp;
 use super::row::{OwnedRow, meta_value};
 use crate::model::{Details, Endpoint, Protocol, plain};
 
@@ -16,5 +17,12 @@ pub(crate) fn row(details: Arc<Details>) {
         for (key, value) in details.meta.pairs() {
             assert_eq!(meta_value(&row.pairs, key), Some(plain(value).as_bytes()));
         }
+    }
+}
+
+pub(crate) fn country_database(bytes: &[u8]) {
+    if let Ok(database) = GeoIp::read(bytes.into()) {
+        database.place(Endpoint::LOWEST.ip);
+        database.place(Endpoint::HIGHEST.ip);
     }
 }

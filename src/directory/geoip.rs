@@ -30,7 +30,10 @@ pub(super) struct GeoIp {
 
 impl GeoIp {
     pub(super) fn load(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path)?;
+        Self::read(std::fs::read(path)?)
+    }
+
+    pub(super) fn read(bytes: Vec<u8>) -> Result<Self> {
         let hash = blake3::hash(&bytes);
         let reader =
             Reader::from_source(bytes).context("it is not an .mmdb file, or is cut short")?;
@@ -108,9 +111,7 @@ mod tests {
             metadata.extend([&encode(&json!(key)), value].concat());
         }
         let parts = [&tree[..], &[0; 16], &encode(record), b"\xab\xcd\xefMaxMind.com", &metadata];
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, parts.concat()).unwrap();
-        GeoIp::load(file.path())
+        GeoIp::read(parts.concat())
     }
 
     #[test]

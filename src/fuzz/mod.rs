@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use futures_util::FutureExt;
 use http::{HeaderMap, HeaderValue, Method, Uri};
 
+use crate::admin;
 use crate::checks::enet;
 use crate::config::{self, RedisUrl, Settings};
 use crate::directory::{self, Cursor, Query, Sought, parameters};
@@ -50,6 +51,7 @@ pub fn datagram(bytes: &[u8]) {
     native::decode(&[bytes, &signer.sign::<16>(bytes)].concat(), sender(), now, &signer);
     native::unverified_endpoint(bytes);
     enet::disconnect(bytes);
+    protocols::quake3::fuzz::spread_list(bytes);
     luanti::check::farewell(bytes);
     assert!(red_faction::decode(bytes).is_none() || bytes.len() >= red_faction::pong(0).len());
     match quake3::decode(bytes) {
@@ -88,16 +90,19 @@ pub fn request(bytes: &[u8]) {
         }
     }
     if let Ok(value) = HeaderValue::from_bytes(bytes) {
-        let names = ["x-forwarded-for", "accept-encoding", "if-none-match", "authorization"];
+        let names =
+            ["x-forwarded-for", "accept-encoding", "if-none-match", "authorization", "origin"];
         let headers =
             HeaderMap::from_iter(names.map(|name| (name.parse().unwrap(), value.clone())));
         policy().proxies.forwarded_client(&headers);
         frontend::list_headers(&headers);
         reply::bearer(&headers);
+        admin::fuzz::origin(&headers);
     }
     let text = String::from_utf8_lossy(bytes);
     let _ = (text.parse::<Sought>(), parameters::limit_alone(&text));
     frontend::page_address(&text);
+    admin::fuzz::cursor(bytes);
     frontend::join_request(bytes);
     crate::client::fuzz::host_input(bytes);
     let form = "multipart/form-data; boundary=b";
@@ -149,7 +154,8 @@ pub fn stored(bytes: &[u8]) {
         assert_eq!(Introduction::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
     store::fuzz::saved_servers(bytes);
-    store::fuzz::feed_entry(bytes);
+    store::fuzz::redis_reply(bytes);
+    directory::fuzz::country_database(bytes);
     let text = String::from_utf8_lossy(bytes);
     let _ = (text.parse::<RedisUrl>(), config::parse(&text, &protocols::sections()));
 }

@@ -13,7 +13,7 @@ mod redis;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz {
     pub(crate) use super::embedded::fuzz::saved_servers;
-    pub(crate) use super::redis::fuzz::feed_entry;
+    pub(crate) use super::redis::fuzz::redis_reply;
 }
 
 use std::sync::Arc;

@@ -1,6 +1,8 @@
 //! Quake III's and DarkPlaces' heartbeats and lists.
 
 pub(crate) mod codec;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod settings;
 mod spread;
 

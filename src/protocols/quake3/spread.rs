@@ -10,7 +10,7 @@ pub(super) static ENCODER: Encoder = Encoder { name: "quake3", encode: Encode::A
 
 /// Every subnet's first server, then every subnet's second, and so on. Within a round the order is
 /// random, so that no subnet is always last. They must be in address order.
-fn spread(endpoints: &[Endpoint]) -> Vec<u8> {
+pub(super) fn spread(endpoints: &[Endpoint]) -> Vec<u8> {
     let subnets = endpoints.chunk_by(|a, b| a.ip.subnet() == b.ip.subnet());
     let lots = RandomState::new();
     let rounds = subnets.flat_map(|servers| servers.iter().enumerate());

@@ -29,12 +29,15 @@ pub(super) struct Glance {
 impl Glance {
     /// Whether nothing has happened in the shard since `poll`.
     pub(super) fn matches(&self, poll: &Poll) -> bool {
-        let published_at =
-            poll.position.split_once('-').and_then(|(_, time)| time.parse::<u64>().ok());
-        published_at.is_some_and(|at| {
+        published_at(&poll.position).is_some_and(|at| {
             u64::from_be_bytes(self.times) == at << 32 | u64::from(poll.outage.end.0 as u32)
         })
     }
+}
+
+/// The time in a feed's position.
+pub(super) fn published_at(position: &str) -> Option<u64> {
+    position.split_once('-')?.1.parse().ok()
 }
 
 impl RedisStore {

@@ -206,14 +206,14 @@ impl Locator {
     }
 }
 
-struct SlotRange {
+pub(super) struct SlotRange {
     slots: std::ops::RangeInclusive<u16>,
     /// The primary, then its replicas.
     nodes: Vec<Address>,
 }
 
 impl SlotRange {
-    fn read(range: Vec<Value>, asked: &Address) -> Option<Self> {
+    pub(super) fn read(range: Vec<Value>, asked: &Address) -> Option<Self> {
         fn next<T: redis::FromRedisValue>(values: &mut impl Iterator<Item = Value>) -> Option<T> {
             redis::from_redis_value(values.next()?).ok()
         }

@@ -31,7 +31,7 @@ impl Importers {
         command: &Command,
     ) -> RedisResult<T> {
         match primary.query(command).await {
-            Err(error) => match destination(&error, primary) {
+            Err(error) => match destination(&error, &primary.address) {
                 Some(address) => Box::pin(self.follow(primary, address, command)).await,
                 None => Err(error),
             },
@@ -86,10 +86,10 @@ impl Importers {
     }
 }
 
-fn destination(error: &RedisError, primary: &Node) -> Option<Address> {
+pub(super) fn destination(error: &RedisError, asked: &Address) -> Option<Address> {
     let (address, _slot) = error.redirect_node().filter(|_| error.code() == Some("ASK"))?;
     let (host, port) = address.rsplit_once(':')?;
     // A node that does not know its own name means the one that was dialled.
-    let host = if host.is_empty() { &primary.address.host } else { host };
+    let host = if host.is_empty() { &asked.host } else { host };
     Some(Address { host: host.into(), port: port.parse().ok()? })
 }
