@@ -84,12 +84,14 @@ impl<'a> Server<'a> {
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         macro_rules! members {
             ($($text:ident)*; $($other:ident)*; $($unless_empty:ident)*) => {
-                let Self { ip, port, $($text,)* $($other,)* $($unless_empty,)* } = self;
+                let Self { ip, port, $($text,)* $($other,)* meta, $($unless_empty,)* } = self;
                 out.extend_from_slice(b"{\"ip\":");
                 json::write(out, ip);
                 members!(port by write);
                 $(members!($text by write_text);)*
                 $(members!($other by write);)*
+                out.extend_from_slice(b",\"meta\":");
+                json::write_pairs(out, meta.pairs());
                 $(if $unless_empty.iter().len() > 0 {
                     members!($unless_empty by write);
                 })*
@@ -102,7 +104,7 @@ impl<'a> Server<'a> {
         }
         members! {
             name map mode version;
-            players max_players password meta;
+            players max_players password;
             id addresses bots tags publisher country continent reachable joinable private
         }
     }
@@ -295,7 +297,7 @@ mod tests {
         let endpoint = listing("game", "[2001:db8::1]:1").id.endpoint;
         let shown = Shown { endpoint, second: None, details: Details::blank(), place: None };
         let (meta, tags) =
-            (Meta::new(vec![("\"", "\\")]).unwrap(), Tags::new(&["a", "é"]).unwrap());
+            (Meta::new(vec![("\"", "\\"), ("a", "")]).unwrap(), Tags::new(&["a", "é"]).unwrap());
         let whole = Server {
             name: "\"Café\" \\",
             meta: &meta,

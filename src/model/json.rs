@@ -28,6 +28,19 @@ pub(crate) fn write_text(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
 }
 
+/// An object of texts, in the same way.
+pub(crate) fn write_pairs<'a>(out: &mut Vec<u8>, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
+    out.push(b'{');
+    for (key, value) in pairs {
+        write_text(out, key);
+        out.push(b':');
+        write_text(out, value);
+        out.push(b',');
+    }
+    out.pop_if(|last| *last == b',');
+    out.push(b'}');
+}
+
 /// JSON's text, without the byte-order mark that Windows tools put before it.
 pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)

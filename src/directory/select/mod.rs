@@ -26,16 +26,14 @@ impl GameIndex {
 
     /// Every address of every match, in the query's order.
     pub(super) fn endpoints(&self, query: &Query) -> Vec<Endpoint> {
-        let both = |(first, second)| [Some(first), second];
-        if query.order.sort != Sort::Address {
-            let servers = self.select(query).servers.into_iter();
-            return servers.flat_map(|it| both((it.endpoint, it.second))).flatten().collect();
-        }
         let servers: Vec<_> = self.first(query, usize::MAX, |table, slots, _| {
             slots.iter().map(|&slot| table.addresses(slot)).collect()
         });
+        let both = |(first, second)| [Some(first), second];
         let mut endpoints: Vec<_> = servers.into_iter().flat_map(both).flatten().collect();
-        endpoints.sort();
+        if query.order.sort == Sort::Address {
+            endpoints.sort();
+        }
         endpoints
     }
 
