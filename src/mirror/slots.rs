@@ -19,8 +19,8 @@ pub(super) struct Slots {
     deadlines: Vec<Moment>,
     /// No deadline is before this, so until then none need be read.
     earliest: Moment,
-    /// By slot too, so that a heartbeat needs no second look-up. It stops at the last slot that has
-    /// had any, and only the embedded store gives any.
+    /// By slot too, so that a write finds them with the listing. Only the embedded store sets keys,
+    /// and this grows only as far as the slots that it sets.
     keys: Vec<Option<Keys>>,
     index: HashTable<Slot>,
     /// Hashes the endpoint without the game, so that a batch can be prefetched before its pings

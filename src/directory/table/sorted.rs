@@ -1,4 +1,4 @@
-//! Slots in the order of a key that they do not hold, at four bytes each.
+//! Slots in the order of their keys, at little more than four bytes each: only one key a run is held.
 
 use super::Slot;
 

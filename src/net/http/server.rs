@@ -197,4 +197,28 @@ mod tests {
         let body = reply.collect().await.unwrap().to_bytes();
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&body).unwrap()["code"], "internal");
     }
+
+    /// Stops the server while it has a request.
+    struct Stopper(CancellationToken);
+
+    impl Handler<Incoming> for Stopper {
+        async fn handle(&self, _: &Peer, _: Request<Incoming>) -> Reply {
+            self.0.cancel();
+            sleep(CLOSING / 2).await;
+            reply::empty(StatusCode::NO_CONTENT)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stop_lets_a_request_finish_and_then_closes_its_connection() {
+        let stopping = CancellationToken::new();
+        let server = Server::new(Arc::new(Stopper(stopping.clone())), stopping);
+        let (mut client, stream) = tokio::io::duplex(1024);
+        client.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").await.unwrap();
+        let peer = Peer::new(Transport::Http, Origin::Forwarded, 10 * CLOSING);
+        assert!(server.http1(stream, peer).await.is_ok());
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.1 204"), "{reply}");
+    }
 }

@@ -110,9 +110,10 @@ impl EmbeddedStore {
     }
 
     fn put(&self, listing: &Listing, keys: Option<Keys>, deadline: Moment) {
-        let records = &self.mirror.records;
-        records.edit_shard_of(&listing.id).upsert(listing.clone(), Some(deadline));
-        records.set_keys(&listing.id, keys);
+        // It lives to the end, so that the directory hears of a listing that has its keys.
+        let mut editor = self.mirror.records.edit_shard_of(&listing.id);
+        editor.upsert(listing.clone(), Some(deadline));
+        self.mirror.records.set_keys(&listing.id, keys);
     }
 
     fn save(&self, shard: Shard) -> Vec<u8> {
@@ -265,5 +266,29 @@ impl Store for EmbeddedStore {
 
     async fn close(&self) -> anyhow::Result<()> {
         self.disk.lock().save_servers(|shard| self.save(shard)).context("cannot save the servers")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Unobserved, listing};
+
+    #[tokio::test]
+    async fn the_key_of_an_expired_listing_has_no_hold_on_the_one_that_replaces_it_unswept() {
+        let (directory, mirror) =
+            (tempfile::tempdir().unwrap(), Arc::new(Mirror::new(Arc::new(Unobserved))));
+        let metrics = Metrics::new().unwrap().into();
+        let store = EmbeddedStore::open(directory.path(), mirror.clone(), metrics).unwrap();
+        let (server, old_key) = (listing("game", "192.0.2.1:1"), KeyHash::of(b"old"));
+        let target = |proof| Target { id: server.id.clone(), protocol: server.protocol, proof };
+        for new_key in [Some(KeyHash::of(b"new")), None] {
+            store.register(server.clone(), Some(old_key), Quotas::UNLIMITED).await.unwrap();
+            mirror.records.age(2 * server.ttl());
+            store.register(server.clone(), new_key, Quotas::UNLIMITED).await.unwrap();
+            assert_eq!(store.remove(&target(Proof::Key(old_key))).await, Err(WriteError::NotYours));
+            let proof = new_key.map_or(Proof::Address, Proof::Key);
+            assert_eq!(store.remove(&target(proof)).await, Ok(()));
+        }
     }
 }
