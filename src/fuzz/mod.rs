@@ -92,8 +92,9 @@ pub fn request(bytes: &[u8]) {
     if let Ok(value) = HeaderValue::from_bytes(bytes) {
         let names =
             ["x-forwarded-for", "accept-encoding", "if-none-match", "authorization", "origin"];
-        let headers =
+        let mut headers =
             HeaderMap::from_iter(names.map(|name| (name.parse().unwrap(), value.clone())));
+        headers.insert("host", HeaderValue::from_static("admin.example.org"));
         policy().proxies.forwarded_client(&headers);
         frontend::list_headers(&headers);
         reply::bearer(&headers);
