@@ -16,6 +16,7 @@ use crate::pinger::Pings;
 
 /// Redis shares the load's core, where it takes no time from the front end.
 pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+    let idle = idle_traffic(bench).await;
     let redis = Redis::start("").await;
     let bare = Redis::start("").await;
     let launch = bench.launch("games.redfaction.ttl = \"15m\"").redis(&redis.url());
@@ -45,6 +46,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         Finding::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
         memory("Front-end memory, Redis", bench, &muster, ADDRESS_ONLY),
         stored("Redis memory", bench, &redis, Target::AtMost(300.0))?,
+        idle,
     ];
 
     let round = async || {
@@ -67,6 +69,13 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         Target::AtMost(2.0),
     ));
     Ok(findings)
+}
+
+async fn idle_traffic(bench: &Bench) -> Finding {
+    let redis = RedisGroup::single().await;
+    let _muster = bench.launch("").redis(&redis.url).start().await;
+    let traffic = redis.idle_traffic().await / 1e3;
+    Finding::figure("An idle front end's traffic with Redis", "kB/s", traffic, Target::AtMost(10.0))
 }
 
 /// Memory when every server has a key, a name and the other fields.
