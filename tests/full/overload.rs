@@ -128,10 +128,8 @@ async fn ten_thousand_idle_or_dribbling_connections() {
         connections.push(victim.connect(host(1000 + n / 64)).await.unwrap());
         if n == 63 {
             let mut excess = victim.connect(host(1000)).await.unwrap();
-            assert_eq!(
-                (excess.read(&mut [0]).await.unwrap(), victim.shed("per_host").await),
-                (0, 1.0)
-            );
+            assert_eq!(excess.read(&mut [0]).await.unwrap(), 0);
+            eventually("it is counted", async || victim.shed("per_host").await == 1.0).await;
         }
     }
     victim.assert_serves().await;
