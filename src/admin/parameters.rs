@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::paging::Paging;
 use crate::directory::query::MAX_LIMIT;
-use crate::model::{Game, Id, fold};
+use crate::model::{Game, Id, fold, has_folded};
 use crate::moderation::{Measure, Reason};
 use crate::tracker::Tracker;
 
@@ -86,6 +86,6 @@ impl Wanted {
     pub(super) fn is_in(&self, texts: &[&dyn Display], game: Option<&Game>) -> bool {
         let Some(wanted) = &self.0 else { return true };
         let mut texts = texts.iter().copied().chain(game.map(|game| game as &dyn Display));
-        texts.any(|text| fold(&text.to_string()).contains(&**wanted))
+        texts.any(|text| has_folded(&text.to_string(), wanted))
     }
 }

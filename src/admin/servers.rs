@@ -14,7 +14,7 @@ use super::listed::ListedServer;
 use super::paging::{Paging, Position};
 use super::parameters::{Why, in_path, parsed};
 use crate::model::{
-    Code, Endpoint, Game, Id, Ip, Listing, Network, Refusal, ServerId, Subnet, fold,
+    Code, Endpoint, Game, Id, Ip, Listing, Network, Refusal, ServerId, Subnet, fold, has_folded,
 };
 use crate::moderation::{Action, Listings, Measure, Reason};
 use crate::net::http::typed::{Json, Path, Query};
@@ -72,7 +72,7 @@ impl Search {
                 && self.network.is_none_or(|network| network.whole_hosts().contains(endpoint.ip))
                 && self.min_players.is_none_or(|least| details.players() >= least)
                 && ages.contains(&(now - listing.registered_at))
-                && wanted.as_ref().is_none_or(|it| texts.any(|text| fold(text).contains(&**it)))
+                && wanted.as_ref().is_none_or(|it| texts.any(|text| has_folded(text, it)))
         }))
     }
 }

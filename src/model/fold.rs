@@ -6,22 +6,41 @@ use unicode_normalization::char::is_combining_mark;
 
 /// Lower case, without accents, colour codes or invisible characters.
 pub(crate) fn fold(text: &str) -> CompactString {
-    if text.is_ascii() {
-        let mut folded = without_colours(text);
-        folded.make_ascii_lowercase();
-        return folded;
+    let mut folded = if text.is_ascii() {
+        without_colours(text)
+    } else {
+        fold_beyond_ascii(&without_colours(&visible(text)))
+    };
+    folded.make_ascii_lowercase();
+    folded
+}
+
+/// Whether `text`, once folded, contains `folded`. Most texts need no copy for that.
+pub(crate) fn has_folded(text: &str, folded: &str) -> bool {
+    if folded.is_empty() || text.bytes().any(|byte| !byte.is_ascii() || byte == b'^') {
+        return fold(text).contains(folded);
     }
-    let mut folded = CompactString::default();
-    for c in without_colours(&visible(text)).nfkd() {
-        if c.is_ascii() {
-            folded.push(c.to_ascii_lowercase());
+    text.as_bytes().windows(folded.len()).any(|part| part.eq_ignore_ascii_case(folded.as_bytes()))
+}
+
+/// Decomposing is slow, and never moves a mark across ASCII, so only the runs between need it.
+fn fold_beyond_ascii(text: &str) -> CompactString {
+    let mut folded = CompactString::with_capacity(text.len());
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii());
+    for run in runs.flat_map(str::from_utf8) {
+        if run.is_ascii() {
+            folded.push_str(run);
         } else {
-            // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
-            let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-            folded.extend(lower.filter(|&c| !is_accent(c)).map(without_stroke));
+            folded.extend(run.nfkd().flat_map(fold_letter));
         }
     }
     folded
+}
+
+fn fold_letter(c: char) -> impl Iterator<Item = char> {
+    // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
+    let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    lower.filter(|&c| !is_accent(c)).map(without_stroke)
 }
 
 /// Text as it is shown: without colour codes, invisible characters or stray spaces.
@@ -100,6 +119,21 @@ fn without_stroke(c: char) -> char {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::seeded_runner;
+
+    #[test]
+    fn the_short_cuts_change_no_result() {
+        // The Hebrew points are marks that folding keeps, and that decomposing puts in order.
+        const TEXT: &str = "[aAbB^1 éÉẞＡ\u{301}\u{5b0}\u{5b1}\u{200b}]{0,8}|[aAbB ]{0,8}";
+        let agree = |(text, wanted): (String, String)| {
+            let whole = without_colours(&visible(&text));
+            let whole: String = whole.nfkd().flat_map(fold_letter).collect();
+            assert_eq!(fold(&text), whole);
+            assert_eq!(has_folded(&text, &wanted), whole.contains(&wanted));
+            Ok(())
+        };
+        seeded_runner(2000).run(&(TEXT, "[abe1 ]{0,2}"), agree).unwrap();
+    }
 
     #[test]
     fn folding_sees_through_disguises() {

@@ -27,7 +27,7 @@ pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
 pub(crate) use collections::{least_by, shrink};
 pub(crate) use details::{Details, Field, Meta, Patch};
 pub(crate) use extras::{Extras, Tags};
-pub(crate) use fold::{fold, plain, searchable, words};
+pub(crate) use fold::{fold, has_folded, plain, searchable, words};
 pub(crate) use game::Game;
 pub(crate) use history::{History, Incident, IncidentKind, Outage};
 pub(crate) use id::Id;
