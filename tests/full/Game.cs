@@ -4,6 +4,7 @@ using System;
 using System.Linq;
 using System.Net;
 using System.Net.Sockets;
+using System.Runtime.InteropServices;
 using System.Text;
 using System.Threading;
 using System.Threading.Tasks;
@@ -11,7 +12,13 @@ using Muster;
 
 static class Game
 {
-    static int Main(string[] arguments)
+    // Mono's own shutdown now and then waits for an idle pool thread, for longer than a test does.
+    [DllImport("libc", EntryPoint = "_exit")]
+    static extern void ExitAtOnce(int status);
+
+    static void Main(string[] arguments) => ExitAtOnce(Play(arguments));
+
+    static int Play(string[] arguments)
     {
         Console.InputEncoding = Console.OutputEncoding = new UTF8Encoding(false);
         try { Run(new Tracker(arguments[0]), arguments[1], arguments.Skip(2).ToArray()).GetAwaiter().GetResult(); }
