@@ -1,4 +1,4 @@
-//! Finds the commit that is being built, for `muster_build_info`.
+//! Finds the Git commit that is being built, which the `muster_build_info` metric reports.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,13 +11,14 @@ fn main() {
 }
 
 fn head() -> Option<String> {
-    // Otherwise a copy of the source inside another repository would get that one's commit.
+    // Git searches parent directories, so without this check a copy of the source inside another repository
+    // would report that repository's commit.
     if !Path::new(".git").exists() {
         return None;
     }
-    let moves =
+    let reflog =
         git(&["rev-parse", "--git-path", "logs/HEAD"]).filter(|log| Path::new(log).exists());
-    moves.inspect(|log| println!("cargo::rerun-if-changed={log}"));
+    reflog.inspect(|log| println!("cargo::rerun-if-changed={log}"));
     git(&["rev-parse", "--short", "HEAD"])
 }
 

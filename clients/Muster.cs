@@ -22,28 +22,29 @@ using System.Threading.Tasks;
 
 namespace Muster
 {
-    /// <summary>Any failure but a cancellation.</summary>
+    /// <summary>The base class of the errors that this client reports, other than cancellation.</summary>
     public abstract class MusterException : Exception
     {
         internal MusterException(string message, Exception cause = null) : base(message, cause) { }
     }
 
-    /// <summary>No reply came, or none that a tracker makes.</summary>
+    /// <summary>No reply arrived, or the reply was not in the tracker's format.</summary>
     public sealed class UnreachableException : MusterException
     {
         internal UnreachableException(string message, Exception cause = null) : base(message, cause) { }
     }
 
-    /// <summary>A join found no way to the host. The message tells the player what to do.</summary>
+    /// <summary>A join could not open a path to the host. The message tells the player what to try.</summary>
     public sealed class BlockedException : MusterException
     {
         internal BlockedException(string message) : base(message) { }
     }
 
-    /// <summary>The tracker said no. The message names the field or limit, and the way out.</summary>
+    /// <summary>The tracker refused the request. The message names the field or limit at fault, and says how
+    /// to fix the problem.</summary>
     public sealed class RefusedException : MusterException
     {
-        /// <summary>For programs, such as <c>banned</c>.</summary>
+        /// <summary>The machine-readable error code, such as <c>banned</c>.</summary>
         public readonly string Code;
         public readonly TimeSpan? RetryAfter;
 
@@ -54,7 +55,7 @@ namespace Muster
         }
     }
 
-    /// <summary>What a server says about itself. One that is null is left out.</summary>
+    /// <summary>The details that a server publishes about itself. A field that is null is not sent.</summary>
     [DataContract]
     public class Fields
     {
@@ -68,11 +69,13 @@ namespace Muster
         [DataMember(Name = "password", EmitDefaultValue = false)] public bool Password;
         [DataMember(Name = "meta", EmitDefaultValue = false)] public Dictionary<string, string> Meta;
         [DataMember(Name = "tags", EmitDefaultValue = false)] public List<string> Tags;
-        /// <summary>This and the next two are large fields, which only a look-up gives.</summary>
+        /// <summary>Description, PlayerNames and Mods are the large fields. A look-up returns them, but a
+        /// list does not.</summary>
         [DataMember(Name = "description", EmitDefaultValue = false)] public string Description;
         [DataMember(Name = "player_names", EmitDefaultValue = false)] public List<string> PlayerNames;
         [DataMember(Name = "mods", EmitDefaultValue = false)] public List<string> Mods;
-        /// <summary>In no list, and found only by its join code.</summary>
+        /// <summary>If true, the server is hidden from all lists, and can be found only by its join
+        /// code.</summary>
         [DataMember(Name = "private", EmitDefaultValue = false)] public bool Private;
         [DataMember(Name = "joinable", EmitDefaultValue = false)] internal bool joinable;
         [DataMember(Name = "lan", EmitDefaultValue = false)] internal string lan;
@@ -85,18 +88,21 @@ namespace Muster
     {
         [DataMember] string ip;
         [DataMember] int port;
-        /// <summary>What to keep a favourite by, if it is not null.</summary>
+        /// <summary>The server's stable id, or null if it has none. The id stays the same when the address
+        /// changes, so use it to save a favourite.</summary>
         [DataMember(Name = "id")] public string Id;
         [DataMember(Name = "publisher")] public string Publisher;
         [DataMember(Name = "country")] public string Country;
         [DataMember(Name = "reachable")] public bool? Reachable;
 
         public IPEndPoint Address => new IPEndPoint(IPAddress.Parse(ip), port);
-        /// <summary>Get to it with <see cref="Tracker.JoinAsync"/>.</summary>
+        /// <summary>Whether the server accepts NAT hole punching. If so, reach it with
+        /// <see cref="Tracker.JoinAsync"/>.</summary>
         public bool Joinable => joinable;
     }
 
-    /// <summary>A list's URL parameters, such as <c>{ "map", "dust" }</c>. One may be repeated.</summary>
+    /// <summary>The URL parameters of a list request, such as <c>{ "map", "dust" }</c>. The same name may be
+    /// added more than once.</summary>
     public sealed class Filters : IEnumerable<string>
     {
         readonly List<string> pairs = new List<string>();
@@ -106,7 +112,8 @@ namespace Muster
         IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
     }
 
-    /// <summary>One tracker, such as <c>https://tracker.example.com:8443</c>. Keep it, and use it from any thread.</summary>
+    /// <summary>A client for one tracker, at a URL such as <c>https://tracker.example.com:8443</c>. Create it
+    /// once and reuse it. It may be used from any thread.</summary>
     public sealed class Tracker : IDisposable
     {
         const int RateLimitRetries = 5;
@@ -114,10 +121,11 @@ namespace Muster
         readonly HttpClient http;
         readonly string url;
 
-        /// <summary>How long one request may take.</summary>
+        /// <summary>The timeout of each request.</summary>
         public TimeSpan Timeout = TimeSpan.FromSeconds(10);
 
-        /// <summary>Give a handler to trust a self-signed certificate.</summary>
+        /// <summary>Creates a client. To trust a self-signed certificate, pass a handler that accepts
+        /// it.</summary>
         public Tracker(string url, HttpMessageHandler handler = null)
         {
             this.url = new Uri(url).AbsoluteUri.TrimEnd('/');
@@ -128,7 +136,8 @@ namespace Muster
 
         public void Dispose() => http.Dispose();
 
-        /// <summary>Every server that matches or, if the filters have a <c>limit</c>, the first so many.</summary>
+        /// <summary>Returns every server that matches the filters. If the filters include a <c>limit</c>,
+        /// this returns only that many.</summary>
         public async Task<List<Server>> ListAsync(string game, Filters filters = null, CancellationToken cancel = default(CancellationToken))
         {
             var pairs = (filters ?? new Filters()).ToList();
@@ -144,7 +153,8 @@ namespace Muster
             return all;
         }
 
-        /// <summary>One server with its large fields, by its id, join code or <c>IP:PORT</c>. Null if it is not listed.</summary>
+        /// <summary>Finds one server by its id, join code or <c>IP:PORT</c>, or returns null if it is not
+        /// listed. The result includes the large fields, which lists leave out.</summary>
         public async Task<Server> LookUpAsync(string game, string server, CancellationToken cancel = default(CancellationToken))
         {
             try { return (await GetAsync(game, "lookup/" + Uri.EscapeDataString(server), cancel)).server; }
@@ -154,8 +164,10 @@ namespace Muster
         /// <summary>Prepares to list the server that players join on <paramref name="port"/>.</summary>
         public Listing Announce(string game, int port, Fields fields) => new Listing(this, game, port, fields);
 
-        /// <summary>Opens a way from the game's bound IPv4 socket to a joinable server, given as for a look-up, and
-        /// returns where to connect from that socket. Nothing else may use it meanwhile. It fails within 10 s.</summary>
+        /// <summary>Opens a path through NATs from the game's bound IPv4 socket to a joinable server, which
+        /// is given by its id, join code or <c>IP:PORT</c>. Returns the address to connect to from that
+        /// socket. Nothing else may use the socket until then. If the server cannot be reached, this fails
+        /// within 10 s.</summary>
         public async Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken))
         {
             var body = Json.Write(new JoinRequest { server = server, lan = Datagrams.Lan(socket) });
@@ -209,7 +221,8 @@ namespace Muster
             }
         }
 
-        /// <summary>Returns once the headers of a success have come.</summary>
+        /// <summary>Sends a request and returns as soon as the headers of a 2xx reply arrive, so that the
+        /// caller can stream the body. Any other status throws.</summary>
         internal async Task<HttpResponseMessage> OpenAsync(HttpRequestMessage request, TimeSpan limit, CancellationToken cancel)
         {
             var response = await WithinAsync(limit, late => http.SendAsync(request, HttpCompletionOption.ResponseHeadersRead, late), cancel);
@@ -222,7 +235,9 @@ namespace Muster
             }
         }
 
-        /// <summary>It does not wait for work that cannot be cancelled, which ends when its response is disposed.</summary>
+        /// <summary>Runs the work with a timeout, and turns a timeout or network error into an
+        /// UnreachableException. Work that ignores cancellation, such as reading a body, is not waited for
+        /// after the timeout. It ends when the caller disposes the response.</summary>
         internal async Task<T> WithinAsync<T>(TimeSpan limit, Func<CancellationToken, Task<T>> work, CancellationToken cancel)
         {
             using (var late = CancellationTokenSource.CreateLinkedTokenSource(cancel))
@@ -242,7 +257,9 @@ namespace Muster
             }
         }
 
-        /// <summary>Also finds where the reply's ticket or locate is to go, if it has one.</summary>
+        /// <summary>Sends a request. If the reply has a join ticket or a locate datagram, which must be sent
+        /// to the tracker over UDP, this also resolves the tracker's UDP address into
+        /// <c>reply.pings</c>.</summary>
         internal async Task<Reply> AskForDatagramsAsync(HttpRequestMessage request, CancellationToken cancel)
         {
             var reply = await AskAsync(request, Timeout, cancel);
@@ -254,25 +271,32 @@ namespace Muster
         }
     }
 
-    /// <summary>Keeps one server listed. Set its properties and events before <see cref="RunAsync"/>.</summary>
+    /// <summary>Keeps one server listed. Set its options and event handlers before calling
+    /// <see cref="RunAsync"/>.</summary>
     public sealed class Listing
     {
         static readonly string[] AboutFields = { "invalid", "too_large", "text_refused" };
-        static readonly string[] Hopeless = { "game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required" };
+        static readonly string[] PermanentCodes = { "game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required" };
 
-        /// <summary>A secret of 16 to 256 characters. Keep it on disk, and the server keeps its id, and is listed
-        /// again at once after a crash. No two servers may share one.</summary>
+        /// <summary>A secret of 16 to 256 characters, from which the tracker derives the server's id. If the
+        /// game saves it to disk and reuses it, the server keeps its id and can register again at once after
+        /// a crash. No two servers may share one.</summary>
         public string Identity = Secret();
-        /// <summary>Never ship one to players.</summary>
+        /// <summary>If set, the server is listed under the publisher that owns this token. Never ship the
+        /// token to players.</summary>
         public string PublisherToken;
-        /// <summary>The game's bound IPv4 socket, to let players in through a router that forwards no port.</summary>
+        /// <summary>The game's bound IPv4 socket. Set it to let players join even if the host's router
+        /// forwards no port.</summary>
         public Socket GameSocket;
 
-        /// <summary>For the first time or again, and with the join code of a private or joinable server.</summary>
+        /// <summary>Raised when the server is listed, for the first time or again. The second argument is the
+        /// join code of a private or joinable server.</summary>
         public event Action<Server, string> Listed;
-        /// <summary>Something failed, and will be tried again after this long.</summary>
+        /// <summary>Raised when a request has failed. The second argument is the delay before it is
+        /// retried.</summary>
         public event Action<MusterException, TimeSpan> Retrying;
-        /// <summary>An update was refused, and the fields keep their old values.</summary>
+        /// <summary>Raised when the tracker refuses an update. The listed fields keep their old
+        /// values.</summary>
         public event Action<RefusedException> Rejected;
 
         readonly Tracker tracker;
@@ -282,6 +306,7 @@ namespace Muster
         readonly Random random = new Random(Guid.NewGuid().GetHashCode());
         Fields fields;
         CancellationTokenSource waiting;
+        volatile bool wantsNewCode;
 
         internal Listing(Tracker tracker, string game, int port, Fields fields)
         {
@@ -291,7 +316,8 @@ namespace Muster
             path = "servers/" + port;
         }
 
-        /// <summary>It never waits, so a game may call it every frame. Changes are sent at most five times a second.</summary>
+        /// <summary>Changes the server's fields. This never waits for the network, so a game may call it
+        /// every frame. Changes are sent at most five times a second.</summary>
         public void Update(Action<Fields> change)
         {
             lock (changed)
@@ -301,18 +327,25 @@ namespace Muster
             }
         }
 
-        /// <summary>Whether a datagram that came to <see cref="GameSocket"/> is Muster's, and not the game's.</summary>
+        /// <summary>Asks the tracker for a new join code, which makes the old one stop working. The new code
+        /// arrives with the <see cref="Listed"/> event.</summary>
+        public void ReplaceJoinCode() => Update(_ => wantsNewCode = true);
+
+        /// <summary>Returns true if a datagram received on <see cref="GameSocket"/> belongs to Muster, in
+        /// which case the game should ignore it. If it comes from a player who is trying to join, this also
+        /// sends the reply.</summary>
         public bool Intercept(byte[] datagram, int length, IPEndPoint sender)
         {
             var kind = Datagrams.KindOf(datagram, length);
-            // Nobody must be able to aim the host at an address that has proved nothing.
+            // Answer only IPs that the tracker has verified and introduced, so that a forged source address
+            // cannot make the host send to a third party.
             if (kind == 'k' && introduced.TryGetValue(sender.Address, out var until) && DateTime.UtcNow < until)
                 Datagrams.Send(GameSocket, Datagrams.Hello, sender);
             return kind >= 0;
         }
 
-        /// <summary>Stays listed until it is cancelled, and then unlists and returns. It fails only if the tracker
-        /// will never take this server.</summary>
+        /// <summary>Keeps the server listed until the token is cancelled, and then unlists it and returns.
+        /// This throws only if the tracker will never accept this server.</summary>
         public async Task RunAsync(CancellationToken stop)
         {
             try { await StayListedAsync(stop); }
@@ -321,11 +354,12 @@ namespace Muster
             {
                 waiting?.Cancel();
                 try { await tracker.AskAsync(tracker.Request(HttpMethod.Delete, game, path, key), tracker.Timeout, CancellationToken.None); }
-                catch (MusterException) { /* It will expire. */ }
+                catch (MusterException) { /* The listing will expire by itself. */ }
             }
         }
 
-        // A PUT registers, updates and renews alike, so it also mends a tracker that has forgotten the server.
+        // Sends a PUT with all fields on every change and every heartbeat. A PUT registers, updates or renews
+        // as needed, so it also restores a listing that the tracker has lost.
         async Task StayListedAsync(CancellationToken stop)
         {
             byte[] accepted = null;
@@ -338,30 +372,41 @@ namespace Muster
                     var request = tracker.Request(HttpMethod.Put, game, path, key, body);
                     if (PublisherToken != null) request.Headers.Add("Muster-Publisher", PublisherToken);
                     var reply = await tracker.AskForDatagramsAsync(request, stop);
-                    // Twice, since one may be lost and its answer goes to the game.
+                    if (wantsNewCode)
+                    {
+                        var patch = tracker.Request(new HttpMethod("PATCH"), game, path, key, Encoding.UTF8.GetBytes("{\"new_join_code\":true}"));
+                        reply.join_code = (await tracker.AskAsync(patch, tracker.Timeout, stop)).join_code;
+                        wantsNewCode = false;
+                    }
+                    // The locate datagram shows the tracker the game socket's outside port. It is sent twice
+                    // because a loss cannot be detected here: the tracker's answer goes to the game.
                     for (var copy = 0; copy < 2 && reply.locate != null; copy++) Datagrams.Send(GameSocket, Datagrams.FromHex(reply.locate), reply.pings);
                     if (reply.ping + reply.join_code != registration)
                     {
-                        // A stream is good for only one registration.
+                        // The stream of joins belongs to one registration, so open a new one.
                         waiting?.Cancel();
                         waiting = new CancellationTokenSource();
                         if (GameSocket != null) _ = WaitForPlayersAsync(waiting.Token);
                         Listed?.Invoke(reply.server, reply.join_code);
                     }
+                    // Every PUT contains all the fields, so the next one resends those that the tracker left
+                    // out.
+                    if (reply.left_out != null) Rejected?.Invoke(new RefusedException("full", $"the tracker has no room for {string.Join(", ", reply.left_out)}; it will be sent again", null));
                     accepted = body;
                     registration = reply.ping + reply.join_code;
                     failures = 0;
                     await Task.Delay(200, stop);
-                    // Routers forget a quiet flow after 30 s.
+                    // Repeat at least every 20 s, because routers drop a NAT mapping that is idle for 30 s.
                     await changed.WaitAsync(TimeSpan.FromSeconds(Math.Min(reply.heartbeat_interval, 20)), stop);
                 }
                 catch (RefusedException refusal) when (AboutFields.Contains(refusal.Code) && accepted?.SequenceEqual(body) == false)
                 {
-                    // Unless the game has changed them again meanwhile.
+                    // Go back to the last accepted fields, unless the game has changed them again since the
+                    // refused request was built.
                     lock (changed) fields = Json.Write(fields).SequenceEqual(body) ? Json.Read<Fields>(accepted) : fields;
                     Rejected?.Invoke(refusal);
                 }
-                catch (MusterException error) when (accepted != null || !AboutFields.Concat(Hopeless).Contains((error as RefusedException)?.Code))
+                catch (MusterException error) when (accepted != null || !AboutFields.Concat(PermanentCodes).Contains((error as RefusedException)?.Code))
                 {
                     registration = null;
                     await BackOffAsync(error, failures++, stop);
@@ -380,7 +425,8 @@ namespace Muster
             }
         }
 
-        // With jitter, or every server would come back in the same instant.
+        // Waits before a retry, with exponential backoff. Without the random jitter, all servers would retry
+        // at the same instant after an outage.
         Task BackOffAsync(MusterException error, int failures, CancellationToken stop)
         {
             double seconds;
@@ -414,6 +460,8 @@ namespace Muster
             }
         }
 
+        // Records a player's addresses as introduced for 30 s, and sends Hello to them five times. Those
+        // datagrams open the host's router for the player.
         async void Greet(List<IPEndPoint> player)
         {
             foreach (var old in introduced.Where(entry => entry.Value < DateTime.UtcNow)) introduced.TryRemove(old.Key, out DateTime _);
@@ -435,20 +483,22 @@ namespace Muster
         internal static readonly byte[] Hello = Encoding.ASCII.GetBytes("MSTRh"), Knock = Encoding.ASCII.GetBytes("MSTRk");
         const int PassedOn = 0, AskAgain = 1, WrongIp = 2;
 
-        /// <summary>The last byte of one of Muster's, or -1.</summary>
+        /// <summary>Returns the type byte of a Muster datagram ("MSTR" plus one byte), or -1 for any other
+        /// datagram.</summary>
         internal static int KindOf(byte[] datagram, int length) => length == 5 && datagram.Take(4).SequenceEqual(Hello.Take(4)) ? datagram[4] : -1;
 
         internal static byte[] FromHex(string hex) =>
             Enumerable.Range(0, hex.Length / 2).Select(n => Convert.ToByte(hex.Substring(2 * n, 2), 16)).ToArray();
 
-        /// <summary>A datagram that cannot be sent is as one that is lost.</summary>
+        /// <summary>Sends a datagram. A send error is ignored, and treated like a lost datagram.</summary>
         internal static void Send(Socket socket, byte[] datagram, IPEndPoint to)
         {
             try { socket.SendTo(datagram, to); }
             catch (Exception error) when (error is SocketException || error is ObjectDisposedException) { }
         }
 
-        /// <summary>Or Windows would make the game's next read throw for each of ours that does not arrive.</summary>
+        /// <summary>Turns off ICMP error reports for the socket on Windows. Otherwise each of our datagrams
+        /// that is not delivered would make the game's next read throw.</summary>
         internal static void IgnoreReports(Socket socket)
         {
             const int ConnectionReset = -1744830452, NetworkReset = -1744830449;
@@ -456,13 +506,15 @@ namespace Muster
             foreach (var report in new[] { ConnectionReset, NetworkReset }) socket.IOControl(report, new byte[4], null);
         }
 
-        /// <summary>Where players behind the same router reach the socket, if it has a private address.</summary>
+        /// <summary>Returns the <c>IP:PORT</c> at which players behind the same router can reach the socket,
+        /// or null if it has no private address.</summary>
         internal static string Lan(Socket socket)
         {
             var own = (IPEndPoint)socket.LocalEndPoint ?? throw new ArgumentException("the socket must be bound");
             using (var probe = new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp))
             {
-                // This sends nothing, but has the system choose a route to somewhere far away.
+                // Connecting a UDP socket sends nothing, but makes the OS choose a route and a source
+                // address. The destination is just an arbitrary address outside the local network.
                 try { probe.Connect(IPAddress.Parse("192.0.2.1"), 9); }
                 catch (SocketException) { return null; }
                 var address = own.Address.Equals(IPAddress.Any) ? ((IPEndPoint)probe.LocalEndPoint).Address : own.Address;
@@ -472,8 +524,9 @@ namespace Muster
             }
         }
 
-        /// <summary>Null if the tracker says to ask again. It polls, since a read that is left waiting would take a
-        /// datagram from the game.</summary>
+        /// <summary>The player's side of hole punching. Returns the address from which the host answered, or
+        /// null if the tracker says to request a new offer. This polls the socket, because an asynchronous
+        /// read that was still pending afterwards would take a datagram meant for the game.</summary>
         internal static async Task<IPEndPoint> PunchAsync(Socket socket, Reply offer, Stopwatch clock, CancellationToken cancel)
         {
             var host = offer.Addresses;
@@ -488,8 +541,9 @@ namespace Muster
                     var usual = socket.Ttl;
                     foreach (var address in host)
                     {
-                        // Until the host has opened its router, ours must die on the way: some routers take an
-                        // early datagram for themselves, and with it the port.
+                        // Until the host has had time to send, use a TTL of 2, which opens our router but
+                        // does not reach the host's. If our datagram arrived first, some routers would treat
+                        // it as their own, and give the host a different outside port.
                         var mayArrive = clock.ElapsedMilliseconds - passedOn >= 1200 || !address.Address.Equals(host[0].Address);
                         socket.Ttl = mayArrive ? usual : (short)2;
                         Send(socket, Knock, address);
@@ -502,7 +556,8 @@ namespace Muster
                     EndPoint from = new IPEndPoint(IPAddress.Any, 0);
                     int kind;
                     try { kind = KindOf(buffer, socket.ReceiveFrom(buffer, ref from)); }
-                    catch (SocketException) { continue; /* It tells only of an earlier datagram that did not arrive. */ }
+                    // A receive error only reports that an earlier datagram was not delivered.
+                    catch (SocketException) { continue; }
                     var sender = (IPEndPoint)from;
                     if (kind == 'h' && host.Any(address => address.Address.Equals(sender.Address))) return sender;
                     if (!sender.Equals(tracker)) continue;
@@ -524,12 +579,14 @@ namespace Muster
         [DataMember] internal string server, lan;
     }
 
-    /// <summary>The members of every reply and event.</summary>
+    /// <summary>One type for parsing all of the tracker's replies and events. Each uses only some of the
+    /// members.</summary>
     [DataContract]
     sealed class Reply
     {
         [DataMember] internal string code, detail, next, ping, locate, join_code, ticket;
         [DataMember] internal double heartbeat_interval;
+        [DataMember] internal List<string> left_out;
         [DataMember] internal Server server;
         [DataMember] internal List<Server> servers;
         [DataMember] List<Server> addresses;
@@ -553,7 +610,9 @@ namespace Muster
 
         internal static T Read<T>(byte[] bytes)
         {
-            // The reader fails at these, which any host can put in a list. It takes the last for a type's name.
+            // Any server can put text in a list that makes DataContractJsonSerializer fail: U+FFFE, U+FFFF,
+            // or a first key named "__type", which it reads as a type hint. Replace or escape these before
+            // parsing.
             var text = Encoding.UTF8.GetString(bytes).Replace('\uFFFE', '\uFFFD').Replace('\uFFFF', '\uFFFD').Replace("{\"__type\":", "{\"\\u005f_type\":");
             try { return (T)For<T>().ReadObject(new MemoryStream(Encoding.UTF8.GetBytes(text))); }
             catch (Exception cause) when (cause is SerializationException || cause is System.Xml.XmlException)

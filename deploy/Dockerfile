@@ -1,5 +1,6 @@
-# From the project's root: docker build -f deploy/Dockerfile -t muster .
-# For muster_build_info, add --build-arg MUSTER_COMMIT=$(git rev-parse --short HEAD)
+# Build from the project's root: docker build -f deploy/Dockerfile -t muster .
+# To put the commit in the metric muster_build_info, add:
+#   --build-arg MUSTER_COMMIT=$(git rev-parse --short HEAD)
 FROM rust:1.95-bookworm AS build
 ARG MUSTER_COMMIT
 WORKDIR /source

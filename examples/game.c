@@ -1,4 +1,4 @@
-/* A game server's side of Muster, and a player's, with POSIX sockets and no JSON library.
+/* Registers a game server with Muster, or lists the servers, using POSIX sockets and no JSON library.
  *
  *   cc game.c -o game
  *   game URL serve PORT NAME    stay listed until stopped
@@ -19,15 +19,16 @@
 
 static struct sockaddr_in tracker;
 static char host[256], key[33];
-static char reply[1 << 20]; /* room for 170,000 servers */
+static char reply[1 << 20]; /* enough for a compact list of 170,000 servers */
 static volatile sig_atomic_t stopping;
 
-/* Fills `reply`, and returns its length, or 0 if the tracker is away. */
+/* Sends an HTTP request and reads the response into `reply`. Returns its length, or 0 if the tracker is
+ * unreachable. */
 static size_t ask(const char *method, const char *suffix, const char *body) {
     int tcp = socket(AF_INET, SOCK_STREAM, 0);
-    struct timeval patience = {.tv_sec = 10};
+    struct timeval timeout = {.tv_sec = 10};
     size_t length = 0;
-    setsockopt(tcp, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(tcp, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     if (connect(tcp, (struct sockaddr *)&tracker, sizeof tracker) == 0) {
         dprintf(tcp,
                 "%s /v1/games/example/servers%s HTTP/1.0\r\nHost: %s\r\n"
@@ -41,13 +42,14 @@ static size_t ask(const char *method, const char *suffix, const char *body) {
     return length;
 }
 
-/* What follows `marker` in the reply, or "". */
+/* Returns the text that follows `marker` in `reply`, or "" if `marker` is not there. */
 static const char *after(const char *marker) {
     const char *found = strstr(reply, marker);
     return found ? found + strlen(marker) : "";
 }
 
-/* Sends the ticket, and returns whether the tracker says that we are listed. */
+/* Sends the ticket (the `ping` value of the PUT's reply) over UDP to renew the listing. Returns whether the
+ * tracker answers that the server is still listed. */
 static int ping(const char *hex, int port) {
     unsigned char bytes[128];
     size_t length = 0;
@@ -92,7 +94,7 @@ static int serve(int port, const char *name) {
 static int list(void) {
     const char *end = reply + ask("GET", "?format=compact", ""), *body = after("\r\n\r\n");
     if (atoi(after(" ")) != 200 || end - body < 8) return fprintf(stderr, "no list: %s\n", body), 1;
-    uint32_t count; /* of IPv4 servers, which come first */
+    uint32_t count; /* the number of IPv4 servers, which come before the IPv6 ones */
     memcpy(&count, body, 4);
     const unsigned char *server = (const unsigned char *)body + 8;
     for (count = ntohl(count); count > 0 && (const char *)server + 6 <= end; count--, server += 6)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A game server's side of Muster, and a player's, with the standard library alone.
+"""Registers a game server with Muster, or lists the servers, using only the standard library.
 
 game.py URL serve PORT NAME    stay listed until stopped
 game.py URL list
@@ -22,7 +22,7 @@ LISTED = b"MSTR\0"
 
 
 def ask(method: str, url: str, fields: dict[str, Any] | None = None) -> tuple[dict[str, Any], int]:
-    """The reply or the refusal, and the tracker's UDP port."""
+    """Sends a request. Returns the JSON body, even that of an error, and the tracker's UDP port."""
     body = json.dumps(fields).encode() if fields else None
     try:
         reply = urlopen(Request(url, body, {"Authorization": f"Bearer {KEY}"}, method=method), timeout=10)
@@ -33,21 +33,23 @@ def ask(method: str, url: str, fields: dict[str, Any] | None = None) -> tuple[di
 
 
 def send(game: socket.socket, hexadecimal: str, tracker: tuple[str, int]) -> bytes:
-    """A real game would find the answer among its players' datagrams: it begins with MSTR."""
+    """Sends a datagram to the tracker and returns the answer, which is empty after a timeout."""
     game.sendto(bytes.fromhex(hexadecimal), tracker)
     try:
+        # A real game also receives players' datagrams here. The tracker's answers begin with MSTR.
         return game.recv(2048)
     except TimeoutError:
         return b""
 
 
 def stay_listed(game: socket.socket, url: str, name: str) -> None:
-    """Registers, and pings until the tracker no longer says that we are listed."""
+    """Registers the server, and then pings until the tracker stops answering that it is listed."""
     reply, ping_port = ask("PUT", url, {"name": name, "max_players": 8})
     tracker = (urlsplit(url).hostname or "", ping_port)
     if "ping" not in reply:
         print(reply["detail"], file=sys.stderr)
-        # After a crash the old listing holds our address. Only the owner of the port can claim it.
+        # After a crash, the old listing still holds this address. Sending the claim from the game's port
+        # proves that we own the port, and makes the tracker remove that listing.
         if "claim" not in reply or not send(game, reply["claim"], tracker):
             time.sleep(5)
         return

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A game server's side of Muster, and a player's, with curl and jq.
+# Registers a game server with Muster, or lists the servers, using curl and jq.
 #
 #   game.sh URL serve PORT NAME    stay listed until stopped
 #   game.sh URL list
@@ -15,13 +15,13 @@ server="$servers/$3"
 fields=$(jq -n --arg name "$4" '{name: $name, max_players: 8}')
 key=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
 
-# The key goes through standard input, where other users of the machine cannot see it.
+# The key is passed to curl on standard input, because other users of the machine can see a command line.
 tell() {
   echo "Authorization: Bearer $key" | curl -sS --max-time 10 -H @- "$@" "$server"
 }
 trap 'tell -X DELETE; exit 0' INT TERM
 
-# The same PUT registers, renews, and registers again if the tracker has forgotten us.
+# The same PUT registers the server, renews its listing, and registers it again if the tracker has lost it.
 while true; do
   reply=$(tell -X PUT -d "$fields") || reply='{}'
   printf %s "$reply" | jq -r '.detail // empty' >&2

@@ -1,4 +1,4 @@
-/* A game on libenet, between a host and a player who may both be behind routers.
+/* A minimal game on libenet, between a host and a player who may both be behind NAT routers.
  *
  *   cc join.c -o join -lenet
  *   join URL host PORT    prints a code, and welcomes players until it is stopped
@@ -23,14 +23,15 @@ static ENetAddress tracker, tracker_udp;
 static char tracker_name[256], key[33], lan[32], reply[8192];
 static int pong = NO_PONG;
 
-/* The other side: for a host the players that it was told of, and for a player the host's addresses. */
+/* The peers that the tracker has introduced. On a host these are players' addresses, and on a player they are
+ * the host's. `hellos` is how many more MSTRh datagrams a host has to send to that address. */
 static struct { ENetAddress address; enet_uint32 since; int hellos; } others[GUESTS];
 static size_t other_count;
 static ENetAddress answered;
 
 /* --- HTTP --- */
 
-/* Returns a socket from which to read the reply, or -1. */
+/* Sends an HTTP request. Returns the socket from which to read the reply, or -1 on failure. */
 static int request(const char *method, const char *path, const char *body) {
     int tcp = enet_socket_create(ENET_SOCKET_TYPE_STREAM);
     enet_socket_set_option(tcp, ENET_SOCKOPT_SNDTIMEO, 1000);
@@ -45,13 +46,14 @@ static int request(const char *method, const char *path, const char *body) {
     return -1;
 }
 
-/* What follows `marker` in `text`, or "". */
+/* Returns the part of `text` that follows `marker`, or "" if `marker` is not there. */
 static const char *after(const char *text, const char *marker) {
     const char *found = strstr(text, marker);
     return found ? found + strlen(marker) : "";
 }
 
-/* Fills `reply`, and returns its status, or 0 if the tracker is away. */
+/* Sends an HTTP request and reads the response into `reply`. Returns the status code, or 0 if the tracker is
+ * unreachable. */
 static int ask(const char *method, const char *path, const char *body) {
     int tcp = request(method, path, body);
     size_t length = 0;
@@ -67,14 +69,14 @@ static void print_refusal(void) {
     fprintf(stderr, "%.*s\n", *detail ? (int)strcspn(detail, "\"") : 99, *detail ? detail : "cannot reach the tracker");
 }
 
-/* Notes each {"ip":…,"port":…} in `json`. */
+/* Adds each {"ip":…,"port":…} in `json` to `others`. */
 static void note_others(const char *json) {
     char ip[16];
     for (ENetAddress address; *(json = after(json, "{\"ip\":\""));) {
         if (sscanf(json, "%15[0-9.]\",\"port\":%hu", ip, &address.port) != 2) continue;
         enet_address_set_host_ip(&address, ip);
-        size_t place = other_count++ % GUESTS;
-        others[place].address = address, others[place].since = enet_time_get(), others[place].hellos = 5;
+        size_t slot = other_count++ % GUESTS;
+        others[slot].address = address, others[slot].since = enet_time_get(), others[slot].hellos = 5;
     }
 }
 
@@ -91,7 +93,8 @@ static void send_hex_to_tracker(const char *hex) {
     send_bytes(&tracker_udp, bytes, length);
 }
 
-/* By its IP alone, since a router may give each flow another port. */
+/* Returns whether the tracker introduced the sender in the last 30 s. Only the IP is compared, because a
+ * router may use a different outside port for each destination. */
 static int was_introduced(const ENetAddress *sender) {
     for (size_t n = 0; n < GUESTS; n++)
         if (others[n].address.host == sender->host && enet_time_get() - others[n].since < 30000) return 1;
@@ -117,9 +120,10 @@ static int is_due(enet_uint32 time) { return enet_time_get() >= time; }
 
 /* --- The host --- */
 
-static enet_uint32 reopen_at; /* the stream of joins, which is good for only one registration */
+static enet_uint32 reopen_at; /* when to reopen the stream of joins; each registration needs a new one */
 
-/* Registers, and then shows the tracker the outside port of ENet's socket, which also renews the listing. */
+/* Registers if necessary, and then sends the `locate` bytes from ENet's socket at intervals. They show the
+ * tracker that socket's outside port, and also renew the listing. */
 static void stay_listed(void) {
     static char locate[321];
     static enet_uint32 due, interval;
@@ -134,14 +138,15 @@ static void stay_listed(void) {
         ask("PUT", path, body);
         if (sscanf(after(reply, "\"locate\":\""), "%320[0-9a-f]", locate) != 1) return print_refusal();
         interval = (enet_uint32)(1000 * atof(after(reply, "\"heartbeat_interval\":")));
-        if (interval > 20000) interval = 20000; /* routers forget a quiet flow after 30 s */
+        if (interval > 20000) interval = 20000; /* routers drop a NAT mapping that is idle for 30 s */
         reopen_at = 0;
         printf("code %.8s\n", after(reply, "\"join_code\":\""));
     }
     send_hex_to_tracker(locate);
 }
 
-/* Reads the stream of joins, and opens it again if it ends or falls silent. */
+/* Reads the event stream on which the tracker sends the addresses of joining players. Reopens the stream if
+ * it ends or is silent for 25 s. */
 static void hear_of_players(void) {
     static int stream = -1;
     static char line[512];
@@ -166,7 +171,7 @@ static int host(void) {
     for (;;) {
         stay_listed();
         hear_of_players();
-        for (size_t n = 0; n < GUESTS; n++) /* five, 100 ms apart */
+        for (size_t n = 0; n < GUESTS; n++) /* send each new player five hellos, 100 ms apart */
             if (others[n].hellos > 0 && is_due(others[n].since + 100 * (enet_uint32)(5 - others[n].hellos)))
                 others[n].hellos--, send_bytes(&others[n].address, "MSTRh", 5);
 
@@ -182,8 +187,9 @@ static int host(void) {
 
 /* --- The player --- */
 
-/* Until the host has had time to open its router, datagrams for it must open only ours: some routers take
- * an early one for themselves, and the host's then leave from another port. */
+/* Sends MSTRk to each of the host's addresses. Until the host has had time to send, datagrams for its public
+ * IP get a TTL of 2, which opens our router but does not reach the host's. If ours arrived first, some
+ * routers would treat it as their own, and give the host's datagrams a different outside port. */
 static void knock(int has_host_sent) {
     for (size_t n = 0; n < other_count && n < GUESTS; n++) {
         int is_outside = others[n].address.host == others[0].address.host;
@@ -194,7 +200,8 @@ static void knock(int has_host_sent) {
     }
 }
 
-/* Returns whether the host has answered, and if not, tells the player why. */
+/* Asks the tracker to introduce us to the host, and punches through the NATs. Returns whether the host
+ * answered, and prints the reason if it did not. */
 static int find_a_way(const char *code) {
     char body[128];
     snprintf(body, sizeof body, "{\"server\":\"%.*s\",\"lan\":\"%s\"}", (int)strcspn(code, "\"\\"), code, lan);
@@ -205,9 +212,10 @@ static int find_a_way(const char *code) {
             other_count = 0, pong = NO_PONG, status = ask("POST", "joins", body);
         if (status / 100 == 4 || pong == PONG_WRONG_IP) break;
         const char *ticket = after(reply, "\"ticket\":\"");
-        if (!other_count) note_others(ticket); /* the addresses follow it */
+        if (!other_count) note_others(ticket); /* the host's addresses come after the ticket in the reply */
         knock(passed_on && is_due(passed_on + 1200));
-        /* Now and then even once it is passed on, in case the host was reconnecting. */
+        /* Send the ticket every round until the tracker confirms that it has told the host. After that, send
+         * it every fourth round, in case the host was reconnecting and missed the notification. */
         if (*ticket && (!passed_on || round % 4 == 0)) send_hex_to_tracker(ticket);
         for (enet_uint32 next = enet_time_get() + 250; !answered.port && !is_due(next);) {
             enet_host_service(game, &(ENetEvent){0}, 10);
@@ -229,10 +237,11 @@ static int find_a_way(const char *code) {
 static int play(const char *code) {
     if (!find_a_way(code)) return 1;
     ENetPeer *peer = enet_host_connect(game, &answered, 1, 0);
-    peer->roundTripTime = 150; /* ENet's first guess is 500 ms, which makes each lost datagram cost seconds */
+    peer->roundTripTime = 150; /* ENet's initial estimate of 500 ms would delay a resend by seconds */
     for (enet_uint32 deadline = enet_time_get() + 8000; !is_due(deadline);) {
         ENetEvent event;
-        if (enet_host_service(game, &event, 20) <= 0) continue; /* it resends only between waits */
+        /* Wait only briefly, because ENet resends lost datagrams only between waits. */
+        if (enet_host_service(game, &event, 20) <= 0) continue;
         if (event.type == ENET_EVENT_TYPE_CONNECT) say(peer, "may I play?");
         if (event.type != ENET_EVENT_TYPE_RECEIVE) continue;
         char ip[16];
@@ -247,7 +256,8 @@ static int play(const char *code) {
 
 /* --- Both --- */
 
-/* Where players behind the same router reach ENet's socket, if this machine has a private address. */
+/* Sets `lan` to the address at which players behind the same router can reach ENet's socket, if this machine
+ * has a private address. */
 static void find_lan(void) {
     ENetAddress own = {0};
     int probe = enet_socket_create(ENET_SOCKET_TYPE_DATAGRAM);

@@ -1,4 +1,5 @@
-//! A game of two lines, between a host and a player who may both be behind routers.
+//! A minimal game in which a player sends one message and the host answers it. Both may be behind NAT
+//! routers.
 //!
 //! ```sh
 //! cargo run --example join URL host PORT    # prints a code, and welcomes players until it is stopped
@@ -34,7 +35,7 @@ async fn host(tracker: Client, port: u16) -> Outcome {
                 None => return Ok(listing.stop().await?),
             },
             received = socket.recv_from(&mut buffer) => {
-                // An error tells only of an earlier datagram that did not arrive.
+                // A receive error only reports that an earlier datagram was not delivered, so ignore it.
                 let Ok((length, player)) = received else { continue };
                 if !listing.intercept(&buffer[..length], player) {
                     println!("{player} is here");

@@ -1,8 +1,9 @@
-# Draws each speed in the comparison's JSON as a bar, with a mark at its target.
+# Draws an SVG bar chart from the output of `loadtest compare --json`. Each bar is a ratio of Muster's speed
+# to its baseline's, with a mark at the target.
 #
 #   jq -rf loadtest/plot.jq results.json > docs/performance.svg
 
-# A bar that would leave the picture ends at its edge.
+# Converts a ratio to an x coordinate. Ratios are capped at 1.6, so that every bar fits in the picture.
 def x: 290 + ([., 1.6] | min) * 300 | round;
 
 def row($y):

@@ -1,6 +1,7 @@
-//! Muster is a game-server tracker: servers tell it that they are alive, and players ask it who is up.
+//! Muster is a game-server tracker (a master server). Game servers register with it and send heartbeats, and
+//! players ask it for the list of running servers.
 //!
-//! Games use [`client`]. With `default-features = false` that is all that the crate builds.
+//! Games use the [`client`] module. With `default-features = false`, the crate builds only the client.
 
 pub mod client;
 mod files;
@@ -24,6 +25,8 @@ mod gate;
 #[cfg(feature = "server")]
 mod introductions;
 #[cfg(feature = "server")]
+mod machine;
+#[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
 mod mirror;
@@ -35,6 +38,8 @@ mod moderation;
 mod protocols;
 #[cfg(feature = "server")]
 mod registry;
+#[cfg(feature = "server")]
+mod scheduler;
 #[cfg(feature = "server")]
 mod store;
 #[cfg(feature = "server")]
@@ -51,4 +56,4 @@ pub use cli::main;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
-struct Guide;
+struct GuideDoctests;

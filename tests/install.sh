@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# Installs missing tools. The scripts that use them source this file from the project's root.
+# Functions that install missing tools. Scripts source this file from the project's root.
 
 export PATH="$PATH:/usr/sbin:/sbin"
 
 # need PROGRAM:PACKAGE...
-# Installs the Debian package of each program, or file, that is missing.
+# Installs the Debian package of each PROGRAM that is missing. PROGRAM may also be the path of a file.
 need() {
   local missing=() pair as_root=()
   for pair in "$@"; do
@@ -23,7 +23,7 @@ need() {
 
 tools=${CARGO_TARGET_DIR:-$PWD/target}
 
-# Puts the tools of tests/requirements.txt on the PATH.
+# Installs the tools in tests/requirements.txt if necessary, and puts them on the PATH.
 python_tools() {
   if ! cmp -s tests/requirements.txt "$tools/venv/requirements.txt"; then
     need python3:python3
@@ -35,7 +35,7 @@ python_tools() {
   PATH=$tools/venv/bin:$PATH
 }
 
-# Puts the tools of tests/package.json on the PATH.
+# Installs the tools in tests/package.json if necessary, and puts them on the PATH.
 node_tools() {
   if ! cmp -s tests/package.json "$tools/node/installed.json"; then
     need node:nodejs npm:npm
@@ -46,9 +46,9 @@ node_tools() {
   PATH=$tools/node/node_modules/.bin:$PATH
 }
 
-# Builds the last release from its commit, and names the binary in RELEASED_MUSTER.
+# Builds the last release from its commit, and sets RELEASED_MUSTER to the binary's path.
 released_muster() {
-  local commit=253fbfb
+  local commit=11b6e49
   local root=$tools/releases/$commit
   if [[ ! -x $root/bin/muster ]]; then
     need git:git
@@ -56,7 +56,7 @@ released_muster() {
     local source
     source=$(mktemp -d)
     git archive "$commit" | tar -x -m -C "$source"
-    # As tests/deploy installs Muster, so that the dependencies are built once for both.
+    # These options match those in tests/deploy/test_running.py, so the two share built dependencies.
     cargo install --quiet --debug --locked --config profile.dev.debug=false \
       --target-dir "$tools/installs" --path "$source" --root "$root"
     rm -r "$source"
@@ -65,14 +65,14 @@ released_muster() {
 }
 
 # from_conda FOLDER PROGRAM PACKAGE...
-# Installs the packages from conda-forge into the folder, unless the program is there.
+# Installs the packages from conda-forge into FOLDER, unless PROGRAM is already there.
 from_conda() {
   [[ ! -x $1/bin/$2 ]] || return 0
   command -v micromamba >/dev/null || { echo "Install micromamba, to fetch $2" >&2; return 1; }
   micromamba create -q -y -p "$1" -c conda-forge "${@:3}"
 }
 
-# Puts Valkey on the PATH. Debian 12 has none.
+# Puts Valkey on the PATH. It comes from conda-forge, because Debian 12 has no package for it.
 valkey() {
   command -v valkey-server >/dev/null && return
   from_conda "$tools/valkey" valkey-server valkey-server

@@ -1,9 +1,9 @@
-# Two front ends behind balancers, with Redis, Prometheus and Grafana, on a Linux host:
+# Runs two front ends behind load balancers, with Redis, Prometheus and Grafana, on a Linux host:
 #
 #   MUSTER_ADMIN_TOKEN=… GRAFANA_PASSWORD=… docker compose up --build
 #
-# The balancers use the host's network, so they see clients' own addresses, and pass them on in PROXY
-# headers. The console (9180), Prometheus (9090) and Grafana (3000) answer only on 127.0.0.1.
+# The balancers use the host's network, so they see the clients' real addresses, and pass them to Muster in
+# PROXY protocol headers. The console (9180), Prometheus (9090) and Grafana (3000) listen only on 127.0.0.1.
 
 x-front-end: &front-end
   build:
@@ -21,7 +21,7 @@ x-front-end: &front-end
     MUSTER_ADMIN_TOKEN: ${MUSTER_ADMIN_TOKEN:?make up a token of 16 characters or more}
   volumes:
     - ./muster.toml:/etc/muster.toml:ro
-    # Shared, so that both serve the same self-signed certificate.
+    # Both front ends share this volume, so that they serve the same self-signed certificate.
     - muster:/var/lib/muster
 
 services:
@@ -32,7 +32,8 @@ services:
         ipv4_address: 198.18.2.11
     ports:
       - 127.0.0.1:9180:9180
-      # Neither balancer can carry HTTP/3. Docker's own IPv4 forwarding keeps the client's address.
+      # Neither balancer can carry HTTP/3, so it goes straight to this front end. Docker's own IPv4 port
+      # forwarding preserves the client's address.
       - 0.0.0.0:8443:8443/udp
 
   b:
@@ -87,7 +88,8 @@ networks:
   default:
     ipam:
       config:
-        # The host is 198.18.2.1. Other containers get addresses clear of the front ends'.
+        # The host is 198.18.2.1. Docker assigns addresses only from ip_range, so that other containers cannot
+        # take the fixed addresses of the front ends.
         - subnet: 198.18.2.0/24
           ip_range: 198.18.2.128/25
           gateway: 198.18.2.1

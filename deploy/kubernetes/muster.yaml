@@ -1,13 +1,15 @@
-# Front ends for a Redis that you already run. Set the image, and make the two secrets first:
+# Runs Muster's front ends against a Redis that you already have. First set the image and create two secrets:
 #
 #   kubectl create secret generic muster \
 #     --from-literal=MUSTER_REDIS=redis://… --from-literal=MUSTER_ADMIN_TOKEN=…
 #   kubectl create secret tls muster-tls --cert=fullchain.pem --key=privkey.pem
 #
-# Apply it, and every change to it, with `kubectl apply --server-side`. Port 8443 is both TCP and UDP,
-# and a client-side apply, `kubectl edit` or a strategic merge patch takes the two for one.
+# Always apply this file, and any change to it, with `kubectl apply --server-side`. Port 8443 is listed for
+# both TCP and UDP, and a client-side apply, `kubectl edit` or a strategic merge patch confuses the two
+# entries.
 #
-# A renewed muster-tls is served without a restart. A changed ConfigMap needs `kubectl rollout restart`.
+# Muster picks up a renewed muster-tls secret without a restart. After a change to the ConfigMap, run
+# `kubectl rollout restart`.
 # Reach the console with `kubectl port-forward service/muster-admin 9180`.
 apiVersion: v1
 kind: ConfigMap
@@ -40,7 +42,8 @@ spec:
       labels: {app: muster}
     spec:
       automountServiceAccountToken: false
-      # Otherwise the Service below becomes variables named MUSTER_….
+      # With service links on, Kubernetes would add environment variables named MUSTER_… for the Service
+      # below, and Muster uses that prefix for its own settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
       securityContext:
@@ -54,7 +57,7 @@ spec:
             matchLabels: {app: muster}
       containers:
         - name: muster
-          image: muster:0.1.1
+          image: muster:0.2.0
           args: [--config, /etc/muster/muster.toml]
           envFrom:
             - secretRef: {name: muster}
@@ -76,7 +79,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
             failureThreshold: 2
-          # For a million servers: see docs/scaling.md.
+          # These resources are sized for a million servers. See docs/scaling.md.
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 2Gi}
@@ -98,11 +101,11 @@ kind: Service
 metadata:
   name: muster
 spec:
-  # TCP and UDP in one Service need Kubernetes 1.26, and a provider that supports it. With another,
-  # make one Service for each, on the same address.
+  # A LoadBalancer Service with both TCP and UDP ports needs Kubernetes 1.26 and a provider that supports it.
+  # If yours does not, create one Service for TCP and one for UDP, on the same address.
   type: LoadBalancer
-  # A server is listed under the address that Muster sees. This keeps the nodes from replacing it, but
-  # the balancer must also pass packets through, which some do only with an annotation.
+  # A server is listed under the source address that Muster sees. `Local` stops the nodes from rewriting that
+  # address. The load balancer must preserve it too, and some do so only with an annotation.
   externalTrafficPolicy: Local
   selector: {app: muster}
   ports:
@@ -117,7 +120,7 @@ kind: Service
 metadata:
   name: muster-admin
 spec:
-  # Headless, so that Prometheus finds each front end.
+  # This Service is headless, so that Prometheus can discover each front end separately.
   clusterIP: None
   selector: {app: muster}
   ports:
@@ -161,7 +164,8 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: muster}
   minReplicas: 2
   maxReplicas: 10
-  # Not memory: every front end holds every server, however many there are.
+  # Scale on CPU only. Every front end holds a copy of every server, so adding replicas does not reduce the
+  # memory that each one uses.
   metrics:
     - type: Resource
       resource:

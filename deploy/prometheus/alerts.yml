@@ -1,4 +1,5 @@
-# A job is one tracker. Every front end reports the whole tracker's servers, so those take `max`.
+# These rules assume one Prometheus job for each tracker. Every front end reports the server counts of the
+# whole tracker, so the rules combine those counts with `max` instead of adding them up.
 groups:
   - name: muster
     rules:
@@ -31,7 +32,7 @@ groups:
 
       - alert: MusterRecoverySlow
         expr: |
-          (muster_renewals_owed > 10000 or on (job, instance) muster_shards{state=~"loading|reloading"} > 0)
+          (muster_renewals_owed > 10000 or on (job, instance) muster_shards{state=~"loading|reloading|recovering"} > 0)
             and on (job, instance) muster_store_up == 1
         for: 5m
         labels: {severity: warning}
@@ -81,6 +82,14 @@ groups:
         annotations:
           summary: The tracker holds more than 90% of limits.max_servers.
           runbook: docs/runbook.md#musternearcapacity
+
+      - alert: MusterOutOfMemory
+        expr: muster_memory_headroom_bytes == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is near its limit on memory, and refuses new servers."
+          runbook: docs/runbook.md#musteroutofmemory
 
       - alert: MusterCertificateExpiring
         expr: (muster_tls_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400

@@ -1,4 +1,4 @@
-//! A UDP server that does no work.
+//! A UDP server that answers every datagram and does no other work. It is the baseline for Muster's pings.
 
 use std::net::{SocketAddr, UdpSocket};
 
@@ -8,6 +8,7 @@ use crate::mmsg::{Inbox, Outbox};
 
 pub(crate) const REPLY: [u8; 10] = [0; 10];
 
+/// Answers each datagram at `address` with [`REPLY`]. Returns only on an error.
 pub(crate) fn run(address: SocketAddr) -> Result<()> {
     let socket = UdpSocket::bind(address)?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20)?;

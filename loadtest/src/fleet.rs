@@ -1,4 +1,4 @@
-//! The addresses of simulated servers.
+//! The addresses and fields of simulated game servers.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
 
 pub(crate) const KEY: &str = "the-key-of-every-simulated-server";
-/// 8,388,608 loopback addresses, none of them 127.0.0.1.
+/// A network of 8,388,608 loopback addresses, which does not include 127.0.0.1.
 pub(crate) const LOOPBACK: &str = "127.128.0.0/9";
 
+/// A set of simulated game servers, numbered from 0, that each have their own IP in one network.
 #[derive(Clone, Copy)]
 pub(crate) struct Fleet {
     network: Ipv4Net,
@@ -29,8 +30,9 @@ impl Fleet {
         Self::new(LOOPBACK.parse()?, size)
     }
 
-    /// Scattered, because addresses in order would flatter a tree. An odd factor makes no two alike.
-    /// The broadcast address, from which nothing can be sent, comes last.
+    /// Returns a server's IP. The IPs are scattered over the network, because consecutive ones would make a
+    /// tree look-up in the tracker unrealistically fast. The multiplier is odd, so no two servers get the
+    /// same IP. The broadcast address cannot send, so the formula gives it to the last possible server.
     pub(crate) fn address(self, server: u32) -> IpAddr {
         let offset = (server + 1).wrapping_mul(0x2545_f491).wrapping_sub(1)
             & self.network.hostmask().to_bits();
@@ -38,7 +40,7 @@ impl Fleet {
     }
 }
 
-/// Fields of a usual size.
+/// Returns the JSON fields of a typical server. The same `server` always gets the same fields.
 pub(crate) fn fields(server: u32) -> String {
     let pick =
         |salt: u32, choices: u32| (server ^ salt).wrapping_mul(0x9e37_79b1).swap_bytes() % choices;
@@ -51,6 +53,17 @@ pub(crate) fn fields(server: u32) -> String {
         "name": name, "map": format!("map_{}", pick(3, 12)), "mode": "deathmatch", "version": "1.4.2",
         "players": pick(4, 17), "max_players": 16, "password": pick(5, 10) == 0,
         "meta": { "region": (["eu", "na", "asia"][pick(6, 3) as usize]) },
+    })
+    .to_string()
+}
+
+/// Returns JSON fields in which the map, the 16 tags and the meta value are unique to this server, and are
+/// not ASCII.
+pub(crate) fn distinct_fields(server: u32) -> String {
+    let tags: Vec<_> = (0..16).map(|tag| format!("É{tag:x}-{server}")).collect();
+    serde_json::json!({
+        "name": format!("Café {server}"), "map": format!("Forêt {server}"), "mode": "deathmatch",
+        "players": server % 17, "max_players": 16, "tags": tags, "meta": { "motd": format!("Привет {server}") },
     })
     .to_string()
 }

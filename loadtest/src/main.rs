@@ -1,4 +1,5 @@
-//! Loads a Muster deployment, and compares Muster with its baselines.
+//! Load tests for Muster. `run` sends load to a running deployment, `compare` benchmarks Muster against other
+//! programs, and `chaos` injects faults. The other modules are helpers for those commands.
 
 mod chaos;
 mod compare;
@@ -19,13 +20,13 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(about, max_term_width = 100)]
 enum Command {
-    /// Offer a running deployment load at a fixed rate
+    /// Send requests to a running deployment at a fixed rate
     Run(run::Run),
-    /// Start Muster and its baselines on this machine, and measure them in turn
+    /// Start Muster and its baselines on this machine, and benchmark them alternately
     Compare(compare::Compare),
-    /// Start a fleet on this machine, break it, and check that it heals
+    /// Start front ends on this machine, inject faults, and check that they recover
     Chaos(chaos::Chaos),
-    /// Answer every datagram with 10 bytes: the floor for any UDP server
+    /// Answer every datagram with 10 bytes, to show the lowest possible cost of a UDP server
     #[command(hide = true)]
     Echo { address: SocketAddr },
 }
@@ -40,7 +41,8 @@ async fn main() -> Result<()> {
     }
 }
 
-/// The `muster` that was asked for, or else the one beside this program.
+/// Returns the absolute path of the `muster` binary: `given`, or by default the one in this program's
+/// directory.
 fn muster_path(given: Option<PathBuf>) -> Result<PathBuf> {
     let muster = given.unwrap_or(std::env::current_exe()?.with_file_name("muster"));
     ensure!(

@@ -1,4 +1,5 @@
-//! The tracker's own batched socket calls, so that the workspace has one module of `unsafe`.
+//! Includes the tracker's source files for batched UDP system calls, so that the load generator needs no
+//! `unsafe` code of its own.
 
 #![allow(dead_code)]
 
@@ -8,4 +9,4 @@ mod batched;
 mod datagram;
 
 pub(crate) use self::batched::{Inbox, Outbox, prepare};
-pub(crate) use self::datagram::{BATCH, Path};
+pub(crate) use self::datagram::{BATCH, DatagramPath};

@@ -1,4 +1,4 @@
-//! Pings from a whole fleet through one socket, as fast as they are answered.
+//! Sends the pings of many simulated servers through one socket, as fast as the target answers them.
 
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::fleet::Fleet;
-use crate::mmsg::{BATCH, Inbox, Outbox, Path};
+use crate::mmsg::{BATCH, DatagramPath, Inbox, Outbox};
 
-/// Small datagrams in flight: enough to keep a server busy, and within Linux's default buffer.
-const WINDOW: usize = 3 * BATCH;
-/// After this silence, what is in flight counts as lost.
-const STALL: Duration = Duration::from_millis(200);
+/// The most pings that may be unanswered at once. This many keep the target busy, and still fit in Linux's
+/// default socket buffer.
+const MAX_IN_FLIGHT: usize = 3 * BATCH;
+/// If nothing is sent or received for this long, the unanswered pings count as lost.
+const LOSS_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// What each server sends, and the answer that counts.
+/// The datagrams that the servers send as pings, and a function that recognizes a correct reply.
 pub(crate) struct Pings {
-    /// One for each server, or one for all.
+    /// Either one payload for each server, or a single payload that all the servers send.
     pub payloads: Vec<Vec<u8>>,
     pub is_good: fn(&[u8]) -> bool,
 }
@@ -35,17 +36,20 @@ impl Pings {
     }
 }
 
+/// Sends pings from each server of a [`Fleet`] in turn, and counts the replies.
 pub(crate) struct Pinger {
     socket: UdpSocket,
-    /// Each batch goes to the next.
+    /// The addresses to ping. Successive batches go to them in round-robin order.
     pub targets: Vec<SocketAddr>,
     fleet: Fleet,
     pings: Pings,
-    /// Each run goes on where the last stopped, so that every server is pinged in turn.
+    /// The next server to send a ping. It is kept between runs, so that short runs still cover the whole
+    /// fleet.
     next: u32,
 }
 
-/// A socket that can send from any local address, and hears the replies to all of them.
+/// Opens a socket on the wildcard address, so that it can send from any local IP and receive the replies to
+/// all of them.
 pub(crate) fn fleet_socket(port: u16) -> Result<UdpSocket> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port))?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20)?;
@@ -58,22 +62,24 @@ impl Pinger {
         Ok(Self { socket: fleet_socket(0)?, targets: vec![target], fleet, pings, next: 0 })
     }
 
-    /// Pings each server once, and returns how many got a good answer.
+    /// Sends one ping from each server, and returns the number of correct replies.
     pub(crate) fn round(&mut self) -> Result<u64> {
         self.ping(self.fleet.size.into())
     }
 
-    /// Pings the next `count` servers.
+    /// Sends one ping from each of the next `count` servers, and returns the number of correct replies.
     pub(crate) fn ping(&mut self, count: u64) -> Result<u64> {
         self.run(Duration::from_secs(600), count)
     }
 
-    /// Returns how many pings got a good answer.
+    /// Sends pings for `time`, and returns the number of correct replies.
     pub(crate) fn run_for(&mut self, time: Duration) -> Result<u64> {
         self.run(time, u64::MAX)
     }
 
-    /// It spins, so that the server never pays for waking it.
+    /// Sends pings until `time` has passed or `unsent` of them have been sent. Fails on a wrong reply. The
+    /// loop polls instead of sleeping, because on loopback the target would spend its own CPU time to wake
+    /// this thread.
     fn run(&mut self, time: Duration, mut unsent: u64) -> Result<u64> {
         let mut inbox = Inbox::new();
         let mut outbox = Outbox::default();
@@ -82,17 +88,19 @@ impl Pinger {
         let (mut in_flight, mut good) = (0, 0);
         loop {
             let now = Instant::now();
-            if now - progress > STALL {
+            if now - progress > LOSS_TIMEOUT {
                 in_flight = 0;
             }
             let is_sending = now < end && unsent > 0;
             if !is_sending && in_flight == 0 {
                 return Ok(good);
             }
-            if is_sending && in_flight + BATCH <= WINDOW {
+            if is_sending && in_flight + BATCH <= MAX_IN_FLIGHT {
                 for _ in 0..unsent.min(BATCH as u64) {
-                    let path =
-                        Path { peer: self.targets[0], local: Some(self.fleet.address(self.next)) };
+                    let path = DatagramPath {
+                        peer: self.targets[0],
+                        local: Some(self.fleet.address(self.next)),
+                    };
                     outbox.push(path, self.pings.payload(self.next));
                     (self.next, unsent, in_flight) =
                         ((self.next + 1) % self.fleet.size, unsent - 1, in_flight + 1);

@@ -1,4 +1,4 @@
-//! Results, for people or for programs.
+//! Prints results as a table or as JSON, and draws progress bars.
 
 use std::io::{Write, stdout};
 
@@ -7,8 +7,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
+/// A result that can be printed as one row of a table.
 pub(crate) trait Row: Serialize {
-    /// With tabs between the cells, like [`Self::cells`].
+    /// The column titles, separated by tabs like the text from [`Self::cells`].
     const HEADER: &str;
 
     fn cells(&self) -> String;
@@ -25,7 +26,7 @@ pub(crate) fn print<R: Row>(rows: &[R], as_json: bool) -> Result<()> {
     Ok(table.flush()?)
 }
 
-/// It shows only on a terminal, and leaves nothing behind.
+/// Creates a progress bar. It is drawn only on a terminal, and is erased when it finishes.
 pub(crate) fn bar(what: &'static str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")
         .unwrap_or(ProgressStyle::default_bar());

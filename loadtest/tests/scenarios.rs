@@ -1,4 +1,4 @@
-//! Every scenario against a real front end.
+//! Runs every scenario of `loadtest run` against a real front end.
 
 #![allow(clippy::unwrap_used)]
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 const LOADTEST: &str = env!("CARGO_BIN_EXE_loadtest");
 
-/// Returns whether it reported success, and its first line.
+/// Runs a scenario for one second. Returns whether the command succeeded, and the first row of its report.
 fn run(muster: &Muster, scenario: &str, source_port: u16) -> (bool, Value) {
     let mut command = Command::new(LOADTEST);
     command.args([

@@ -1,4 +1,5 @@
-//! Why a host, or one of its servers, is or is not listed.
+//! The handler for `GET /addresses/{ip}`, which explains why a host or one of its servers is or is not
+//! listed.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
@@ -7,82 +8,90 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::authorized::AsViewer;
-use super::listed::ListedServer;
+use super::authorized::AuthorizedViewer;
+use super::listed_server::ListedServer;
 use super::parameters::parsed;
 use crate::model::{
-    Endpoint, Game, Incident, IncidentKind, Ip, Listing, Network, Quotas, Refusal, Timestamp,
+    Endpoint, Game, Incident, IncidentKind, Ip, Listing, Network, Protocol, Quota, Quotas, Refusal,
+    ServerDetails, Timestamp,
 };
 use crate::moderation::Ban;
 use crate::net::http::typed::{Json, Path, Query};
+use crate::registry::RegistrationObstacle;
 
-/// For a token that is kept to some games, it has only what belongs to those.
+/// Why a host is or is not listed. If the token is restricted to some games, the report covers only those
+/// games.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Explanation {
+#[schemars(rename = "Explanation")]
+pub(super) struct AddressReport {
     ip: Ip,
     subnet: Network,
-    /// The facts below that matter, in words.
+    /// Sentences that summarize the relevant facts in this report.
     summary: Vec<String>,
-    /// Of the host, which for IPv6 is the /64.
+    /// The host's listings. For IPv6, the host is the whole /64.
     listings: Vec<ListedServer>,
     bans: Vec<Arc<Ban>>,
-    blocklists: Vec<Match>,
-    /// For a game with no section of its own.
+    blocklists: Vec<BlocklistMatch>,
+    /// The quotas that apply to this address in games that have no section of their own in the settings.
     quotas: Quotas,
-    /// How much of them is taken. `servers_per_ip` is for the game that has most.
+    /// How much of each quota is in use. `servers_per_ip` is for the game in which the host has the most
+    /// servers.
     used: Quotas,
+    /// Whether rate limits apply to this address. It does not mean that a limit has been reached.
     rate_limited: bool,
     trusted_proxy: bool,
-    /// The last write that any front end refused.
+    /// The most recent write from this host that was refused, on any front end.
     last_refusal: Option<Incident>,
-    /// The last refusal and the last removal of each of its servers, the newest first.
+    /// The last refusal and the last removal of each of the host's servers, newest first.
     history: Vec<Incident>,
-    /// The last time that no front end could reach the part of the store that holds it.
-    last_outage: Option<Outage>,
+    /// The last period in which no front end could reach the part of the store that holds this host's
+    /// servers.
+    last_outage: Option<StoreOutage>,
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "BlocklistMatch")]
-struct Match {
+struct BlocklistMatch {
     name: Game,
     network: Network,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Outage {
+#[schemars(rename = "Outage")]
+struct StoreOutage {
     seconds: u64,
     ended_at: Timestamp,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct ByIp {
+pub(super) struct IpPath {
     #[serde(deserialize_with = "parsed")]
     ip: Ip,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct OnPort {
-    /// Leave out the bans and the history of the host's other ports, and give this one's large fields.
+pub(super) struct PortQuery {
+    /// Report on the server at this port: omit the bans and history of the host's other ports, and include
+    /// this server's large fields (`description`, `player_names` and `mods`).
     port: Option<NonZeroU16>,
 }
 
 pub(super) async fn explain(
-    caller: AsViewer,
-    Path(ByIp { ip }): Path<ByIp>,
-    Query(OnPort { port }): Query<OnPort>,
-) -> Result<Json<Explanation>, Refusal> {
+    caller: AuthorizedViewer,
+    Path(IpPath { ip }): Path<IpPath>,
+    Query(PortQuery { port }): Query<PortQuery>,
+) -> Result<Json<AddressReport>, Refusal> {
     let (tracker, token) = (&caller.tracker, &caller.token);
     let server = port.map(|port| Endpoint { ip, port: port.get() });
     let mut history = tracker.registry().history(ip.host()).await;
     history.incidents.retain(|incident| {
-        token.sees(incident.game.as_ref())
+        token.may_access(incident.game.as_ref())
             && server.zip(incident.port).is_none_or(|(server, port)| server.port == port)
     });
 
-    let (sanctions, policy) = (tracker.moderation().sanctions(), tracker.gate().policy());
+    let (restrictions, policy) = (tracker.moderation().restrictions(), tracker.gate().policy());
     let mut listings = tracker.registry().listings_in(ip.subnet().network());
-    listings.retain(|listing| token.sees(Some(&listing.id.game)));
+    listings.retain(|listing| token.may_access(Some(&listing.id.game)));
     let servers_per_subnet = listings.len() as u32;
     listings.retain(|listing| listing.id.endpoint.ip.host() == ip.host());
     listings.sort_by(|a, b| a.id.cmp(&b.id));
@@ -98,40 +107,42 @@ pub(super) async fn explain(
         format!("{server} is {}listed.", if is_listed { "" } else { "not " })
     }));
     summary.extend(counts.into_iter().map(|(game, count)| {
-        let is_full = count >= policy.quotas(ip, Some(game)).servers_per_ip;
+        let is_full = policy.quotas(ip, Some(game)).is_reached(Quota::ServersPerIp, count);
         let full = if is_full { ", which is all that servers_per_ip allows" } else { "" };
         format!("It has {count} server(s) listed in {game}{full}.")
     }));
 
-    let mut bans: Vec<_> = sanctions.bans_concerning(ip).cloned().collect();
+    let mut bans: Vec<_> = restrictions.bans_concerning(ip).cloned().collect();
     bans.retain(|ban| server.is_none_or(|server| ban.target.covers(server)));
     bans.sort_by_key(|ban| ban.end());
-    let lists = sanctions.lists_holding(ip);
+    let lists = restrictions.lists_holding(ip);
     let mut blocklists: Vec<_> =
-        lists.map(|(list, network)| Match { name: list.name.clone(), network }).collect();
-    let is_barred = !blocklists.is_empty() || bans.iter().any(|ban| ban.game.is_none());
-    bans.retain(|ban| token.sees(ban.game.as_ref()));
-    blocklists.retain(|_| token.sees(None));
+        lists.map(|(list, network)| BlocklistMatch { name: list.name.clone(), network }).collect();
+    let is_blocked = !blocklists.is_empty() || bans.iter().any(|ban| ban.game.is_none());
+    bans.retain(|ban| token.may_access(ban.game.as_ref()));
+    blocklists.retain(|_| token.may_access(None));
 
-    let limit = policy.settings.limits.max_servers;
-    let obstacles = [
-        (is_barred && !token.sees(None), "A ban or a block list for every game covers it."),
-        (sanctions.is_paused(), "Registration is paused."),
-        (
-            tracker.directory().count_all() >= limit.into(),
-            "The tracker has all that max_servers allows.",
-        ),
-        (
-            !tracker.store_status().is_up,
-            "This front end cannot reach its store, so it refuses writes, and all this may be stale.",
-        ),
-    ];
+    let mut obstacles = vec![(
+        is_blocked && !token.may_access(None),
+        "A ban or a block list for every game covers it.",
+    )];
+    let blank = ServerDetails::blank();
+    obstacles.extend(
+        tracker
+            .registry()
+            .obstacles(&blank, Protocol::Native)
+            .map(|it| (true, describe_obstacle(it))),
+    );
+    obstacles.push((
+        !tracker.store_status().is_up,
+        "This front end cannot reach its store, so it refuses writes, and all this may be stale.",
+    ));
     let last_refusal = history.incidents.iter().find(|it| it.kind == IncidentKind::Refusal);
     let listed = |listing: Listing| {
         let is_asked_about = server == Some(listing.id.endpoint);
         ListedServer::new(tracker, listing).with_large_fields(is_asked_about)
     };
-    let mut explanation = Explanation {
+    let mut report = AddressReport {
         ip,
         subnet: ip.subnet().network(),
         summary,
@@ -141,15 +152,15 @@ pub(super) async fn explain(
         quotas: policy.quotas(ip, None),
         used,
         rate_limited: policy.is_rate_limited(ip),
-        trusted_proxy: policy.proxies.trusts(ip),
+        trusted_proxy: !policy.can_block(ip),
         last_refusal: last_refusal.cloned(),
         history: history.incidents,
         last_outage: history
             .outage
-            .map(|it| Outage { seconds: it.length.as_secs(), ended_at: it.end }),
+            .map(|it| StoreOutage { seconds: it.length.as_secs(), ended_at: it.end }),
     };
-    explanation.summarize(&obstacles);
-    Ok(Json(explanation))
+    report.summarize(&obstacles);
+    Ok(Json(report))
 }
 
 fn count_by_game(listings: &[Listing]) -> BTreeMap<&Game, u32> {
@@ -160,25 +171,26 @@ fn count_by_game(listings: &[Listing]) -> BTreeMap<&Game, u32> {
     counts
 }
 
-impl Explanation {
-    /// Each of `obstacles` is a sentence, and whether it holds.
+impl AddressReport {
+    /// Appends sentences to `summary` that explain the report. Each of `obstacles` is a condition and a
+    /// sentence, which is added only if the condition is true.
     fn summarize(&mut self, obstacles: &[(bool, &str)]) {
         let Self { summary, used, quotas, .. } = self;
         let said_before = summary.len();
         for ban in &self.bans {
             summary.push(format!("{} banned {ban} (ban {}): {}", ban.author, ban.id, ban.reason));
         }
-        for Match { name, network } in &self.blocklists {
+        for BlocklistMatch { name, network } in &self.blocklists {
             summary.push(format!("The block list {name} holds {network}."));
         }
         let own = [
             (self.trusted_proxy, "It is a trusted proxy, so no ban of a network applies to it."),
             (
-                used.games_per_ip >= quotas.games_per_ip,
+                quotas.is_reached(Quota::GamesPerIp, used.games_per_ip),
                 "It is in as many games as games_per_ip allows.",
             ),
             (
-                used.servers_per_subnet >= quotas.servers_per_subnet,
+                quotas.is_reached(Quota::ServersPerSubnet, used.servers_per_subnet),
                 "Its subnet has all that servers_per_subnet allows.",
             ),
         ];
@@ -192,10 +204,23 @@ impl Explanation {
             );
         }
         summary.extend(self.history.iter().map(describe));
-        if let Some(Outage { seconds, ended_at }) = &self.last_outage {
+        if let Some(StoreOutage { seconds, ended_at }) = &self.last_outage {
             summary.push(format!(
                 "No front end could reach the store for {seconds} s, until {ended_at}."
             ));
+        }
+    }
+}
+
+fn describe_obstacle(obstacle: RegistrationObstacle) -> &'static str {
+    match obstacle {
+        RegistrationObstacle::Paused => "Registration is paused.",
+        RegistrationObstacle::MaxServers => "The tracker has all that max_servers allows.",
+        RegistrationObstacle::MaxUnverifiedServers => {
+            "The tracker has all that max_unverified_servers allows."
+        }
+        RegistrationObstacle::ShortOfMemory => {
+            "This front end has nearly reached the limit on its memory, so it refuses new servers."
         }
     }
 }
@@ -205,7 +230,8 @@ fn describe(Incident { kind, at, port, game, code, detail, .. }: &Incident) -> S
     let game = game.as_ref().map(|game| format!(" in {game}")).unwrap_or_default();
     let how = match (kind, code.as_str()) {
         (IncidentKind::Refusal, _) => {
-            return format!("A write{port}{game} was refused at {at} ({code}): {detail}");
+            let what = if port.is_empty() && game.is_empty() { "request" } else { "write" };
+            return format!("A {what}{port}{game} was refused at {at} ({code}): {detail}");
         }
         (_, "expired") => "expired, because no ping or heartbeat had come",
         (_, "unlisted") => "was removed by its own server",

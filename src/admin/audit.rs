@@ -1,4 +1,4 @@
-//! The audit log.
+//! The handler that lists and searches the audit log.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -6,31 +6,32 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::authorized::AsViewer;
-use super::paging::Position;
+use super::authorized::AuthorizedViewer;
+use super::paging::PageInfo;
 use super::parameters::TextSearch;
 use crate::model::Refusal;
 use crate::moderation::AuditEntry;
 use crate::net::http::typed::{Json, Query};
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Audit {
+#[schemars(rename = "Audit")]
+pub(super) struct AuditPage {
     audit: Vec<Arc<AuditEntry>>,
     #[serde(flatten)]
-    position: Position,
+    position: PageInfo,
 }
 
 pub(super) async fn list(
-    caller: AsViewer,
+    caller: AuthorizedViewer,
     Query(search): Query<TextSearch>,
-) -> Result<Json<Audit>, Refusal> {
+) -> Result<Json<AuditPage>, Refusal> {
     let (wanted, paging) = search.split();
     let mut audit = caller.tracker.moderation().audit();
-    audit.retain(|audited| {
-        let AuditEntry { id, author, action, target, reason, game, .. } = &*audited.entry;
-        caller.token.sees(game.as_ref())
+    audit.retain(|numbered| {
+        let AuditEntry { id, author, action, target, reason, game, .. } = &*numbered.entry;
+        caller.token.may_access(game.as_ref())
             && wanted.is_in(&[target, reason, author, action, id], game.as_ref())
     });
-    let keyed = audit.into_iter().map(|audited| (Reverse(audited.key()), audited.entry));
-    paging.page(keyed).map(|(audit, position)| Json(Audit { audit, position }))
+    let keyed = audit.into_iter().map(|numbered| (Reverse(numbered.key()), numbered.entry));
+    paging.page(keyed).map(|(audit, position)| Json(AuditPage { audit, position }))
 }

@@ -1,4 +1,4 @@
-//! Who an admin is, and what they may do.
+//! Authenticates admin API requests by their bearer token, and generates a token if none is configured.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,29 +9,32 @@ use http::HeaderMap;
 use http::header::{HOST, ORIGIN};
 use quick_cache::sync::Cache;
 
-use crate::config::{Rate, Settings, Token};
+use crate::config::{AdminToken, Rate, Settings};
 use crate::files::data_dir;
-use crate::gate::{Gate, Limiter};
-use crate::model::{Code, Host, KeyHash, Refusal, Secret};
+use crate::gate::{Gate, RateLimiter};
+use crate::model::{ErrorCode, Host, KeyHash, Refusal, Secret};
 use crate::net::http::{Peer, reply};
 
+/// The rate limit on wrong tokens for each host: a burst of 20, and then one per second.
 const GUESSES: Rate = Rate::new(1, 20);
-/// What each attempt costs a host that has guessed too often. A right token waits too, or a guesser
-/// would not wait for the wrong ones. Attempts do not queue, since through a tunnel every admin is
-/// the same host: the limit on connections bounds how many can wait at once.
+/// The delay added to each request from a host that has sent too many wrong tokens.
+///
+/// A correct token is delayed too. Otherwise an attacker could tell that a guess was wrong without waiting
+/// for the reply. The delays run concurrently rather than in a queue, because all admins who share a tunnel
+/// appear as one host. The connection limit bounds how many requests can wait at once.
 const THROTTLE: Duration = Duration::from_millis(250);
 
-pub(super) struct Auth {
-    generated: Option<Token>,
-    guesses: Limiter<Host>,
+pub(super) struct Authenticator {
+    generated: Option<AdminToken>,
+    guesses: RateLimiter<Host>,
     throttled_until: Cache<Host, Instant>,
 }
 
-impl Auth {
+impl Authenticator {
     pub(super) fn new(generated: Option<Secret>) -> Self {
         Self {
-            generated: generated.map(Token::admin),
-            guesses: Limiter::small(GUESSES),
+            generated: generated.map(AdminToken::admin),
+            guesses: RateLimiter::small(GUESSES),
             throttled_until: Cache::new(1024),
         }
     }
@@ -41,15 +44,18 @@ impl Auth {
         gate: &Gate,
         peer: &Peer,
         headers: &HeaderMap,
-    ) -> Result<Token, Refusal> {
+    ) -> Result<AdminToken, Refusal> {
         if is_cross_site(headers) {
             return Err(Refusal::new(
-                Code::Forbidden,
+                ErrorCode::Forbidden,
                 "the admin API does not answer the pages of other sites",
             ));
         }
         let offered = reply::bearer(headers).map(KeyHash::of).ok_or_else(|| {
-            Refusal::new(Code::MissingKey, "send an admin token as `Authorization: Bearer TOKEN`")
+            Refusal::new(
+                ErrorCode::MissingKey,
+                "send an admin token as `Authorization: Bearer TOKEN`",
+            )
         })?;
         let host = gate.policy().proxies.client(peer, headers)?.host();
         if self.throttled_until.get(&host).is_some_and(|until| Instant::now() < until) {
@@ -66,18 +72,25 @@ impl Auth {
         }
         tracing::warn!(ip = %host.first(), "a wrong admin token was tried");
         Err(match self.guesses.spend(&host) {
-            Ok(()) => Refusal::new(Code::WrongKey, "this is not an admin token of this front end"),
+            Ok(()) => {
+                Refusal::new(ErrorCode::WrongKey, "this is not an admin token of this front end")
+            }
             Err(wait) => {
                 self.throttled_until.insert(host, Instant::now() + wait);
-                Refusal::new(Code::RateLimited, "too many wrong tokens have come from this host")
-                    .retry_after(wait)
+                Refusal::new(
+                    ErrorCode::RateLimited,
+                    "too many wrong tokens have come from this host",
+                )
+                .retry_after(wait)
             }
         })
     }
 }
 
-/// A second line of defence. The first is that tokens are never cookies, so a browser does not add
-/// one to another site's request.
+/// Returns whether a browser sent this request from another site's page.
+///
+/// This is the second defence against cross-site request forgery. The first is that tokens are never cookies,
+/// so a browser does not attach one to another site's request.
 pub(super) fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
@@ -92,7 +105,8 @@ pub(crate) fn token_path(settings: &Settings) -> PathBuf {
     settings.data_dir.join("admin-token")
 }
 
-/// The data directory's token, made on first use, unless the settings name some.
+/// Reads the admin token from the data directory, and generates it first if the file does not exist. Returns
+/// `None` if the settings define tokens.
 pub(crate) fn generated_token(settings: &Settings) -> anyhow::Result<Option<Secret>> {
     if !settings.admin.tokens.is_empty() {
         return Ok(None);

@@ -1,28 +1,28 @@
-//! Export and import.
+//! The handlers that export and import a backup of the moderation data.
 
-use super::authorized::{AsAdmin, AsViewerOfAll};
-use super::parameters::{NoParameters, Why};
-use crate::model::{Code, Refusal};
-use crate::moderation::{Action, Backup, Import, Imported};
+use super::authorized::{AuthorizedAdmin, AuthorizedGlobalViewer};
+use super::parameters::{NoParameters, ReasonQuery};
+use crate::model::{ErrorCode, Refusal};
+use crate::moderation::{AdminAction, Backup, ImportCounts, ValidatedBackup};
 use crate::net::http::typed::{Json, Query};
 
 pub(super) async fn export(
-    caller: AsViewerOfAll,
+    caller: AuthorizedGlobalViewer,
     _: Query<NoParameters>,
 ) -> Result<Json<Backup>, Refusal> {
     Ok(Json(caller.tracker.moderation().export()))
 }
 
 pub(super) async fn import(
-    caller: AsAdmin,
-    Query(Why { reason }): Query<Why>,
+    caller: AuthorizedAdmin,
+    Query(ReasonQuery { reason }): Query<ReasonQuery>,
     Json(backup): Json<Backup, { 512 << 10 }>,
-) -> Result<Json<Imported>, Refusal> {
+) -> Result<Json<ImportCounts>, Refusal> {
     if caller.token.max_hits.is_some() {
         let detail = "an import may unlist any number of servers, and the token has max_hits";
-        return Err(Refusal::new(Code::Forbidden, detail));
+        return Err(Refusal::new(ErrorCode::Forbidden, detail));
     }
-    let import = Import::try_from(backup)?;
+    let import = ValidatedBackup::try_from(backup)?;
     let counts = import.counts;
-    caller.act(Action::Import(import), reason).await.map(|()| Json(counts))
+    caller.act(AdminAction::Import(import), reason).await.map(|()| Json(counts))
 }

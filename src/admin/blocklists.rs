@@ -1,51 +1,54 @@
-//! Block lists.
+//! The handlers that list, download, replace and remove block lists.
 
 use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::authorized::{AsAdmin, AsViewerOfAll};
-use super::hits::Outcome;
-use super::paging::Position;
-use super::parameters::{NoParameters, TextSearch, Why, in_path};
-use crate::model::{Game, Id, Refusal};
-use crate::moderation::blocklist_file::{self, Contents};
-use crate::moderation::{Action, Blocklist, Edition, Measure, Reason};
-use crate::net::http::typed::{File, Json, Path, Query};
+use super::authorized::{AuthorizedAdmin, AuthorizedGlobalViewer};
+use super::hits::AddRestrictionReply;
+use super::paging::PageInfo;
+use super::parameters::{NoParameters, ReasonQuery, TextSearch, in_path};
+use crate::model::{Game, RandomId, Refusal};
+use crate::moderation::blocklist_file::{self, ParsedBlocklist};
+use crate::moderation::{AdminAction, Blocklist, BlocklistVersion, Reason, Restriction};
+use crate::net::http::typed::{FileBody, Json, Path, Query};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Options {
-    /// Report whom it would hit, and change nothing.
+pub(super) struct BlocklistUploadQuery {
+    /// Report which servers the block list would unlist, without changing anything.
     #[serde(default)]
     dry_run: bool,
-    /// Also take networks wider than a /8, or for IPv6 a /16.
+    /// Also accept networks wider than a /8, or than a /16 for IPv6.
     #[serde(default)]
     force: bool,
-    /// For the audit log.
+    /// The reason to record in the audit log.
     #[serde(default)]
     reason: Reason,
 }
 
+/// The uploaded block list, and the servers that it unlists.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Replaced {
+#[schemars(rename = "Replaced")]
+pub(super) struct BlocklistUploadReply {
     #[serde(flatten)]
     list: Blocklist,
-    /// Lines that could not be read.
+    /// The number of lines that were skipped because they could not be parsed or named too wide a network.
     skipped: usize,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: AddRestrictionReply,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Blocklists {
+#[schemars(rename = "Blocklists")]
+pub(super) struct BlocklistPage {
     blocklists: Vec<Blocklist>,
     #[serde(flatten)]
-    position: Position,
+    position: PageInfo,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct ByName {
+pub(super) struct BlocklistPath {
     #[serde(deserialize_with = "name")]
     name: Game,
 }
@@ -56,34 +59,34 @@ fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game, D::Error> {
 }
 
 pub(super) async fn list(
-    caller: AsViewerOfAll,
+    caller: AuthorizedGlobalViewer,
     Query(search): Query<TextSearch>,
-) -> Result<Json<Blocklists>, Refusal> {
+) -> Result<Json<BlocklistPage>, Refusal> {
     let (wanted, paging) = search.split();
-    let mut lists = caller.tracker.moderation().sanctions().blocklists();
+    let mut lists = caller.tracker.moderation().restrictions().blocklists();
     lists.retain(|(list, _)| wanted.is_in(&[&list.name, &list.author], None));
     let page = paging.page(lists.into_iter().map(|(list, _)| (list.name.clone(), list)));
-    page.map(|(blocklists, position)| Json(Blocklists { blocklists, position }))
+    page.map(|(blocklists, position)| Json(BlocklistPage { blocklists, position }))
 }
 
 pub(super) async fn get(
-    caller: AsViewerOfAll,
-    Path(ByName { name }): Path<ByName>,
+    caller: AuthorizedGlobalViewer,
+    Path(BlocklistPath { name }): Path<BlocklistPath>,
     _: Query<NoParameters>,
 ) -> Result<String, Refusal> {
-    let lists = caller.tracker.moderation().sanctions().blocklists();
+    let lists = caller.tracker.moderation().restrictions().blocklists();
     let found = lists.iter().find(|(list, _)| list.name == name);
     let (_, networks) = found.ok_or_else(|| Refusal::no_such("block list"))?;
     Ok(networks.iter().map(|network| format!("{network}\n")).collect())
 }
 
 pub(super) async fn replace(
-    caller: AsAdmin,
-    Path(ByName { name }): Path<ByName>,
-    Query(Options { dry_run, force, reason }): Query<Options>,
-    File(file): File<{ 128 << 10 }>,
-) -> Result<Json<Replaced>, Refusal> {
-    let Contents { networks, skipped, warnings } = blocklist_file::read(&file, force)?;
+    caller: AuthorizedAdmin,
+    Path(BlocklistPath { name }): Path<BlocklistPath>,
+    Query(BlocklistUploadQuery { dry_run, force, reason }): Query<BlocklistUploadQuery>,
+    FileBody(file): FileBody<{ 128 << 10 }>,
+) -> Result<Json<BlocklistUploadReply>, Refusal> {
+    let ParsedBlocklist { networks, skipped, warnings } = blocklist_file::read(&file, force)?;
     drop(file);
     let list = Blocklist {
         name,
@@ -91,16 +94,23 @@ pub(super) async fn replace(
         author: caller.author(),
         updated_at: caller.tracker.now(),
     };
-    let edition = Edition { id: Id::generate(), list: list.clone(), networks };
-    let outcome =
-        caller.impose(Measure::Blocklist(edition.into()), reason, dry_run, warnings).await?;
-    Ok(Json(Replaced { list, skipped, outcome }))
+    let blocklist_version =
+        BlocklistVersion { id: RandomId::generate(), list: list.clone(), networks };
+    let outcome = caller
+        .apply_or_preview(
+            Restriction::Blocklist(blocklist_version.into()),
+            reason,
+            dry_run,
+            warnings,
+        )
+        .await?;
+    Ok(Json(BlocklistUploadReply { list, skipped, outcome }))
 }
 
 pub(super) async fn remove(
-    caller: AsAdmin,
-    Path(ByName { name }): Path<ByName>,
-    Query(Why { reason }): Query<Why>,
+    caller: AuthorizedAdmin,
+    Path(BlocklistPath { name }): Path<BlocklistPath>,
+    Query(ReasonQuery { reason }): Query<ReasonQuery>,
 ) -> Result<NoContent, Refusal> {
-    caller.act(Action::RemoveBlocklist(name), reason).await.map(|()| NoContent)
+    caller.act(AdminAction::RemoveBlocklist(name), reason).await.map(|()| NoContent)
 }

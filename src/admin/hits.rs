@@ -1,29 +1,33 @@
-//! The servers that a ban, a rule or a block list unlists.
+//! Applies or previews a ban, a rule or a block list, and reports its hits: the servers that it unlists.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::authorized::Authorized;
-use super::listed::ListedServer;
-use crate::model::{Code, Listing, Refusal, least_by};
-use crate::moderation::{Action, Listings, Measure, Reach, Reason, Sanctions};
+use super::authorized::AuthorizedCaller;
+use super::listed_server::ListedServer;
+use crate::model::{ErrorCode, Listing, Refusal, smallest_by};
+use crate::moderation::{
+    AdminAction, ListingEnforcer, Reason, Restriction, RestrictionIndex, ScanScope,
+};
 use crate::tracker::Tracker;
 
-const SHOWN: usize = 100;
+const MAX_REPORTED: usize = 100;
 
+/// The result of adding a ban, a rule or a block list, or of a dry run.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Outcome {
+pub(super) struct AddRestrictionReply {
     dry_run: bool,
-    hits: Hits,
-    /// Such as that it was banned already.
+    hits: MatchedServers,
+    /// Things that the admin should know, for example that the target was already banned.
     warnings: Vec<String>,
-    /// It is a dry run of a change that would not be made. A warning says why.
+    /// Present and `true` if this is a dry run and the real request would be refused. A warning gives the
+    /// reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     would_be_refused: Option<bool>,
 }
 
-impl Outcome {
-    pub(super) fn foretell(&mut self, refusal: &Refusal) {
+impl AddRestrictionReply {
+    pub(super) fn note_would_refuse(&mut self, refusal: &Refusal) {
         self.warnings.push(format!("it would be refused: {}", refusal.detail));
         self.would_be_refused = Some(true);
     }
@@ -31,67 +35,72 @@ impl Outcome {
 
 /// The servers that a change unlists.
 #[derive(Serialize, JsonSchema)]
-struct Hits {
+#[schemars(rename = "Hits")]
+struct MatchedServers {
     total: usize,
-    /// The first 100.
-    servers: Vec<Hit>,
+    /// The first 100 of those servers.
+    servers: Vec<MatchedServer>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Hit {
+#[schemars(rename = "Hit")]
+struct MatchedServer {
     #[serde(flatten)]
     server: ListedServer,
-    /// For a rule, the field that has its word, such as `name` or `meta.motd`.
+    /// For a word rule, the field that contains the word, such as `name` or `meta.motd`.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
 }
 
-impl<const ROLE: usize, const BY_GAME: bool> Authorized<ROLE, BY_GAME> {
-    /// Finds the servers that `measure` hits. Unless it is a dry run, adds it and unlists them.
-    pub(super) async fn impose(
+impl<const ROLE: usize, const BY_GAME: bool> AuthorizedCaller<ROLE, BY_GAME> {
+    /// Finds the servers that `restriction` would unlist. Unless this is a dry run, it then adds the
+    /// restriction and unlists them. Fails if there are more of them than the token's `max_hits`; a dry run
+    /// only warns.
+    pub(super) async fn apply_or_preview(
         &self,
-        measure: Measure,
+        restriction: Restriction,
         reason: Reason,
         dry_run: bool,
         warnings: Vec<String>,
-    ) -> Result<Outcome, Refusal> {
-        let (gate, registry) = (self.tracker.gate(), self.tracker.registry());
+    ) -> Result<AddRestrictionReply, Refusal> {
+        let registry = self.tracker.registry();
         if self.token.max_hits.is_some() && !self.tracker.is_loaded() {
-            // Its hits cannot be counted yet.
+            // The listings are still loading, so the affected servers cannot be counted against `max_hits`.
             return Err(Refusal::store_unavailable());
         }
-        let trial = Sanctions::of(measure.clone());
-        let mut listings = registry.find(&Reach::of(&measure), |it| gate.would_refuse(&trial, it));
-        let hits = Hits::of(&self.tracker, &mut listings, &trial);
+        let preview = RestrictionIndex::of(restriction.clone());
+        let mut listings = registry.find_hits(&ScanScope::of(&restriction), &preview);
+        let hits = MatchedServers::of(&self.tracker, &mut listings, &preview);
         let total = hits.total;
-        let mut outcome = Outcome { dry_run, hits, warnings, would_be_refused: None };
+        let mut outcome = AddRestrictionReply { dry_run, hits, warnings, would_be_refused: None };
         if let Some(most) = self.token.max_hits.filter(|&most| total > most) {
             let detail =
                 format!("this would unlist {total} servers, and the token's max_hits is {most}");
-            let refusal = Refusal::new(Code::Forbidden, detail);
+            let refusal = Refusal::new(ErrorCode::Forbidden, detail);
             if !dry_run {
                 return Err(refusal);
             }
-            outcome.foretell(&refusal);
+            outcome.note_would_refuse(&refusal);
         }
         if !dry_run {
-            self.act(Action::Add(measure), reason).await?;
-            // The change is stored. If the store fails now, enforcement finishes this later.
+            self.act(AdminAction::Add(restriction), reason).await?;
+            // The restriction is already stored, so an error here is ignored. The background rescan unlists
+            // any servers that remain.
             let _ = registry.unlist(listings).await;
         }
         Ok(outcome)
     }
 }
 
-impl Hits {
-    fn of(tracker: &Tracker, listings: &mut [Listing], trial: &Sanctions) -> Self {
+impl MatchedServers {
+    fn of(tracker: &Tracker, listings: &mut [Listing], preview: &RestrictionIndex) -> Self {
         let total = listings.len();
-        let shown = least_by(listings, SHOWN, |a, b| a.id.cmp(&b.id));
+        let reported = smallest_by(listings, MAX_REPORTED, |a, b| a.id.cmp(&b.id));
         let hit = |listing: &Listing| {
-            let found = trial.find_word(&listing.id.game, listing.texts());
+            let found = preview.find_word(&listing.id.game, &listing.details);
             let field = found.map(|(field, _)| field.to_string());
-            Hit { server: ListedServer::new(tracker, listing.clone()), field }
+            MatchedServer { server: ListedServer::new(tracker, listing.clone()), field }
         };
-        Self { total, servers: shown.iter().map(hit).collect() }
+        Self { total, servers: reported.iter().map(hit).collect() }
     }
 }

@@ -1,6 +1,10 @@
-//! The admin listener: the admin API, its console, and `/metrics`.
+//! The admin listener, which serves the admin API, the web console, `/metrics` and the health checks. Its
+//! requests bypass the gate's rate limits and bans, so that a flood or a ban cannot lock the operator out.
 //!
-//! It is outside the gate, so that no flood and no ban can lock the operator out.
+//! `auth` checks a request's token, `routes` picks the handler, and `authorized` checks the token's role. The
+//! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `rules`, `servers` and `stats`, and
+//! they share `hits`, `listed_server`, `paging` and `parameters`. `poll_after` adds a polling interval to
+//! their replies. `scrape` serves `/metrics`, and `console` serves the web console's files.
 
 mod addresses;
 mod audit;
@@ -13,10 +17,10 @@ mod console;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod hits;
-mod listed;
-mod pace;
+mod listed_server;
 mod paging;
 mod parameters;
+mod poll_after;
 mod routes;
 mod rules;
 mod scrape;
@@ -33,38 +37,38 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use self::auth::Auth;
+use self::auth::Authenticator;
 pub(crate) use self::auth::{generated_token, token_path};
-use self::routes::{PREFIX, Routes};
-use crate::metrics::{Shed, Transport};
+use self::routes::{AdminRouter, PREFIX};
+use crate::metrics::{CloseReason, HttpTransport};
 use crate::model::{Refusal, Secret};
 use crate::net::http::reply::{self, JSON, Reply};
-use crate::net::http::server::{Handler, Server};
-use crate::net::http::{Origin, Peer, health};
+use crate::net::http::server::{Handler, HttpServer};
+use crate::net::http::{Peer, PeerOrigin, health};
 use crate::tracker::Tracker;
 
-const MAX_CONNECTIONS: usize = 256;
-
-pub(crate) struct Admin {
+pub(crate) struct AdminListener {
     tracker: Arc<Tracker>,
-    auth: Auth,
-    routes: Routes,
+    auth: Authenticator,
+    routes: AdminRouter,
+    /// The admin API's OpenAPI document, which is served at `/openapi.json`.
     document: Bytes,
 }
 
-impl Admin {
-    /// `generated` is good while the settings name no token.
+impl AdminListener {
+    /// `generated` is the admin token from the data directory. It is accepted only while the settings define
+    /// no tokens.
     pub(crate) fn new(tracker: Arc<Tracker>, generated: Option<Secret>) -> Self {
-        let (routes, document) = Routes::with_document();
-        Self { tracker, auth: Auth::new(generated), routes, document }
+        let (routes, document) = AdminRouter::with_document();
+        Self { tracker, auth: Authenticator::new(generated), routes, document }
     }
 
     /// Accepts connections until the tracker stops.
     pub(crate) async fn serve(self, socket: std::net::TcpListener) -> anyhow::Result<()> {
         let socket = TcpListener::from_std(socket)?;
         let tracker = self.tracker.clone();
-        let server = Arc::new(Server::new(self.into(), tracker.stopping().clone()));
-        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let server = Arc::new(HttpServer::new(self.into(), tracker.stopping().clone()));
+        let permits = Arc::new(Semaphore::new(tracker.machine().files.admin_connections));
         while let Some((stream, ip)) = server.accept(&socket).await {
             let (server, owner) = (server.clone(), tracker.clone());
             let permit = permits.clone().try_acquire_owned();
@@ -72,10 +76,13 @@ impl Admin {
                 let ending = match &permit {
                     Ok(_) => {
                         server
-                            .http1(stream, owner.gate().peer(Transport::Http, Origin::Direct(ip)))
+                            .http1(
+                                stream,
+                                owner.gate().peer(HttpTransport::Http, PeerOrigin::Direct(ip)),
+                            )
                             .await
                     }
-                    Err(_) => Err(Shed::Full),
+                    Err(_) => Err(CloseReason::Full),
                 };
                 if let Err(reason) = ending {
                     owner.metrics().connections_shed[reason].inc();
@@ -85,22 +92,29 @@ impl Admin {
         Ok(())
     }
 
+    /// Serves `/metrics`. Encoding all the series takes a few milliseconds, so it runs on a blocking thread.
+    async fn metrics(&self) -> Result<Reply, Refusal> {
+        let tracker = self.tracker.clone();
+        tokio::task::spawn_blocking(move || scrape::metrics(&tracker)).await?
+    }
+
     async fn api(&self, peer: &Peer, mut request: Request<Incoming>) -> Result<Reply, Refusal> {
         let token = self.auth.authenticate(self.tracker.gate(), peer, request.headers()).await?;
         request.extensions_mut().insert((self.tracker.clone(), token));
         request.extensions_mut().insert(peer.idle_deadline.clone());
-        // Each request gets a thread. Its handler may then search millions of servers without
-        // holding up connections, and a caller who hangs up cannot leave a change half made.
+        // Each request runs on its own blocking thread. Its handler can then search millions of servers
+        // without delaying other connections. The handler also runs to the end if the caller disconnects, so
+        // a change is never left half done.
         let (routes, runtime) = (self.routes.clone(), Handle::current());
-        let answer = move || pace::timed(|| runtime.block_on(routes.answer(request)));
+        let answer = move || poll_after::timed(|| runtime.block_on(routes.answer(request)));
         self.tracker.work().spawn_blocking(answer).await?
     }
 }
 
-impl Handler<Incoming> for Admin {
+impl Handler<Incoming> for AdminListener {
     async fn handle(&self, peer: &Peer, request: Request<Incoming>) -> Reply {
         let result = match request.uri().path() {
-            "/metrics" => scrape::metrics(&self.tracker),
+            "/metrics" => self.metrics().await,
             "/healthz" => Ok(health::alive()),
             "/readyz" => health::ready(request.uri(), |store| self.tracker.readiness(store)),
             "/openapi.json" => Ok(reply::bytes(StatusCode::OK, JSON, self.document.clone())),
@@ -108,6 +122,6 @@ impl Handler<Incoming> for Admin {
             path => console::asset(path).ok_or_else(reply::not_found),
         };
         let reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
-        reply::with(reply::locked_down(reply), [(CACHE_CONTROL, "no-store")])
+        reply::with(reply::with_security_headers(reply), [(CACHE_CONTROL, "no-store")])
     }
 }

@@ -1,4 +1,5 @@
-//! Pages of a collection, with cursors that are good on any front end.
+//! Splits a collection into pages. A cursor encodes only the sort key of the last item on a page, so it works
+//! on any front end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -14,34 +15,36 @@ use crate::model::{Refusal, json};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Paging {
+pub(super) struct PageRequest {
     /// The page size, 1,000 by default.
     #[schemars(range(min = 1, max = MAX_LIMIT))]
     pub limit: Option<usize>,
-    /// The previous page's `next`.
+    /// The `next` value from the previous page.
     pub cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Position {
-    /// All matches, on every page.
+pub(super) struct PageInfo {
+    /// The total number of matches across all pages.
     total: usize,
-    /// The `cursor` of the next page, if there is one.
+    /// The `cursor` for the next page, or `null` on the last page.
     next: Option<String>,
-    /// How many matches come before this page, if any do.
+    /// The number of matches before this page. It is omitted if there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<NonZeroUsize>,
-    /// The `cursor` of the page before, unless that is the first.
+    /// The `cursor` for the previous page. It is omitted if there is none, or if that is the first page,
+    /// which needs no cursor.
     #[serde(skip_serializing_if = "Option::is_none")]
     previous: Option<String>,
 }
 
-impl Paging {
-    /// The page of `items` in the order of their keys, no two of which may be equal.
+impl PageRequest {
+    /// Returns the requested page of `items`, sorted by key. The items may come in any order, but their keys
+    /// must be unique.
     pub(super) fn page<Key: Ord + Serialize + DeserializeOwned, T>(
         &self,
         items: impl Iterator<Item = (Key, T)>,
-    ) -> Result<(Vec<T>, Position), Refusal> {
+    ) -> Result<(Vec<T>, PageInfo), Refusal> {
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
             return Err(Refusal::invalid(format_args!("limit: must be from 1 to {MAX_LIMIT}")));
@@ -56,7 +59,9 @@ impl Paging {
             })
             .transpose()?;
 
-        // Each keeps one more than a page, which shows whether there is another beyond it.
+        // `earlier` keeps the last keys up to the cursor, and `page` keeps the first items after it. Each
+        // holds up to `limit + 1` entries, and the extra entry shows that there is another page in that
+        // direction.
         let (mut earlier, mut page) = (BTreeSet::new(), BTreeMap::new());
         let (mut total, mut offset) = (0, 0);
         for (key, item) in items {
@@ -78,7 +83,7 @@ impl Paging {
         }
         let encode = |key: &Key| BASE64_URL_SAFE_NO_PAD.encode(json::to_bytes(key));
         let has_more = page.len() > limit && page.pop_last().is_some();
-        let position = Position {
+        let position = PageInfo {
             total,
             next: page.keys().next_back().filter(|_| has_more).map(encode),
             offset: NonZeroUsize::new(offset),
@@ -97,7 +102,7 @@ mod tests {
         let mut keys: Vec<usize> = (0..23).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut keys);
         let page = |cursor, first: usize| {
-            let paging = Paging { limit: Some(5), cursor };
+            let paging = PageRequest { limit: Some(5), cursor };
             let (items, position) = paging.page(keys.iter().map(|&key| (key, key))).unwrap();
             assert_eq!(items, Vec::from_iter(first..23.min(first + 5)));
             assert_eq!((position.total, position.offset), (23, NonZeroUsize::new(first)));

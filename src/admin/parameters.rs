@@ -1,4 +1,4 @@
-//! The parameters that several routes share.
+//! The query and path parameters that several admin routes share.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -7,39 +7,40 @@ use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::paging::Paging;
+use super::paging::PageRequest;
 use crate::directory::query::MAX_LIMIT;
-use crate::model::{Game, Id, fold, has_folded};
-use crate::moderation::{Measure, Reason};
+use crate::model::{Game, RandomId, fold, has_folded};
+use crate::moderation::{Reason, Restriction};
 use crate::tracker::Tracker;
 
-/// Refuses any parameter, so that a misspelt one is not ignored.
+/// An empty query. Any parameter is refused, so that a misspelt one is not silently ignored.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NoParameters {}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Why {
-    /// For the audit log.
+pub(super) struct ReasonQuery {
+    /// The reason to record in the audit log.
     #[serde(default)]
     pub reason: Reason,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct ById {
-    #[schemars(with = "Id")]
+pub(super) struct IdPath {
+    #[schemars(with = "RandomId")]
     id: String,
 }
 
-impl ById {
-    /// What is not an id names nothing, just as an unknown id does.
-    pub(super) fn find(self, tracker: &Tracker) -> Option<Measure> {
-        tracker.moderation().measure(&self.id.try_into().ok()?)
+impl IdPath {
+    /// Returns the restriction with this id. A malformed id returns `None`, just as an unknown id does.
+    pub(super) fn find(self, tracker: &Tracker) -> Option<Restriction> {
+        tracker.moderation().restriction(&self.id.try_into().ok()?)
     }
 }
 
-/// Reads a value as `FromStr` does, whose error says more than serde's.
+/// Deserializes a value through its `FromStr` implementation, whose error message is more helpful than
+/// serde's.
 pub(super) fn parsed<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -56,29 +57,30 @@ pub(super) fn in_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Game
     Game::from_path_segment(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
-/// A search of a collection.
+/// The query parameters for a paged text search of the rules, the block lists or the audit log.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TextSearch {
-    /// Its target, word or name, its reason, its author or its game contains this, ignoring case and accents.
+    /// Only entries with this text in their id, action, target, word, name, reason, author or game. Case and
+    /// accents are ignored.
     q: Option<String>,
     /// The page size, 1,000 by default.
     #[schemars(range(min = 1, max = MAX_LIMIT))]
     limit: Option<usize>,
-    /// The previous page's `next`.
+    /// The `next` value from the previous page.
     cursor: Option<String>,
 }
 
 impl TextSearch {
-    pub(super) fn split(self) -> (Wanted, Paging) {
-        (Wanted::new(self.q.as_deref()), Paging { limit: self.limit, cursor: self.cursor })
+    pub(super) fn split(self) -> (SearchText, PageRequest) {
+        (SearchText::new(self.q.as_deref()), PageRequest { limit: self.limit, cursor: self.cursor })
     }
 }
 
-/// The text that a search is for, if any.
-pub(super) struct Wanted(Option<CompactString>);
+/// The text to search for, normalized for case and accents. `None` matches everything.
+pub(super) struct SearchText(Option<CompactString>);
 
-impl Wanted {
+impl SearchText {
     pub(super) fn new(q: Option<&str>) -> Self {
         Self(q.map(|q| fold(q.trim())))
     }

@@ -1,10 +1,9 @@
-//! The routes of the admin API. Each handler's types say who may call it, and how it is parsed,
-//! answered and documented.
+//! The route table of the admin API. The argument and return types of each handler determine who may call it,
+//! how its request is parsed and its reply encoded, and its entry in the OpenAPI document.
 
-use aide::axum::ApiRouter;
-use aide::axum::routing::{delete_with, get_with, post_with, put_with};
-use aide::transform::TransformOperation;
 use axum::Router;
+use axum::handler::Handler;
+use axum::routing::{MethodFilter, on};
 use bytes::Bytes;
 use http::header::ALLOW;
 use http::{Method, Request, Response, StatusCode};
@@ -14,57 +13,99 @@ use tower::ServiceExt;
 
 use super::{addresses, audit, backup, bans, blocklists, rules, servers, stats};
 use crate::model::Refusal;
-use crate::net::http::openapi;
+use crate::net::http::openapi::{DescribeOpenApi, OpenApiDocument, OpenApiOperation};
 use crate::net::http::reply::{self, Reply};
 
 pub(super) const PREFIX: &str = "/admin/v1";
 
 #[rustfmt::skip]
-fn table() -> ApiRouter {
-    let table = [
-        ("/stats", get_with(stats::get, about("Live counts, the front ends and the store"))),
-        ("/servers", get_with(servers::search, about("Search the servers of every game"))),
-        ("/subnets", get_with(servers::subnets, about("Rank subnets by their servers"))),
-        ("/games/{game}/servers/{ip}/{port}", delete_with(servers::unlist, about("Unlist one server"))),
-        ("/addresses/{ip}", get_with(addresses::explain, about("Explain why a host is or is not listed"))),
-        ("/bans", get_with(bans::list, about("List the bans in force, the newest first"))),
-        ("/bans", post_with(bans::add, about("Ban an IP, a network or one server"))),
-        ("/bans/{id}", delete_with(bans::lift, about("Lift a ban"))),
-        ("/rules", get_with(rules::list, about("List the word rules"))),
-        ("/rules", post_with(rules::add, about("Refuse a word"))),
-        ("/rules/{id}", delete_with(rules::remove, about("Remove a word rule"))),
-        ("/blocklists", get_with(blocklists::list, about("List the block lists"))),
-        ("/blocklists/{name}", get_with(blocklists::get, about("Get a block list, one network a line"))),
-        ("/blocklists/{name}", put_with(blocklists::replace, about("Replace a block list with a file"))),
-        ("/blocklists/{name}", delete_with(blocklists::remove, about("Remove a block list"))),
-        ("/pause", put_with(servers::pause, about("Refuse new servers, or take them again"))),
-        ("/audit", get_with(audit::list, about("List who did what, the newest first"))),
-        ("/export", get_with(backup::export, about("Get everything that admins entered"))),
-        ("/import", post_with(backup::import, about("Add everything in an export"))),
-    ];
-    let add = |router: ApiRouter, (path, route)| router.api_route(&[PREFIX, path].concat(), route);
-    table.into_iter().fold(ApiRouter::new(), add)
+fn add_routes(table: &mut RouteTable) {
+    table.add(Method::GET, "/stats", stats::get, "Live counts, the front ends and the store");
+    table.add(Method::GET, "/servers", servers::search, "Search the servers of every game");
+    table.add(Method::GET, "/subnets", servers::subnets, "Rank subnets by their servers");
+    table.add(Method::DELETE, "/games/{game}/servers/{ip}/{port}", servers::unlist, "Unlist one server");
+    table.add(Method::GET, "/addresses/{ip}", addresses::explain, "Explain why a host is or is not listed");
+    table.add(Method::GET, "/bans", bans::list, "List the bans in force, the newest first");
+    table.add(Method::POST, "/bans", bans::add, "Ban an IP, a network or one server");
+    table.add(Method::DELETE, "/bans/{id}", bans::lift, "Lift a ban");
+    table.add(Method::GET, "/rules", rules::list, "List the word rules");
+    table.add(Method::POST, "/rules", rules::add, "Refuse a word");
+    table.add(Method::DELETE, "/rules/{id}", rules::remove, "Remove a word rule");
+    table.add(Method::GET, "/blocklists", blocklists::list, "List the block lists");
+    table.add(Method::GET, "/blocklists/{name}", blocklists::get, "Get a block list, one network a line");
+    table.add(Method::PUT, "/blocklists/{name}", blocklists::replace, "Replace a block list with a file");
+    table.add(Method::DELETE, "/blocklists/{name}", blocklists::remove, "Remove a block list");
+    table.add(Method::PUT, "/pause", servers::pause, "Refuse new servers, or take them again");
+    table.add(Method::GET, "/audit", audit::list, "List who did what, the newest first");
+    table.add(Method::GET, "/export", backup::export, "Get everything that admins entered");
+    table.add(Method::POST, "/import", backup::import, "Add everything in an export");
 }
 
-fn about(summary: &str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
-    move |operation| operation.summary(summary)
+/// Builds the router and the OpenAPI document together, so that every route is documented.
+struct RouteTable {
+    router: Router,
+    document: OpenApiDocument,
 }
+
+impl RouteTable {
+    fn add<H, Extractors: 'static, Arguments>(
+        &mut self,
+        method: Method,
+        path: &str,
+        handler: H,
+        summary: &str,
+    ) where
+        H: Handler<Extractors, ()> + DescribedHandler<Arguments>,
+    {
+        let path = [PREFIX, path].concat();
+        H::describe(&mut self.document.operation(&method.as_str().to_lowercase(), &path, summary));
+        let method = MethodFilter::try_from(method).expect("the table has only common methods");
+        self.router = std::mem::take(&mut self.router).route(&path, on(method, handler));
+    }
+}
+
+/// A handler that can describe itself in the OpenAPI document, because its arguments and its result all
+/// implement [`DescribeOpenApi`].
+trait DescribedHandler<Arguments> {
+    fn describe(operation: &mut OpenApiOperation<'_>);
+}
+
+macro_rules! describe_handlers_of {
+    ($($argument:ident),+) => {
+        impl<H, Answer, $($argument: DescribeOpenApi),+> DescribedHandler<($($argument),+)> for H
+        where
+            H: FnOnce($($argument),+) -> Answer,
+            Answer: Future<Output: DescribeOpenApi>,
+        {
+            fn describe(operation: &mut OpenApiOperation<'_>) {
+                $($argument::describe(operation);)+
+                Answer::Output::describe(operation);
+            }
+        }
+    };
+}
+
+describe_handlers_of!(A, B);
+describe_handlers_of!(A, B, C);
+describe_handlers_of!(A, B, C, D);
 
 #[derive(Clone)]
-pub(super) struct Routes(Router);
+pub(super) struct AdminRouter(Router);
 
-impl Routes {
-    /// The routes, and their OpenAPI document.
+impl AdminRouter {
+    /// Builds the router, and returns it with the OpenAPI document for its routes.
     pub(super) fn with_document() -> (Self, Bytes) {
-        let (router, document) = openapi::describe("Muster admin API", "An admin token.", table);
-        (Self(router.fallback(async || reply::not_found())), document)
+        let mut table = RouteTable { router: Router::new(), document: OpenApiDocument::new() };
+        add_routes(&mut table);
+        let document = table.document.finish("Muster admin API", "An admin token.");
+        (Self(table.router.fallback(async || reply::not_found())), document)
     }
 
     pub(super) async fn answer(self, mut request: Request<Incoming>) -> Result<Reply, Refusal> {
         let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
         *request.uri_mut() =
             format!("{}?{query}", path.trim_end_matches('/')).parse().map_err(Refusal::invalid)?;
-        // The server drops the body of a reply to HEAD, once it has taken its length.
+        // Route HEAD as GET. The HTTP server needs the body to work out its length, and then drops it.
         if request.method() == Method::HEAD {
             *request.method_mut() = Method::GET;
         }

@@ -1,4 +1,4 @@
-//! Word rules.
+//! The handlers that list, add and remove word rules.
 
 use std::sync::Arc;
 
@@ -6,18 +6,18 @@ use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::authorized::{AsModerator, AsViewer};
-use super::hits::Outcome;
-use super::paging::Position;
-use super::parameters::{ById, TextSearch, Why};
-use crate::model::{Game, Id, Refusal};
-use crate::moderation::{Action, Measure, Reason, Rule, Word};
-use crate::net::http::typed::{Json, Made, Path, Query};
+use super::authorized::{AuthorizedModerator, AuthorizedViewer};
+use super::hits::AddRestrictionReply;
+use super::paging::PageInfo;
+use super::parameters::{IdPath, ReasonQuery, TextSearch};
+use crate::model::{Game, RandomId, Refusal};
+use crate::moderation::{AdminAction, Reason, Restriction, RuleWord, WordRule};
+use crate::net::http::typed::{CreatedReply, Json, Path, Query};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Trial {
-    /// Report whom it would hit, and change nothing.
+pub(super) struct DryRunQuery {
+    /// Report which servers the rule would unlist, without changing anything.
     #[serde(default)]
     dry_run: bool,
 }
@@ -25,69 +25,76 @@ pub(super) struct Trial {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewRule {
-    word: Word,
-    /// A refused server is shown it.
+    word: RuleWord,
+    /// The reason for the rule, which is shown to a server that it refuses.
     reason: Reason,
-    /// Refuse it in this game alone.
+    /// Refuse the word only in this game.
     game: Option<Game>,
 }
 
+/// The new rule, and the servers that it unlists.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct RuleMade {
+#[schemars(rename = "RuleMade")]
+pub(super) struct CreatedRule {
     #[serde(flatten)]
-    rule: Arc<Rule>,
+    rule: Arc<WordRule>,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: AddRestrictionReply,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Rules {
-    rules: Vec<Arc<Rule>>,
+#[schemars(rename = "Rules")]
+pub(super) struct RulePage {
+    rules: Vec<Arc<WordRule>>,
     #[serde(flatten)]
-    position: Position,
+    position: PageInfo,
 }
 
 pub(super) async fn list(
-    caller: AsViewer,
+    caller: AuthorizedViewer,
     Query(search): Query<TextSearch>,
-) -> Result<Json<Rules>, Refusal> {
-    let ((wanted, paging), sanctions) = (search.split(), caller.tracker.moderation().sanctions());
-    let found = sanctions.rules().filter(|rule| {
-        let Rule { id, word, reason, author, game, .. } = &***rule;
-        caller.token.sees(game.as_ref())
+) -> Result<Json<RulePage>, Refusal> {
+    let ((wanted, paging), restrictions) =
+        (search.split(), caller.tracker.moderation().restrictions());
+    let found = restrictions.rules().filter(|rule| {
+        let WordRule { id, word, reason, author, game, .. } = &***rule;
+        caller.token.may_access(game.as_ref())
             && wanted.is_in(&[&word.as_str(), reason, author, id], game.as_ref())
     });
     let keyed = found.map(|rule| ((rule.word.as_str().to_owned(), rule.id.clone()), rule.clone()));
-    paging.page(keyed).map(|(rules, position)| Json(Rules { rules, position }))
+    paging.page(keyed).map(|(rules, position)| Json(RulePage { rules, position }))
 }
 
 pub(super) async fn add(
-    caller: AsModerator,
-    Query(Trial { dry_run }): Query<Trial>,
+    caller: AuthorizedModerator,
+    Query(DryRunQuery { dry_run }): Query<DryRunQuery>,
     Json(NewRule { word, reason, game }): Json<NewRule>,
-) -> Result<Made<RuleMade>, Refusal> {
+) -> Result<CreatedReply<CreatedRule>, Refusal> {
     caller.check_game(game.as_ref())?;
-    let (id, author, created_at) = (Id::generate(), caller.author(), caller.tracker.now());
-    let rule = Arc::new(Rule { id, word, reason, author, created_at, game });
-    let sanctions = caller.tracker.moderation().sanctions().clone();
-    let same = sanctions.rules_like(&rule).find(|other| caller.token.sees(other.game.as_ref()));
+    let (id, author, created_at) = (RandomId::generate(), caller.author(), caller.tracker.now());
+    let rule = Arc::new(WordRule { id, word, reason, author, created_at, game });
+    let restrictions = caller.tracker.moderation().restrictions().clone();
+    let same = restrictions
+        .overlapping_rules(&rule)
+        .find(|other| caller.token.may_access(other.game.as_ref()));
     let warning = same.map(|other| {
         let place = other.game.as_ref().map(|game| format!(" in {game}")).unwrap_or_default();
         format!("there is already a rule for {:?}{place} ({})", other.word.as_str(), other.id)
     });
-    let (measure, warnings) = (Measure::Rule(rule.clone()), warning.into_iter().collect());
-    let outcome = caller.impose(measure, rule.reason.clone(), dry_run, warnings).await?;
-    Ok(Made { value: RuleMade { rule, outcome }, is_dry_run: dry_run })
+    let (restriction, warnings) = (Restriction::Rule(rule.clone()), warning.into_iter().collect());
+    let outcome =
+        caller.apply_or_preview(restriction, rule.reason.clone(), dry_run, warnings).await?;
+    Ok(CreatedReply { value: CreatedRule { rule, outcome }, is_dry_run: dry_run })
 }
 
 pub(super) async fn remove(
-    caller: AsModerator,
-    Path(id): Path<ById>,
-    Query(Why { reason }): Query<Why>,
+    caller: AuthorizedModerator,
+    Path(id): Path<IdPath>,
+    Query(ReasonQuery { reason }): Query<ReasonQuery>,
 ) -> Result<NoContent, Refusal> {
-    let Some(Measure::Rule(rule)) = id.find(&caller.tracker) else {
+    let Some(Restriction::Rule(rule)) = id.find(&caller.tracker) else {
         return Err(Refusal::no_such("rule"));
     };
     caller.check_game(rule.game.as_ref())?;
-    caller.act(Action::RemoveRule(rule.id.clone()), reason).await.map(|()| NoContent)
+    caller.act(AdminAction::RemoveRule(rule.id.clone()), reason).await.map(|()| NoContent)
 }

@@ -1,9 +1,10 @@
-//! `/metrics`. It reads running counts only, so it costs the same for any number of servers.
+//! Serves `/metrics`. It reads only counters that are kept up to date elsewhere, so its cost does not depend
+//! on the number of servers.
 
 use http::StatusCode;
 
-use crate::directory::Census;
-use crate::metrics::{CONTENT_TYPE, Levels};
+use crate::directory::CountryAndCheckCounts;
+use crate::metrics::{CONTENT_TYPE, ScrapeValues};
 use crate::model::{Country, Refusal};
 use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
@@ -12,35 +13,39 @@ const LABELLED_GAMES: usize = 100;
 
 pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
     let store = tracker.store_status();
-    let Census { reachable, unreachable, mut countries } = tracker.directory().census();
+    let CountryAndCheckCounts { reachable, unreachable, mut countries } =
+        tracker.directory().country_and_check_counts();
     countries.entry(None).or_default();
     let unchecked = countries.values().sum::<i64>() - reachable - unreachable;
     let label = |country: Option<Country>| country.map_or("(unknown)".into(), |it| it.to_string());
     let limits = &tracker.gate().policy().settings.limits;
-    let levels = Levels {
+    let totals = tracker.directory().totals();
+    let levels = ScrapeValues {
         games: games(tracker),
         countries: countries
             .into_iter()
             .map(|(country, servers)| (label(country), servers))
             .collect(),
         reachability: [("reachable", reachable), ("unreachable", unreachable), ("none", unchecked)],
-        private_servers: tracker.directory().count_private(None),
-        large_bytes: tracker.registry().large_bytes(),
+        private_servers: totals.private,
+        large_bytes: totals.large_bytes,
         max_large_bytes: limits.large_field_bytes,
         max_servers: limits.max_servers,
-        bans: tracker.moderation().sanctions().count_bans(),
+        bans: tracker.moderation().restrictions().count_bans(),
         store_up: store.is_up,
         directory_lag: store.lag,
         awaiting_recovery: store.awaiting_recovery,
-        renewals_owed: store.renewals_owed,
+        pending_renewals: store.pending_renewals,
         shards: store.shards,
         journal_bytes: tracker.directory().journal_bytes(),
+        memory_headroom: tracker.machine().memory.headroom(),
     };
     let text = tracker.metrics().render(&levels).map_err(Refusal::internal)?;
     Ok(reply::bytes(StatusCode::OK, CONTENT_TYPE, text))
 }
 
-/// The configured games, then the largest, then the sum of the rest.
+/// Returns the label, server count and player count of up to [`LABELLED_GAMES`] games: first those in the
+/// settings, and then the largest. A final `(other)` entry sums the remaining games.
 fn games(tracker: &Tracker) -> Vec<(String, u64, u64)> {
     let policy = tracker.gate().policy();
     let directory = tracker.directory();
@@ -50,7 +55,8 @@ fn games(tracker: &Tracker) -> Vec<(String, u64, u64)> {
     let mut games: Vec<(String, u64, u64)> = Vec::new();
     for game in configured.chain(largest.iter().map(|(game, _)| game)) {
         if games.len() < LABELLED_GAMES && !games.iter().any(|(label, ..)| label == game.as_str()) {
-            // From the same moment as the totals where possible, so that the rest adds up.
+            // Prefer the counts in `largest`. They were read at the same moment as `totals`, so subtracting
+            // them gives the right figures for `(other)`.
             let known = largest.iter().find(|(other, _)| other == game);
             let counts = known.map_or_else(|| directory.counts(game), |&(_, counts)| counts);
             games.push((game.to_string(), counts.servers(), counts.players));

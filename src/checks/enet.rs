@@ -1,4 +1,5 @@
-//! The start of ENet 1.3's handshake. It is never finished, so the game sees no player come or go.
+//! Builds the datagrams that check an ENet 1.3 server. A check starts the handshake but never completes it,
+//! so the game does not see a player join or leave.
 //!
 //! ```text
 //! datagram  flags, session and peer(2) [time(2)] command(1) channel(1) sequence(2) …
@@ -18,6 +19,7 @@ const COMMAND_MASK: u8 = 0x0f;
 const WANTS_ACK: u8 = 0x80;
 const UNSEQUENCED: u8 = 0x40;
 
+/// Builds the CONNECT datagram that starts a handshake.
 pub(super) fn connect() -> Vec<u8> {
     let (time, sequence, own_peer) = (0, 1, 0);
     let mut bytes = Vec::new();
@@ -27,7 +29,8 @@ pub(super) fn connect() -> Vec<u8> {
     bytes.put_u16(sequence);
     bytes.put_u16(own_peer);
     bytes.put_slice(&[ANY_SESSION; 2]);
-    // libenet's defaults, but for one channel. The game is never given `data`.
+    // These values are libenet's defaults, except that only one channel is requested. The handshake never
+    // completes, so the game never receives `data`.
     let (mtu, window, channels, bandwidths, throttle) = (1400, 65_536, 1, [0, 0], [5000, 2, 2]);
     let (connection, data) = (fastrand::u32(..), 0);
     for number in
@@ -38,7 +41,8 @@ pub(super) fn connect() -> Vec<u8> {
     bytes
 }
 
-/// Gives back the place that the server has set aside, which it would otherwise hold for 30 s.
+/// Builds the DISCONNECT datagram that frees the peer slot which the server reserved for our CONNECT, and
+/// would otherwise hold for 30 s. Returns `None` if `answer` is not a VERIFY_CONNECT.
 pub(crate) fn disconnect(mut answer: &[u8]) -> Option<Vec<u8>> {
     if answer.try_get_u16().ok()? & HAS_TIME != 0 {
         answer.try_get_u16().ok()?;

@@ -1,7 +1,10 @@
-//! Finds out whether players can reach a server, in the games that ask for it.
+//! Checks whether players can reach a listed server, in games whose settings enable `check`. This file has
+//! the loop that finds due servers, starts their checks and stores the results. `schedule` decides when each
+//! server is checked, `probe` makes one connection attempt, and `enet` builds the datagrams for ENet servers.
 //!
-//! This is the only thing that Muster sends unasked. A probe's address comes from a listing's own
-//! name and from nowhere else, and that name holds the IP from which the server registered.
+//! Checks are the only traffic that Muster sends to a server unrequested. The target address always comes
+//! from the listing's `ListingId`, which holds the IP that the server registered from, so a server cannot
+//! direct a check at someone else's IP.
 
 pub(crate) mod enet;
 mod probe;
@@ -10,63 +13,72 @@ mod schedule;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
-use self::schedule::{Passed, Schedule, is_due};
-use crate::config::Check;
-use crate::gate::{Allowance, Gate, Policy};
-use crate::metrics::{Checked, Metrics};
+use self::schedule::{CheckSchedule, SkipReason, is_due};
+use crate::config::CheckMethod;
+use crate::gate::{AccessPolicy, Gate, RateLimitKind};
+use crate::metrics::{CheckResult, Metrics};
 use crate::mirror::Mirror;
-use crate::model::{Extras, Listing, Patch, Registration, Shard, Timestamp};
-use crate::moderation::Moderation;
-use crate::registry::{Registry, Target};
+use crate::model::{Listing, Patch, RegistrationId, Shard, Timestamp};
+use crate::registry::{Registry, WriteTarget};
 
-/// Between two searches for the servers that are due.
+/// How often the listings are searched for servers that are due for a check.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(2);
-/// Between two batches of probes.
-const PACE: Duration = Duration::from_millis(100);
-/// Each holds a socket.
-const MOST_AT_ONCE: usize = 4096;
+/// How often a batch of queued checks is started.
+const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The background task that checks servers and stores each result in the server's listing.
 #[derive(Clone)]
-pub(crate) struct Checks {
+pub(crate) struct ReachabilityChecker {
     pub registry: Arc<Registry>,
     pub gate: Arc<Gate>,
-    pub moderation: Arc<Moderation>,
     pub mirror: Arc<Mirror>,
     pub metrics: Arc<Metrics>,
+    /// The maximum number of checks in progress at once. Each one uses a socket, and so a file descriptor.
+    pub most_at_once: usize,
 }
 
-impl Checks {
-    /// Runs for ever.
+impl ReachabilityChecker {
+    /// Runs forever: queues the servers that are due, and starts their checks at up to `checks.per_second`.
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let (mut schedule, mut running) = (Schedule::default(), JoinSet::new());
+        let (mut schedule, mut running) = (CheckSchedule::default(), JoinSet::new());
         let mut searched = self.mirror.clock.now();
         let mut credit = 0.0;
         loop {
             let (since, next_search) = (searched, Instant::now() + SEARCH_INTERVAL);
             searched = self.mirror.clock.now();
-            schedule.add(self.search(since, searched).await?);
+            let due = self.search(since, searched).await?;
+            if !due.is_empty() || !schedule.is_unused() {
+                // `add` here and `take` below may each iterate over every queued server, which is too slow
+                // for an async worker, so both run in `block_in_place`.
+                block_in_place(|| schedule.add(due));
+            }
             self.metrics.checks_waiting.set(schedule.len() as i64);
             while Instant::now() < next_search {
                 let per_second = self.gate.policy().settings.checks.per_second.get();
-                credit = f64::fract(credit) + f64::from(per_second) * PACE.as_secs_f64();
-                let starts = (credit as usize).min(MOST_AT_ONCE - running.len());
-                for (listing, method) in schedule.take(starts, |queued| self.admit(queued)) {
-                    running.spawn(self.clone().check(listing, method));
+                credit = f64::fract(credit) + f64::from(per_second) * BATCH_INTERVAL.as_secs_f64();
+                let starts = (credit as usize).min(self.most_at_once - running.len());
+                if schedule.len() > 0 {
+                    let admitted = block_in_place(|| schedule.take(starts, |it| self.admit(it)));
+                    for (listing, method) in admitted {
+                        running.spawn(self.clone().check(listing, method));
+                    }
                 }
                 let is_idle = schedule.len() == 0 && running.is_empty();
-                sleep_until(if is_idle { next_search } else { Instant::now() + PACE }).await;
+                sleep_until(if is_idle { next_search } else { Instant::now() + BATCH_INTERVAL })
+                    .await;
                 while let Some(ended) = running.try_join_next() {
-                    let (registration, rest) = ended?;
-                    schedule.rest(registration, rest);
+                    let (registration, cooldown) = ended?;
+                    schedule.start_cooldown(registration, cooldown);
                 }
             }
         }
     }
 
-    /// The servers that have become due between these times, in the shards that this front end tends.
+    /// Returns the listings that have no check result, or that became due between `since` and `now`. Only the
+    /// shards whose lease this front end holds are searched.
     async fn search(&self, since: Timestamp, now: Timestamp) -> anyhow::Result<Vec<Listing>> {
         let policy = Arc::clone(&self.gate.policy());
         if policy.settings.games.values().all(|game| game.check.is_none()) {
@@ -76,51 +88,55 @@ impl Checks {
         let search = move || {
             let is_wanted =
                 |it: &Listing| checks.method(&policy, it).is_some() && is_due(it, since, now);
-            Shard::all().flat_map(|shard| checks.registry.tended(shard, is_wanted)).collect()
+            Shard::all()
+                .flat_map(|shard| checks.registry.listings_under_lease(shard, is_wanted))
+                .collect()
         };
-        let due: Vec<_> = spawn_blocking(search).await?;
-        // During an upgrade no result could be stored.
-        let can_store = due.is_empty() || self.moderation.raise_format("a check").await.is_ok();
-        Ok(if can_store { due } else { Vec::new() })
+        Ok(spawn_blocking(search).await?)
     }
 
-    fn method<'a>(&self, policy: &'a Policy, listing: &Listing) -> Option<&'a Check> {
-        let check = policy.check_of(&listing.id.game, listing.id.endpoint.ip)?;
-        // An ENet server with no free place answers nobody.
-        let would_be_silent = *check == Check::Enet && listing.details.is_full();
+    /// Returns how to check the listing, or `None` if it must not be checked.
+    fn method<'a>(&self, policy: &'a AccessPolicy, listing: &Listing) -> Option<&'a CheckMethod> {
+        let check = policy.reachability_check_for(&listing.id.game, listing.id.endpoint.ip)?;
+        // A full ENet server does not answer new connections, so it would wrongly appear unreachable.
+        let would_be_silent = *check == CheckMethod::Enet && listing.details.is_full();
         (self.registry.proves_address(listing.protocol) && !would_be_silent).then_some(check)
     }
 
-    /// The listing as it is now, unless it has registered anew or has got a result while it waited.
-    fn admit(&self, queued: &Listing) -> Result<(Listing, Check), Passed> {
-        let state = |it: &Listing| (it.registration, it.details.extras().reachable);
+    /// Decides whether a queued check may start, and charges it to the rate limit of the server's host.
+    /// Returns the current listing and the check method. The check is skipped if, while it was queued, the
+    /// server registered again or its check result changed.
+    fn admit(&self, queued: &Listing) -> Result<(Listing, CheckMethod), SkipReason> {
+        let state = |it: &Listing| (it.registration, it.details.reachable());
         let listing = self.registry.listing(&queued.id).filter(|now| state(now) == state(queued));
-        let (listing, policy) = (listing.ok_or(Passed::NoLongerDue)?, self.gate.policy());
-        let method = self.method(&policy, &listing).ok_or(Passed::NoLongerDue)?.clone();
-        policy.spend(Allowance::Checks, listing.id.endpoint.ip).map_err(|_| Passed::HostIsBusy)?;
+        let (listing, policy) = (listing.ok_or(SkipReason::NoLongerDue)?, self.gate.policy());
+        let method = self.method(&policy, &listing).ok_or(SkipReason::NoLongerDue)?.clone();
+        policy
+            .spend(RateLimitKind::Checks, listing.id.endpoint.ip)
+            .map_err(|_| SkipReason::HostIsBusy)?;
         Ok((listing, method))
     }
 
-    /// Returns how long to leave the listing alone, even if it still has no result.
-    async fn check(self, listing: Listing, method: Check) -> (Registration, Duration) {
-        let farewell = self.registry.terms(listing.protocol).farewell;
-        let reachable = match probe::probe(&method, listing.id.endpoint, farewell).await {
+    /// Checks one server and stores the result. Returns its registration and a cooldown, during which the
+    /// server is not queued again even if it still has no result.
+    async fn check(self, listing: Listing, method: CheckMethod) -> (RegistrationId, Duration) {
+        let make_disconnect = self.registry.protocol_rules(listing.protocol).make_disconnect;
+        let reachable = match probe::probe(&method, listing.id.endpoint, make_disconnect).await {
             Ok(reachable) => reachable,
             Err(error) => {
                 tracing::warn!("cannot check {}: {error}", listing.id);
-                self.metrics.checks[Checked::Failed].inc();
+                self.metrics.checks[CheckResult::Failed].inc();
                 return (listing.registration, schedule::AFTER_FAILURE);
             }
         };
-        self.metrics.checks[if reachable { Checked::Reachable } else { Checked::Unreachable }]
-            .inc();
-        if listing.details.extras().reachable != Some(reachable) {
-            let extras = Extras { reachable: Some(reachable), ..Extras::default() };
-            // If it is not stored, the listing is due again as if it had not been checked.
-            let _ = self
-                .registry
-                .amend(&Target::of(&listing), Patch { extras, ..Patch::default() })
-                .await;
+        self.metrics.checks
+            [if reachable { CheckResult::Reachable } else { CheckResult::Unreachable }]
+        .inc();
+        if listing.details.reachable() != Some(reachable) {
+            let patch = Patch { reachable: Some(reachable), ..Patch::default() };
+            // A failed write is ignored: the listing keeps its old result, or none, and is checked again when
+            // it is next due.
+            let _ = self.registry.patch_fields(&WriteTarget::of(&listing), patch).await;
         }
         (listing.registration, Duration::ZERO)
     }

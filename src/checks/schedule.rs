@@ -1,23 +1,31 @@
-//! When each server is checked.
+//! Decides when each server is checked, and queues the checks that are due.
 //!
-//! A server is due at every multiple of its period after it registered. That needs nothing stored, so
-//! whichever front end tends its shard goes on where another left off.
+//! A server is due whenever the time since it registered reaches a multiple of its check period. This needs
+//! no stored state, so a front end that takes over a shard's lease continues the same schedule.
+//!
+//! Each game has its own queues, and games are served round-robin, so a backlog in one game does not delay
+//! the others.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{Listing, Registration, Timestamp};
+use crate::model::{Game, Listing, RegistrationId, SharedBudget, Timestamp};
 
+/// The check period of a server whose last check succeeded.
 const AFTER_SUCCESS: Duration = Duration::from_secs(600);
+/// The check period of a server whose last check failed.
 pub(super) const AFTER_FAILURE: Duration = Duration::from_secs(60);
-/// Of each queue. A first check that finds no room is found again, and another misses its turn.
-const LONGEST_QUEUE: usize = 100_000;
+/// The maximum number of queued checks, across all games. If there is no room, a server with no result is
+/// found again by the next search, and a server that has a result skips this period's check.
+const MOST_WAITING: usize = 200_000;
 
-/// Whether the listing has no result, or its turn has come after `since` and by `now`.
+/// Returns true if the listing has no check result, or if one of its check periods ended after `since` and no
+/// later than `now`.
 pub(super) fn is_due(listing: &Listing, since: Timestamp, now: Timestamp) -> bool {
-    let period = match listing.details.extras().reachable {
+    let period = match listing.details.reachable() {
         None => return true,
         Some(true) => AFTER_SUCCESS,
         Some(false) => AFTER_FAILURE,
@@ -26,68 +34,106 @@ pub(super) fn is_due(listing: &Listing, since: Timestamp, now: Timestamp) -> boo
     turns(now) > turns(since)
 }
 
-/// Why a listing is not checked when its turn comes.
-pub(super) enum Passed {
+/// The reason why a listing is not checked when it reaches the front of the queue.
+pub(super) enum SkipReason {
     NoLongerDue,
-    /// Its host has had its share of checks for now.
+    /// The server's host has reached the rate limit `limits.checks`, so the check is retried later.
     HostIsBusy,
 }
 
+/// The queues of servers that are due for a check.
 #[derive(Default)]
-pub(super) struct Schedule {
-    /// Those without a result, whose hosts are waiting for one.
-    first: VecDeque<Listing>,
-    repeats: VecDeque<Listing>,
-    /// They queue again with the next that are due.
-    put_off: Vec<Listing>,
-    /// The registrations that are not to be queued: until this time, or while they are queued or
-    /// being checked.
+pub(super) struct CheckSchedule {
+    /// The queues of each game that has servers waiting for a check.
+    games: BTreeMap<Game, GameQueues>,
+    queued: usize,
+    /// The game that was served most recently. The round-robin continues with the game after it.
+    last_game: Option<Game>,
+    /// The listings that were skipped because of their host's rate limit. The next `add` queues them again.
+    deferred: Vec<Listing>,
+    /// The registrations that must not be queued. `None` means that the registration is already queued or
+    /// being checked, and `Some` holds the time at which its cooldown ends.
     busy: HashMap<[u8; 8], Option<Instant>>,
 }
 
-impl Schedule {
+#[derive(Default)]
+struct GameQueues {
+    /// The servers that have no result yet. They go before `repeats`, because their owners are waiting for
+    /// one.
+    first: VecDeque<Listing>,
+    repeats: VecDeque<Listing>,
+}
+
+impl CheckSchedule {
     pub(super) fn add(&mut self, due: Vec<Listing>) {
         let now = Instant::now();
         self.busy.retain(|_, until| until.is_none_or(|until| until > now));
-        for listing in std::mem::take(&mut self.put_off).into_iter().chain(due) {
-            let has_result = listing.details.extras().reachable.is_some();
-            let queue = if has_result { &mut self.repeats } else { &mut self.first };
-            if queue.len() < LONGEST_QUEUE && !self.busy.contains_key(&listing.registration.0) {
+        for listing in std::mem::take(&mut self.deferred).into_iter().chain(due) {
+            let queues = self.games.entry(listing.id.game.clone()).or_default();
+            let has_result = listing.details.reachable().is_some();
+            let queue = if has_result { &mut queues.repeats } else { &mut queues.first };
+            let budget = SharedBudget { limit: MOST_WAITING, used: self.queued };
+            if budget.has_room(queue.len(), 1) && !self.busy.contains_key(&listing.registration.0) {
                 self.busy.insert(listing.registration.0, None);
                 queue.push_back(listing);
+                self.queued += 1;
             }
         }
-        if self.busy.is_empty() {
+        if self.is_unused() {
             *self = Self::default();
         }
     }
 
+    /// Returns the number of servers that are waiting for a check.
     pub(super) fn len(&self) -> usize {
-        self.first.len() + self.repeats.len() + self.put_off.len()
+        self.queued + self.deferred.len()
     }
 
-    /// The next that `admit` takes. Each stays busy until [`Self::rest`] is called for it.
+    /// Returns true if no server is waiting, being checked or in a cooldown.
+    pub(super) fn is_unused(&self) -> bool {
+        self.busy.is_empty() && self.deferred.is_empty()
+    }
+
+    /// Removes and returns the next queued server, taking one from each game in round-robin order.
+    fn pop(&mut self) -> Option<Listing> {
+        loop {
+            let after = self.last_game.as_ref().map_or(Unbounded, Excluded);
+            let later = self.games.range::<Game, _>((after, Unbounded)).next();
+            let game = later.or(self.games.first_key_value())?.0.clone();
+            let queues = self.games.get_mut(&game)?;
+            let Some(next) = queues.first.pop_front().or_else(|| queues.repeats.pop_front()) else {
+                self.games.remove(&game);
+                continue;
+            };
+            (self.last_game, self.queued) = (Some(game), self.queued - 1);
+            return Some(next);
+        }
+    }
+
+    /// Dequeues servers until `admit` has accepted `most` of them or the queues are empty, and returns what
+    /// `admit` returned for them. An accepted server cannot be queued again until [`Self::start_cooldown`]
+    /// has been called for it and that cooldown has ended.
     pub(super) fn take<T>(
         &mut self,
         most: usize,
-        admit: impl Fn(&Listing) -> Result<T, Passed>,
+        admit: impl Fn(&Listing) -> Result<T, SkipReason>,
     ) -> Vec<T> {
         let mut taken = Vec::new();
         while taken.len() < most
-            && let Some(next) = self.first.pop_front().or_else(|| self.repeats.pop_front())
+            && let Some(next) = self.pop()
         {
             match admit(&next) {
                 Ok(admitted) => taken.push(admitted),
-                Err(passed) => {
+                Err(reason) => {
                     self.busy.remove(&next.registration.0);
-                    self.put_off.extend(matches!(passed, Passed::HostIsBusy).then_some(next));
+                    self.deferred.extend(matches!(reason, SkipReason::HostIsBusy).then_some(next));
                 }
             }
         }
         taken
     }
 
-    pub(super) fn rest(&mut self, registration: Registration, time: Duration) {
+    pub(super) fn start_cooldown(&mut self, registration: RegistrationId, time: Duration) {
         self.busy.insert(registration.0, Some(Instant::now() + time));
     }
 }
@@ -99,8 +145,8 @@ mod tests {
 
     fn with_result(reachable: Option<bool>) -> Listing {
         let plain = listing("game", "192.0.2.1:1");
-        let details = plain.details.with_extras(|extras| extras.reachable = reachable);
-        Listing { details, registration: Registration::generate(), ..plain }
+        let details = crate::model::Patch { reachable, ..Default::default() }.into_details();
+        Listing { details, registration: RegistrationId::generate(), ..plain }
     }
 
     #[test]
@@ -118,23 +164,32 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn first_checks_go_first_and_none_is_queued_while_it_runs_or_rests() {
         let (old, new) = (with_result(Some(true)), with_result(None));
-        let mut schedule = Schedule::default();
-        let round = |schedule: &mut Schedule| {
+        let mut schedule = CheckSchedule::default();
+        let round = |schedule: &mut CheckSchedule| {
             schedule.add(vec![old.clone(), new.clone()]);
             schedule.take(9, |listing| Ok(listing.clone()))
         };
         assert_eq!(round(&mut schedule), [new.clone(), old.clone()]);
-        schedule.rest(new.registration, AFTER_FAILURE);
+        schedule.start_cooldown(new.registration, AFTER_FAILURE);
         assert_eq!(round(&mut schedule), []);
         tokio::time::advance(AFTER_FAILURE).await;
         assert_eq!(round(&mut schedule), std::slice::from_ref(&new));
     }
 
     #[test]
+    fn a_backlog_in_one_game_leaves_another_its_room_and_its_turn() {
+        let silent = std::iter::repeat_with(|| with_result(None)).take(MOST_WAITING);
+        let (good, mut schedule) = (listing("other", "192.0.2.1:1"), CheckSchedule::default());
+        schedule.add(silent.collect());
+        schedule.add(vec![good.clone()]);
+        assert!(schedule.take(2, |listing| Ok(listing.clone())).contains(&good));
+    }
+
+    #[test]
     fn a_repeat_whose_host_is_busy_keeps_its_turn() {
-        let (listing, mut schedule) = (with_result(Some(true)), Schedule::default());
+        let (listing, mut schedule) = (with_result(Some(true)), CheckSchedule::default());
         schedule.add(vec![listing.clone()]);
-        assert_eq!(schedule.take(9, |_| Err::<(), _>(Passed::HostIsBusy)), []);
+        assert_eq!(schedule.take(9, |_| Err::<(), _>(SkipReason::HostIsBusy)), []);
         schedule.add(Vec::new());
         assert_eq!(schedule.take(9, |listing| Ok(listing.clone())), [listing]);
     }

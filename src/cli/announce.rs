@@ -1,4 +1,4 @@
-//! `muster announce`.
+//! The `muster announce` command, which keeps a server listed and reads field updates from standard input.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -9,14 +9,14 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::mpsc;
 
 use super::list::pair;
-use super::output::harmless;
-use super::remote::Remote;
+use super::output::terminal_safe;
+use super::tracker_args::TrackerArgs;
 use crate::client::{Event, Fields};
 use crate::model::json::without_bom;
 use crate::os::{self, StopSignals};
 
 #[derive(clap::Args)]
-pub(super) struct Announce {
+pub(super) struct AnnounceCommand {
     /// The game's name
     game: String,
     /// The port that players join
@@ -45,51 +45,51 @@ pub(super) struct Announce {
     /// How many of the players are bots
     #[arg(long, value_name = "N")]
     bots: Option<u16>,
-    /// Joining needs a password
+    /// Show that joining needs a password
     #[arg(long)]
     password: bool,
-    /// Keep it out of every list, and print the code by which friends look it up
+    /// Hide the server from all lists, and print the join code that friends use to find it
     #[arg(long)]
     private: bool,
-    /// A pair of the game's own; may be repeated
+    /// A custom key and value, defined by the game; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     meta: Vec<(String, String)>,
     /// A label; may be repeated
     #[arg(long = "tag", value_name = "TEXT")]
     tags: Vec<String>,
-    /// Shown by a look-up, and not in lists
+    /// A description, which is shown by a look-up but not in lists
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
     /// A mod that the server runs; may be repeated
     #[arg(long = "mod", value_name = "TEXT")]
     mods: Vec<String>,
-    /// List the server as this publisher's
+    /// List the server under the publisher that owns this token
     #[arg(long, env = "MUSTER_PUBLISHER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     publisher_token: Option<String>,
-    /// Keep the key here and the identity in FILE.PORT.identity, to keep the server's id, and to be listed
-    /// again at once after a crash
+    /// Save the key in FILE and the identity in FILE.PORT.identity, so that the server keeps its id and can
+    /// register again at once after a crash
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
-    /// How often to replace the key
+    /// How often to replace the server's secret key
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     rotate: Duration,
-    /// Where UDP pings go [default: the URL's host, and the port that the tracker names]
+    /// Where to send UDP pings [default: the URL's host, and the port that the tracker reports]
     #[arg(long, value_name = "HOST:PORT")]
     ping: Option<String>,
-    /// Connect from, and so be listed under, this address of the machine
+    /// Connect from this local address, so that the server is listed under it
     #[arg(long, value_name = "IP")]
     source: Option<IpAddr>,
     #[command(flatten)]
-    remote: Remote,
+    tracker: TrackerArgs,
 }
 
-impl Announce {
+impl AnnounceCommand {
     pub(super) async fn run(self) -> Result<()> {
         let mut signals = StopSignals::new()?;
         let client = self
             .source
             .into_iter()
-            .fold(self.remote.builder()?, |builder, ip| builder.local_address(ip))
+            .fold(self.tracker.builder()?, |builder, ip| builder.local_address(ip))
             .build()?;
         let mut announcement =
             client.announce(&self.game, self.port, self.fields()).rotate_every(self.rotate);
@@ -117,30 +117,21 @@ impl Announce {
         }
     }
 
-    /// Without the newer fields that are not given, which an older tracker would refuse.
     fn fields(&self) -> Fields {
-        let mut fields = Fields::new()
+        Fields::new()
             .name(&self.name)
             .map(&self.map)
             .mode(&self.mode)
             .version(&self.version)
             .players(self.players)
             .max_players(self.max_players)
+            .bots(self.bots.unwrap_or_default())
             .password(self.password)
-            .meta(self.meta.clone());
-        if let Some(bots) = self.bots {
-            fields = fields.bots(bots);
-        }
-        if let Some(description) = &self.description {
-            fields = fields.description(description);
-        }
-        if self.private {
-            fields = fields.private(true);
-        }
-        if !self.tags.is_empty() {
-            fields = fields.tags(&self.tags);
-        }
-        if self.mods.is_empty() { fields } else { fields.mods(&self.mods) }
+            .private(self.private)
+            .meta(self.meta.clone())
+            .tags(&self.tags)
+            .description(self.description.as_deref().unwrap_or_default())
+            .mods(&self.mods)
     }
 }
 
@@ -172,10 +163,11 @@ fn describe(event: Event, game: &str) -> String {
 }
 
 fn say(text: &str) {
-    eprintln!("{}", harmless(text));
+    eprintln!("{}", terminal_safe(text));
 }
 
-/// The end of the input is not the end of the server.
+/// Reads one JSON object of field changes from each line of standard input, and sends it to `updates`. When
+/// the input ends, this task returns but the server stays listed.
 async fn read_updates(updates: mpsc::Sender<Fields>) {
     if !os::may_read_input() {
         return;

@@ -1,33 +1,33 @@
-//! `muster list`.
+//! The `muster list` command, which prints a game's servers as a table or as JSON.
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::output;
-use super::remote::Remote;
+use super::tracker_args::TrackerArgs;
 use crate::client::Server;
 use crate::model::plain;
 
 #[derive(clap::Args)]
-pub(super) struct List {
+pub(super) struct ListCommand {
     /// The game's name
     game: String,
-    /// A parameter of the list, such as map=dust, search=noobs, min_free=2, sort=players or limit=10
+    /// A filter or list option, such as map=dust, search=noobs, min_free=2, sort=players or limit=10
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     filters: Vec<(String, String)>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
-    /// Print the game's commonest maps, modes, versions, tags and countries instead, as JSON
+    /// Instead of servers, print the game's most common maps, modes, versions, tags and countries, as JSON
     #[arg(long, conflicts_with = "filters")]
     facets: bool,
     #[command(flatten)]
-    remote: Remote,
+    tracker: TrackerArgs,
 }
 
-impl List {
+impl ListCommand {
     pub(super) async fn run(self) -> Result<()> {
-        let client = self.remote.builder()?.build()?;
+        let client = self.tracker.builder()?.build()?;
         if self.facets {
             return Ok(output::json(&json!(client.facets(&self.game).await?))?);
         }
@@ -52,7 +52,9 @@ impl List {
             list.servers.into_iter().map(row),
         )?;
         if list.stale {
-            eprintln!("The tracker is without its store, so some of these servers may have gone.");
+            eprintln!(
+                "The tracker has lost its store, or is recovering it, so some of these servers may have gone."
+            );
         }
         Ok(())
     }

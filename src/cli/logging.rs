@@ -1,4 +1,4 @@
-//! Logs, on standard error.
+//! Sets up a front end's logging to standard error: the level, the format, a rate limit and the panic hook.
 
 use std::io::{IsTerminal, stderr};
 use std::sync::Arc;
@@ -12,14 +12,15 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
 use crate::config::{LogFormat, Rate};
-use crate::gate::Limiter;
-use crate::metrics::{Fault, Metrics};
+use crate::gate::RateLimiter;
+use crate::metrics::{FaultKind, Metrics};
 use crate::os;
 
 pub(super) fn start(format: LogFormat) -> Result<()> {
     let asked = std::env::var("RUST_LOG").ok().filter(|levels| !levels.is_empty());
     let asked: Targets = asked.as_deref().unwrap_or("info").parse().context("RUST_LOG")?;
-    // A misspelt level parses as another program's name, which alone would silence every error.
+    // A misspelt level, such as `RUST_LOG=wran`, parses as the name of a log target, and would turn off all
+    // of Muster's logs, errors included. So the value must set a default level or name a `muster` target.
     let is_understood = asked.default_level().is_some()
         || asked.iter().any(|(target, _)| target.starts_with("muster"));
     let levels = if is_understood { asked } else { Targets::new().with_default(Level::INFO) };
@@ -30,8 +31,8 @@ pub(super) fn start(format: LogFormat) -> Result<()> {
         }
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    let restraint = Restraint(Limiter::small(Rate::new(1, 32)));
-    tracing_subscriber::registry().with(lines).with(levels).with(restraint).try_init()?;
+    let rate_limit = LogRateLimit(RateLimiter::small(Rate::new(1, 32)));
+    tracing_subscriber::registry().with(lines).with(levels).with(rate_limit).try_init()?;
     if !is_understood {
         tracing::warn!(
             "RUST_LOG is not one of error, warn, info, debug and trace, so it is ignored"
@@ -40,19 +41,21 @@ pub(super) fn start(format: LogFormat) -> Result<()> {
     Ok(())
 }
 
-/// Logs and counts every panic. Whoever catches one then only has to answer `internal`.
+/// Installs a hook that logs every panic and counts it in the metrics. Code that catches a panic therefore
+/// only has to reply with the error `internal`.
 pub(super) fn report_panics(metrics: Arc<Metrics>) {
     std::panic::set_hook(Box::new(move |panic| {
         tracing::error!("{}", panic.to_string().replace('\n', " "));
-        metrics.faults[Fault::Panic].inc();
+        metrics.faults[FaultKind::Panic].inc();
     }));
 }
 
-/// Keeps out the libraries' own logs, which can hold headers and URLs and so keys, and limits
-/// each of Muster's log statements, so that a flood of traffic is no flood of lines.
-struct Restraint(Limiter<Identifier>);
+/// A tracing layer that rate-limits each of Muster's log statements separately, so that a flood of traffic
+/// cannot flood the log. It also drops all logs from libraries, because they can contain headers and URLs,
+/// which can contain keys.
+struct LogRateLimit(RateLimiter<Identifier>);
 
-impl<S: Subscriber> Layer<S> for Restraint {
+impl<S: Subscriber> Layer<S> for LogRateLimit {
     fn register_callsite(
         &self,
         metadata: &'static Metadata<'static>,

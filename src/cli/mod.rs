@@ -1,4 +1,9 @@
-//! The command line.
+//! The `muster` command line.
+//!
+//! This file parses the arguments and runs the chosen command. `serve` runs a front end, with the help of
+//! `logging` and `reload`. `list`, `look_up` and `announce` call a tracker's public API, and share the flags
+//! in `tracker_args`. `admin` has the commands that call the admin API. `output` prints text, tables and JSON
+//! safely to a terminal.
 
 mod admin;
 mod announce;
@@ -7,8 +12,8 @@ mod logging;
 mod look_up;
 mod output;
 mod reload;
-mod remote;
 mod serve;
+mod tracker_args;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -16,33 +21,33 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::Flags;
+use crate::config::SettingsFlags;
 use crate::protocols;
 
-/// A game-server tracker: servers say that they are alive, and players ask who is up.
+/// A game-server tracker: game servers register with it, and players ask it which are running.
 #[derive(Parser)]
 #[command(name = "muster", version, max_term_width = 100, after_help = include_str!("examples.txt"))]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    settings: Flags,
+    settings: SettingsFlags,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a front end (the default)
+    /// Run the tracker (the default)
     Serve,
-    /// Check the settings, and print the effective ones with secrets masked
+    /// Check the settings, and print the effective values with secrets masked
     CheckConfig,
     /// Print a game's servers
-    List(list::List),
-    /// Print all that a server has said, as JSON
-    Lookup(look_up::LookUp),
+    List(list::ListCommand),
+    /// Print all the fields of one server, as JSON
+    Lookup(look_up::LookUpCommand),
     /// Keep a server listed until stopped; lines of JSON on standard input change its fields
-    Announce(Box<announce::Announce>),
+    Announce(Box<announce::AnnounceCommand>),
     #[command(flatten)]
-    Admin(admin::Command),
+    Admin(admin::AdminCommand),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -52,21 +57,21 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as with `| head`.
+        // The program reading our output closed the pipe, as `| head` does. That is not a failure.
         Err(error)
             if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {}", output::harmless(&format!("{error:#}")));
+            eprintln!("error: {}", output::terminal_safe(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
-/// The settings' flags are good before or after any command, but a command's help shows only
-/// those that it uses.
+/// Builds the clap command. The flags for settings are global, so they are accepted before or after any
+/// subcommand, but each subcommand's help shows only the ones that it uses.
 fn command() -> clap::Command {
     fn show_only(command: clap::Command, shown: &[&str]) -> clap::Command {
         let hide = |flag: clap::Arg| {
@@ -87,7 +92,8 @@ fn command() -> clap::Command {
 }
 
 fn run(Cli { command, settings }: Cli) -> Result<()> {
-    // The Redis client takes none by name. An embedding program's choice stands.
+    // The Redis client cannot be given a TLS provider, so install ours as the process's default. If a program
+    // that embeds Muster has already installed one, this call fails and that provider stays.
     let _ = crate::net::crypto::provider().as_ref().clone().install_default();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
@@ -101,12 +107,12 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
             Command::Lookup(look_up) => look_up.run().await,
         }
     });
-    // Dropping it would wait for a blocked read of standard input.
+    // Dropping the runtime would wait for its blocking tasks, and one may be stuck reading standard input.
     runtime.shutdown_background();
     result
 }
 
-fn check_config(flags: &Flags) -> Result<()> {
+fn check_config(flags: &SettingsFlags) -> Result<()> {
     let settings = flags.load(&protocols::sections())?;
     if settings.uses_data_dir() {
         crate::files::data_dir::check(&settings.data_dir).with_context(|| {
@@ -114,10 +120,10 @@ fn check_config(flags: &Flags) -> Result<()> {
         })?;
     }
     crate::store::check(&settings)?;
-    crate::directory::Presentation::load(&settings)?;
+    crate::directory::DisplaySettings::load(&settings)?;
     settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
-        crate::net::tls::Identity::load(&settings)?;
+        crate::net::tls::CertificateAndKey::load(&settings)?;
     }
     Ok(write!(std::io::stdout(), "{}", settings.to_toml()?)?)
 }

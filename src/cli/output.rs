@@ -1,16 +1,17 @@
-//! Prints strangers' text so that it cannot act on a terminal.
+//! Prints tables and JSON. Text such as a server's name is untrusted, so characters that could control the
+//! terminal are replaced or escaped.
 
 use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-/// Whether a character moves the cursor, starts an escape code or reorders the line.
+/// Returns true if a character can move the cursor, start an escape sequence or reorder the text of a line.
 fn is_harmful(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub(super) fn harmless(text: &str) -> String {
+pub(super) fn terminal_safe(text: &str) -> String {
     text.chars().map(|c| if is_harmful(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
@@ -24,7 +25,7 @@ pub(super) fn table(
         writeln!(
             table,
             "{}",
-            row.into_iter().map(|cell| harmless(&cell)).collect::<Vec<_>>().join("\t")
+            row.into_iter().map(|cell| terminal_safe(&cell)).collect::<Vec<_>>().join("\t")
         )?;
     }
     table.flush()?;
@@ -34,7 +35,8 @@ pub(super) fn table(
 pub(super) fn json(value: &impl Serialize) -> io::Result<()> {
     let mut text = String::new();
     for c in serde_json::to_string_pretty(value)?.chars() {
-        // Any but a line feed is inside a string, where JSON itself escapes only those of ASCII.
+        // Apart from the line feeds of pretty-printing, a harmful character can only be inside a JSON string,
+        // where a `\u` escape is valid. serde_json itself escapes only those below U+0020.
         if is_harmful(c) && c != '\n' {
             text += &format!("\\u{:04x}", u32::from(c));
         } else {

@@ -1,5 +1,5 @@
-//! Reloads the settings and the files that they name when it is asked to, and the certificate whenever
-//! it changes.
+//! Reloads the settings, and the files that they name, on a signal or when the settings file is saved. A
+//! separate task reloads the TLS certificate whenever its files change.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
-use crate::config::{Flags, Listen, Settings};
-use crate::directory::Presentation;
-use crate::net::tls::{Certificate, Identity};
+use crate::config::{ListenSettings, Settings, SettingsFlags};
+use crate::directory::DisplaySettings;
+use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::ReloadSignal;
 use crate::protocols;
 use crate::tracker::Tracker;
@@ -20,9 +20,10 @@ use crate::tracker::Tracker;
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(2);
 const SETTINGS_CHECK: Duration = Duration::from_secs(1);
 
-/// Kubernetes and ACME clients replace the files and send no signal. Runs for ever.
+/// Polls the configured certificate and key files forever, and serves the new certificate when they change.
+/// Polling is needed because Kubernetes and ACME clients replace the files without sending a signal.
 pub(super) async fn watch_certificate(
-    certificate: Arc<Certificate>,
+    certificate: Arc<CertificateResolver>,
     tracker: Arc<Tracker>,
 ) -> Result<()> {
     let mut last_error = String::new();
@@ -32,14 +33,14 @@ pub(super) async fn watch_certificate(
         if settings.tls.cert.is_none() {
             continue;
         }
-        match spawn_blocking(move || Identity::load(&settings)).await? {
-            Ok(identity) if certificate.is(&identity) => last_error.clear(),
-            Ok(identity) => {
-                certificate.replace(identity, tracker.metrics());
+        match spawn_blocking(move || CertificateAndKey::load(&settings)).await? {
+            Ok(certificate_and_key) if certificate.is(&certificate_and_key) => last_error.clear(),
+            Ok(certificate_and_key) => {
+                certificate.replace(certificate_and_key, tracker.metrics());
                 info!("the certificate's files have changed, and the new one is being served");
             }
             Err(error) => {
-                let error = super::output::harmless(&format!("{error:#}")).to_string();
+                let error = super::output::terminal_safe(&format!("{error:#}")).to_string();
                 if error != last_error {
                     warn!("kept the old certificate: {error}");
                     last_error = error;
@@ -49,16 +50,17 @@ pub(super) async fn watch_certificate(
     }
 }
 
-/// What asks for a reload: the signal, or with `watch_settings`, saving the file.
-pub(super) struct Triggers {
+/// The events that trigger a reload: the reload signal and, if `watch_settings` is on, a change to the
+/// settings file.
+pub(super) struct ReloadTriggers {
     signal: ReloadSignal,
     file: Option<PathBuf>,
-    /// Of the file as it was last read.
+    /// The modification time that the settings file had when it was last read.
     modified: Option<SystemTime>,
 }
 
-impl Triggers {
-    pub(super) fn new(signal: ReloadSignal, flags: &Flags) -> Self {
+impl ReloadTriggers {
+    pub(super) fn new(signal: ReloadSignal, flags: &SettingsFlags) -> Self {
         let file = flags.config.clone();
         Self { signal, modified: file.as_deref().and_then(modified), file }
     }
@@ -76,7 +78,8 @@ impl Triggers {
     }
 }
 
-/// It waits for the file to keep still, since an editor may empty it first.
+/// Waits until the file's modification time differs from `read` and is the same in two polls in a row. The
+/// second poll avoids reading a half-saved file, since an editor may empty the file before writing it.
 async fn until_saved(file: &Path, read: Option<SystemTime>) {
     let mut last = read;
     loop {
@@ -92,11 +95,11 @@ fn modified(file: &Path) -> Option<SystemTime> {
     file.metadata().and_then(|about| about.modified()).ok()
 }
 
-/// Runs for ever.
+/// Reloads the settings each time a trigger fires, and never returns. A failed reload keeps the old settings.
 pub(super) async fn run(
-    mut triggers: Triggers,
-    flags: Flags,
-    certificate: Option<Arc<Certificate>>,
+    mut triggers: ReloadTriggers,
+    flags: SettingsFlags,
+    certificate: Option<Arc<CertificateResolver>>,
     tracker: Arc<Tracker>,
 ) -> Result<()> {
     loop {
@@ -108,26 +111,34 @@ pub(super) async fn run(
         match result {
             Ok(()) => info!("reloaded the settings and the certificate"),
             Err(error) => {
-                error!("kept the old settings: {}", super::output::harmless(&format!("{error:#}")))
+                error!(
+                    "kept the old settings: {}",
+                    super::output::terminal_safe(&format!("{error:#}"))
+                )
             }
         }
     }
 }
 
-/// Everything is read and checked before anything is changed.
-fn reload(flags: &Flags, certificate: Option<&Certificate>, tracker: &Tracker) -> Result<()> {
+/// Loads and applies the new settings, certificate and display settings. All of them are read and validated
+/// before any is applied, so an error leaves the front end unchanged.
+fn reload(
+    flags: &SettingsFlags,
+    certificate: Option<&CertificateResolver>,
+    tracker: &Tracker,
+) -> Result<()> {
     let old = tracker.gate().policy().settings.clone();
     let read = flags.load(&protocols::sections())?;
     ensure!(
         old.admin.tokens.is_empty() || !read.admin.tokens.is_empty(),
         "admin.tokens: no token would be left"
     );
-    let Listen { legacy, drain, idle_timeout, .. } = read.listen.clone();
-    let listen = Listen { legacy, drain, idle_timeout, ..old.listen };
+    let ListenSettings { legacy, drain, idle_timeout, .. } = read.listen.clone();
+    let listen = ListenSettings { legacy, drain, idle_timeout, ..old.listen };
     let new =
         Settings { listen, data_dir: old.data_dir, store: old.store, log: old.log, ..read.clone() };
-    let identity = certificate.map(|_| Identity::load(&new)).transpose()?;
-    let presentation = Presentation::load(&new)?;
+    let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
+    let display_settings = DisplaySettings::load(&new)?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
@@ -137,9 +148,9 @@ fn reload(flags: &Flags, certificate: Option<&Certificate>, tracker: &Tracker) -
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {
         warn!("the settings now name admin tokens, so the generated one no longer works");
     }
-    if let Some((certificate, identity)) = certificate.zip(identity) {
-        certificate.replace(identity, tracker.metrics());
+    if let Some((certificate, certificate_and_key)) = certificate.zip(certificate_and_key) {
+        certificate.replace(certificate_and_key, tracker.metrics());
     }
-    tracker.reload(new, presentation);
+    tracker.reload(new, display_settings);
     Ok(())
 }

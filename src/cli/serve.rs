@@ -1,40 +1,45 @@
-//! `muster serve`: starts a front end, watches over its parts, and stops it cleanly.
+//! The `muster serve` command. It starts a front end, and shuts it down cleanly when a stop signal arrives or
+//! when a listener or background task fails.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use tokio::task::JoinSet;
+use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{logging, reload};
-use crate::admin::{self, Admin};
-use crate::config::{Flags, Settings};
-use crate::frontend::http::Api;
+use crate::admin::{self, AdminListener};
+use crate::config::SettingsFlags;
+use crate::frontend::http::PublicApi;
 use crate::frontend::{quic, tcp, udp};
+use crate::machine::MachineLimits;
 use crate::metrics::Metrics;
-use crate::net::http::server::CLOSING;
+use crate::net::http::server::SHUTDOWN_GRACE;
 use crate::net::sockets::Sockets;
-use crate::net::tls::{Certificate, Identity};
+use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::{ReloadSignal, StopSignals};
 use crate::protocols::{self, Adapters};
+use crate::scheduler::TaskSupervisor;
 use crate::tracker::Tracker;
 
-pub(super) async fn run(flags: &Flags) -> Result<()> {
+pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
     let settings = flags.load(&protocols::sections())?;
     logging::start(settings.log.format)?;
     let mut signals = StopSignals::new().context("cannot listen for signals")?;
-    let triggers = reload::Triggers::new(ReloadSignal::new()?, flags);
+    let triggers = reload::ReloadTriggers::new(ReloadSignal::new()?, flags);
     let metrics = Arc::new(Metrics::new()?);
     logging::report_panics(metrics.clone());
     let sockets = Sockets::bind(&settings.listen)?;
-    let identity = sockets.https.is_some().then(|| Identity::load(&settings)).transpose()?;
-    let generated = identity.as_ref().and_then(|identity| identity.generated.clone());
-    let certificate = identity.map(|identity| Certificate::new(identity, &metrics));
+    let certificate_and_key =
+        sockets.https.is_some().then(|| CertificateAndKey::load(&settings)).transpose()?;
+    let generated = certificate_and_key
+        .as_ref()
+        .and_then(|certificate_and_key| certificate_and_key.generated.clone());
+    let certificate = certificate_and_key
+        .map(|certificate_and_key| CertificateResolver::new(certificate_and_key, &metrics));
     let token = admin::generated_token(&settings)?;
-    // This comes last of what can fail. Opening the embedded store takes its saved servers off the
-    // disk, so an early return after this would lose them.
-    let tracker = Tracker::open(settings.clone(), protocols::terms(), metrics).await?;
+    let machine = MachineLimits::detect(sockets.count());
+    let tracker = Tracker::open(settings.clone(), protocols::rules(), metrics, machine).await?;
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
     info!(version = %env!("CARGO_PKG_VERSION"), commit = %env!("MUSTER_COMMIT"), %store, "started");
@@ -45,10 +50,16 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
         info!(path = %admin::token_path(&settings).display(), "the admin token is in a file");
     }
     settings.warnings().for_each(|warning| warn!("{warning}"));
-    raise_file_limit(&settings);
+    let connections = tracker.gate().max_connections();
+    if connections < settings.limits.max_connections.get() as usize {
+        info!(
+            connections,
+            "the limit on open files allows fewer connections than limits.max_connections"
+        );
+    }
     sockets.log()?;
-    let mut background = Parts::default();
-    background.start("the background work", tracker.clone().run());
+    let mut background = TaskSupervisor::default();
+    tracker.start(&mut background);
     background.start(
         "the reloader",
         reload::run(triggers, flags.clone(), certificate.clone(), tracker.clone()),
@@ -60,7 +71,7 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
         );
     }
     let mut listeners =
-        start_listeners(sockets, certificate, Admin::new(tracker.clone(), token), &tracker);
+        start_listeners(sockets, certificate, AdminListener::new(tracker.clone(), token), &tracker);
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),
@@ -78,8 +89,9 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
     }
     tracker.stopping().cancel();
     tracker.work().close();
-    let _ = timeout(CLOSING, async { tokio::join!(listeners.0.join_all(), tracker.work().wait()) })
-        .await;
+    let _ =
+        timeout(SHUTDOWN_GRACE, async { tokio::join!(listeners.join(), tracker.work().wait()) })
+            .await;
     tracker.close().await?;
     info!("stopped");
     outcome
@@ -87,16 +99,16 @@ pub(super) async fn run(flags: &Flags) -> Result<()> {
 
 fn start_listeners(
     sockets: Sockets,
-    certificate: Option<Arc<Certificate>>,
-    admin: Admin,
+    certificate: Option<Arc<CertificateResolver>>,
+    admin: AdminListener,
     tracker: &Arc<Tracker>,
-) -> Parts {
-    let mut parts = Parts::default();
+) -> TaskSupervisor {
+    let mut parts = TaskSupervisor::default();
     let bound_port = sockets.udp.first().and_then(|group| Some(group[0].local_addr().ok()?.port()));
     let ping_port =
         tracker.gate().policy().settings.listen.public_ping_port.map(u16::from).or(bound_port);
     let adapters = Adapters::start(tracker);
-    let dispatcher = udp::Dispatcher::new(adapters.datagram);
+    let dispatcher = udp::DatagramDispatcher::new(adapters.datagram);
     for socket in sockets.udp.into_iter().flatten() {
         parts.start("a UDP worker", udp::serve(socket, dispatcher.clone(), tracker.clone()));
     }
@@ -108,7 +120,7 @@ fn start_listeners(
             .inspect_err(|why| warn!("HTTP/3 is off, since its socket cannot be made: {why}"))
             .ok()
     });
-    let api = Arc::new(Api::new(tracker.clone(), adapters.http, ping_port, http3.is_some()));
+    let api = Arc::new(PublicApi::new(tracker.clone(), adapters.http, ping_port, http3.is_some()));
     if let Some(socket) = sockets.http {
         parts.start("the HTTP listener", tcp::serve(socket, None, api.clone()));
     }
@@ -121,39 +133,4 @@ fn start_listeners(
     }
     parts.start("the admin listener", admin.serve(sockets.admin));
     parts
-}
-
-/// The usual soft limit of 1,024 files is far below `max_connections`.
-fn raise_file_limit(settings: &Settings) {
-    let wanted = u64::from(settings.limits.max_connections.get()) + 1024;
-    match rlimit::increase_nofile_limit(wanted) {
-        Ok(limit) if limit < wanted => {
-            info!(limit, "the limit on open files is below limits.max_connections")
-        }
-        Ok(_) => {}
-        Err(error) => warn!("cannot raise the limit on open files: {error}"),
-    }
-}
-
-/// Tasks that must all keep running: a front end without one of them would fail in silence.
-#[derive(Default)]
-struct Parts(JoinSet<anyhow::Error>);
-
-impl Parts {
-    fn start(
-        &mut self,
-        name: &'static str,
-        part: impl Future<Output = Result<()>> + Send + 'static,
-    ) {
-        self.0.spawn(async move {
-            part.await.err().unwrap_or(anyhow!("it ended")).context(format!("{name} stopped"))
-        });
-    }
-
-    async fn failure(&mut self) -> anyhow::Error {
-        match self.0.join_next().await {
-            Some(ended) => ended.unwrap_or_else(anyhow::Error::from),
-            None => std::future::pending().await,
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! What can go wrong for a client.
+//! The client's error type, and the rules for which errors are worth retrying.
 
 use std::time::Duration;
 
@@ -13,27 +13,29 @@ pub enum Error {
     /// The client's own settings or arguments are wrong, and trying again will not help.
     #[error("{0}")]
     Invalid(String),
-    /// No reply came.
+    /// The connection failed or timed out before the tracker had replied.
     #[error("cannot reach {url}")]
     Unreachable {
         /// The tracker's URL.
         url: String,
-        /// What stood in the way.
+        /// The underlying network, TLS or timeout error.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
-    /// The tracker said no.
+    /// The tracker refused the request.
     #[error("{} ({})", .0.detail, .0.code)]
     Refused(Problem),
-    /// Something answered, but not as a tracker does. It may be a balancer with no front end.
+    /// A reply arrived, but it is not in the tracker's format. It may come from a load balancer that has no
+    /// working tracker behind it.
     #[error("the reply is not a tracker's: {0}")]
     BadReply(String),
-    /// A join found no way between the player and the host. The text tells the player what to do.
+    /// A join could not open a path between the player and the host. The message tells the player what to
+    /// try.
     #[error("{0}")]
     Blocked(String),
 }
 
 impl Error {
-    /// The `code` of the tracker's refusal, if this is one.
+    /// Returns the tracker's error code if this is [`Error::Refused`], and `None` otherwise.
     pub fn code(&self) -> Option<&str> {
         self.problem().map(|problem| problem.code.as_str())
     }
@@ -42,25 +44,16 @@ impl Error {
         self.problem()?.retry_after
     }
 
-    /// Whether the write might have gone through with other fields.
+    /// Returns true if the tracker might have accepted the write with different field values.
     pub(super) fn may_be_about_fields(&self) -> bool {
-        self.is_about_fields()
-            || self
-                .problem()
-                .is_some_and(|it| it.code == "full" || it.detail.contains("needs stored format"))
+        self.is_about_fields() || self.code() == Some("full")
     }
 
     fn is_about_fields(&self) -> bool {
         matches!(self.code(), Some("invalid" | "too_large" | "text_refused"))
     }
 
-    /// Whether the tracker, or one of its front ends, is of a release that has no identities.
-    pub(super) fn is_too_old_for_identity(&self) -> bool {
-        let causes = ["\"identity\" is unknown", "identity needs stored format"];
-        self.problem().is_some_and(|it| causes.iter().any(|cause| it.detail.contains(cause)))
-    }
-
-    /// Whether the same request will always fail.
+    /// Returns true if retrying the same request cannot succeed.
     pub(super) fn is_permanent(&self) -> bool {
         matches!(self, Self::Invalid(_))
             || matches!(self, Self::Unreachable { source, .. } if is_about_certificate(source))
@@ -77,7 +70,8 @@ impl Error {
             )
     }
 
-    /// Whether another front end, or this one in a moment, may answer.
+    /// Returns true if the tracker or its store is temporarily unavailable, so that a retry may succeed, on
+    /// this front end or on another.
     pub(super) fn is_outage(&self) -> bool {
         !self.is_permanent()
             && (matches!(self, Self::Unreachable { .. } | Self::BadReply(_))
@@ -93,14 +87,30 @@ impl Error {
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// For programs, such as `quota_exceeded`.
+    /// The machine-readable error code, such as `quota_exceeded`.
     pub code: String,
-    /// For people: the field or limit, and the way out.
+    /// The human-readable message, which names the field or limit at fault and says how to fix the problem.
     pub detail: String,
     /// How long to wait before trying again.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// Hex bytes that come with `address_taken`. Sending them from the game port removes the old listing.
     pub(super) claim: Option<String>,
     #[serde(skip)]
     pub(super) ping_port: Option<u16>,
+}
+
+impl Problem {
+    /// Builds the problem to report when the tracker accepted a write but had no room to store `fields`.
+    pub(super) fn left_out(fields: &[String], retry_after: Duration) -> Self {
+        let detail =
+            format!("the tracker has no room for {}; it will be sent again", fields.join(", "));
+        Self {
+            code: "full".into(),
+            detail,
+            retry_after: Some(retry_after),
+            claim: None,
+            ping_port: None,
+        }
+    }
 }

@@ -1,11 +1,14 @@
-//! What a server says about itself.
+//! `Fields`, the builder for the details that a game server publishes, such as its name and map.
 
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// Some of a server's fields. The tracker checks them, and its refusal names the one at fault.
+const NEW_JOIN_CODE: &str = "new_join_code";
+
+/// A set of values for some of a server's fields. The client does not validate them. The tracker does, and
+/// its refusal names the invalid field.
 ///
 /// ```
 /// let fields = muster::client::Fields::new().name("Friday night").players(3).max_players(16);
@@ -15,52 +18,52 @@ use serde_json::{Map, Value};
 pub struct Fields(pub(super) Map<String, Value>);
 
 impl Fields {
-    /// No fields.
+    /// Creates an empty set of fields.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Up to 128 characters.
+    /// Sets the server's name, of up to 128 characters.
     pub fn name(self, name: &str) -> Self {
         self.with("name", name)
     }
 
-    /// Up to 64 characters.
+    /// Sets the current map, of up to 64 characters.
     pub fn map(self, map: &str) -> Self {
         self.with("map", map)
     }
 
-    /// Up to 64 characters.
+    /// Sets the game mode, of up to 64 characters.
     pub fn mode(self, mode: &str) -> Self {
         self.with("mode", mode)
     }
 
-    /// Up to 64 characters.
+    /// Sets the game's version, of up to 64 characters.
     pub fn version(self, version: &str) -> Self {
         self.with("version", version)
     }
 
-    /// How many are playing.
+    /// Sets the number of players on the server.
     pub fn players(self, players: u16) -> Self {
         self.with("players", players)
     }
 
-    /// How many may play.
+    /// Sets the maximum number of players.
     pub fn max_players(self, max_players: u16) -> Self {
         self.with("max_players", max_players)
     }
 
-    /// How many of the players are bots.
+    /// Sets how many of the players are bots.
     pub fn bots(self, bots: u16) -> Self {
         self.with("bots", bots)
     }
 
-    /// Whether joining needs a password.
+    /// Sets whether joining needs a password.
     pub fn password(self, password: bool) -> Self {
         self.with("password", password)
     }
 
-    /// Up to 16 pairs of the game's own, 1 KiB in all. They replace all earlier pairs.
+    /// Sets up to 16 custom key-value pairs, of 1 KiB in total. They replace all earlier pairs.
     pub fn meta<K: Into<String>, V: Into<String>>(
         self,
         pairs: impl IntoIterator<Item = (K, V)>,
@@ -71,44 +74,61 @@ impl Fields {
         )
     }
 
-    /// Up to 16, of 1 to 32 characters each.
+    /// Sets up to 16 tags, of 1 to 32 characters each.
     pub fn tags(self, tags: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with_list("tags", tags)
     }
 
-    /// Up to 2,000 characters, which may include line breaks. Only a look-up shows it.
+    /// Sets a description of up to 2,000 characters, which may include line breaks. It is returned by a
+    /// look-up, but not in lists.
     pub fn description(self, description: &str) -> Self {
         self.with("description", description)
     }
 
-    /// Up to 256, of up to 64 characters each. Only a look-up shows them.
+    /// Sets up to 256 player names, of up to 64 characters each. They are returned by a look-up, but not in
+    /// lists.
     pub fn player_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with_list("player_names", names)
     }
 
-    /// Up to 1,024, of up to 64 characters each. Only a look-up shows them.
+    /// Sets up to 1,024 mod names, of up to 64 characters each. They are returned by a look-up, but not in
+    /// lists.
     pub fn mods(self, mods: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with_list("mods", mods)
     }
 
-    /// Keeps the server out of every list. Only its [join code](super::Event::JoinCode) finds it.
+    /// Hides the server from all lists. Players can then find it only by its [join
+    /// code](super::Event::JoinCode).
     pub fn private(self, private: bool) -> Self {
         self.with("private", private)
     }
 
-    /// The fields of a host that takes introductions. The game's own word for `lan` wins.
+    /// Adds `joinable: true` and the detected LAN address `lan` to these fields. If the game has set a LAN
+    /// address itself, that one is kept.
     pub(super) fn joinable(self, lan: Option<SocketAddr>) -> Self {
         let mut fields = lan.into_iter().fold(Self::new(), Self::lan).with("joinable", true);
         fields.merge(self);
         fields
     }
 
-    /// Where players behind the same router reach a [joinable](super::Announcement::joinable) server,
-    /// if not at this machine's address on its default route.
+    /// Sets the address at which players behind the same router reach a
+    /// [joinable](super::Announcement::joinable) server. The default is the game socket's address, or this
+    /// machine's address on its default route if the socket is bound to all interfaces.
     pub fn lan(self, address: SocketAddr) -> Self {
         self.with("lan", address.to_string())
     }
 
+    /// Returns a request for a new join code. The request is not a real field, but it is written as one so
+    /// that it can be queued with the pending field changes.
+    pub(super) fn code_request() -> Self {
+        Self::new().with(NEW_JOIN_CODE, true)
+    }
+
+    pub(super) fn take_code_request(&mut self) -> Option<Self> {
+        self.0.remove(NEW_JOIN_CODE).map(|value| Self::new().with(NEW_JOIN_CODE, value))
+    }
+
+    /// Returns true if any of the large fields, which lists leave out, is set.
     pub(super) fn has_large(&self) -> bool {
         ["description", "player_names", "mods"].iter().any(|name| self.0.contains_key(*name))
     }
@@ -122,7 +142,7 @@ impl Fields {
         self
     }
 
-    /// Takes over the fields that `later` sets.
+    /// Copies in every field that `later` sets, overwriting the old value. Null values are skipped.
     pub(super) fn merge(&mut self, later: Self) {
         self.0.extend(later.0.into_iter().filter(|(_, value)| !value.is_null()));
     }

@@ -1,4 +1,4 @@
-//! The client's HTTP/3.
+//! The client's HTTP/3 transport. It keeps one QUIC connection, and opens a new one when that has closed.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -14,23 +14,24 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::Error;
-use super::message::{Failure, MAX_REPLY_BYTES, RequestBody};
-use crate::net::guarded_quic::Guarded;
+use super::message::{MAX_REPLY_BYTES, RequestBody, TransportError};
+use crate::net::guarded_quic::GuardedQuic;
 use crate::net::source_for;
 
-type Opener = Guarded<h3_quinn::OpenStreams>;
-type Sender = SendRequest<Opener, Bytes>;
-pub(super) type Stream = RequestStream<<Opener as OpenStreams<Bytes>>::BidiStream, Bytes>;
+type StreamOpener = GuardedQuic<h3_quinn::OpenStreams>;
+type RequestSender = SendRequest<StreamOpener, Bytes>;
+pub(super) type Http3Stream =
+    RequestStream<<StreamOpener as OpenStreams<Bytes>>::BidiStream, Bytes>;
 
-pub(super) struct Http3 {
+pub(super) struct Http3Transport {
     host: String,
     port: u16,
     local_address: Option<IpAddr>,
     config: ClientConfig,
-    open: Mutex<Option<(Connection, Sender)>>,
+    open: Mutex<Option<(Connection, RequestSender)>>,
 }
 
-impl Http3 {
+impl Http3Transport {
     pub(super) fn new(
         uri: &Uri,
         mut tls: rustls::ClientConfig,
@@ -53,10 +54,11 @@ impl Http3 {
     pub(super) async fn send(
         &self,
         request: Request<RequestBody>,
-    ) -> Result<Response<Stream>, Failure> {
+    ) -> Result<Response<Http3Stream>, TransportError> {
         let (head, body) = request.into_parts();
         let mut stream = self.sender().await?.send_request(Request::from_parts(head, ())).await?;
-        // A tracker that has read enough to answer stops the rest, and the answer says why.
+        // The tracker may stop reading the body once it has enough to reply, which makes sending fail. That
+        // error is ignored, because the reply gives the reason.
         let body = body.collect().await?.to_bytes();
         if body.is_empty() || stream.send_data(body).await.is_ok() {
             let _ = stream.finish().await;
@@ -64,7 +66,7 @@ impl Http3 {
         Ok(stream.recv_response().await?.map(|()| stream))
     }
 
-    async fn sender(&self) -> Result<Sender, Failure> {
+    async fn sender(&self) -> Result<RequestSender, TransportError> {
         let mut open = self.open.lock().await;
         if let Some((_, sender)) =
             open.as_ref().filter(|(connection, _)| connection.close_reason().is_none())
@@ -73,7 +75,7 @@ impl Http3 {
         }
         let connection = self.connect().await?;
         let (transport, overflowed) =
-            Guarded::new(h3_quinn::Connection::new(connection.clone()), MAX_REPLY_BYTES);
+            GuardedQuic::new(h3_quinn::Connection::new(connection.clone()), MAX_REPLY_BYTES);
         let (mut driver, sender) = h3::client::new(transport).await?;
         let quic = connection.clone();
         tokio::spawn(async move {
@@ -86,10 +88,12 @@ impl Http3 {
         Ok(sender)
     }
 
-    /// Tries every address of the host at once, because one where nothing listens is just silent.
-    async fn connect(&self) -> Result<Connection, Failure> {
+    /// Connects to all of the host's addresses in parallel, and returns the result of the first attempt to
+    /// finish. An address where nothing listens does not answer, so trying each in turn would wait for
+    /// timeouts.
+    async fn connect(&self) -> Result<Connection, TransportError> {
         let mut attempts = JoinSet::new();
-        let mut failure: Failure = "the host has no address".into();
+        let mut failure: TransportError = "the host has no address".into();
         for address in tokio::net::lookup_host((self.host.as_str(), self.port)).await? {
             match self.start(address) {
                 Ok(connecting) => drop(attempts.spawn(connecting)),
@@ -99,12 +103,12 @@ impl Http3 {
         Ok(attempts.join_next().await.ok_or(failure)???)
     }
 
-    fn start(&self, address: SocketAddr) -> Result<quinn::Connecting, Failure> {
+    fn start(&self, address: SocketAddr) -> Result<quinn::Connecting, TransportError> {
         let endpoint = Endpoint::client(source_for(address, self.local_address))?;
         Ok(endpoint.connect_with(self.config.clone(), address, &self.host)?)
     }
 }
 
-pub(super) async fn next_part(stream: &mut Stream) -> Result<Option<Bytes>, Failure> {
+pub(super) async fn next_part(stream: &mut Http3Stream) -> Result<Option<Bytes>, TransportError> {
     Ok(stream.recv_data().await?.map(|mut data| data.copy_to_bytes(data.remaining())))
 }

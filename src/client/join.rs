@@ -1,8 +1,11 @@
-//! A player's side of an introduction.
+//! The player's side of an introduction, in which the tracker tells a player and a host each other's address
+//! so that they can punch through their NATs.
 //!
-//! Some routers take a stranger's early datagram for themselves, and then give the flow that it was meant
-//! for another port. So the player first opens its own router with datagrams that die on the way, the
-//! host's then come through, and only if they do not does the player knock on the host's router.
+//! The order of the datagrams matters. If a datagram reaches some routers before the host has sent one to its
+//! sender, the router treats it as addressed to itself, and then gives the host's outgoing datagrams a
+//! different outside port. So the player first sends `KNOCK` with a low TTL, which opens its own router but
+//! expires before it reaches the host's. The host's `HELLO` can then come in. Only if none arrives does the
+//! player send `KNOCK` all the way to the host.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -13,77 +16,84 @@ use serde_json::json;
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, interval, sleep, sleep_until};
 
-use super::datagrams::{self, AGAIN, GOOD, HELLO, KNOCK, WRONG_IP};
-use super::types::Address;
-use super::{Client, Error, Server, number, parse, segment, whole};
+use super::datagrams::{self, ACCEPTED, HELLO, KNOCK, RETRY, WRONG_IP};
+use super::types::JsonAddress;
+use super::{Client, Error, Server, encode_path_segment, full_body, numeric_header, parse};
 use crate::net::PING_PORT_HEADER;
 
-const PATIENCE: Duration = Duration::from_secs(8);
-/// Short, so that there is time to ask another front end.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(3);
-/// Each may spend one of the tries of a code.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(8);
+/// The timeout of one join request. It is short, to leave time for a retry that may reach another front end.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+/// The delay before a join request is retried. Each request may count against the tracker's rate limit on
+/// attempts to guess a join code.
 const BETWEEN_REQUESTS: Duration = Duration::from_secs(1);
-/// Between the rounds of datagrams.
+/// The time between one round of datagrams and the next.
 const ROUND: Duration = Duration::from_millis(250);
-/// The tracker tells a host within 1 s.
-const HOST_IS_TOLD: Duration = Duration::from_millis(1200);
-/// A ticket that was passed on is sent again in every so many rounds, in case the host was reconnecting.
+/// How long after the tracker accepts the join ticket the host is assumed to have sent its `HELLO`. The
+/// tracker notifies a host within 1 s.
+const HOST_NOTICE_DELAY: Duration = Duration::from_millis(1200);
+/// After the tracker has accepted the join ticket, the player still resends it once in this many rounds. The
+/// host may have been reconnecting to the tracker, and so have missed the first notification.
 const REMINDER_ROUNDS: u32 = 4;
-/// Through the player's router, and no further than the next.
+/// An IP TTL that takes a datagram through the player's own router, and makes it expire at the next one.
 const OPENING_TTL: u32 = 2;
 
-/// A host that has answered.
+/// The result of a successful [`Client::join`]: a host that has answered the player.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Joined {
-    /// Where to connect, from the same socket and within a few seconds.
+    /// The address to connect to. Connect within a few seconds, from the socket that was passed to `join`.
     pub address: SocketAddr,
-    /// Its listing.
+    /// The host's listing.
     pub server: Server,
 }
 
+/// The tracker's reply to a join request: the host's listing, the addresses at which it may be reachable, and
+/// a join ticket. The player sends the ticket to the tracker over UDP, to have the host notified.
 #[derive(Deserialize)]
-struct Offer {
+struct JoinOffer {
     server: Server,
     ticket: String,
-    addresses: Vec<Address>,
+    addresses: Vec<JsonAddress>,
 }
 
-/// One offer, and what has come of it.
-struct Attempt<'a> {
+/// The state of one attempt to reach a host, using the ticket and addresses of one `JoinOffer`.
+struct JoinAttempt<'a> {
     socket: &'a UdpSocket,
     server: Server,
     ticket: Vec<u8>,
     tracker: SocketAddr,
     addresses: Vec<SocketAddr>,
+    /// When the tracker first confirmed that it had passed the player's address on to the host.
     passed_on: Option<Instant>,
 }
 
 impl Client {
-    /// Opens a way from the game's `socket` to a joinable server, given by its join code, `id` or
-    /// `IP:PORT`. It fails within 10 s.
+    /// Opens a path through NATs from the game's `socket` to a joinable server. `server` is the server's join
+    /// code, `id` or `IP:PORT`. If the server cannot be reached, this fails within 10 s.
     ///
-    /// Nothing else may use the socket meanwhile. A few datagrams of five bytes that begin with `MSTR`
-    /// may arrive afterwards, which the game should ignore.
+    /// Nothing else may use the socket until this returns. A few five-byte datagrams that begin with `MSTR`
+    /// may arrive afterwards, and the game should ignore them.
     pub async fn join(
         &self,
         game: &str,
         server: &str,
         socket: &UdpSocket,
     ) -> Result<Joined, Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + JOIN_TIMEOUT;
         loop {
-            let limit = REQUEST_PATIENCE.min(deadline + ROUND * 4 - Instant::now());
-            let error = match self.within(limit, self.ask_to_join(game, server, socket)).await {
-                Ok(attempt) => match attempt.run(deadline).await? {
-                    Some(joined) => return Ok(joined),
-                    None => Error::Blocked(
-                        "the tracker cannot tell the host just now; try again".into(),
-                    ),
-                },
-                Err(error) if error.is_outage() || error.retry_after().is_some() => error,
-                Err(error) => return Err(error),
-            };
+            let limit = REQUEST_TIMEOUT.min(deadline + ROUND * 4 - Instant::now());
+            let error =
+                match self.with_time_limit(limit, self.ask_to_join(game, server, socket)).await {
+                    Ok(attempt) => match attempt.run(deadline).await? {
+                        Some(joined) => return Ok(joined),
+                        None => Error::Blocked(
+                            "the tracker cannot tell the host just now; try again".into(),
+                        ),
+                    },
+                    Err(error) if error.is_outage() || error.retry_after().is_some() => error,
+                    Err(error) => return Err(error),
+                };
             let wait = error.retry_after().unwrap_or(BETWEEN_REQUESTS);
             if wait + ROUND >= deadline - Instant::now() {
                 return Err(error);
@@ -97,43 +107,47 @@ impl Client {
         game: &str,
         server: &str,
         socket: &'a UdpSocket,
-    ) -> Result<Attempt<'a>, Error> {
+    ) -> Result<JoinAttempt<'a>, Error> {
         let own =
             socket.local_addr().map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
-        let path = format!("/v1/games/{}/joins", segment(game));
+        let path = format!("/v1/games/{}/joins", encode_path_segment(game));
         let body = json!({ "server": server, "lan": datagrams::lan_address(own) }).to_string();
         let ask_from = async |ip: IpAddr| {
-            self.beside(ip)?.send(Method::POST, &path, None, whole(body.clone())).await
+            self.bound_to(ip)?.send(Method::POST, &path, None, full_body(body.clone())).await
         };
         let lacks_ipv6 = |error: &Error| error.is_outage() || error.code() == Some("not_joinable");
         let reply = match datagrams::is_dual_stack(own) {
             false => ask_from(own.ip()).await?,
-            true => match self.within(REQUEST_PATIENCE / 2, ask_from(own.ip())).await {
+            true => match self.with_time_limit(REQUEST_TIMEOUT / 2, ask_from(own.ip())).await {
                 Err(error) if lacks_ipv6(&error) => ask_from(Ipv4Addr::UNSPECIFIED.into()).await?,
                 reply => reply?,
             },
         };
 
-        let Offer { server, ticket, addresses } = parse(reply.body())?;
-        let address = self.ping_address(number(reply.headers(), PING_PORT_HEADER));
+        let JoinOffer { server, ticket, addresses } = parse(reply.body())?;
+        let address = self.ping_address(numeric_header(reply.headers(), PING_PORT_HEADER));
         let address =
             address.ok_or_else(|| Error::Invalid("the tracker names no UDP port".into()))?;
         let tracker = datagrams::resolve(&address, server.ip).await;
         let tracker =
             tracker.ok_or_else(|| self.unreachable(format!("cannot find {address}").into()))?;
-        Ok(Attempt {
+        Ok(JoinAttempt {
             socket,
             server,
             ticket: hex::decode(ticket).map_err(|why| Error::BadReply(why.to_string()))?,
-            tracker: datagrams::as_seen_from(own, tracker),
-            addresses: addresses.iter().map(|it| datagrams::as_seen_from(own, it.into())).collect(),
+            tracker: datagrams::to_socket_family(own, tracker),
+            addresses: addresses
+                .iter()
+                .map(|it| datagrams::to_socket_family(own, it.into()))
+                .collect(),
             passed_on: None,
         })
     }
 }
 
-impl Attempt<'_> {
-    /// `None` if the tracker says to ask again.
+impl JoinAttempt<'_> {
+    /// Sends rounds of datagrams until the host answers or `deadline` passes. Returns `None` if the tracker
+    /// answers that the player must request a new offer.
     async fn run(mut self, deadline: Instant) -> Result<Option<Joined>, Error> {
         let (mut rounds, mut round, mut buffer) = (interval(ROUND), 0, [0; 8]);
         loop {
@@ -145,7 +159,7 @@ impl Attempt<'_> {
                     round += 1;
                     continue;
                 }
-                // An error tells only of an earlier datagram that did not arrive.
+                // A receive error only reports that an earlier datagram was not delivered, so it is ignored.
                 received = self.socket.recv_from(&mut buffer) => match received {
                     Ok(received) => received,
                     Err(_) => continue,
@@ -156,8 +170,8 @@ impl Attempt<'_> {
                     return Ok(Some(Joined { address: sender, server: self.server }));
                 }
                 _ if sender != self.tracker => {}
-                GOOD => self.passed_on = self.passed_on.or(Some(Instant::now())),
-                AGAIN if self.passed_on.is_none() => return Ok(None),
+                ACCEPTED => self.passed_on = self.passed_on.or(Some(Instant::now())),
+                RETRY if self.passed_on.is_none() => return Ok(None),
                 WRONG_IP => {
                     let advice = "your network sends TCP and UDP from different addresses; turn off \
                                   any proxy or VPN, or try another network";
@@ -168,9 +182,10 @@ impl Attempt<'_> {
         }
     }
 
-    /// A datagram that cannot be sent is as one that is lost.
+    /// Sends `KNOCK` to each of the host's addresses, and the join ticket to the tracker if it is due. Send
+    /// errors are ignored, like lost datagrams, because the next round tries again.
     async fn send_round(&self, round: u32) {
-        let has_host_sent = self.passed_on.is_some_and(|it| it.elapsed() >= HOST_IS_TOLD);
+        let has_host_sent = self.passed_on.is_some_and(|it| it.elapsed() >= HOST_NOTICE_DELAY);
         for &address in &self.addresses {
             let is_behind_nat =
                 self.server.ip.is_ipv4() && address.ip().to_canonical() == self.server.ip;
@@ -184,9 +199,11 @@ impl Attempt<'_> {
         }
     }
 
+    /// Sends `KNOCK` towards `host` with a TTL so low that it opens only the player's own router.
     async fn open_own_router(&self, host: SocketAddr) -> std::io::Result<()> {
         self.socket.writable().await?;
-        // With no wait in between, so that a join that is dropped leaves the socket as it was.
+        // There is no `await` between lowering the TTL and restoring it, so cancelling the join cannot leave
+        // the socket with the low TTL.
         let usual = self.socket.ttl()?;
         self.socket.set_ttl(OPENING_TTL)?;
         let sent = self.socket.try_send_to(KNOCK, host);

@@ -1,4 +1,4 @@
-//! What the client's transports have in common.
+//! The types, the size limit and the error helpers that the TCP and HTTP/3 transports share.
 
 use std::convert::Infallible;
 
@@ -8,25 +8,26 @@ use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 
 pub(crate) type RequestBody = UnsyncBoxBody<Bytes, Infallible>;
-pub(super) type Failure = Box<dyn Error + Send + Sync>;
+pub(super) type TransportError = Box<dyn Error + Send + Sync>;
 
-/// Above the largest reply that a tracker makes, which is an export of full block lists.
+/// The most bytes that the client reads of one reply. This is more than the largest reply that a tracker
+/// sends, which is an admin export with full block lists.
 pub(super) const MAX_REPLY_BYTES: usize = 1 << 30;
 
-/// The failure, its cause, and so on.
-pub(super) fn causes(failure: &Failure) -> impl Iterator<Item = &(dyn Error + 'static)> {
+/// Iterates over `failure` and its chain of causes, outermost first.
+pub(super) fn causes(failure: &TransportError) -> impl Iterator<Item = &(dyn Error + 'static)> {
     let first: &dyn Error = &**failure;
-    // An I/O error does not give what it wraps as its source.
+    // `io::Error::source` skips the error that the I/O error wraps, so `get_ref` is used to reach it.
     std::iter::successors(Some(first), |&cause| match cause.downcast_ref::<std::io::Error>() {
         Some(io) => io.get_ref().map(|inner| inner as _),
         None => cause.source(),
     })
 }
 
-/// Whether this client has refused the tracker's certificate.
-pub(super) fn is_about_certificate(failure: &Failure) -> bool {
+/// Returns true if the request failed because this client rejected the tracker's TLS certificate.
+pub(super) fn is_about_certificate(failure: &TransportError) -> bool {
     causes(failure).any(|cause| {
-        // QUIC gives TLS's error only as text.
+        // quinn reports a TLS error only as text, so the message has to be matched.
         #[cfg(feature = "http3")]
         if let Some(quinn::ConnectionError::TransportError(error)) = cause.downcast_ref() {
             return error.reason.contains("invalid peer certificate");

@@ -1,4 +1,4 @@
-//! A client for a Muster tracker. It runs on Tokio.
+//! A client for a Muster tracker, which lists, announces and joins game servers. It runs on Tokio.
 //!
 //! ```no_run
 //! # async fn list() -> Result<(), muster::client::Error> {
@@ -10,8 +10,13 @@
 //! # }
 //! ```
 //!
-//! A game server calls [`Client::announce`]. A player gets to one that is behind a NAT with
-//! [`Client::join`].
+//! Start with [`Client`]. A game server calls [`Client::announce`] to stay listed. A player calls
+//! [`Client::servers`] to get a list, and [`Client::join`] to reach a server that is behind a NAT.
+
+// This file builds requests and turns replies into results. `transport` sends the requests over TCP, or
+// through `http3`, and `message` has the types that those two share. `announce` keeps a server listed and
+// `join` connects a player to a host; both use the UDP helpers in `datagrams`. `fields`, `types` and `error`
+// define the public data types.
 
 mod announce;
 mod datagrams;
@@ -41,8 +46,8 @@ pub use self::announce::{Announcement, Announcer, Event};
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
 pub use self::join::Joined;
-use self::message::Failure;
 pub(crate) use self::message::RequestBody;
+use self::message::TransportError;
 use self::transport::{ReplyBody, Transport};
 pub use self::types::{Caller, Facets, Server, ServerList};
 use crate::net::PING_PORT_HEADER;
@@ -50,7 +55,7 @@ use crate::net::PING_PORT_HEADER;
 /// A connection to one tracker. Clones share it.
 #[derive(Clone)]
 pub struct Client {
-    /// Without a slash at its end.
+    /// The tracker's base URL, without a trailing slash.
     url: Arc<str>,
     host: Arc<str>,
     settings: Arc<Builder>,
@@ -81,13 +86,13 @@ impl Builder {
         Self { local_address: Some(address), ..self }
     }
 
-    /// Where datagrams for the tracker go, as `HOST:PORT`. By default that is the URL's host, and the
-    /// port that the tracker names.
+    /// Sets the `HOST:PORT` to which UDP datagrams for the tracker are sent. The default is the URL's host,
+    /// with the port from the `Muster-Ping-Port` header of the tracker's replies.
     pub fn ping_address(self, address: &str) -> Self {
         Self { ping_address: Some(address.into()), ..self }
     }
 
-    /// How long one request may take: 10 s unless it is set.
+    /// Sets the timeout of each request. The default is 10 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -98,7 +103,7 @@ impl Builder {
         Self { http3: true, ..self }
     }
 
-    /// Checks the settings. It does not connect yet.
+    /// Checks the settings and creates the client. The client does not connect until its first request.
     pub fn build(self) -> Result<Client, Error> {
         let url = self.url.trim_end_matches('/');
         let uri = url
@@ -118,12 +123,12 @@ impl Builder {
 }
 
 impl Client {
-    /// A client with the default settings, for a URL such as `https://tracker.example.com:8443`.
+    /// Creates a client with the default settings, for a URL such as `https://tracker.example.com:8443`.
     pub fn new(url: &str) -> Result<Self, Error> {
         Self::builder(url).build()
     }
 
-    /// Starts on a client with other settings.
+    /// Returns a builder, for a client whose settings differ from the defaults.
     pub fn builder(url: &str) -> Builder {
         Builder {
             url: url.into(),
@@ -136,9 +141,11 @@ impl Client {
         }
     }
 
-    /// Every server of `game` that matches `filters`, which are the list's URL parameters, such as
-    /// `("map", "dust")` or `("sort", "players")`. It waits out the rate limit between pages.
-    /// With `("sort", "random")` it gives one draw, of up to 10,000.
+    /// Returns every server of `game` that matches `filters`. The filters are the list's URL parameters, such
+    /// as `("map", "dust")` or `("sort", "players")`.
+    ///
+    /// This fetches all pages, and waits and retries if a page after the first is rate limited. With
+    /// `("sort", "random")` there is only one page: a random sample of up to 10,000 servers.
     pub async fn servers(&self, game: &str, filters: &[(&str, &str)]) -> Result<ServerList, Error> {
         if let Some((name, _)) =
             filters.iter().find(|(name, _)| ["limit", "cursor", "format"].contains(name))
@@ -154,8 +161,8 @@ impl Client {
                 .extend_pairs(filters)
                 .extend_pairs([("limit", "10000"), ("cursor", &cursor)])
                 .finish();
-            let path = format!("/v1/games/{}/servers?{query}", segment(game));
-            let page: types::Page = match self.get(&path).await {
+            let path = format!("/v1/games/{}/servers?{query}", encode_path_segment(game));
+            let page: types::ListPage = match self.get(&path).await {
                 Err(Error::Refused(problem))
                     if problem.code == "rate_limited" && !cursor.is_empty() =>
                 {
@@ -173,8 +180,8 @@ impl Client {
         }
     }
 
-    /// The first `limit` servers that match, up to 10,000. Quick play is `("sort", "random")` with a
-    /// limit of 1.
+    /// Returns the first `limit` servers that match `filters`. `limit` may be up to 10,000. To pick one
+    /// server for quick play, use the filter `("sort", "random")` and a limit of 1.
     pub async fn first_servers(
         &self,
         game: &str,
@@ -185,48 +192,56 @@ impl Client {
             .extend_pairs(filters)
             .append_pair("limit", &limit.to_string())
             .finish();
-        let path = format!("/v1/games/{}/servers?{query}", segment(game));
-        let types::Page { servers, stale, .. } = self.get(&path).await?;
+        let path = format!("/v1/games/{}/servers?{query}", encode_path_segment(game));
+        let types::ListPage { servers, stale, .. } = self.get(&path).await?;
         Ok(ServerList { servers, stale })
     }
 
-    /// The values that a game's filters can offer.
+    /// Returns the most common maps, modes, versions, tags and countries among a game's servers, which a
+    /// server browser can offer as filter choices.
     pub async fn facets(&self, game: &str) -> Result<Facets, Error> {
-        self.get(&format!("/v1/games/{}/facets", segment(game))).await
+        self.get(&format!("/v1/games/{}/facets", encode_path_segment(game))).await
     }
 
-    /// One server with its large fields, by its `id`, join code or `IP:PORT`. `None` if it is not listed.
+    /// Finds one server by its `id`, join code or `IP:PORT`, or returns `None` if it is not listed. Unlike a
+    /// list, the result includes the large fields: `description`, `player_names` and `mods`.
     pub async fn look_up(&self, game: &str, server: &str) -> Result<Option<Server>, Error> {
-        let path = format!("/v1/games/{}/lookup/{}", segment(game), segment(server));
-        match self.get::<types::LookUp>(&path).await {
+        let path = format!(
+            "/v1/games/{}/lookup/{}",
+            encode_path_segment(game),
+            encode_path_segment(server)
+        );
+        match self.get::<types::LookUpReply>(&path).await {
             Err(error) if error.code() == Some("not_registered") => Ok(None),
             found => Ok(Some(found?.server)),
         }
     }
 
-    /// This machine's address and country, as the tracker sees them.
+    /// Returns this machine's address and country, as the tracker sees them.
     pub async fn me(&self) -> Result<Caller, Error> {
         self.get("/v1/me").await
     }
 
-    /// A client that the tracker sees at the same IP as a socket that is bound to `own`.
-    fn beside(&self, own: IpAddr) -> Result<Self, Error> {
+    /// Returns a client that connects from `own`, so that the tracker sees its requests come from the same IP
+    /// as the datagrams of a socket bound to `own`. A `local_address` set by the user takes priority.
+    fn bound_to(&self, own: IpAddr) -> Result<Self, Error> {
         match self.settings.local_address {
             Some(_) => Ok(self.clone()),
             None => Builder::clone(&self.settings).local_address(own).build(),
         }
     }
 
-    /// Where the tracker takes datagrams, as `HOST:PORT`, given the port that it has named.
+    /// Returns the `HOST:PORT` to send the tracker's datagrams to: the configured `ping_address`, or else the
+    /// URL's host with `port`, which comes from the `Muster-Ping-Port` header.
     fn ping_address(&self, port: Option<u16>) -> Option<String> {
         self.settings.ping_address.clone().or_else(|| Some(format!("{}:{}", self.host, port?)))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        parse(self.send(Method::GET, path, None, whole(Bytes::new())).await?.body())
+        parse(self.send(Method::GET, path, None, full_body(Bytes::new())).await?.body())
     }
 
-    /// A reply that is not a success is an error.
+    /// Sends a request and reads the complete reply. A status other than 2xx is returned as an error.
     pub(crate) async fn send(
         &self,
         method: Method,
@@ -250,15 +265,16 @@ impl Client {
         request: request::Builder,
         body: RequestBody,
     ) -> Result<Response<Bytes>, Error> {
-        self.in_time(async {
+        self.with_timeout(async {
             let (head, body) = self.open(request, body).await?.into_parts();
-            let body = body.whole().await.map_err(|why| self.unreachable(why))?;
+            let body = body.read_to_end().await.map_err(|why| self.unreachable(why))?;
             Ok(Response::from_parts(head, body))
         })
         .await
     }
 
-    /// Returns once the headers of a success have come.
+    /// Sends a request and returns as soon as the headers of a 2xx reply arrive, so that the caller can
+    /// stream the body. Any other status is returned as an error.
     async fn open(
         &self,
         request: request::Builder,
@@ -267,29 +283,33 @@ impl Client {
         let request = request
             .body(body)
             .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
-        // Boxed, or every future around it would be tens of kilobytes, and a game's stack may be small.
+        // The future is boxed because otherwise every future that contains it would be tens of kilobytes, and
+        // a game's stack may be small.
         let reply =
             Box::pin(self.transport.send(request)).await.map_err(|why| self.unreachable(why))?;
         if reply.status().is_success() {
             return Ok(reply);
         }
         let (head, body) = reply.into_parts();
-        let body = body.whole().await.map_err(|why| self.unreachable(why))?;
+        let body = body.read_to_end().await.map_err(|why| self.unreachable(why))?;
         let problem = serde_json::from_slice(&body)
             .map_err(|_| Error::BadReply(format!("status {}", head.status)))?;
-        let retry_after = number(&head.headers, RETRY_AFTER).map(Duration::from_secs);
+        let retry_after = numeric_header(&head.headers, RETRY_AFTER).map(Duration::from_secs);
         Err(Error::Refused(Problem {
             retry_after,
-            ping_port: number(&head.headers, PING_PORT_HEADER),
+            ping_port: numeric_header(&head.headers, PING_PORT_HEADER),
             ..problem
         }))
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        self.within(self.settings.timeout, work).await
+    async fn with_timeout<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        self.with_time_limit(self.settings.timeout, work).await
     }
 
-    async fn within<T>(
+    async fn with_time_limit<T>(
         &self,
         limit: Duration,
         work: impl Future<Output = Result<T, Error>>,
@@ -298,16 +318,18 @@ impl Client {
         tokio::time::timeout(limit, work).await.unwrap_or_else(late)
     }
 
-    fn unreachable(&self, why: Failure) -> Error {
+    fn unreachable(&self, why: TransportError) -> Error {
         Error::Unreachable { url: self.url.to_string(), source: transport::with_advice(why) }
     }
 }
 
-fn number<T: std::str::FromStr>(headers: &HeaderMap, name: HeaderName) -> Option<T> {
+/// Parses the header `name` as a number. Returns `None` if it is missing or malformed.
+fn numeric_header<T: std::str::FromStr>(headers: &HeaderMap, name: HeaderName) -> Option<T> {
     headers.get(name)?.to_str().ok()?.parse().ok()
 }
 
-pub(crate) fn whole(body: impl Into<Bytes>) -> RequestBody {
+/// Makes a request body from bytes that are already in memory.
+pub(crate) fn full_body(body: impl Into<Bytes>) -> RequestBody {
     Full::new(body.into()).boxed_unsync()
 }
 
@@ -315,8 +337,10 @@ pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     serde_json::from_slice(body).map_err(|why| Error::BadReply(why.to_string()))
 }
 
-/// Text as one segment of a path, so that the tracker is the one to judge it.
-pub(crate) fn segment(text: &str) -> String {
-    // In a path, a plus is not a space. One in the text has become %2B.
+/// Percent-encodes `text` as one segment of a URL path. Any text can be sent this way, which leaves it to the
+/// tracker to validate it.
+pub(crate) fn encode_path_segment(text: &str) -> String {
+    // Form encoding writes a space as `+`, but a path needs `%20`. A `+` in the original text has already
+    // been encoded as `%2B`, so it is not affected.
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -1,4 +1,4 @@
-//! Carries one request to the tracker and brings back the reply.
+//! Sends one HTTP request to the tracker and returns the reply, using HTTP/1.1 over TCP or HTTP/3 over QUIC.
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
@@ -12,13 +12,13 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 
-use super::message::{Failure, MAX_REPLY_BYTES, RequestBody, causes};
+use super::message::{MAX_REPLY_BYTES, RequestBody, TransportError, causes};
 use super::{Builder, Error};
 
 pub(super) enum Transport {
     Tcp(Box<Client<HttpsConnector<HttpConnector>, RequestBody>>),
     #[cfg(feature = "http3")]
-    Quic(Box<super::http3::Http3>),
+    Quic(Box<super::http3::Http3Transport>),
 }
 
 impl Transport {
@@ -27,7 +27,7 @@ impl Transport {
         #[cfg(feature = "http3")]
         if settings.http3 {
             return Ok(Self::Quic(
-                super::http3::Http3::new(uri, tls, settings.local_address)?.into(),
+                super::http3::Http3Transport::new(uri, tls, settings.local_address)?.into(),
             ));
         }
         let mut tcp = HttpConnector::new();
@@ -45,7 +45,7 @@ impl Transport {
     pub(super) async fn send(
         &self,
         request: Request<RequestBody>,
-    ) -> Result<Response<ReplyBody>, Failure> {
+    ) -> Result<Response<ReplyBody>, TransportError> {
         Ok(match self {
             Self::Tcp(client) => client.request(request).await?.map(ReplyBody::Tcp),
             #[cfg(feature = "http3")]
@@ -57,11 +57,11 @@ impl Transport {
 pub(super) enum ReplyBody {
     Tcp(Incoming),
     #[cfg(feature = "http3")]
-    Quic(Box<super::http3::Stream>),
+    Quic(Box<super::http3::Http3Stream>),
 }
 
 impl ReplyBody {
-    pub(super) async fn next_part(&mut self) -> Result<Option<Bytes>, Failure> {
+    pub(super) async fn next_part(&mut self) -> Result<Option<Bytes>, TransportError> {
         Ok(match self {
             Self::Tcp(body) => {
                 body.frame().await.transpose()?.and_then(|frame| frame.into_data().ok())
@@ -71,23 +71,25 @@ impl ReplyBody {
         })
     }
 
-    pub(super) async fn whole(mut self) -> Result<Bytes, Failure> {
-        let mut whole = Vec::new();
+    /// Reads the rest of the body into memory. Fails if it is longer than `MAX_REPLY_BYTES`.
+    pub(super) async fn read_to_end(mut self) -> Result<Bytes, TransportError> {
+        let mut bytes = Vec::new();
         while let Some(part) = self.next_part().await? {
-            if whole.len() + part.len() > MAX_REPLY_BYTES {
+            if bytes.len() + part.len() > MAX_REPLY_BYTES {
                 return Err("the reply is too long".into());
             }
-            whole.extend_from_slice(&part);
+            bytes.extend_from_slice(&part);
         }
-        Ok(whole.into())
+        Ok(bytes.into())
     }
 }
 
-/// Adds the way out of the usual mistakes with a URL, whose own errors speak only of TLS or HTTP.
-pub(super) fn with_advice(failure: Failure) -> Failure {
+/// Adds a hint to errors caused by common mistakes: an untrusted self-signed certificate, or `http://` and
+/// `https://` mixed up. The original TLS or HTTP error does not tell the user what to change.
+pub(super) fn with_advice(failure: TransportError) -> TransportError {
     #[derive(Debug, thiserror::Error)]
     #[error("{0}")]
-    struct Advised(&'static str, #[source] Failure);
+    struct ErrorWithAdvice(&'static str, #[source] TransportError);
 
     let advice = causes(&failure).find_map(|cause| match cause.downcast_ref() {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
@@ -100,7 +102,7 @@ pub(super) fn with_advice(failure: Failure) -> Failure {
             .then_some("that port may need https://"),
     });
     match advice {
-        Some(advice) => Advised(advice, failure).into(),
+        Some(advice) => ErrorWithAdvice(advice, failure).into(),
         None => failure,
     }
 }

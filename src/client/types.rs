@@ -1,4 +1,4 @@
-//! What a tracker sends and takes.
+//! The types that the client parses the tracker's JSON replies into.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Server {
-    /// The address that the tracker saw.
+    /// The IP address from which the server registered, as the tracker saw it.
     pub ip: IpAddr,
     /// The port that players join.
     pub port: u16,
@@ -22,62 +22,65 @@ pub struct Server {
     pub mode: String,
     /// The game's version.
     pub version: String,
-    /// How many are playing.
+    /// The number of players on the server.
     pub players: u16,
-    /// How many may play, or 0 if the server does not say.
+    /// The maximum number of players, or 0 if the server has not set one.
     pub max_players: u16,
     /// Whether joining needs a password.
     pub password: bool,
-    /// The game's own pairs of text.
+    /// Custom key-value pairs, whose meaning is defined by the game.
     pub meta: BTreeMap<String, String>,
-    /// What to keep a favourite by. It stays the same when the address changes.
+    /// The server's stable id, if it has an identity. The id stays the same when the address changes, so use
+    /// it to save a favourite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    addresses: Vec<Address>,
+    addresses: Vec<JsonAddress>,
     /// How many of the players are bots.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub bots: u16,
-    /// The server's own labels.
+    /// Labels that the server has given itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// Who vouches for it. Only a holder of that publisher's token can make it say so.
+    /// The name of the publisher that vouches for this server. It is set only if the server registered with
+    /// that publisher's secret token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publisher: Option<String>,
-    /// Two capital letters, if the tracker has a country database.
+    /// The two-letter country code, in capitals, if the tracker has a country database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub country: Option<String>,
-    /// Two capital letters, such as `EU`.
+    /// The two-letter continent code, in capitals, such as `EU`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continent: Option<String>,
-    /// Whether it answered the tracker's last check, if there has been one.
+    /// Whether the server answered the tracker's last reachability check, or `None` if it was never checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reachable: Option<bool>,
-    /// It takes introductions, so get to it with [`Client::join`](super::Client::join).
+    /// Whether the server accepts NAT hole punching. If so, reach it with
+    /// [`Client::join`](super::Client::join).
     #[serde(default, skip_serializing_if = "Not::not")]
     pub joinable: bool,
-    /// It is in no list.
+    /// Whether the server is hidden from all lists.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub private: bool,
-    /// Only a look-up gives it.
+    /// The server's description. It is returned by a look-up, but is empty in lists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Only a look-up gives them.
+    /// The names of the players. They are returned by a look-up, but not in lists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub player_names: Vec<String>,
-    /// Only a look-up gives them.
+    /// The mods that the server runs. They are returned by a look-up, but not in lists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mods: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Address {
+pub(super) struct JsonAddress {
     ip: IpAddr,
     port: u16,
 }
 
-impl From<&Address> for SocketAddr {
-    fn from(address: &Address) -> Self {
+impl From<&JsonAddress> for SocketAddr {
+    fn from(address: &JsonAddress) -> Self {
         Self::new(address.ip, address.port)
     }
 }
@@ -87,12 +90,13 @@ fn is_zero(count: &u16) -> bool {
 }
 
 impl Server {
-    /// Where players connect.
+    /// Returns the address that players connect to.
     pub fn address(&self) -> SocketAddr {
         SocketAddr::new(self.ip, self.port)
     }
 
-    /// [`Self::address`], and then its address in the other family if it has one.
+    /// Returns [`Self::address`], followed by the server's second address if it is listed over both IPv4 and
+    /// IPv6.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         let all = self.addresses.iter().map(SocketAddr::from);
         std::iter::once(self.address())
@@ -101,51 +105,54 @@ impl Server {
     }
 }
 
-/// A client, as the tracker sees it.
+/// The client's own address and location, as the tracker sees them. [`Client::me`](super::Client::me) returns
+/// it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
 pub struct Caller {
     /// The address that the request came from.
     pub ip: IpAddr,
-    /// Two capital letters, if the tracker has a country database.
+    /// The two-letter country code, in capitals, if the tracker has a country database.
     pub country: Option<String>,
-    /// Two capital letters, such as `EU`.
+    /// The two-letter continent code, in capitals, such as `EU`.
     pub continent: Option<String>,
 }
 
-/// The 100 commonest values of each field in a game, and how many servers have each.
+/// The 100 most common values of each field among a game's servers, with the number of servers that have each
+/// value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Facets {
-    /// For the filter `map`.
+    /// The number of servers on each map. The keys are values for the filter `map`.
     pub map: BTreeMap<String, u64>,
-    /// For the filter `mode`.
+    /// The number of servers in each game mode. The keys are values for the filter `mode`.
     pub mode: BTreeMap<String, u64>,
-    /// For the filter `version`.
+    /// The number of servers running each version. The keys are values for the filter `version`.
     pub version: BTreeMap<String, u64>,
-    /// For the filters `tag` and `not_tag`.
+    /// The number of servers with each tag. The keys are values for the filters `tag` and `not_tag`.
     pub tag: BTreeMap<String, u64>,
-    /// For the filter `country`.
+    /// The number of servers in each country. The keys are values for the filter `country`.
     pub country: BTreeMap<String, u64>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct LookUp {
+pub(super) struct LookUpReply {
     pub server: Server,
 }
 
-/// A game's servers.
+/// The servers of one game that matched a query.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerList {
-    /// In the order that was asked for.
+    /// The servers, in the order that the query asked for.
     pub servers: Vec<Server>,
-    /// The tracker is without its store, so some of these may have gone.
+    /// True if the tracker cannot reach its store (database) or is still recovering from that, so some of
+    /// these servers may no longer be running.
     pub stale: bool,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Page {
+pub(super) struct ListPage {
     pub servers: Vec<Server>,
     pub next: Option<String>,
     pub stale: bool,

@@ -1,4 +1,4 @@
-//! A `[games.NAME]` section.
+//! The settings of one game, from a `[games.NAME]` section.
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
@@ -6,78 +6,81 @@ use std::time::Duration;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::model::{Secret, Text};
+use crate::model::{BoundedText, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GameSettings {
-    /// Unset: the protocol's own.
+    /// How long a listing lasts without being renewed. If unset, the protocol's default TTL applies.
     #[serde(with = "crate::model::duration")]
     pub ttl: Option<Duration>,
     pub servers_per_ip: Option<NonZeroU32>,
-    /// A server's `players` and `max_players` are listed as this at most.
+    /// A cap on the `players` and `max_players` that lists show for a server. Higher values are shown as
+    /// this.
     pub max_players: Option<NonZeroU16>,
     #[serde(deserialize_with = "check")]
-    pub check: Option<Check>,
+    pub check: Option<CheckMethod>,
     pub publishers_only: bool,
-    /// Of text in the Quake III protocol. Unset: UTF-8.
+    /// The character encoding of this game's text in the Quake III protocol. If unset, it is UTF-8.
     #[serde(deserialize_with = "encoding")]
     pub encoding: Option<&'static Encoding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publishers: Vec<PublisherToken>,
 }
 
-/// How to find out whether players can reach a server.
+/// The kind of probe that checks whether players can reach a server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Check {
+pub(crate) enum CheckMethod {
     Tcp,
     Enet,
-    Udp(Payload),
+    Udp(CheckPayload),
 }
 
-fn check<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Check>, D::Error> {
+fn check<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<CheckMethod>, D::Error> {
     let usage = r#"must be "tcp", "enet" or { udp = "HEX" }, with 1 to 1,200 bytes in hexadecimal"#;
-    Check::deserialize(deserializer).map(Some).map_err(|_| de::Error::custom(usage))
+    CheckMethod::deserialize(deserializer).map(Some).map_err(|_| de::Error::custom(usage))
 }
 
 fn encoding<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<&'static Encoding>, D::Error> {
     let label = String::deserialize(deserializer)?;
-    // The protocol's own keys and separators are ASCII.
+    // The encoding must be ASCII-compatible, because the Quake III protocol's keys and separators are ASCII.
     let encoding = Encoding::for_label(label.as_bytes()).filter(|it| it.is_ascii_compatible());
     let usage = "is not an encoding that extends ASCII, such as \"utf-8\" or \"windows-1251\"";
     encoding.map(Some).ok_or_else(|| de::Error::custom(format_args!("{label:?} {usage}")))
 }
 
-/// Bytes that the game answers, written in hexadecimal.
+/// The datagram that a UDP check sends, which must be one that the game server answers. The settings file
+/// gives it in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(crate) struct Payload(pub Vec<u8>);
+pub(crate) struct CheckPayload(pub Vec<u8>);
 
-impl TryFrom<String> for Payload {
+impl TryFrom<String> for CheckPayload {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        // Up to what any path carries in one piece.
+        // 1,200 bytes is the most that every network path carries without fragmentation.
         let bytes =
             hex::decode(text.replace(' ', "")).ok().filter(|it| (1..=1200).contains(&it.len()));
         bytes.map(Self).ok_or("not a payload")
     }
 }
 
-impl From<Payload> for String {
-    fn from(payload: Payload) -> Self {
+impl From<CheckPayload> for String {
+    fn from(payload: CheckPayload) -> Self {
         hex::encode(payload.0)
     }
 }
 
-/// Several may have one name, so that a token can be replaced without a gap.
+/// A token with which a server is listed under a publisher's name. Several tokens may share a name, so that a
+/// new token can be added before the old one is removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PublisherToken {
-    pub name: Text<64>,
+    pub name: BoundedText<64>,
     pub token: Secret,
 }

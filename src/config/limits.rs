@@ -1,4 +1,4 @@
-//! The `[limits]` section.
+//! The `[limits]` section of the settings: quotas and rate limits.
 
 use std::num::NonZeroU32;
 
@@ -6,43 +6,48 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Network;
 
+/// The quotas and rate limits. Unless its field says otherwise, a rate applies to one host (an IPv4 address
+/// or an IPv6 /64) on one front end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
-    /// In one game.
+pub(crate) struct LimitSettings {
+    /// The maximum number of servers that one host may list in one game.
     pub servers_per_ip: NonZeroU32,
     pub games_per_ip: NonZeroU32,
-    /// In all games together.
+    /// The maximum number of servers that one subnet may list, across all games.
     pub servers_per_subnet: NonZeroU32,
     pub max_servers: u32,
-    /// Of `max_servers`, those whose address can be forged.
+    /// How many of `max_servers` may be listed through a protocol in which the sender's address can be
+    /// forged.
     pub max_unverified_servers: u32,
-    /// The large fields of all servers together.
+    /// The maximum total size of all servers' large fields (descriptions, player names and mods).
     pub large_field_bytes: u64,
-    /// TCP and QUIC together, on this front end.
+    /// The maximum number of TCP and QUIC connections, counted together, on one front end.
     pub max_connections: NonZeroU32,
     pub connections_per_ip: NonZeroU32,
     pub pings: Rate,
     pub writes: Rate,
     pub lists: Rate,
     pub udp_lists: Rate,
-    /// Of one host's servers.
+    /// The rate at which Muster runs reachability checks on one host's servers.
     pub checks: Rate,
-    /// A player's requests to join, and as many tickets.
+    /// The rate at which one player may ask to join servers. Its join tickets have a separate limit at this
+    /// rate.
     pub joins: Rate,
-    /// The same, to one server from all players.
+    /// The rate of join requests to one server from all players together. Join tickets for that server have a
+    /// separate limit at this rate.
     pub joins_per_server: Rate,
-    /// One host's tries of a code, right or wrong.
+    /// The rate at which one host may try wrong join codes.
     pub join_codes: Rate,
     pub join_codes_per_subnet: Rate,
     pub all_join_codes: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub overrides: Vec<Override>,
+    pub overrides: Vec<LimitOverride>,
 }
 
-impl Default for Limits {
+impl Default for LimitSettings {
     fn default() -> Self {
         Self {
             servers_per_ip: positive(1),
@@ -55,10 +60,10 @@ impl Default for Limits {
             connections_per_ip: positive(64),
             pings: Rate::new(10, 40),
             writes: Rate::new(10, 40),
-            lists: Rate::new(10, 40),
-            udp_lists: Rate::new(1, 5),
+            lists: Rate::new(10, 120),
+            udp_lists: Rate::new(5, 120),
             checks: Rate::new(2, 100),
-            joins: Rate::new(5, 40),
+            joins: Rate::new(10, 150),
             joins_per_server: Rate::new(50, 200),
             join_codes: Rate::new(1, 20),
             join_codes_per_subnet: Rate::new(10, 200),
@@ -83,15 +88,16 @@ impl Rate {
     }
 }
 
-/// Other limits for one network. For each limit, the longest prefix that sets it wins.
+/// Limits that replace the general ones for one network. If several overrides match an address, each limit
+/// comes from the one with the longest prefix that sets it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Override {
+pub(crate) struct LimitOverride {
     pub network: Network,
     pub servers_per_ip: Option<NonZeroU32>,
     pub games_per_ip: Option<NonZeroU32>,
     pub servers_per_subnet: Option<NonZeroU32>,
-    /// `false` lifts the rates and `connections_per_ip`.
+    /// If `false`, the network is exempt from the per-host rate limits and from `connections_per_ip`.
     pub rate_limited: Option<bool>,
 }
 

@@ -1,4 +1,4 @@
-//! The `[listen]` section.
+//! The `[listen]` section of the settings: the addresses to listen on, and how the listeners behave.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU8, NonZeroU16};
@@ -12,35 +12,38 @@ use strum::IntoEnumIterator;
 
 use crate::model::Protocol;
 
-/// An event stream that has nothing to say writes every 10 s.
+/// The valid range of `idle_timeout`. The minimum is longer than the 10 s between the keep-alives that an
+/// idle event stream sends.
 const IDLE_TIMEOUTS: RangeInclusive<Duration> =
     Duration::from_secs(15)..=Duration::from_secs(2 * 3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Listen {
-    /// Every UDP port speaks every datagram protocol.
+pub(crate) struct ListenSettings {
+    /// The UDP addresses to listen on. Each one accepts all of the datagram protocols.
     pub udp: Vec<SocketAddr>,
-    /// The existing games' protocols that are on.
+    /// The enabled protocols of existing games, such as Quake III. Muster's native protocol is always
+    /// enabled.
     #[serde(deserialize_with = "legacy")]
     pub legacy: Vec<Protocol>,
     pub http: OptionalAddress,
-    /// TCP for HTTP/1.1 and HTTP/2, UDP for HTTP/3.
+    /// The HTTPS address. Its TCP port serves HTTP/1.1 and HTTP/2, and the same UDP port serves HTTP/3.
     pub https: OptionalAddress,
     pub admin: SocketAddr,
-    /// Where servers are told to ping, if a balancer takes pings on another port. Unset: `udp`'s first.
+    /// The port that servers are told to ping, for when a load balancer receives pings on a different port.
+    /// If unset, it is the port of the first address in `udp`.
     pub public_ping_port: Option<NonZeroU16>,
-    /// Threads for each UDP port.
+    /// The number of worker threads for each UDP port.
     pub udp_workers: NonZeroU8,
-    /// How long a connection may go without a request.
+    /// How long a connection may go without a request before it is closed.
     #[serde(with = "crate::model::duration")]
     pub idle_timeout: Duration,
-    /// After SIGTERM, how long to go on serving while unready.
+    /// How long the front end keeps serving after SIGTERM, while it reports that it is not ready.
     #[serde(with = "crate::model::duration")]
     pub drain: Duration,
 }
 
-impl Default for Listen {
+impl Default for ListenSettings {
     fn default() -> Self {
         let any = |port| SocketAddr::from((Ipv4Addr::UNSPECIFIED, port));
         Self {
@@ -52,15 +55,15 @@ impl Default for Listen {
             public_ping_port: None,
             udp_workers: std::thread::available_parallelism()
                 .map_or(NonZeroU8::MIN, |cores| cores.try_into().unwrap_or(NonZeroU8::MAX)),
-            // Longer than a heartbeat interval, and than the 60 s for which most balancers keep
-            // connections.
+            // 65 s is longer than the interval between a server's heartbeats, and longer than the 60 s for
+            // which most load balancers keep an idle connection.
             idle_timeout: Duration::from_secs(65),
             drain: Duration::ZERO,
         }
     }
 }
 
-impl Listen {
+impl ListenSettings {
     pub(super) fn check(&self) -> Result<()> {
         ensure!(
             IDLE_TIMEOUTS.contains(&self.idle_timeout),
@@ -99,7 +102,7 @@ fn legacy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Protocol>, D
     Vec::deserialize(deserializer)?.into_iter().map(parse).collect()
 }
 
-/// A listener's address, or `false` for no listener.
+/// A listener's address, or `None` if the settings disable the listener with `false`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct OptionalAddress(pub Option<SocketAddr>);
 

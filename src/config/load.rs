@@ -1,4 +1,4 @@
-//! Reads the settings from the file, the flags and the environment, and checks them.
+//! Reads the settings from the file, the flags and the environment, and validates them.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -10,8 +10,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use toml::de::DeTable;
 
-use super::{LogFormat, OptionalAddress, ProxyMode, SectionReader, Sections, Settings, Token};
-use crate::model::{Game, Secret, Text};
+use super::{
+    AdminToken, LogFormat, OptionalAddress, ProtocolSections, ProxyMode, SectionReader, Settings,
+};
+use crate::model::{BoundedText, Game, Secret};
 
 const TTLS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -19,30 +21,30 @@ const TTLS: std::ops::RangeInclusive<Duration> =
 /// The flags that override the settings file.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Settings")]
-pub(crate) struct Flags {
+pub(crate) struct SettingsFlags {
     /// A TOML file of settings
     #[arg(long, global = true, env = "MUSTER_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// For the embedded store, the generated admin token and certificate [default: muster-data]
+    /// Directory for the embedded store, generated admin token and certificate [default: muster-data]
     #[arg(long, global = true, env = "MUSTER_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Addresses for datagrams, separated by commas [default: 0.0.0.0:18444,0.0.0.0:27950]
+    /// UDP addresses to listen on, separated by commas [default: 0.0.0.0:18444,0.0.0.0:27950]
     #[arg(long, global = true, env = "MUSTER_UDP", value_name = "IP:PORT", value_delimiter = ',')]
     udp: Option<Vec<SocketAddr>>,
-    /// Address for HTTP, or false [default: 0.0.0.0:8080]
+    /// Address for HTTP, or false to turn it off [default: 0.0.0.0:8080]
     #[arg(long, global = true, env = "MUSTER_HTTP", value_name = "IP:PORT")]
     http: Option<OptionalAddress>,
-    /// Address for HTTPS and HTTP/3, or false [default: 0.0.0.0:8443]
+    /// Address for HTTPS and HTTP/3, or false to turn them off [default: 0.0.0.0:8443]
     #[arg(long, global = true, env = "MUSTER_HTTPS", value_name = "IP:PORT")]
     https: Option<OptionalAddress>,
     /// Address of the admin API, the console and /metrics [default: 127.0.0.1:9180]
     #[arg(long, global = true, env = "MUSTER_ADMIN", value_name = "IP:PORT")]
     admin: Option<SocketAddr>,
-    /// Keep records in Redis: redis://, redis+cluster:// or redis+sentinel://
-    // Parsed later, because clap would print a URL that it refuses, password and all.
+    /// Keep servers in Redis, at a redis://, redis+cluster:// or redis+sentinel:// URL
+    // The URL is parsed in `apply` and not by clap, which would print an invalid URL, including its password.
     #[arg(long, global = true, env = "MUSTER_REDIS", value_name = "URL", hide_env_values = true)]
     redis: Option<Secret>,
-    /// Secrets for tickets and cookies, separated by commas; the first signs
+    /// Secrets for tickets and cookies, separated by commas; the first signs, and all verify
     #[arg(
         long,
         global = true,
@@ -60,24 +62,24 @@ pub(crate) struct Flags {
         hide_env_values = true
     )]
     admin_token: Option<Secret>,
-    /// How log lines are written [default: text]
+    /// The format of log lines [default: text]
     #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
 }
 
-impl Flags {
+impl SettingsFlags {
     pub(crate) fn admin_token(&self) -> Option<&Secret> {
         self.admin_token.as_ref()
     }
 
-    /// The effective settings.
+    /// Reads the settings file, applies the flags on top of it, and validates the result.
     pub(crate) fn load(&self, sections: &[SectionReader]) -> Result<Settings> {
         let settings = self.read(sections)?;
         validate(&settings)?;
         Ok(settings)
     }
 
-    /// The same, without asking whether a front end could run with them.
+    /// Reads the settings as [`Self::load`] does, but does not validate that a front end could run with them.
     pub(crate) fn read(&self, sections: &[SectionReader]) -> Result<Settings> {
         let mut settings = match &self.config {
             Some(path) => std::fs::read_to_string(path)
@@ -106,19 +108,20 @@ impl Flags {
         if let Some(url) = self.redis {
             settings.store.redis = Some(url.expose().parse().context("--redis")?);
         }
-        // The same variable serves the admin commands, so it may well hold a token of the settings.
-        // That token keeps its name and its role.
+        // The admin commands also read `MUSTER_ADMIN_TOKEN`, so it may hold a token that the settings file
+        // already has. That token is not added again, so that it keeps its configured name and role.
         let tokens = &mut settings.admin.tokens;
         if let Some(token) =
             self.admin_token.filter(|token| tokens.iter().all(|known| known.token != *token))
         {
-            tokens.insert(0, Token::admin(token));
+            tokens.insert(0, AdminToken::admin(token));
         }
         Ok(())
     }
 }
 
-/// The error names the line and the key. It does not quote the line, which may hold a secret.
+/// Parses the text of a settings file. An error gives the line number and the key, but does not quote the
+/// line, which may hold a secret.
 pub(crate) fn parse(text: &str, sections: &[SectionReader]) -> Result<Settings> {
     let describe = |error: &toml::de::Error, key: String| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -131,14 +134,14 @@ pub(crate) fn parse(text: &str, sections: &[SectionReader]) -> Result<Settings> 
             describe(error.inner(), format!("{}: ", key.trim_end_matches('.')))
         })
     };
-    let protocols = Sections(sections.iter().map(read_section).collect::<Result<_>>()?);
+    let protocols = ProtocolSections(sections.iter().map(read_section).collect::<Result<_>>()?);
     let settings = serde_path_to_error::deserialize(toml::Deserializer::from(document))
         .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))?;
     Ok(Settings { protocols, ..settings })
 }
 
 pub(super) fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Secret>, D::Error> {
-    // The usual message would quote the value.
+    // Replace serde's error message, which would quote the secret.
     Vec::deserialize(deserializer)
         .map_err(|_| de::Error::custom(r#"must be a list, as in ["new", "old"]"#))
 }
@@ -197,13 +200,13 @@ fn validate(settings: &Settings) -> Result<()> {
             "games.{game}.publishers: two entries have the same token"
         );
     }
-    for Token { name, token, games, .. } in &admin.tokens {
+    for AdminToken { name, token, games, .. } in &admin.tokens {
         ensure!(
             games.as_ref().is_none_or(|games| !games.is_empty()),
             "the admin token {name:?} has no games; name some, or leave `games` out for all"
         );
         ensure!(
-            !name.is_empty() && name.parse::<Text<64>>().is_ok(),
+            !name.is_empty() && name.parse::<BoundedText<64>>().is_ok(),
             "admin.tokens: a name is 1 to 64 printable characters"
         );
         check_token("the admin token", name, token)?;
@@ -215,7 +218,8 @@ fn validate(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// A token is only what a header can carry unchanged.
+/// Checks that a token is long enough, and has only visible ASCII characters, which an HTTP header carries
+/// unchanged.
 fn check_token(what: &str, name: &str, token: &Secret) -> Result<()> {
     ensure!(
         !token.is_too_short() && token.expose().bytes().all(|byte| byte.is_ascii_graphic()),

@@ -1,4 +1,7 @@
-//! The settings: their names, their defaults, and what makes them valid.
+//! Muster's settings, with their defaults and validation. This file has `Settings` and its small sections,
+//! and `games`, `limits` and `listen` have the larger ones. `sections` holds the sections that protocols
+//! define, and `redis_url` parses `store.redis`. `load` reads the file, the flags and the environment, and
+//! validates the result.
 
 mod games;
 mod limits;
@@ -14,41 +17,42 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::games::{Check, GameSettings};
-pub(crate) use self::limits::{Limits, Override, Rate};
-pub(crate) use self::listen::{Listen, OptionalAddress};
-pub(crate) use self::load::Flags;
+pub(crate) use self::games::{CheckMethod, GameSettings};
+pub(crate) use self::limits::{LimitOverride, LimitSettings, Rate};
+pub(crate) use self::listen::{ListenSettings, OptionalAddress};
+pub(crate) use self::load::SettingsFlags;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::load::parse;
-pub(crate) use self::redis_url::{Address, Credentials, RedisUrl, Topology};
-pub(crate) use self::sections::{Section, SectionReader, Sections};
+pub(crate) use self::redis_url::{RedisAddress, RedisCredentials, RedisTopology, RedisUrl};
+pub(crate) use self::sections::{ProtocolSection, ProtocolSections, SectionReader};
 use crate::model::{Game, Network, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     pub data_dir: PathBuf,
-    /// For tickets and cookies: the first signs, all verify. Empty: the store's generated secret.
+    /// The secrets that sign tickets and cookies. The first one signs, and all of them are accepted when
+    /// verifying. If the list is empty, the secret that the store generated is used.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "load::secrets")]
     pub secrets: Vec<Secret>,
-    /// Unset: any name.
+    /// The only games whose servers may register. If unset, any game name is allowed.
     pub allowed_games: Option<BTreeSet<Game>>,
-    /// Reload whenever the file is saved.
+    /// Whether to reload the settings whenever the settings file is saved.
     pub watch_settings: bool,
-    pub listen: Listen,
-    pub tls: Tls,
-    pub store: Store,
-    pub proxy: Proxy,
-    pub limits: Limits,
-    pub lists: Lists,
-    pub checks: Checks,
-    pub geoip: GeoIp,
-    pub log: Log,
+    pub listen: ListenSettings,
+    pub tls: TlsSettings,
+    pub store: StoreSettings,
+    pub proxy: ProxySettings,
+    pub limits: LimitSettings,
+    pub lists: ListSettings,
+    pub checks: CheckSettings,
+    pub geoip: GeoIpSettings,
+    pub log: LogSettings,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
-    pub admin: Admin,
+    pub admin: AdminSettings,
     #[serde(skip)]
-    pub protocols: Sections,
+    pub protocols: ProtocolSections,
 }
 
 impl Default for Settings {
@@ -57,26 +61,26 @@ impl Default for Settings {
             data_dir: "muster-data".into(),
             secrets: Vec::new(),
             allowed_games: None,
-            // It has no SIGHUP.
+            // Windows has no SIGHUP with which to ask for a reload, so the file is watched by default there.
             watch_settings: cfg!(windows),
-            listen: Listen::default(),
-            tls: Tls::default(),
-            store: Store::default(),
-            proxy: Proxy::default(),
-            limits: Limits::default(),
-            lists: Lists::default(),
-            checks: Checks::default(),
-            geoip: GeoIp::default(),
-            log: Log::default(),
+            listen: ListenSettings::default(),
+            tls: TlsSettings::default(),
+            store: StoreSettings::default(),
+            proxy: ProxySettings::default(),
+            limits: LimitSettings::default(),
+            lists: ListSettings::default(),
+            checks: CheckSettings::default(),
+            geoip: GeoIpSettings::default(),
+            log: LogSettings::default(),
             games: BTreeMap::new(),
-            admin: Admin::default(),
-            protocols: Sections::default(),
+            admin: AdminSettings::default(),
+            protocols: ProtocolSections::default(),
         }
     }
 }
 
 impl Settings {
-    /// What is valid, but probably a mistake.
+    /// Returns a warning for each setting that is valid but is probably a mistake.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let is_refused = |game: &&Game| {
             self.allowed_games.as_ref().is_some_and(|allowed| !allowed.contains(*game))
@@ -86,13 +90,14 @@ impl Settings {
         })
     }
 
-    /// Whether anything is kept in the data directory.
+    /// Returns true if the data directory is needed: for the embedded store, a generated admin token or a
+    /// self-signed certificate.
     pub(crate) fn uses_data_dir(&self) -> bool {
         let generates_certificate = self.listen.https.0.is_some() && self.tls.cert.is_none();
         self.store.redis.is_none() || self.admin.tokens.is_empty() || generates_certificate
     }
 
-    /// With secrets masked.
+    /// Formats the settings as TOML, with secrets masked.
     pub(crate) fn to_toml(&self) -> Result<String, toml::ser::Error> {
         Ok(format!("{}\n{}", toml::to_string(self)?, toml::to_string(&self.protocols.to_table())?))
     }
@@ -100,46 +105,50 @@ impl Settings {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Lists {
-    /// How long a CDN or a browser may keep a list without asking again.
+pub(crate) struct ListSettings {
+    /// How long a CDN or a browser may cache a server list before it must request it again.
     #[serde(with = "crate::model::duration")]
     pub max_age: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Tls {
-    /// Unset: a self-signed certificate in the data directory.
+pub(crate) struct TlsSettings {
+    /// The path of the certificate chain. If unset, Muster generates a self-signed certificate in the data
+    /// directory.
     pub cert: Option<PathBuf>,
     pub key: Option<PathBuf>,
-    /// Refuses writes that did not come over TLS.
+    /// Whether to refuse HTTP writes that did not arrive over TLS.
     pub required: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Store {
-    /// Unset: the embedded store.
+pub(crate) struct StoreSettings {
+    /// The URL of Redis. If unset, the embedded store is used.
     pub redis: Option<RedisUrl>,
     pub prefix: String,
-    /// When Redis comes back without its records, how long the last lists are still served.
+    /// The minimum TTL of a record that is restored to Redis after a fault. The server then has its own TTL
+    /// or this time, whichever is longer, in which to renew its listing.
     #[serde(with = "crate::model::duration")]
     pub recovery_grace: Duration,
-    /// The authority that signed Redis's certificate. Unset: the system's.
+    /// The certificate authority that signed Redis's certificate. If unset, the system's authorities are
+    /// trusted.
     pub ca: Option<PathBuf>,
-    /// The name to expect in every node's certificate. Unset: the host by which it is reached.
+    /// The name to expect in every Redis node's certificate. If unset, it is the host name or IP that Muster
+    /// connects to.
     pub tls_name: Option<String>,
-    /// For a Redis that asks for client certificates.
+    /// The certificate that Muster presents if Redis requires a client certificate.
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
 }
 
-impl Default for Store {
+impl Default for StoreSettings {
     fn default() -> Self {
         Self {
             redis: None,
             prefix: "muster".into(),
-            recovery_grace: Duration::from_secs(60),
+            recovery_grace: Duration::from_secs(10),
             ca: None,
             tls_name: None,
             client_cert: None,
@@ -150,15 +159,16 @@ impl Default for Store {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Proxy {
-    /// What anyone else claims is never believed.
+pub(crate) struct ProxySettings {
+    /// The networks of the trusted proxies. A client address that is reported by any other peer is never
+    /// believed.
     pub trusted: Vec<Network>,
     pub http: ProxyMode,
     pub https: ProxyMode,
     pub udp: ProxyMode,
 }
 
-/// How a trusted proxy names its client.
+/// The way in which a trusted proxy passes on the address of the real client.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ProxyMode {
@@ -170,7 +180,7 @@ pub(crate) enum ProxyMode {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Log {
+pub(crate) struct LogSettings {
     pub format: LogFormat,
 }
 
@@ -184,14 +194,14 @@ pub(crate) enum LogFormat {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Checks {
-    /// Also checks loopback and private addresses.
+pub(crate) struct CheckSettings {
+    /// Whether servers at loopback and private addresses are checked too.
     pub allow_private: bool,
-    /// The most checks that one front end starts.
+    /// The maximum number of reachability checks that one front end starts in a second.
     pub per_second: NonZeroU16,
 }
 
-impl Default for Checks {
+impl Default for CheckSettings {
     fn default() -> Self {
         Self { allow_private: false, per_second: const { NonZeroU16::new(500).unwrap() } }
     }
@@ -199,44 +209,47 @@ impl Default for Checks {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct GeoIp {
-    /// An `.mmdb` file. Unset: servers have no country.
+pub(crate) struct GeoIpSettings {
+    /// The path of an `.mmdb` GeoIP database. If unset, servers are listed without a country.
     pub database: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Admin {
-    /// Empty: one is generated in the data directory.
-    pub tokens: Vec<Token>,
+pub(crate) struct AdminSettings {
+    /// The tokens that the admin API accepts. If there are none, one is generated in the data directory.
+    pub tokens: Vec<AdminToken>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Token {
-    /// Who the audit log says it was.
+pub(crate) struct AdminToken {
+    /// The name that the audit log records for actions taken with this token.
     pub name: String,
     pub token: Secret,
     pub role: Role,
-    /// It sees and changes only these games. `None`: all, and what belongs to none.
+    /// The only games that this token may view and change. `None` allows all games, and also what belongs to
+    /// no game, such as a tracker-wide ban.
     pub games: Option<Vec<Game>>,
-    /// The most servers that one of its changes may unlist.
+    /// The maximum number of servers that a single change made with this token, such as a ban, may unlist.
     pub max_hits: Option<usize>,
 }
 
-impl Token {
-    /// The token of a flag, or the generated one.
+impl AdminToken {
+    /// Creates an unrestricted token named `admin`, as used for `--admin-token` and for the generated token.
     pub(crate) fn admin(token: Secret) -> Self {
         Self { name: "admin".into(), token, role: Role::Admin, games: None, max_hits: None }
     }
 
-    /// Whether it may see what belongs to `game`, or with `None`, to the whole tracker.
-    pub(crate) fn sees(&self, game: Option<&Game>) -> bool {
+    /// Returns true if this token may see data that belongs to `game`. `None` stands for tracker-wide data,
+    /// which a token that is limited to certain games may not see.
+    pub(crate) fn may_access(&self, game: Option<&Game>) -> bool {
         self.games.as_ref().is_none_or(|own| game.is_some_and(|game| own.contains(game)))
     }
 }
 
-/// Each role may do all that the ones before it may.
+/// What an admin token may do. A `moderator` may do all that a `viewer` may, and an `admin` all that a
+/// `moderator` may.
 #[derive(
     Clone,
     Copy,

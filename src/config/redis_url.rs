@@ -1,4 +1,4 @@
-//! The URL of a Redis server, cluster or Sentinel group.
+//! Parses and prints the URL of a Redis server, cluster or Sentinel group.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,36 +9,38 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::model::Secret;
 
-/// `redis[s][+cluster|+sentinel]://[USER:PASSWORD@]HOST[:PORT][,…][/NAME][/DB][?OPTIONS]`
+/// A parsed Redis URL, of the form
+/// `redis[s][+cluster|+sentinel]://[USER:PASSWORD@]HOST[:PORT][,…][/NAME][/DB][?OPTIONS]`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct RedisUrl {
-    pub topology: Topology,
+    pub topology: RedisTopology,
     pub tls: bool,
-    pub addresses: Vec<Address>,
-    pub credentials: Credentials,
+    pub addresses: Vec<RedisAddress>,
+    pub credentials: RedisCredentials,
     pub database: u16,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Topology {
+pub(crate) enum RedisTopology {
     Single,
     Cluster,
-    /// The addresses are the sentinels', which have credentials of their own.
+    /// The URL's addresses are those of the sentinels. `name` is the primary's name, and `credentials` are
+    /// for the sentinels, which do not share the credentials of the Redis servers.
     Sentinel {
         name: String,
-        credentials: Credentials,
+        credentials: RedisCredentials,
     },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Credentials {
+pub(crate) struct RedisCredentials {
     pub user: Option<String>,
     pub password: Option<Secret>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
+pub(crate) struct RedisAddress {
     pub host: String,
     pub port: u16,
 }
@@ -46,7 +48,7 @@ pub(crate) struct Address {
 impl FromStr for RedisUrl {
     type Err = Error;
 
-    /// No error quotes the URL, any part of which may be a misplaced password.
+    /// Error messages never quote the URL, because any part of a malformed one could be a password.
     fn from_str(url: &str) -> Result<Self> {
         const SCHEMES: &str = "the URL must start with redis://, redis+cluster:// or redis+sentinel:// (rediss… for TLS)";
         let (scheme, rest) = url.split_once("://").context(SCHEMES)?;
@@ -58,14 +60,17 @@ impl FromStr for RedisUrl {
         let hosts = parts.next().unwrap_or_default();
 
         let (mut topology, default_port) = match kind {
-            "" => (Topology::Single, 6379),
-            "cluster" => (Topology::Cluster, 6379),
+            "" => (RedisTopology::Single, 6379),
+            "cluster" => (RedisTopology::Cluster, 6379),
             "sentinel" => {
                 let name = parts
                     .next()
                     .context("a Sentinel URL ends with the primary's name, as in /mymaster")?;
                 (
-                    Topology::Sentinel { name: decode(name), credentials: Credentials::default() },
+                    RedisTopology::Sentinel {
+                        name: decode(name),
+                        credentials: RedisCredentials::default(),
+                    },
                     26379,
                 )
             }
@@ -74,10 +79,10 @@ impl FromStr for RedisUrl {
         for (option, value) in options.split('&').filter(|pair| !pair.is_empty()).map(split_option)
         {
             match (option, &mut topology) {
-                ("sentinel_user", Topology::Sentinel { credentials, .. }) => {
+                ("sentinel_user", RedisTopology::Sentinel { credentials, .. }) => {
                     credentials.user = Some(value)
                 }
-                ("sentinel_password", Topology::Sentinel { credentials, .. }) => {
+                ("sentinel_password", RedisTopology::Sentinel { credentials, .. }) => {
                     credentials.password = Some(value.into());
                 }
                 _ => bail!(
@@ -89,20 +94,20 @@ impl FromStr for RedisUrl {
         let addresses: Vec<_> =
             hosts.split(',').map(|host| address(host, default_port)).collect::<Result<_>>()?;
         ensure!(
-            topology != Topology::Single || addresses.len() == 1,
+            topology != RedisTopology::Single || addresses.len() == 1,
             "several hosts need redis+cluster:// or redis+sentinel://"
         );
         let database =
             parts.next().map_or(Ok(0), str::parse).context("the database must be a number")?;
         ensure!(parts.next().is_none(), "nothing may follow the database number");
         ensure!(
-            topology != Topology::Cluster || database == 0,
+            topology != RedisTopology::Cluster || database == 0,
             "Redis Cluster has only database 0"
         );
         let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
         let given = |text: &str| (!text.is_empty()).then(|| decode(text));
         let credentials =
-            Credentials { user: given(user), password: given(password).map(Secret::from) };
+            RedisCredentials { user: given(user), password: given(password).map(Secret::from) };
         ensure!(
             credentials.user.is_none() || credentials.password.is_some(),
             "write USER:PASSWORD@, or :PASSWORD@ for the default user"
@@ -120,7 +125,7 @@ fn split_option(pair: &str) -> (&str, String) {
     (option, decode(value))
 }
 
-fn address(text: &str, default_port: u16) -> Result<Address> {
+fn address(text: &str, default_port: u16) -> Result<RedisAddress> {
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if !text.ends_with(']') => {
             (host, port.parse().context("a port must be a number up to 65535")?)
@@ -128,7 +133,7 @@ fn address(text: &str, default_port: u16) -> Result<Address> {
         _ => (text, default_port),
     };
     ensure!(!host.is_empty(), "the URL names no host");
-    Ok(Address { host: host.trim_matches(['[', ']']).to_owned(), port })
+    Ok(RedisAddress { host: host.trim_matches(['[', ']']).to_owned(), port })
 }
 
 impl TryFrom<String> for RedisUrl {
@@ -139,20 +144,20 @@ impl TryFrom<String> for RedisUrl {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for RedisAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
         if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
     }
 }
 
-/// With the password masked, and without the sentinels' credentials.
+/// Prints the URL with the password masked, and without the sentinels' credentials.
 impl fmt::Display for RedisUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, name) = match &self.topology {
-            Topology::Single => ("", String::new()),
-            Topology::Cluster => ("+cluster", String::new()),
-            Topology::Sentinel { name, .. } => ("+sentinel", format!("/{name}")),
+            RedisTopology::Single => ("", String::new()),
+            RedisTopology::Cluster => ("+cluster", String::new()),
+            RedisTopology::Sentinel { name, .. } => ("+sentinel", format!("/{name}")),
         };
         write!(f, "{}{kind}://", if self.tls { "rediss" } else { "redis" })?;
         if self.credentials.password.is_some() {
@@ -163,7 +168,7 @@ impl fmt::Display for RedisUrl {
                 Secret::MASK
             )?;
         }
-        let hosts: Vec<_> = self.addresses.iter().map(Address::to_string).collect();
+        let hosts: Vec<_> = self.addresses.iter().map(RedisAddress::to_string).collect();
         write!(f, "{}{name}/{}", hosts.join(","), self.database)
     }
 }

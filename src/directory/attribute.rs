@@ -1,17 +1,19 @@
-//! What filters and orders read of a server. The index and the plain matcher both go by these.
+//! The properties of a server that filters and sort orders use. The table's index and the row-by-row
+//! `FilterMatcher` both read them through these types, so the two agree.
 
 use compact_str::{CompactString, ToCompactString};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use super::row::Row;
-use crate::model::{Details, Protocol, Tags, plain};
+use crate::model::{Protocol, ServerDetails, plain};
 
-/// Something of which a server has no value, one, or for `Tag` several.
+/// A property that a filter compares by exact value. A server has at most one value for each attribute,
+/// except that it can have several for `Tag`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumCount, EnumIter, IntoStaticStr,
 )]
 #[strum(serialize_all = "snake_case")]
-pub(crate) enum Attribute {
+pub(crate) enum FilterAttribute {
     Map,
     Mode,
     Version,
@@ -24,26 +26,27 @@ pub(crate) enum Attribute {
     Protocol,
 }
 
-impl Attribute {
-    /// Those that `search` looks in, besides the name.
-    pub(super) const SEARCHED: [Self; 3] = [Self::Map, Self::Mode, Self::Tag];
+impl FilterAttribute {
+    /// The attributes whose values `/facets` counts, in the order of its response.
+    pub(super) const FACETS: [Self; 5] =
+        [Self::Map, Self::Mode, Self::Version, Self::Tag, Self::Country];
 
     pub(super) fn values(self, row: &Row) -> impl Iterator<Item = CompactString> {
-        let (details, extras) = (&row.details, row.details.extras());
+        let details = &row.details;
         let value = match self {
             Self::Map => Some(plain(&details.map)),
             Self::Mode => Some(plain(&details.mode)),
             Self::Version => Some(plain(&details.version)),
             Self::Tag => None,
-            Self::Publisher => extras.publisher.as_ref().map(|publisher| plain(&publisher.name)),
-            Self::Country => row.place.map(|place| place.country.to_compact_string()),
-            Self::Continent => row.place.and_then(|it| Some(<&str>::from(it.continent?).into())),
-            Self::Reachable => extras.reachable.map(|flag| flag.to_compact_string()),
+            Self::Publisher => details.publisher().map(|publisher| plain(&publisher.name)),
+            Self::Country => row.location.map(|location| location.country.to_compact_string()),
+            Self::Continent => row.location.and_then(|it| Some(<&str>::from(it.continent?).into())),
+            Self::Reachable => details.reachable().map(|flag| flag.to_compact_string()),
             Self::Password => Some(details.password.to_compact_string()),
             Self::Protocol => Some(protocol_value(row.protocol)),
         };
-        let tags = extras.tags.iter().filter(move |_| self == Self::Tag);
-        value.into_iter().chain(tags.flat_map(Tags::iter).map(plain))
+        let tags = (self == Self::Tag).then(|| details.tags().iter().map(plain));
+        value.into_iter().chain(tags.into_iter().flatten())
     }
 }
 
@@ -51,21 +54,21 @@ pub(super) fn protocol_value(protocol: Protocol) -> CompactString {
     (protocol as u8).to_compact_string()
 }
 
-/// A number that every server has.
+/// A numeric property that every server has, and for which a filter can set a minimum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter)]
-pub(crate) enum Measure {
+pub(crate) enum NumericField {
     Players,
     Humans,
-    FreePlaces,
+    FreePlayerSlots,
 }
 
-impl Measure {
-    /// A server with no `max_players` has room for any number.
-    pub(super) fn of(self, details: &Details) -> u16 {
+impl NumericField {
+    /// Returns this field's value. A server with no `max_players` counts as having `u16::MAX` free places.
+    pub(super) fn of(self, details: &ServerDetails) -> u16 {
         match self {
             Self::Players => details.players(),
             Self::Humans => details.humans(),
-            Self::FreePlaces => details.free_places().unwrap_or(u16::MAX),
+            Self::FreePlayerSlots => details.free_player_slots().unwrap_or(u16::MAX),
         }
     }
 }

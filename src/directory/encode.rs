@@ -1,19 +1,27 @@
-//! Lists as bytes.
+//! Encodes server lists, game lists, facets and events as the bytes that clients receive.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{Attribute, Counts, Encode, Format, GameIndex, Page, Query, Shown};
+use super::list_memory::MemoryReservation;
+use super::{EncodeFn, GameIndex, ListFormat, ListQuery, PublicListing, ResultPage, ServerCounts};
 use crate::mirror::Mirror;
 use crate::model::{
-    Continent, Country, Details, Endpoint, Game, Ip, Large, Meta, Place, StableId, json,
+    Continent, Country, Endpoint, Game, GeoLocation, Ip, MetaPairs, Refusal, ServerDetails,
+    StableId, json,
 };
+use crate::scheduler::{before_step, time_for};
 
-/// A listed server. The members from `id` on are left out while they are empty.
+/// The approximate number of bytes that are encoded in one scheduler step, at 1 to 2 ns per byte.
+const BYTES_PER_STEP: usize = 64 << 10;
+
+/// A listed server. `id` and the fields after it are omitted when they are empty.
 #[derive(Clone, Serialize, JsonSchema)]
-pub(crate) struct Server<'a> {
+#[schemars(rename = "Server")]
+pub(crate) struct ServerJson<'a> {
     ip: Ip,
     port: u16,
     name: &'a str,
@@ -23,11 +31,12 @@ pub(crate) struct Server<'a> {
     players: u16,
     max_players: u16,
     password: bool,
-    meta: &'a Meta,
-    /// The same at any address, on any tracker, for as long as the server keeps its `identity`.
+    meta: &'a MetaPairs,
+    /// The server's stable id. It is the same at any address and on any tracker, as long as the server keeps
+    /// its `identity`.
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<StableId>,
-    /// Its IPv4 and its IPv6 address, if it has both.
+    /// The server's IPv4 address and its IPv6 address, if it has both.
     #[serde(skip_serializing_if = "Option::is_none")]
     addresses: Option<[Endpoint; 2]>,
     /// How many of `players` are bots.
@@ -35,27 +44,28 @@ pub(crate) struct Server<'a> {
     bots: Option<u16>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tags: Vec<&'a str>,
-    /// The name of the token that it registered with.
+    /// The name of the publisher token that the server registered with.
     #[serde(skip_serializing_if = "Option::is_none")]
     publisher: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     country: Option<Country>,
     #[serde(skip_serializing_if = "Option::is_none")]
     continent: Option<Continent>,
-    /// Whether it answered the tracker's last check.
+    /// Whether the server answered the tracker's last reachability check.
     #[serde(skip_serializing_if = "Option::is_none")]
     reachable: Option<bool>,
-    /// It takes introductions.
+    /// True if the server accepts introductions, which help players to connect to it through NAT.
     #[serde(skip_serializing_if = "Option::is_none")]
     joinable: Option<bool>,
-    /// It is in no public list.
+    /// True if the server is left out of all public lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     private: Option<bool>,
 }
 
-impl<'a> Server<'a> {
-    pub(crate) fn new(&Shown { endpoint, second, ref details, place }: &'a Shown) -> Self {
-        let extras = details.extras();
+impl<'a> ServerJson<'a> {
+    pub(crate) fn new(
+        &PublicListing { endpoint, second, ref details, location }: &'a PublicListing,
+    ) -> Self {
         Self {
             ip: endpoint.ip,
             port: endpoint.port,
@@ -67,33 +77,34 @@ impl<'a> Server<'a> {
             max_players: details.max_players,
             password: details.password,
             meta: &details.meta,
-            id: extras.id,
+            id: details.id(),
             addresses: second.map(|second| [endpoint.min(second), endpoint.max(second)]),
             bots: Some(details.bots()).filter(|&bots| bots > 0),
-            tags: extras.tags.as_ref().map(|tags| tags.iter().collect()).unwrap_or_default(),
-            publisher: extras.publisher.as_ref().map(|publisher| &*publisher.name),
-            country: place.map(|Place { country, .. }| country),
-            continent: place.and_then(|place| place.continent),
-            reachable: extras.reachable,
-            joinable: extras.joining().joinable,
-            private: extras.joining().private,
+            tags: details.tags().iter().collect(),
+            publisher: details.publisher().map(|publisher| &*publisher.name),
+            country: location.map(|GeoLocation { country, .. }| country),
+            continent: location.and_then(|location| location.continent),
+            reachable: details.reachable(),
+            joinable: details.is_joinable().then_some(true),
+            private: details.is_private().then_some(true),
         }
     }
 
-    /// The bytes that `Serialize` gives, sooner: serde_json searches each member's name for escapes.
+    /// Writes the same bytes as the `Serialize` implementation, but faster, because serde_json would scan
+    /// every field name for characters to escape.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        macro_rules! members {
+        macro_rules! write_fields {
             ($($text:ident)*; $($other:ident)*; $($unless_empty:ident)*) => {
                 let Self { ip, port, $($text,)* $($other,)* meta, $($unless_empty,)* } = self;
                 out.extend_from_slice(b"{\"ip\":");
                 json::write(out, ip);
-                members!(port by write);
-                $(members!($text by write_text);)*
-                $(members!($other by write);)*
+                write_fields!(port by write);
+                $(write_fields!($text by write_text);)*
+                $(write_fields!($other by write);)*
                 out.extend_from_slice(b",\"meta\":");
                 json::write_pairs(out, meta.pairs());
                 $(if $unless_empty.iter().len() > 0 {
-                    members!($unless_empty by write);
+                    write_fields!($unless_empty by write);
                 })*
                 out.push(b'}');
             };
@@ -102,7 +113,7 @@ impl<'a> Server<'a> {
                 json::$write(out, $name);
             };
         }
-        members! {
+        write_fields! {
             name map mode version;
             players max_players password;
             id addresses bots tags publisher country continent reachable joinable private
@@ -110,7 +121,7 @@ impl<'a> Server<'a> {
     }
 }
 
-/// Each is left out while it is empty.
+/// A server's large fields. Each one is omitted when it is empty.
 #[derive(Default, Serialize, JsonSchema)]
 pub(crate) struct LargeFields<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -122,9 +133,8 @@ pub(crate) struct LargeFields<'a> {
 }
 
 impl<'a> LargeFields<'a> {
-    pub(crate) fn of(details: &'a Details) -> Self {
-        let [description, player_names, mods] =
-            details.extras().large.each_ref().map(|value| value.as_ref().map_or("", Large::text));
+    pub(crate) fn of(details: &'a ServerDetails) -> Self {
+        let [description, player_names, mods] = details.large().texts();
         Self {
             description,
             player_names: player_names.lines().collect(),
@@ -136,29 +146,38 @@ impl<'a> LargeFields<'a> {
 /// One page of a game's servers.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct ServerList<'a> {
-    servers: Vec<Server<'a>>,
-    /// All matches, on every page.
+    servers: Vec<ServerJson<'a>>,
+    /// The number of servers that match the query, across all pages.
     total: u64,
-    /// The `cursor` of the next page, if there is one.
+    /// The value to pass as `cursor` to get the next page, if there is one.
     next: Option<String>,
-    /// The tracker is without its store, and some of these servers may have gone.
+    /// True if the tracker has lost its store or is still recovering from that, so some of these servers may
+    /// have gone.
     stale: bool,
 }
 
 impl<'a> ServerList<'a> {
-    /// The bytes of a list with these members.
-    fn encode(
-        servers: impl ExactSizeIterator<Item = Server<'a>>,
+    /// Writes the JSON of a [`ServerList`] with these fields in scheduler steps, growing the `memory`
+    /// reservation as the output grows.
+    async fn encode(
+        servers: impl ExactSizeIterator<Item = ServerJson<'a>>,
         total: u64,
         next: Option<&str>,
         stale: bool,
-    ) -> Vec<u8> {
+        memory: &mut MemoryReservation,
+    ) -> Result<Vec<u8>, Refusal> {
         const USUAL_SERVER: usize = 224;
         let mut out = Vec::with_capacity((servers.len() + 1) * USUAL_SERVER);
         out.extend_from_slice(b"{\"servers\":[");
+        let mut step_end = BYTES_PER_STEP;
         for server in servers {
             server.write(&mut out);
             out.push(b',');
+            if out.len() >= step_end {
+                step_end = out.len() + BYTES_PER_STEP;
+                memory.grow_to(out.capacity())?;
+                before_step(time_for(BYTES_PER_STEP, 2)).await;
+            }
         }
         out.pop_if(|last| *last == b',');
         out.extend_from_slice(b"],\"total\":");
@@ -168,15 +187,15 @@ impl<'a> ServerList<'a> {
         out.extend_from_slice(b",\"stale\":");
         json::write(&mut out, &stale);
         out.push(b'}');
-        out
+        Ok(out)
     }
 }
 
-/// The games that have servers, the largest first.
+/// The games that have servers, ordered by their number of servers, largest first.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct GameList {
     games: Vec<GameCounts>,
-    /// All games, whatever the `limit`.
+    /// The number of games that have servers, regardless of `limit`.
     total: usize,
 }
 
@@ -188,8 +207,8 @@ pub(crate) struct GameCounts {
 }
 
 impl GameCounts {
-    pub(crate) fn all(games: &[(Game, Counts)]) -> Vec<Self> {
-        let counts = |(game, counts): &(Game, Counts)| Self {
+    pub(crate) fn all(games: &[(Game, ServerCounts)]) -> Vec<Self> {
+        let counts = |(game, counts): &(Game, ServerCounts)| Self {
             game: game.clone(),
             servers: counts.servers(),
             players: counts.players,
@@ -198,21 +217,23 @@ impl GameCounts {
     }
 }
 
-/// The 100 commonest values of each field, the commonest first, and how many servers have each.
+/// The 100 most common values of each field, most common first, with the number of servers that have each.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Facets {
-    pub map: Tally,
-    pub mode: Tally,
-    pub version: Tally,
-    pub tag: Tally,
-    pub country: Tally,
+    pub map: FacetCounts,
+    pub mode: FacetCounts,
+    pub version: FacetCounts,
+    pub tag: FacetCounts,
+    pub country: FacetCounts,
 }
 
 #[derive(JsonSchema)]
-#[schemars(transparent)]
-pub(crate) struct Tally(#[schemars(with = "BTreeMap<String, usize>")] pub Vec<(String, usize)>);
+#[schemars(transparent, rename = "Tally")]
+pub(crate) struct FacetCounts(
+    #[schemars(with = "BTreeMap<String, usize>")] pub Vec<(String, usize)>,
+);
 
-impl Serialize for Tally {
+impl Serialize for FacetCounts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(value, count)| (value, count)))
     }
@@ -220,57 +241,77 @@ impl Serialize for Tally {
 
 impl Facets {
     const VALUES: usize = 100;
+    /// An upper estimate of the time needed to compute the facets. The worst case is a game just too small to
+    /// have an index, because its values must be counted row by row.
+    const LONGEST: Duration = Duration::from_micros(400);
 
-    pub(super) fn of(games: &GameIndex, game: &Game) -> Self {
-        use Attribute::{Country, Map, Mode, Tag, Version};
-        let attributes = [Map, Mode, Version, Tag, Country];
+    pub(super) async fn of(games: &GameIndex, game: &Game) -> Self {
+        before_step(Self::LONGEST).await;
         let [map, mode, version, tag, country] =
-            games.read(game, |table, _| table.commonest(attributes, Self::VALUES)).map(Tally);
+            games.read(game, |state| state.table.commonest(Self::VALUES)).map(FacetCounts);
         Self { map, mode, version, tag, country }
     }
 }
 
-/// The list, and how many servers match.
-pub(super) fn servers(
+/// Runs `query` and encodes the result in the query's format. Returns the bytes and the number of matches.
+pub(super) async fn servers(
     games: &GameIndex,
     mirror: &Mirror,
-    query: &Query,
+    query: &ListQuery,
     stale: bool,
-) -> (Vec<u8>, u64) {
-    let addresses = |encode: fn(&[Endpoint]) -> Vec<u8>| {
-        let endpoints = games.endpoints(query);
-        (encode(&endpoints), endpoints.len() as u64)
-    };
-    match query.format {
-        Format::Json => {
-            let Page { servers, total, next } = games.select(query);
-            let servers = servers.iter().map(Server::new);
+    memory: &mut MemoryReservation,
+) -> Result<(Vec<u8>, u64), Refusal> {
+    let encode = match query.format {
+        ListFormat::Json => {
+            let ResultPage { servers, total, next, .. } = games.select(query, query.limit).await;
             let next = next.map(|cursor| cursor.encode(query.order.sort));
-            (ServerList::encode(servers, total, next.as_deref(), stale), total)
+            let servers = servers.iter().map(ServerJson::new);
+            return Ok((
+                ServerList::encode(servers, total, next.as_deref(), stale, memory).await?,
+                total,
+            ));
         }
-        Format::Compact => addresses(compact),
-        Format::Protocol(encoder) => match encoder.encode {
-            Encode::Addresses(encode) => addresses(encode),
-            Encode::Servers(encode) => {
-                let page = games.select(query);
-                (encode(&page.servers), page.total)
+        ListFormat::Compact => EncodeFn::Addresses(compact),
+        ListFormat::Protocol(encoder) => encoder.encode,
+    };
+    // These encoders cannot pause, so each one runs as a single scheduler step, whose duration is estimated
+    // from the size of its input.
+    match encode {
+        EncodeFn::Addresses(encode) => {
+            let endpoints = games.endpoints(query).await;
+            before_step(time_for(endpoints.len(), 100)).await;
+            Ok((encode(&endpoints), endpoints.len() as u64))
+        }
+        EncodeFn::Servers(encode_servers) | EncodeFn::Whole(encode_servers) => {
+            let ResultPage { mut servers, total, .. } = games.select(query, query.limit).await;
+            before_step(time_for(servers.len(), 1000)).await;
+            if matches!(encode, EncodeFn::Whole(_)) {
+                super::large_fields::fill(mirror, &query.game, &mut servers);
             }
-            Encode::Whole(_, encode) => {
-                let mut page = games.select(query);
-                super::whole::fill(mirror, &query.game, &mut page.servers);
-                (encode(&page.servers), page.total)
-            }
-        },
+            let bytes = servers.iter().map(|server| server.details.text_bytes()).sum();
+            before_step(time_for(servers.len(), 1000) + time_for(bytes, 4)).await;
+            Ok((encode_servers(&servers), total))
+        }
     }
 }
 
-pub(crate) fn games(games: &[(Game, Counts)], total: usize) -> Vec<u8> {
+pub(crate) fn games(games: &[(Game, ServerCounts)], total: usize) -> Vec<u8> {
     json::to_bytes(&GameList { games: GameCounts::all(games), total })
 }
 
-/// A server-sent event. Compact JSON has no line break to end it early.
+/// Encodes one server-sent event, with `data` as JSON.
 pub(crate) fn event(name: &str, data: &impl Serialize) -> Vec<u8> {
-    [b"event: ", name.as_bytes(), b"\ndata: ", &json::to_bytes(data), b"\n\n"].concat()
+    let mut out = Vec::new();
+    write_event(&mut out, name, |out| json::write(out, data));
+    out
+}
+
+/// Appends one server-sent event to `out`. `write_data` must write JSON without line breaks, because a line
+/// break would end the event's data early.
+pub(super) fn write_event(out: &mut Vec<u8>, name: &str, write_data: impl FnOnce(&mut Vec<u8>)) {
+    out.extend([b"event: ", name.as_bytes(), b"\ndata: "].into_iter().flatten());
+    write_data(out);
+    out.extend_from_slice(b"\n\n");
 }
 
 fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
@@ -289,16 +330,25 @@ fn compact(endpoints: &[Endpoint]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::directory::list_memory::ListMemoryBudget;
+    use crate::metrics::Metrics;
     use crate::model::Tags;
     use crate::testing::listing;
 
-    #[test]
-    fn a_list_is_written_as_serde_would_write_it() {
+    #[tokio::test]
+    async fn a_list_is_written_as_serde_would_write_it() {
         let endpoint = listing("game", "[2001:db8::1]:1").id.endpoint;
-        let shown = Shown { endpoint, second: None, details: Details::blank(), place: None };
-        let (meta, tags) =
-            (Meta::new(vec![("\"", "\\"), ("a", "")]).unwrap(), Tags::new(&["a", "é"]).unwrap());
-        let whole = Server {
+        let public_listing = PublicListing {
+            endpoint,
+            second: None,
+            details: ServerDetails::blank(),
+            location: None,
+        };
+        let (meta, tags) = (
+            MetaPairs::new(vec![("\"", "\\"), ("a", "")]).unwrap(),
+            Tags::new(&["a", "é"]).unwrap(),
+        );
+        let full = ServerJson {
             name: "\"Café\" \\",
             meta: &meta,
             id: Some(StableId::of(&Game::FIRST, "an identity")),
@@ -311,12 +361,16 @@ mod tests {
             reachable: Some(false),
             joinable: Some(true),
             private: Some(true),
-            ..Server::new(&shown)
+            ..ServerJson::new(&public_listing)
         };
         for (servers, next) in
-            [(vec![], None), (vec![whole, Server::new(&shown)], Some("x".into()))]
+            [(vec![], None), (vec![full, ServerJson::new(&public_listing)], Some("x".into()))]
         {
-            let bytes = ServerList::encode(servers.iter().cloned(), 7, next.as_deref(), true);
+            let memory =
+                &mut ListMemoryBudget::new(0, Metrics::new().unwrap().list_bytes).reserve(None);
+            let bytes =
+                ServerList::encode(servers.iter().cloned(), 7, next.as_deref(), true, memory);
+            let bytes = bytes.await.unwrap();
             let list = ServerList { servers, total: 7, next, stale: true };
             assert_eq!(String::from_utf8(bytes), String::from_utf8(json::to_bytes(&list)));
         }

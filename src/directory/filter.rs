@@ -1,66 +1,65 @@
-//! Which servers a player wants, and the plain way to tell whether one is among them.
+//! The filter of a query, and the matcher that tests one row against it without using an index.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
+use memchr::memmem::Finder;
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::attribute::{Attribute, Measure, protocol_value};
-use super::handle::Handle;
-use super::row::{View, meta_value};
-use crate::model::{Protocol, plain, searchable};
+use super::attribute::{FilterAttribute, NumericField, protocol_value};
+use super::row::{RowTexts, RowView, meta_value};
+use super::selector::IdOrAddress;
+use crate::model::{Protocol, plain};
 
-pub(super) type Values = BTreeSet<CompactString>;
+pub(super) type FilterValues = BTreeSet<CompactString>;
 
-/// A server must meet every part. The parts are sets, so filters that mean the same share a list.
+/// The conditions of a query, all of which a server must meet. Values are stored in sets, so filters that
+/// differ only in the order or repetition of their values are equal and share a cached list.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Filter {
-    pub(super) any_of: BTreeMap<Attribute, Values>,
-    pub(super) tags: Values,
-    pub(super) not_tags: Values,
+    /// For each attribute here, the server must have at least one of the values.
+    pub(super) any_of: BTreeMap<FilterAttribute, FilterValues>,
+    pub(super) tags: FilterValues,
+    pub(super) not_tags: FilterValues,
     pub(super) version_prefix: CompactString,
-    pub(super) meta: BTreeMap<CompactString, Values>,
-    /// Any of these, unless it is empty.
-    pub(super) servers: BTreeSet<Handle>,
-    /// By [`Measure`].
-    least: [u16; Measure::COUNT],
+    pub(super) meta: BTreeMap<CompactString, FilterValues>,
+    /// If this is not empty, the server must have one of these ids or addresses.
+    pub(super) servers: BTreeSet<IdOrAddress>,
+    /// The minimum value of each [`NumericField`], indexed by the field's discriminant.
+    least: [u16; NumericField::COUNT],
     pub(super) name_contains: CompactString,
-    /// Each is in the name, or in one of [`Attribute::SEARCHED`].
-    pub(super) words: Values,
+    /// Each of these words must occur in the server's name, map, mode or tags.
+    pub(super) words: FilterValues,
 }
 
 impl Filter {
-    /// A game's own protocol lists only the servers that registered through it.
+    /// Returns a filter for the servers that registered through `protocol`. A game's own protocol lists only
+    /// those servers.
     pub(crate) fn of_protocol(protocol: Protocol) -> Self {
         let mut filter = Self::default();
-        filter.allow(Attribute::Protocol, &protocol_value(protocol));
+        filter.allow(FilterAttribute::Protocol, &protocol_value(protocol));
         filter
     }
 
-    /// Asks for this value, or for any other that is allowed in the same way.
-    pub(crate) fn allow(&mut self, attribute: Attribute, value: &str) {
+    /// Adds `value` to the accepted values of `attribute`. A server matches if it has any one of them.
+    pub(crate) fn allow(&mut self, attribute: FilterAttribute, value: &str) {
         self.any_of.entry(attribute).or_default().insert(plain(value));
     }
 
-    pub(crate) fn require(&mut self, measure: Measure, least: u16) {
-        self.least[measure as usize] = self.least[measure as usize].max(least);
+    pub(crate) fn require(&mut self, field: NumericField, least: u16) {
+        self.least[field as usize] = self.least[field as usize].max(least);
     }
 
-    pub(super) fn minimums(&self) -> impl Iterator<Item = (Measure, u16)> {
-        Measure::iter().zip(self.least).filter(|&(_, least)| least > 0)
+    pub(super) fn minimums(&self) -> impl Iterator<Item = (NumericField, u16)> {
+        NumericField::iter().zip(self.least).filter(|&(_, least)| least > 0)
     }
 
-    /// How many times the texts of every server may have to be read.
-    pub(super) fn passes_over_text(&self) -> usize {
-        usize::from(!self.name_contains.is_empty()) + self.words.len() + self.meta.len()
-    }
-
-    /// About how many of the index's sets of servers it combines.
+    /// Returns roughly how many sets of slots the index must combine for this filter, to estimate the cost.
     pub(super) fn sets(&self) -> usize {
-        self.any_of.values().chain([&self.tags, &self.not_tags]).map(Values::len).sum()
+        self.any_of.values().chain([&self.tags, &self.not_tags]).map(FilterValues::len).sum()
     }
 
-    /// About how much memory it takes, for which the cache of lists charges.
+    /// Returns the approximate memory use of this filter, which counts towards the size of a cache entry.
     pub(super) fn bytes(&self) -> usize {
         const ITEM: usize = 2 * size_of::<CompactString>();
         let Self {
@@ -79,34 +78,77 @@ impl Filter {
         texts.map(|text| ITEM + text.len()).sum::<usize>() + ITEM * servers.len()
     }
 
-    pub(super) fn matches(&self, view: View<'_>) -> bool {
-        let row = view.row;
-        let has_any = |attribute: Attribute, wanted: &Values| {
-            attribute.values(row).any(|value| wanted.contains(&value))
-        };
-        let has_word = |word: &CompactString| {
-            let mut values = Attribute::SEARCHED.into_iter().flat_map(|it| it.values(row));
-            view.name.contains(&**word) || values.any(|value| searchable(&value).contains(&**word))
-        };
-        let handles = || {
-            let id = row.details.extras().id;
-            id.map(Handle::Id).into_iter().chain([Handle::Address(row.endpoint)])
-        };
-        self.minimums().all(|(measure, least)| measure.of(&row.details) >= least)
-            && self.any_of.iter().all(|(&attribute, wanted)| has_any(attribute, wanted))
-            && self.tags.iter().all(|tag| Attribute::Tag.values(row).any(|own| own == *tag))
-            && (self.not_tags.is_empty() || !has_any(Attribute::Tag, &self.not_tags))
-            && (self.version_prefix.is_empty()
-                || Attribute::Version.values(row).any(|own| own.starts_with(&*self.version_prefix)))
-            && (self.servers.is_empty() || handles().any(|own| self.servers.contains(&own)))
-            && self.matches_meta(view.pairs)
-            && view.name.contains(&*self.name_contains)
-            && self.words.iter().all(has_word)
+    pub(super) fn matcher(&self) -> FilterMatcher<'_> {
+        let name = Some(&self.name_contains).filter(|name| !name.is_empty());
+        let name = name.map(|name| TextCondition::Name(Finder::new(name).into()));
+        let words = self.words.iter().map(|word| TextCondition::Word(Finder::new(word).into()));
+        let meta = self.meta.iter().map(|(key, wanted)| TextCondition::Meta(key, wanted));
+        FilterMatcher { filter: self, texts: name.into_iter().chain(words).chain(meta).collect() }
+    }
+}
+
+/// A condition that the index cannot answer, so it has to be tested against each server's texts.
+pub(super) enum TextCondition<'a> {
+    /// The name contains this text.
+    Name(Box<Finder<'a>>),
+    /// The name or the keywords (map, mode and tags) contain this word.
+    Word(Box<Finder<'a>>),
+    /// The `meta` pair with this key has one of these values.
+    Meta(&'a str, &'a FilterValues),
+}
+
+impl TextCondition<'_> {
+    fn holds(&self, texts: RowTexts<&str>) -> bool {
+        let has = |text: &str, finder: &Finder<'_>| finder.find(text.as_bytes()).is_some();
+        match self {
+            Self::Name(finder) => has(texts.name, finder),
+            Self::Word(finder) => has(texts.name, finder) || has(texts.keywords, finder),
+            Self::Meta(key, wanted) => has_pair(texts.pairs, key, wanted),
+        }
+    }
+}
+
+pub(super) fn has_pair(pairs: &str, key: &str, wanted: &FilterValues) -> bool {
+    meta_value(pairs, key).is_some_and(|own| wanted.contains(own))
+}
+
+/// A filter with its substring searchers built in advance, so that it can be tested against many servers.
+pub(super) struct FilterMatcher<'a> {
+    pub filter: &'a Filter,
+    pub texts: Vec<TextCondition<'a>>,
+}
+
+impl FilterMatcher<'_> {
+    /// Returns the searcher for a non-empty text that every matching server must have in its name or
+    /// keywords, if the filter has such a condition.
+    pub(super) fn first_text(&self) -> Option<&Finder<'_>> {
+        self.texts.iter().find_map(|condition| match condition {
+            TextCondition::Name(finder) | TextCondition::Word(finder) => Some(&**finder),
+            TextCondition::Meta(..) => None,
+        })
     }
 
-    pub(super) fn matches_meta(&self, pairs: &str) -> bool {
-        self.meta.iter().all(|(key, wanted)| {
-            meta_value(pairs, key).is_some_and(|own| wanted.iter().any(|it| it.as_bytes() == own))
-        })
+    pub(super) fn matches(&self, RowView { row, texts }: RowView<'_>) -> bool {
+        let filter = self.filter;
+        let has_any = |attribute: FilterAttribute, wanted: &FilterValues| {
+            attribute.values(row).any(|value| wanted.contains(&value))
+        };
+        let has_all_tags = || {
+            let own = FilterAttribute::Tag.values(row).filter(|tag| filter.tags.contains(tag));
+            own.collect::<FilterValues>() == filter.tags
+        };
+        let handles = || {
+            let id = row.details.id();
+            id.map(IdOrAddress::Id).into_iter().chain([IdOrAddress::Address(row.endpoint)])
+        };
+        let prefix = &*filter.version_prefix;
+        filter.minimums().all(|(field, least)| field.of(&row.details) >= least)
+            && filter.any_of.iter().all(|(&attribute, wanted)| has_any(attribute, wanted))
+            && (filter.tags.is_empty() || has_all_tags())
+            && (filter.not_tags.is_empty() || !has_any(FilterAttribute::Tag, &filter.not_tags))
+            && (prefix.is_empty()
+                || FilterAttribute::Version.values(row).any(|it| it.starts_with(prefix)))
+            && (filter.servers.is_empty() || handles().any(|own| filter.servers.contains(&own)))
+            && self.texts.iter().all(|condition| condition.holds(texts))
     }
 }

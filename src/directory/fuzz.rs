@@ -1,28 +1,20 @@
-//! This folder's part of [`crate::fuzz`].
+//! The fuzz targets for this folder, which [`crate::fuzz`] calls.
 
-use std::sync::Arc;
+use super::geoip::CountryDatabase;
+use super::row::{ChangedTexts, meta_value};
+use crate::model::{Endpoint, ServerDetails, plain};
 
-use super::Shown;
-use super::geoip::GeoIp;
-use super::row::{OwnedRow, meta_value};
-use crate::model::{Details, Endpoint, Protocol, plain};
-
-/// Whatever a server says, its row's texts are read back as they were meant.
-pub(crate) fn row(details: Arc<Details>) {
-    for second in [None, Some(Endpoint::HIGHEST)] {
-        let shown =
-            Shown { endpoint: Endpoint::LOWEST, second, details: details.clone(), place: None };
-        let row = OwnedRow::new(Protocol::Native, shown);
-        assert_eq!(row.view().shown().second, second);
-        for (key, value) in details.meta.pairs() {
-            assert_eq!(meta_value(&row.pairs, key), Some(plain(value).as_bytes()));
-        }
+/// Checks that every `meta` value can be read back from the row's `pairs` text, whatever the server sent.
+pub(crate) fn row(details: &ServerDetails) {
+    let pairs = ChangedTexts::of(None, details).pairs.unwrap_or_default();
+    for (key, value) in details.meta.pairs() {
+        assert_eq!(meta_value(&pairs, key), Some(&*plain(value)));
     }
 }
 
 pub(crate) fn country_database(bytes: &[u8]) {
-    if let Ok(database) = GeoIp::read(bytes.into()) {
-        database.place(Endpoint::LOWEST.ip);
-        database.place(Endpoint::HIGHEST.ip);
+    if let Ok(database) = CountryDatabase::read(bytes.into()) {
+        database.location(Endpoint::LOWEST.ip);
+        database.location(Endpoint::HIGHEST.ip);
     }
 }

@@ -1,257 +1,223 @@
-//! Each game's servers, with running counts.
+//! The servers of all games, with a separate lock for each game.
+//!
+//! A writer takes its game's lock, and then briefly the lock of the catalog, which all games share. No thread
+//! waits for a game's lock while it holds the catalog's, so a busy game cannot block other games.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
-use arrayvec::ArrayVec;
-use parking_lot::RwLock;
-use strum::EnumCount;
-use tokio::sync::watch;
-use tokio::time::Instant;
+use parking_lot::{Mutex, RwLock};
 
-use super::census::{Census, Counts};
-use super::codes::Codes;
-use super::journal::{Journal, SharedBytes};
-use super::members::{Joined, Members};
-use super::presentation::{Presentation, Shown};
-use super::row::OwnedRow;
-use super::table::Table;
-use crate::mirror::{Change, Observer};
-use crate::model::{Endpoint, Game, Listing, Protocol};
+use super::catalog::{GameCatalog, SharedGameState};
+use super::counts::{CountryAndCheckCounts, ServerCounts};
+use super::display::DisplaySettings;
+use super::game_state::GameState;
+use super::journal::{EventJournal, TotalJournalBytes};
+use crate::mirror::{ChangeObserver, ListingChange};
+use crate::model::{Game, ListingId, Timestamp, has_folded, smallest_by};
+use crate::scheduler::{before_step, time_for};
 
+/// The number of game names that a search reads before it releases the catalog's lock.
+const NAMES_PER_STEP: usize = 1024;
+/// An upper estimate of the time needed to read or copy one game's name and counts.
+const NANOSECONDS_PER_GAME: u64 = 200;
+/// The maximum number of listings per game that one call of [`GameIndex::superseded`] returns.
+const MOST_SUPERSEDED: usize = 1024;
+
+/// The state of every game, kept up to date by observing the mirror's changes.
 #[derive(Default)]
 pub(crate) struct GameIndex {
-    index: RwLock<Games>,
-    pub(super) presentation: ArcSwap<Presentation>,
-    journal_bytes: SharedBytes,
-}
-
-#[derive(Default)]
-struct Games {
-    games: HashMap<Game, GameRows>,
-    /// By servers, so that the largest games are found without looking at the rest.
-    ranking: BTreeSet<(Reverse<u64>, Game)>,
-    totals: Counts,
-    census: Census,
-    members: Members,
-    codes: Codes,
-    /// How many listings each protocol has made or changed.
-    changes: [u64; Protocol::COUNT],
-    /// The revision of every game that has no servers. If it were constant, a list that was being
-    /// made as a server came could be cached under it, and be served again when the server had gone.
-    last_emptied: u64,
-    /// Only for the games that have event readers.
-    journals: HashMap<Game, watch::Sender<Journal>>,
-}
-
-#[derive(Default)]
-struct GameRows {
-    table: Table,
-    counts: Counts,
+    catalog: RwLock<GameCatalog>,
+    pub(super) display_settings: ArcSwap<DisplaySettings>,
+    /// The journal of each game that has event readers. [`Self::prune_journals`] iterates over these.
+    journals: Mutex<BTreeMap<Game, Weak<EventJournal>>>,
+    journal_bytes: TotalJournalBytes,
 }
 
 impl GameIndex {
-    pub(crate) fn new(presentation: Presentation) -> Self {
-        Self { presentation: Arc::new(presentation).into(), ..Self::default() }
+    pub(crate) fn new(display_settings: DisplaySettings) -> Self {
+        Self { display_settings: Arc::new(display_settings).into(), ..Self::default() }
     }
 
-    pub(super) fn changes_through(&self, protocol: Protocol) -> u64 {
-        self.index.read().changes[protocol as usize]
+    pub(super) fn country_and_check_counts(&self) -> CountryAndCheckCounts {
+        self.catalog.read().country_and_check_counts.clone()
     }
 
-    pub(super) fn census(&self) -> Census {
-        self.index.read().census.clone()
+    pub(crate) fn totals(&self) -> ServerCounts {
+        self.catalog.read().totals
     }
 
-    pub(super) fn members<T>(&self, read: impl FnOnce(&Members) -> T) -> T {
-        read(&self.index.read().members)
+    pub(crate) fn counts(&self, game: &Game) -> ServerCounts {
+        self.catalog.read().counts(game)
     }
 
-    pub(super) fn codes<T>(&self, read: impl FnOnce(&Codes) -> T) -> T {
-        read(&self.index.read().codes)
+    /// Ranks the games by their number of servers, largest first. Returns the games at `positions` in that
+    /// ranking, the number of games, and the totals of all games, all read at the same moment.
+    pub(super) fn largest(
+        &self,
+        positions: Range<usize>,
+    ) -> (Vec<(Game, ServerCounts)>, usize, ServerCounts) {
+        let catalog = self.catalog.read();
+        (catalog.largest(positions), catalog.count_games(), catalog.totals)
     }
 
-    pub(crate) fn totals(&self) -> Counts {
-        self.index.read().totals
+    /// Finds the games whose names contain `text`, which must be in lower case. Returns the matches at
+    /// `positions` when ranked by their number of servers, and the number of matches.
+    pub(super) async fn find(
+        &self,
+        text: &str,
+        positions: Range<usize>,
+    ) -> (Vec<(Game, ServerCounts)>, usize) {
+        let all = self.catalog.read().count_games();
+        if text.is_empty() {
+            before_step(time_for(all.min(positions.end), NANOSECONDS_PER_GAME)).await;
+            let (games, total, _) = self.largest(positions);
+            return (games, total);
+        }
+        let (mut found, mut after) = (Vec::new(), None);
+        loop {
+            before_step(time_for(all.min(NAMES_PER_STEP), NANOSECONDS_PER_GAME)).await;
+            let catalog = self.catalog.read();
+            let games: Vec<_> = catalog.games_after(after.as_ref()).take(NAMES_PER_STEP).collect();
+            let Some(&(last, _)) = games.last() else { break };
+            let matches = games
+                .iter()
+                .filter(|(game, counts)| counts.servers() > 0 && has_folded(game.as_str(), text));
+            found.extend(matches.map(|&(game, counts)| (game.clone(), counts)));
+            after = Some(last.clone());
+        }
+        before_step(time_for(found.len(), NANOSECONDS_PER_GAME)).await;
+        let (total, size) = (found.len(), |counts: &ServerCounts| Reverse(counts.servers()));
+        let largest = smallest_by(&mut found, positions.end, |a, b| {
+            (size(&a.1), &a.0).cmp(&(size(&b.1), &b.0))
+        });
+        (largest.iter().skip(positions.start).cloned().collect(), total)
     }
 
-    pub(crate) fn counts(&self, game: &Game) -> Counts {
-        let index = self.index.read();
-        let none = Counts::none(index.last_emptied);
-        index.games.get(game).map_or(none, |listed| listed.counts)
+    /// Returns the listings that a newer listing with the same stable id has replaced, each with its
+    /// registration time.
+    pub(super) fn superseded(&self) -> Vec<(ListingId, Timestamp)> {
+        let games = self.catalog.read().with_superseded.clone();
+        let of_game = |game: &Game| -> Vec<_> {
+            let with_game = |(endpoint, at)| (ListingId { endpoint, game: game.clone() }, at);
+            self.read(game, |it| {
+                it.listings_by_id.superseded().take(MOST_SUPERSEDED).map(with_game).collect()
+            })
+        };
+        games.iter().flat_map(of_game).collect()
     }
 
-    /// The `limit` largest games, how many games there are, and the totals at that moment.
-    pub(crate) fn largest(&self, limit: usize) -> (Vec<(Game, Counts)>, usize, Counts) {
-        let index = self.index.read();
-        let largest = index
-            .ranking
-            .iter()
-            .take(limit)
-            .map(|(_, game)| (game.clone(), index.games[game].counts));
-        (largest.collect(), index.games.len(), index.totals)
-    }
-
-    /// `text` is in lower case.
-    pub(super) fn find(&self, text: &str, places: Range<usize>) -> (Vec<(Game, Counts)>, usize) {
-        let index = self.index.read();
-        let games = index.ranking.iter().map(|(_, game)| game);
-        let matches = games.filter(|game| game.as_str().to_ascii_lowercase().contains(text));
-        let page = matches.clone().take(places.end).skip(places.start);
-        let total = if text.is_empty() { index.games.len() } else { matches.count() };
-        (page.map(|game| (game.clone(), index.games[game].counts)).collect(), total)
-    }
-
-    pub(super) fn open_journal(&self, game: &Game) -> watch::Receiver<Journal> {
-        let new = || watch::Sender::new(Journal::new(self.journal_bytes.clone()));
-        self.index.write().journals.entry(game.clone()).or_insert_with(new).subscribe()
+    /// Returns the game's journal, creating it if necessary. It records the game's changes until the last
+    /// reference to it is dropped.
+    pub(super) fn journal(&self, game: &Game) -> Arc<EventJournal> {
+        self.edit(game, |state| {
+            state.journal.upgrade().unwrap_or_else(|| {
+                let journal = Arc::new(EventJournal::new(self.journal_bytes.clone()));
+                state.journal = Arc::downgrade(&journal);
+                self.journals.lock().insert(game.clone(), state.journal.clone());
+                journal
+            })
+        })
     }
 
     pub(super) fn journal_bytes(&self) -> usize {
         self.journal_bytes.load(Relaxed)
     }
 
-    /// Drops the changes that are too old to keep, which a quiet game would otherwise hold for ever.
+    /// Discards old changes from every journal, and drops the readers that had not read them yet. Also
+    /// removes the games that have no listings and whose last reader has gone.
     pub(super) fn prune_journals(&self) {
-        let journals: Vec<_> = self.index.read().journals.values().cloned().collect();
-        for journal in journals {
-            journal.send_if_modified(|journal| {
-                journal.prune(Instant::now());
-                false
-            });
+        let journals = self.journals.lock().clone();
+        for (game, journal) in journals {
+            match journal.upgrade() {
+                Some(journal) => journal.prune(),
+                None => self.edit(&game, |state| {
+                    if state.journal.strong_count() == 0 {
+                        self.journals.lock().remove(&game);
+                    }
+                }),
+            }
         }
     }
 
-    pub(super) fn close_journal_if_unread(&self, game: &Game) {
-        let journals = &mut self.index.write().journals;
-        if journals.get(game).is_some_and(watch::Sender::is_closed) {
-            journals.remove(game);
-        }
+    /// Returns the game's state, or a new empty state if the game is not in the catalog.
+    pub(super) fn state(&self, game: &Game) -> SharedGameState {
+        self.catalog.read().get(game).unwrap_or_default()
     }
 
-    /// All changes wait for `read`, so it must do no more than choose, order and copy.
-    pub(super) fn read<T>(&self, game: &Game, read: impl FnOnce(&Table, &Members) -> T) -> T {
-        let index = self.index.read();
-        match index.games.get(game) {
-            Some(listed) => read(&listed.table, &index.members),
-            None => read(&Table::default(), &index.members),
+    /// Calls `read` under the game's read lock. Writes to the game are blocked meanwhile, so `read` must take
+    /// no longer than one step of a query.
+    pub(super) fn read<T>(&self, game: &Game, read: impl FnOnce(&GameState) -> T) -> T {
+        read(&self.state(game).read())
+    }
+
+    /// Calls `edit` under the game's write lock. The game is first added to the catalog if it is new, and is
+    /// removed afterwards if it has no listings and no event readers.
+    fn edit<T>(&self, game: &Game, edit: impl FnOnce(&mut GameState) -> T) -> T {
+        loop {
+            let known = self.catalog.read().get(game);
+            let shared = known.unwrap_or_else(|| self.catalog.write().get_or_add(game));
+            let mut state = shared.write();
+            if state.is_removed {
+                continue;
+            }
+            let result = edit(&mut state);
+            if state.is_unused() {
+                state.is_removed = true;
+                self.catalog.write().remove(game);
+            }
+            return result;
         }
     }
 }
 
-impl Observer for GameIndex {
-    fn changed(&self, changes: &[Change]) {
-        let presentation = self.presentation.load_full();
-        // Made before the lock is taken. The row of a listing with a stable id depends on others, and
-        // a private one has no row: that alone keeps it out of every list, count and event.
-        let own_row = |Listing { id, protocol, details, .. }: &Listing| {
-            let show = || presentation.show(&id.game, id.endpoint, details);
-            let has_own = details.extras().id.is_none() && !details.joining().is_private();
-            has_own.then(|| OwnedRow::new(*protocol, show()))
-        };
-        let rows: Vec<_> = changes.iter().map(|it| it.listing.as_ref().and_then(own_row)).collect();
-        let mut index = self.index.write();
-        for (change, row) in changes.iter().zip(rows) {
-            index.codes.apply(change);
-            if let Some(listing) = &change.listing {
-                index.changes[listing.protocol as usize] += 1;
+impl ChangeObserver for GameIndex {
+    fn changed(&self, change: &ListingChange) {
+        let (game, display_settings) = (&change.id.game, self.display_settings.load());
+        self.edit(game, |state| {
+            let had_superseded = state.listings_by_id.has_superseded();
+            state.apply(change, &display_settings, |row| self.catalog.write().count_row(game, row));
+            if ServerCounts::are_changed_by(change.details()) {
+                self.catalog.write().count_listing(change);
             }
-            if change.was.is_none()
-                && change.listing.as_ref().and_then(Listing::stable_id).is_none()
-            {
-                index.replace(&change.id.game, change.id.endpoint, row);
-            } else {
-                index.rejoin(change, row, &presentation);
+            match (had_superseded, state.listings_by_id.has_superseded()) {
+                (false, true) => drop(self.catalog.write().with_superseded.insert(game.clone())),
+                (true, false) => drop(self.catalog.write().with_superseded.remove(game)),
+                _ => {}
             }
-        }
-    }
-}
-
-impl Games {
-    /// Applies a change of a listing that has a stable id, or had one. `own_row` is its row if it has
-    /// none now.
-    fn rejoin(&mut self, change: &Change, own_row: Option<OwnedRow>, presentation: &Presentation) {
-        let game = &change.id.game;
-        let now = change.listing.as_ref().and_then(Listing::stable_id);
-        let ids = || change.was.into_iter().chain(now.filter(|_| now != change.was));
-        let mut before: ArrayVec<_, 3> =
-            ids().filter_map(|id| Some(self.members.join(id)?.endpoint)).collect();
-        before.extend(change.was.is_none().then_some(change.id.endpoint));
-
-        self.members.apply(change);
-        // Only Muster's own protocol can give an identity.
-        let row = |Joined { endpoint, details, second, .. }: Joined<'_>| {
-            let shown = Shown { second, ..presentation.show(game, endpoint, details) };
-            OwnedRow::new(Protocol::Native, shown)
-        };
-        let public = ids().filter_map(|id| self.members.join(id)).filter(|it| !it.is_private);
-        let after: ArrayVec<_, 3> = public.map(row).chain(own_row).collect();
-
-        // Removals first, so that no event reader ever has the server twice.
-        for gone in before.into_iter().filter(|&it| after.iter().all(|new| new.row.endpoint != it))
-        {
-            self.replace(game, gone, None);
-        }
-        for new in after {
-            self.replace(game, new.row.endpoint, Some(new));
-        }
-    }
-
-    fn replace(&mut self, game: &Game, endpoint: Endpoint, new: Option<OwnedRow>) {
-        let Self { games, ranking, totals, census, last_emptied, journals, .. } = self;
-        if new.is_none() && !games.contains_key(game) {
-            return;
-        }
-        let listed = games.entry(game.clone()).or_default();
-        let size_before = listed.counts.servers();
-        let old = listed.table.replace(endpoint, new.as_ref());
-        if old == new {
-            return;
-        }
-        let (revision, [old_row, new_row]) =
-            (totals.revision + 1, [&old, &new].map(|owned| owned.as_ref().map(|owned| &owned.row)));
-        totals.replace(old_row, new_row, revision);
-        listed.counts.replace(old_row, new_row, revision);
-        census.replace(old_row, new_row);
-
-        if let Some(journal) = journals.get(game) {
-            journal.send_modify(|journal| journal.push(endpoint, old, new));
-        }
-
-        let size = listed.counts.servers();
-        if size != size_before {
-            ranking.remove(&(Reverse(size_before), game.clone()));
-            if size > 0 {
-                ranking.insert((Reverse(size), game.clone()));
-            }
-        }
-        if size == 0 {
-            games.remove(game);
-            *last_emptied = revision;
-        }
+        });
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ServerId;
+    use crate::directory::PublicListing;
+    use crate::model::{Endpoint, Listing, Protocol};
+    use crate::scheduler::run_in_steps;
     use crate::testing::listing;
 
     impl GameIndex {
-        /// Lists or unlists a server just as it is given, so that a test needs no country database.
-        pub(in crate::directory) fn put(&self, endpoint: Endpoint, shown: Option<Shown>) {
-            let (mut index, id) = (self.index.write(), ServerId { endpoint, game: Game::FIRST });
-            if let Some(Shown { details, .. }) = shown.clone() {
-                let member = Listing { id, details, ..listing("game", "192.0.2.1:1") };
-                index.members.apply(&Change::new(None, member));
-            }
-            let row = shown.map(|shown| OwnedRow::new(Protocol::Native, shown));
-            index.replace(&Game::FIRST, endpoint, row);
+        /// Sets or removes a row directly, bypassing the display settings, so that a test can give a server a
+        /// location without a country database.
+        pub(in crate::directory) fn put(
+            &self,
+            endpoint: Endpoint,
+            public_listing: Option<PublicListing>,
+        ) {
+            let (game, id) = (&Game::FIRST, ListingId { endpoint, game: Game::FIRST });
+            self.edit(game, |state| {
+                if let Some(PublicListing { details, .. }) = public_listing.clone() {
+                    let member = Listing { id, details, ..listing("game", "192.0.2.1:1") };
+                    state.listings_by_id.apply(&ListingChange::new(None, member));
+                }
+                let row = public_listing.map(|public_listing| (Protocol::Native, public_listing));
+                state.replace(endpoint, row, |row| self.catalog.write().count_row(game, row));
+            });
         }
     }
 
@@ -261,11 +227,56 @@ mod tests {
         let listing = listing("game", "192.0.2.1:1");
         let mut revisions = vec![index.counts(&listing.id.game).revision];
         for _ in 0..2 {
-            for change in [Change::new(None, listing.clone()), Change::removal(listing.clone())] {
-                index.changed(&[change]);
+            for change in
+                [ListingChange::new(None, listing.clone()), ListingChange::removal(listing.clone())]
+            {
+                index.changed(&change);
                 revisions.push(index.counts(&listing.id.game).revision);
             }
         }
         assert!(revisions.is_sorted_by(|a, b| a < b), "{revisions:?}");
+    }
+
+    #[test]
+    fn a_locked_game_holds_up_no_other_game_and_no_count() {
+        let index = GameIndex::default();
+        let [busy, other] = ["busy", "other"].map(|game| listing(game, "192.0.2.1:1"));
+        index.changed(&ListingChange::new(None, busy.clone()));
+        let state = index.state(&busy.id.game);
+        let _locked = state.write();
+        index.changed(&ListingChange::new(None, other.clone()));
+        assert!(index.read(&other.id.game, |state| !state.table.is_empty()));
+        assert_eq!((index.counts(&busy.id.game).servers(), index.largest(0..9).1), (1, 2));
+    }
+
+    #[test]
+    fn a_game_goes_with_its_last_listing_and_its_last_reader() {
+        let index = GameIndex::default();
+        let listing = listing("game", "192.0.2.1:1");
+        let is_known = || index.catalog.read().get(&listing.id.game).is_some();
+        let journal = index.journal(&listing.id.game);
+        index.changed(&ListingChange::new(None, listing.clone()));
+        index.changed(&ListingChange::removal(listing.clone()));
+        assert!(is_known());
+        drop(journal);
+        index.prune_journals();
+        assert!(!is_known() && index.journals.lock().is_empty());
+    }
+
+    #[test]
+    fn a_search_of_many_games_takes_many_steps_and_ranks_them_all() {
+        let index = GameIndex::default();
+        for number in 0..5 * NAMES_PER_STEP {
+            index.changed(&ListingChange::new(
+                None,
+                listing(&format!("Game{number}"), "192.0.2.1:1"),
+            ));
+        }
+        index.changed(&ListingChange::new(None, listing("Game999", "192.0.2.1:2")));
+        let mut steps = 0;
+        let (games, total) = run_in_steps(index.find("game99", 0..2), || steps += 1);
+        let names: Vec<_> = games.iter().map(|(game, _)| game.as_str()).collect();
+        assert_eq!((names, total), (vec!["Game999", "Game99"], 11));
+        assert!(steps > 5);
     }
 }

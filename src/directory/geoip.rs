@@ -1,4 +1,4 @@
-//! Finds an address's country in an `.mmdb` file.
+//! Looks up the country and continent of an IP address in a MaxMind DB (`.mmdb`) file.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -8,27 +8,29 @@ use maxminddb::PathElement::{self, Key};
 use maxminddb::{LookupResult, Reader, WithinOptions};
 use serde::de::IgnoredAny;
 
-use crate::model::{Country, Ip, Place};
+use crate::model::{Country, GeoLocation, Ip};
 
-type Paths = &'static [&'static [PathElement<'static>]];
+type MmdbPaths = &'static [&'static [PathElement<'static>]];
 
-/// Where each maker has the code: MaxMind and DB-IP; ip-location-db and IPinfo Lite; IPinfo's others.
-const COUNTRY: Paths = &[
+/// The paths at which database vendors store the country code, tried in order. The first is used by MaxMind
+/// and DB-IP, the second by ip-location-db and IPinfo Lite, and the third by IPinfo's other databases.
+const COUNTRY: MmdbPaths = &[
     &[Key("country"), Key("iso_code")],
     &[Key("country_code")],
     &[Key("country")],
     &[Key("registered_country"), Key("iso_code")],
 ];
-const CONTINENT: Paths =
+const CONTINENT: MmdbPaths =
     &[&[Key("continent"), Key("code")], &[Key("continent_code")], &[Key("continent")]];
 
-pub(super) struct GeoIp {
-    /// In memory, because an updater that rewrites a mapped file would crash the process.
+pub(super) struct CountryDatabase {
+    /// The file is read into memory and not memory-mapped, because the process would crash if an updater
+    /// rewrote a mapped file.
     reader: Reader<Vec<u8>>,
     hash: blake3::Hash,
 }
 
-impl GeoIp {
+impl CountryDatabase {
     pub(super) fn load(path: &Path) -> Result<Self> {
         Self::read(std::fs::read(path)?)
     }
@@ -42,19 +44,19 @@ impl GeoIp {
         Ok(Self { reader, hash })
     }
 
-    pub(super) fn place(&self, ip: Ip) -> Option<Place> {
-        place(&self.reader.lookup(ip.get()).ok()?)
+    pub(super) fn location(&self, ip: Ip) -> Option<GeoLocation> {
+        location(&self.reader.lookup(ip.get()).ok()?)
     }
 }
 
-impl PartialEq for GeoIp {
+impl PartialEq for CountryDatabase {
     fn eq(&self, other: &Self) -> bool {
         self.hash == other.hash
     }
 }
 
-/// Reads every record, and returns whether any has a country. The crate's own `verify` will not do:
-/// it refuses ip-location-db's files for their lack of a description.
+/// Validates the database by decoding every record, and returns whether any record has a country. We cannot
+/// use `maxminddb`'s own `verify`, which rejects ip-location-db's files because they have no description.
 fn inspect(reader: &Reader<Vec<u8>>) -> Result<bool> {
     let (mut seen, mut has_countries) = (HashSet::new(), false);
     let networks = reader.networks(WithinOptions::default().include_networks_without_data())?;
@@ -63,18 +65,18 @@ fn inspect(reader: &Reader<Vec<u8>>) -> Result<bool> {
         let network = network?;
         if network.offset().is_some_and(|offset| seen.insert(offset)) {
             network.decode::<IgnoredAny>()?;
-            has_countries = has_countries || place(&network).is_some();
+            has_countries = has_countries || location(&network).is_some();
         }
     }
     Ok(has_countries)
 }
 
-fn place(record: &LookupResult<'_, Vec<u8>>) -> Option<Place> {
+fn location(record: &LookupResult<'_, Vec<u8>>) -> Option<GeoLocation> {
     let codes =
-        |paths: Paths| paths.iter().filter_map(|path| record.decode_path::<&str>(path).ok()?);
+        |paths: MmdbPaths| paths.iter().filter_map(|path| record.decode_path::<&str>(path).ok()?);
     let country = codes(COUNTRY).find_map(Country::new)?;
     let continent = codes(CONTINENT).find_map(|code| code.parse().ok());
-    Some(Place { country, continent: continent.or_else(|| country.continent()) })
+    Some(GeoLocation { country, continent: continent.or_else(|| country.continent()) })
 }
 
 #[cfg(test)]
@@ -87,23 +89,24 @@ mod tests {
         let text = |text: &str| [&[0x40 | text.len() as u8], text.as_bytes()].concat();
         match value {
             Value::String(string) => text(string),
-            Value::Object(members) => {
+            Value::Object(fields) => {
                 let pairs =
-                    members.iter().flat_map(|(key, value)| [text(key), encode(value)].concat());
-                [0xe0 | members.len() as u8].into_iter().chain(pairs).collect()
+                    fields.iter().flat_map(|(key, value)| [text(key), encode(value)].concat());
+                [0xe0 | fields.len() as u8].into_iter().chain(pairs).collect()
             }
             number => vec![0xa1, number.as_u64().unwrap() as u8],
         }
     }
 
-    /// A database that has `record` for 0.0.0.0/1, and nothing else.
-    fn load(record: &Value) -> Result<GeoIp> {
+    /// Builds and loads a database whose only entry maps 0.0.0.0/1 to `record`.
+    fn load(record: &Value) -> Result<CountryDatabase> {
         let tree = [0, 0, 17, 0, 0, 1];
         let mut metadata = encode(&json!({
             "binary_format_major_version": 2, "binary_format_minor_version": 0, "ip_version": 4,
             "database_type": "test", "description": {"en": "test"}, "record_size": 24,
         }));
-        // An empty array, and numbers of 64 and 32 bits.
+        // `encode` cannot produce these types, so they are given as raw bytes: an empty array, a 64-bit
+        // number and a 32-bit number.
         for (key, value) in
             [("languages", &[0, 4][..]), ("build_epoch", &[1, 2, 1]), ("node_count", &[0xc1, 1])]
         {
@@ -111,7 +114,7 @@ mod tests {
             metadata.extend([&encode(&json!(key)), value].concat());
         }
         let parts = [&tree[..], &[0; 16], &encode(record), b"\xab\xcd\xefMaxMind.com", &metadata];
-        GeoIp::read(parts.concat())
+        CountryDatabase::read(parts.concat())
     }
 
     #[test]
@@ -127,11 +130,13 @@ mod tests {
             ),
         ] {
             let database = load(&record).unwrap();
-            let place = |ip: &str| database.place(ip.parse().unwrap());
-            let expected =
-                Place { country: Country::new("TR").unwrap(), continent: continent.parse().ok() };
-            assert_eq!(place("1.2.3.4"), Some(expected), "{record}");
-            assert_eq!((place("200.0.0.1"), place("2001:db8::1")), (None, None));
+            let location = |ip: &str| database.location(ip.parse().unwrap());
+            let expected = GeoLocation {
+                country: Country::new("TR").unwrap(),
+                continent: continent.parse().ok(),
+            };
+            assert_eq!(location("1.2.3.4"), Some(expected), "{record}");
+            assert_eq!((location("200.0.0.1"), location("2001:db8::1")), (None, None));
         }
     }
 

@@ -1,82 +1,86 @@
-//! Questions about one server.
+//! Looks up a single server by its stable id, its address or its join code.
 
-use std::sync::Arc;
-
-use super::{Directory, Handle, Shown, Sought};
+use super::{Directory, IdOrAddress, PublicListing, ServerSelector};
 use crate::model::{
-    Code, Details, Endpoint, Game, JoinCode, Listing, Refusal, ServerId, StableId, Timestamp,
+    Endpoint, ErrorCode, Game, JoinCode, Listing, ListingId, Refusal, StableId, Timestamp,
 };
 
 impl Directory {
-    /// The server as lists have it, and the details that have its large fields.
-    pub(crate) async fn look_up(
+    /// Finds the listing that `selector` identifies. Asking for a private server by id or address gives the
+    /// same error as asking for a server that does not exist.
+    pub(crate) async fn find(
         &self,
         game: &Game,
-        sought: Sought,
-    ) -> Result<(Shown, Arc<Details>), Refusal> {
-        let listing = self.find(game, sought).await?;
-        Ok((self.show(&listing), listing.details))
-    }
-
-    /// A private server that is not sought by its code gets the answer that a missing one does.
-    pub(crate) async fn find(&self, game: &Game, sought: Sought) -> Result<Listing, Refusal> {
+        selector: ServerSelector,
+    ) -> Result<Listing, Refusal> {
         self.until_loaded().await?;
-        let found = match sought {
-            Sought::Public(handle) => {
-                self.find_public(game, handle).filter(|it| !it.details.joining().is_private())
+        let found = match selector {
+            ServerSelector::Public(handle) => {
+                self.find_public(game, handle).filter(|it| !it.details.is_private())
             }
-            Sought::Code(code) => self.find_by_code(game, code),
+            ServerSelector::Code(code) => self.find_by_code(game, code),
         };
         found.ok_or_else(|| {
-            Refusal::new(Code::NotRegistered, format!("{game} has no server {sought}"))
+            Refusal::new(ErrorCode::NotRegistered, format!("{game} has no server {selector}"))
         })
     }
 
     pub(crate) fn find_by_code(&self, game: &Game, code: JoinCode) -> Option<Listing> {
-        let endpoint = self.games.codes(|codes| codes.find(game, code))?;
-        self.at(game, endpoint).filter(|it| it.details.joining().code_in_use() == Some(code))
+        let holders = self.games.read(game, |state| state.codes.find(code)).into_iter();
+        let listings = holders.filter_map(|endpoint| self.at(game, endpoint));
+        listings
+            .filter(|it| it.details.code_in_use() == Some(code))
+            .max_by_key(|it| it.registered_at)
     }
 
-    fn find_public(&self, game: &Game, handle: Handle) -> Option<Listing> {
+    fn find_public(&self, game: &Game, handle: IdOrAddress) -> Option<Listing> {
         let (id, asked) = match handle {
-            Handle::Id(id) => (id, None),
-            Handle::Address(endpoint) => {
+            IdOrAddress::Id(id) => (id, None),
+            IdOrAddress::Address(endpoint) => {
                 let listing = self.at(game, endpoint)?;
                 let Some(id) = listing.stable_id() else { return Some(listing) };
                 (id, Some(endpoint))
             }
         };
-        let (first, second) = self.games.members(|members| {
-            members.join(id).filter(|it| !it.is_private).map(|it| (it.endpoint, it.second))
+        let (first, second) = self.games.read(game, |state| {
+            state
+                .listings_by_id
+                .join(id)
+                .filter(|it| !it.is_private)
+                .map(|it| (it.endpoint, it.second))
         })?;
         let is_current = asked.is_none_or(|asked| asked == first || Some(asked) == second);
         self.at(game, first).filter(|listing| is_current && listing.stable_id() == Some(id))
     }
 
     fn at(&self, game: &Game, endpoint: Endpoint) -> Option<Listing> {
-        self.mirror.records.get(&ServerId { endpoint, game: game.clone() }).map(|it| it.listing)
+        self.mirror.records.get(&ListingId { endpoint, game: game.clone() }).map(|it| it.listing)
     }
 
-    /// The listing as players would see it, under its own address.
-    pub(crate) fn show(&self, listing: &Listing) -> Shown {
-        let ServerId { endpoint, game } = &listing.id;
+    /// Returns the listing as players would see it. Its own address is the main one in the result, even if
+    /// the server's row in lists uses its other address.
+    pub(crate) fn show(&self, listing: &Listing) -> PublicListing {
+        let ListingId { endpoint, game } = &listing.id;
         let other_family = |id| {
-            let (first, second) = self
-                .games
-                .members(|members| members.join(id).map(|it| (it.endpoint, it.second)))?;
+            let (first, second) = self.games.read(game, |state| {
+                state.listings_by_id.join(id).map(|it| (it.endpoint, it.second))
+            })?;
             second.map(|second| if endpoint.is_ipv4() { second } else { first })
         };
-        let shown = self.games.presentation.load().show(game, *endpoint, &listing.details);
-        Shown { second: listing.stable_id().and_then(other_family), ..shown }
+        let public_listing =
+            self.games.display_settings.load().show(game, *endpoint, &listing.details);
+        PublicListing { second: listing.stable_id().and_then(other_family), ..public_listing }
     }
 
-    /// Every listing with this id, and when it registered.
-    pub(crate) fn listings_of(&self, id: StableId) -> Vec<(Endpoint, Timestamp)> {
-        self.games.members(|members| members.of(id).collect())
+    /// Returns the address of every listing with this stable id.
+    pub(crate) fn listings_of(&self, game: &Game, id: StableId) -> Vec<Endpoint> {
+        self.games
+            .read(game, |state| state.listings_by_id.of(id).map(|(endpoint, _)| endpoint).collect())
     }
 
-    /// The listings that a newer one with their id has replaced, and when each registered.
-    pub(crate) fn superseded(&self) -> Vec<(ServerId, Timestamp)> {
-        self.games.members(|members| members.superseded().collect())
+    /// Returns the listings that a newer listing with the same stable id has replaced, each with its
+    /// registration time.
+    pub(crate) fn superseded(&self) -> Vec<(ListingId, Timestamp)> {
+        self.games.superseded()
     }
 }

@@ -1,124 +1,155 @@
-//! Answers every list from this front end's own copy. Nothing here touches the store.
+//! Each game's servers as players see them. The directory answers list queries, look-ups and event streams
+//! from this front end's memory, and never contacts the store.
+//!
+//! The mirror reports every change of a listing to `game_index`. That applies the display settings
+//! (`display`, `geoip`), merges the listings of one server (`listings_by_id`), and updates the game's rows
+//! (`game_state`, `table`, `row`) and its counts (`catalog`, `counts`).
+//!
+//! For a list, `parameters` parses the URL into a `query` with a `filter` and an `order`. If the list is not
+//! in the `cache`, `build` finds the rows with `select` and serializes them with `encode`, within the budget
+//! that `list_memory` enforces. `look_up` finds a single server. For event streams, each game's `journal`
+//! collects changes in batches (`batch`), which each client reads through a `subscription`.
 
 mod attribute;
+mod batch;
+mod build;
 mod cache;
-mod census;
-mod codes;
+mod catalog;
+mod counts;
+mod display;
 pub(crate) mod encode;
 mod filter;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod game_index;
+mod game_state;
 mod geoip;
-mod handle;
+mod join_codes;
 mod journal;
+mod large_fields;
+mod list_memory;
+mod listings_by_id;
 mod look_up;
-mod members;
 mod order;
 pub(crate) mod parameters;
-mod presentation;
 pub(crate) mod query;
 mod rendering;
 mod row;
 mod select;
+mod selector;
 mod subscription;
 mod table;
-mod turns;
-mod whole;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-pub(crate) use self::attribute::{Attribute, Measure};
-pub(crate) use self::cache::{Document, Encoded, Freshness};
-use self::cache::{Key, Lists, Version};
-pub(crate) use self::census::{Census, Counts};
-use self::encode::Facets;
+pub(crate) use self::attribute::{FilterAttribute, NumericField};
+use self::cache::{CacheKey, ListCache};
+pub(crate) use self::cache::{EncodedList, Freshness, ListRequest};
+pub(crate) use self::counts::{CountryAndCheckCounts, ServerCounts};
+pub(crate) use self::display::{DisplaySettings, PublicListing};
 pub(crate) use self::filter::Filter;
 pub(crate) use self::game_index::GameIndex;
-pub(crate) use self::handle::{Handle, Sought};
-pub(crate) use self::order::{Cursor, Order, Sort};
-pub(crate) use self::presentation::{Presentation, Shown};
-pub(crate) use self::query::{Encode, Encoder, Format, Query};
-pub(crate) use self::rendering::{Findings, Rendering};
-pub(crate) use self::select::Page;
-pub(crate) use self::subscription::Subscription;
-pub(crate) use self::turns::{Asker, Unproven};
-use self::turns::{LONGEST_WAIT, TRIFLING, Turns};
+use self::list_memory::ListMemoryBudget;
+pub(crate) use self::order::{ListOrder, PageCursor, Sort};
+pub(crate) use self::query::{EncodeFn, ListEncoder, ListFormat, ListQuery};
+pub(crate) use self::rendering::{PageRenderer, RenderInput};
+pub(crate) use self::select::ResultPage;
+pub(crate) use self::selector::{IdOrAddress, ServerSelector};
+pub(crate) use self::subscription::EventSubscription;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Endpoint, Game, Ip, Place, Protocol, Refusal, json};
+use crate::model::{Endpoint, Game, GeoLocation, Ip, Protocol, Refusal};
+use crate::scheduler::{LONGEST_WAIT, Requester, Scheduler};
 
+/// The default memory budget for encoded lists. The cache may use a quarter of the budget.
+const LIST_BYTES: usize = 256 << 20;
+
+/// The entry point for list queries, look-ups, counts and event subscriptions.
 pub(crate) struct Directory {
     games: Arc<GameIndex>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
-    lists: Lists,
-    turns: Turns,
+    lists: ListCache,
+    list_memory: Arc<ListMemoryBudget>,
+    scheduler: Arc<Scheduler>,
 }
 
 impl Directory {
-    /// `games` must be the observer of `mirror`.
-    pub(crate) fn new(games: Arc<GameIndex>, mirror: Arc<Mirror>, metrics: Arc<Metrics>) -> Self {
-        // For costly queries, and as many for cheap ones, so that neither kind can starve pings.
-        let half_the_cores =
-            std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        Self { games, mirror, metrics, lists: cache::new(), turns: Turns::new(half_the_cores) }
+    /// `games` must be the change observer of `mirror`. If there is a `memory_limit`, the budget for large
+    /// lists is at most an eighth of it.
+    pub(crate) fn new(
+        games: Arc<GameIndex>,
+        mirror: Arc<Mirror>,
+        metrics: Arc<Metrics>,
+        memory_limit: Option<usize>,
+    ) -> Self {
+        let list_bytes = memory_limit.map_or(LIST_BYTES, |limit| LIST_BYTES.min(limit / 8));
+        let list_memory = ListMemoryBudget::new(list_bytes, metrics.list_bytes.clone());
+        let (lists, scheduler) = (cache::new(list_bytes / 4), Arc::default());
+        Self { games, mirror, metrics, lists, list_memory, scheduler }
     }
 
-    pub(crate) fn totals(&self) -> Counts {
+    /// Returns the scheduler that runs all the work that players request.
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    pub(crate) fn totals(&self) -> ServerCounts {
         self.games.totals()
     }
 
-    pub(crate) fn counts(&self, game: &Game) -> Counts {
+    pub(crate) fn counts(&self, game: &Game) -> ServerCounts {
         self.games.counts(game)
     }
 
-    /// The private listings of one game, or of all. No other count here includes them.
-    pub(crate) fn count_private(&self, game: Option<&Game>) -> u64 {
-        self.games.codes(|codes| codes.count_private(game))
-    }
-
-    /// What `limits.max_servers` counts.
+    /// Returns the number of public servers plus private listings, which is what `limits.max_servers` limits.
     pub(crate) fn count_all(&self) -> u64 {
-        self.totals().servers() + self.count_private(None)
+        let totals = self.totals();
+        totals.servers() + totals.private
     }
 
-    pub(crate) fn census(&self) -> Census {
-        self.games.census()
+    pub(crate) fn country_and_check_counts(&self) -> CountryAndCheckCounts {
+        self.games.country_and_check_counts()
     }
 
-    pub(crate) fn place(&self, ip: Ip) -> Option<Place> {
-        self.games.presentation.load().place(ip)
+    pub(crate) fn location(&self, ip: Ip) -> Option<GeoLocation> {
+        self.games.display_settings.load().location(ip)
     }
 
-    /// Shows every server in this way from now on. If that is a change, it goes through them all.
-    pub(crate) fn present(&self, presentation: Presentation) {
-        if **self.games.presentation.load() != presentation {
-            self.games.presentation.store(presentation.into());
-            self.mirror.records.restate();
+    /// Replaces the display settings. If they differ from the current ones, the mirror reports every listing
+    /// again, so that all rows are rebuilt with the new settings.
+    pub(crate) fn set_display_settings(&self, display_settings: DisplaySettings) {
+        if **self.games.display_settings.load() != display_settings {
+            self.games.display_settings.store(display_settings.into());
+            self.mirror.records.renotify_all();
         }
     }
 
-    /// The `limit` largest games, how many games there are, and the totals at that moment.
-    pub(crate) fn largest(&self, limit: usize) -> (Vec<(Game, Counts)>, usize, Counts) {
-        self.games.largest(limit)
+    /// Returns the `limit` games with the most servers, the number of games, and the totals of all games. All
+    /// three are read at the same moment.
+    pub(crate) fn largest(&self, limit: usize) -> (Vec<(Game, ServerCounts)>, usize, ServerCounts) {
+        self.games.largest(0..limit)
     }
 
-    /// Until it is, a list would be only a part of the whole.
+    /// Returns whether the mirror has finished its first load. Before that, lists would be incomplete.
     pub(crate) fn is_loaded(&self) -> bool {
         self.mirror.is_loaded()
     }
 
-    /// Whether lists may hold servers that the store does not.
+    /// Returns whether lists may contain servers that are no longer in the store, because the store is
+    /// unreachable or is still recovering.
     pub(crate) fn is_stale(&self) -> bool {
         self.mirror.is_stale()
     }
 
-    /// The next `limit` addresses, in order, of the servers that `protocol` listed in `game`.
+    /// Returns up to `limit` addresses that come after `after`, in address order, of the servers that
+    /// registered in `game` through `protocol`.
     pub(crate) fn addresses_after(
         &self,
         game: &Game,
@@ -126,84 +157,101 @@ impl Directory {
         after: Option<Endpoint>,
         limit: usize,
     ) -> Vec<Endpoint> {
-        self.games.read(game, |table, _| {
-            let rows = table.in_address_order(after).map(|view| view.row);
-            rows.filter(|row| row.protocol == protocol)
-                .map(|row| row.endpoint)
-                .take(limit)
-                .collect()
-        })
+        self.games.read(game, |state| state.table.addresses_after(protocol, after, limit))
     }
 
-    /// The changes to the servers that `query` chooses, from now on.
-    pub(crate) fn subscribe(&self, query: &Query) -> Subscription {
-        Subscription::new(self.games.clone(), query.game.clone(), &query.filter)
+    /// Subscribes to future changes of the servers that match `query`. If changes are discarded before the
+    /// subscriber has read them, `on_falling_behind` is called within a second.
+    pub(crate) fn subscribe(
+        &self,
+        query: &ListQuery,
+        on_falling_behind: impl Fn() + Send + Sync + 'static,
+    ) -> EventSubscription {
+        let journal = self.games.journal(&query.game);
+        EventSubscription::new(journal, &query.filter, self.scheduler.clone(), on_falling_behind)
     }
 
-    /// About how much memory the changes that are kept for event readers take.
+    /// Returns the approximate memory use of all journals, which hold recent changes for event streams.
     pub(crate) fn journal_bytes(&self) -> usize {
         self.games.journal_bytes()
     }
 
-    /// Gives back the memory of old changes and lists, for ever.
-    pub(crate) async fn prune(&self) -> anyhow::Result<()> {
+    /// A background loop that frees old journal entries and old cached lists once a second.
+    pub(crate) async fn prune(self: Arc<Self>) -> anyhow::Result<()> {
         loop {
             sleep(Duration::from_secs(1)).await;
-            self.games.prune_journals();
-            cache::prune(&self.lists, Instant::now());
+            let directory = self.clone();
+            let prune = move || {
+                directory.games.prune_journals();
+                cache::prune(&directory.lists, Instant::now());
+            };
+            spawn_blocking(prune).await?;
         }
     }
 
-    /// The games whose names contain `text` in any case, the largest first: those in `places`, and how many
-    /// there are.
+    /// Finds the games whose names contain `text`, ignoring case, and ranks them by their number of servers,
+    /// largest first. Returns the games at `positions` in that ranking, and the number of matches.
     pub(crate) async fn find_games(
         &self,
-        asker: &dyn Asker,
+        requester: &Requester,
         text: &str,
-        places: Range<usize>,
-    ) -> Result<(Vec<(Game, Counts)>, usize), Refusal> {
+        positions: Range<usize>,
+    ) -> Result<(Vec<(Game, ServerCounts)>, usize), Refusal> {
         self.until_loaded().await?;
         let games = self.games.clone();
         let text = text.to_ascii_lowercase();
-        let cost = if text.is_empty() { places.end } else { games.largest(0).1 } as u64 / 16;
-        self.turns.run(asker, cost, move || games.find(&text, places)).await
+        self.scheduler.run(requester, async move { games.find(&text, positions).await }).await
     }
 
-    /// The document's bytes. Callers who ask for the same one at once share one encoding.
+    /// Returns the encoded list, from the cache if the cached copy is fresh enough. Concurrent requests for
+    /// the same list share one build.
     pub(crate) async fn encoded(
         &self,
-        asker: &dyn Asker,
-        document: Document,
+        requester: &Requester,
+        document: ListRequest,
         gzip: bool,
         freshness: Freshness,
-    ) -> Result<Encoded, Refusal> {
+    ) -> Result<EncodedList, Refusal> {
         let asked_at = Instant::now();
-        let version = version(&self.games, &self.mirror, &document);
-        let key = Key { document, gzip };
-        let serves = |list: &Encoded| list.serves(version, asked_at, freshness);
+        let version = build::version(&self.games, &self.mirror, &document);
+        let key = CacheKey { document, gzip };
+        let serves = |list: &EncodedList| list.is_fresh_enough(version, asked_at, freshness);
         match self.lists.get(&key).filter(serves) {
             Some(list) => Ok(list),
-            // Boxed, so that every request's future stays small.
-            None => Box::pin(self.build_once(asker, key, serves)).await,
+            // The future that builds a list is boxed, so that it does not enlarge every request's future.
+            None => Box::pin(self.build_once(requester, key, serves)).await,
         }
+    }
+
+    /// Wraps a list's bytes for use in a reply. They count against the requester's share of the list memory
+    /// until they have been sent.
+    pub(crate) fn send(&self, requester: &Requester, list: Bytes) -> Result<Bytes, Refusal> {
+        self.list_memory.send(requester, list)
     }
 
     async fn build_once(
         &self,
-        asker: &dyn Asker,
-        key: Key,
-        serves: impl Fn(&Encoded) -> bool,
-    ) -> Result<Encoded, Refusal> {
+        requester: &Requester,
+        key: CacheKey,
+        serves: impl Fn(&EncodedList) -> bool,
+    ) -> Result<EncodedList, Refusal> {
         if key.document.sort() == Some(Sort::Random) {
-            return self.build(asker, key).await;
+            return self.build(requester, key, || ()).await;
         }
         loop {
             match self.lists.get_value_or_guard_async(&key).await {
                 Ok(list) if serves(&list) => return Ok(list),
                 Ok(_) => drop(self.lists.remove_if(&key, |cached| !serves(cached))),
-                Err(vacancy) => {
-                    let list = self.build(asker, key.clone()).await?;
-                    let _ = vacancy.insert(list.clone());
+                Err(placeholder) => {
+                    // Other callers that want this list wait on the cache placeholder. If our build is queued
+                    // behind other work of our own host, we drop the placeholder, so that one of those
+                    // callers can build the list instead.
+                    let mut placeholder = Some(placeholder);
+                    let list = self.build(requester, key.clone(), || placeholder = None).await?;
+                    match placeholder {
+                        Some(placeholder) => drop(placeholder.insert(list.clone())),
+                        None => self.lists.insert(key, list.clone()),
+                    }
                     return Ok(list);
                 }
             }
@@ -217,78 +265,40 @@ impl Directory {
 
     async fn build(
         &self,
-        asker: &dyn Asker,
-        Key { document, gzip }: Key,
-    ) -> Result<Encoded, Refusal> {
+        requester: &Requester,
+        key: CacheKey,
+        on_delay: impl FnMut(),
+    ) -> Result<EncodedList, Refusal> {
         self.until_loaded().await?;
-        let games = self.games.clone();
-        let mirror = self.mirror.clone();
-        let metrics = self.metrics.clone();
-        let cost = match &document {
-            Document::Servers(query) => query.cost(games.counts(&query.game).servers()),
-            Document::Rendered(query, _) => {
-                TRIFLING + query.cost_of_page(games.counts(&query.game).servers())
-            }
-            Document::Facets(_) | Document::Games { .. } => TRIFLING,
-        };
-        let build = move || {
-            let read_at = Instant::now();
-            let version = version(&games, &mirror, &document);
-            let (body, total) = match &document {
-                Document::Servers(query) => encode::servers(&games, &mirror, query, version.stale),
-                Document::Rendered(query, Rendering { context, render }) => {
-                    let (page, facets) = (games.select(query), Facets::of(&games, &query.game));
-                    let (total, is_stale) = (page.total, version.stale);
-                    (render(context, Findings { query, page, facets, is_stale }), total)
-                }
-                Document::Facets(game) => {
-                    (json::to_bytes(&Facets::of(&games, game)), games.counts(game).servers())
-                }
-                Document::Games { limit } => {
-                    let (games, total, _) = games.largest(*limit);
-                    (encode::games(&games, total), total as u64)
-                }
-            };
-            metrics.lists_built.inc();
-            let list = Encoded::new(body, total, version, read_at, &metrics)?;
-            if gzip { list.compressed(document.compression(), &metrics) } else { Ok(list) }
-        };
-        self.turns.run(asker, cost, build).await?
+        let memory = self.list_memory.reserve(requester.host());
+        let work = build::build(self.games.clone(), self.mirror.clone(), key, memory);
+        let list = self.scheduler.run_shared(requester, work, on_delay).await?;
+        self.metrics.lists_built.inc();
+        list
     }
-}
-
-fn version(games: &GameIndex, mirror: &Mirror, document: &Document) -> Version {
-    let counts = document.game().map_or_else(|| games.totals(), |game| games.counts(game));
-    // A change of large fields alone changes no row.
-    let beyond_rows = match document {
-        Document::Servers(Query {
-            format: Format::Protocol(Encoder { encode: Encode::Whole(protocol, _), .. }),
-            ..
-        }) => games.changes_through(*protocol),
-        _ => 0,
-    };
-    Version { revision: counts.revision + beyond_rows, stale: mirror.is_stale() }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::mirror::ShardEvent;
-    use crate::model::{Code, Shard};
+    use crate::model::{ErrorCode, Shard};
 
     #[tokio::test]
     async fn a_query_that_panics_is_internal_and_not_busy() {
-        static BROKEN: Encoder =
-            Encoder { name: "broken", encode: Encode::Addresses(|_| panic!("a bug")) };
+        static BROKEN: ListEncoder =
+            ListEncoder { name: "broken", encode: EncodeFn::Addresses(|_| panic!("a bug")) };
         let games = Arc::new(GameIndex::default());
         let mirror = Arc::new(Mirror::new(games.clone()));
         for shard in Shard::all() {
-            mirror.advance(shard, ShardEvent::CaughtUp);
+            mirror.apply_shard_event(shard, ShardEvent::CaughtUp);
         }
-        let directory = Directory::new(games, mirror, Metrics::new().unwrap().into());
-        let query = Query { format: Format::Protocol(&BROKEN), ..Query::new(Game::FIRST) };
-        let result =
-            directory.encoded(&Unproven, Document::Servers(query), false, Freshness::Current).await;
-        assert_eq!(result.err().unwrap().code, Code::Internal);
+        let directory = Directory::new(games, mirror, Metrics::new().unwrap().into(), None);
+        let query =
+            ListQuery { format: ListFormat::Protocol(&BROKEN), ..ListQuery::new(Game::FIRST) };
+        let result = directory
+            .encoded(&Requester::UNVERIFIED, ListRequest::Servers(query), false, Freshness::Current)
+            .await;
+        assert_eq!(result.err().unwrap().code, ErrorCode::Internal);
     }
 }

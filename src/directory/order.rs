@@ -1,4 +1,4 @@
-//! The orders of a list, and a place in one.
+//! The sort orders of a list, the keys that they compare, and the cursors for paging.
 
 use std::cmp::Reverse;
 
@@ -6,10 +6,10 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use compact_str::CompactString;
 
-use super::row::View;
-use crate::model::{Endpoint, Place};
+use super::row::Row;
+use crate::model::{Endpoint, GeoLocation};
 
-/// Cursors hold these numbers, so a new one goes last.
+/// The sort order of a list. Encoded cursors contain the discriminant, so new variants must be added last.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, strum::VariantNames,
 )]
@@ -25,49 +25,55 @@ pub(crate) enum Sort {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Order {
+pub(crate) struct ListOrder {
     pub sort: Sort,
-    /// Where the caller is, if that is known and decides the order.
-    pub(super) origin: Option<Place>,
+    /// The caller's location. It is set only for [`Sort::Near`], and only if it is known.
+    pub(super) origin: Option<GeoLocation>,
 }
 
-/// A server's place in an order. The parts that the order does not use are left empty.
+/// The key by which a server is sorted, compared field by field. The fields that the sort order does not use
+/// have the same value for all servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Rank<Name> {
-    /// 0 in the caller's country, 1 on its continent, and 2 elsewhere.
+pub(crate) struct SortKey<Name> {
+    /// For [`Sort::Near`]: 0 if the server is in the caller's country, 1 if it is on the same continent, and
+    /// 2 otherwise.
     pub(super) distance: u8,
-    /// Of players, or of humans.
+    /// The number of players or of human players, depending on the sort order. Higher numbers sort first.
     count: Reverse<u16>,
-    /// Such names go last, or a name of punctuation alone would take the top place.
+    /// True if `name` is `None`, as it is for a name with no letter or digit. This sorts such servers last;
+    /// otherwise a name made only of punctuation would come first.
     is_nameless: bool,
-    /// `None` rather than empty, so that the other orders compare no text.
+    /// The name to sort by. Other sort orders use `None` and not an empty string, so they compare no text.
     pub(super) name: Option<Name>,
     pub endpoint: Endpoint,
 }
 
-/// What a searchable name is sorted by.
+/// Returns the part of a searchable name that is used for sorting, which starts at its first letter or digit.
+/// Returns `None` if it has neither.
 pub(super) fn sort_name(name: &str) -> Option<&str> {
     name.find(char::is_alphanumeric).map(|start| &name[start..])
 }
 
-impl Order {
+impl ListOrder {
     pub(crate) fn by(sort: Sort) -> Self {
         Self { sort, origin: None }
     }
 
-    pub(super) fn rank(self, View { row, name, .. }: View<'_>) -> Rank<&str> {
+    /// Returns the row's sort key. `name` returns the row's searchable name, and is called only for
+    /// [`Sort::Name`].
+    pub(super) fn rank<'a>(self, row: &Row, name: impl FnOnce() -> &'a str) -> SortKey<&'a str> {
         let (distance, count, name) = match self.sort {
             Sort::Address | Sort::Random => (0, 0, None),
-            Sort::Name => (0, 0, sort_name(name)),
+            Sort::Name => (0, 0, sort_name(name())),
             Sort::Players => (0, row.details.players(), None),
             Sort::Humans => (0, row.details.humans(), None),
-            Sort::Near => (self.distance_to(row.place), row.details.humans(), None),
+            Sort::Near => (self.distance_to(row.location), row.details.humans(), None),
         };
-        Rank::new(distance, count, name, row.endpoint)
+        SortKey::new(distance, count, name, row.endpoint)
     }
 
-    fn distance_to(self, place: Option<Place>) -> u8 {
-        match self.origin.zip(place) {
+    fn distance_to(self, location: Option<GeoLocation>) -> u8 {
+        match self.origin.zip(location) {
             Some((here, there)) if here.country == there.country => 0,
             Some((here, there))
                 if here.continent.is_some() && here.continent == there.continent =>
@@ -79,7 +85,7 @@ impl Order {
     }
 }
 
-impl<Name: AsRef<str>> Rank<Name> {
+impl<Name: AsRef<str>> SortKey<Name> {
     fn new(distance: u8, count: u16, name: Option<Name>, endpoint: Endpoint) -> Self {
         Self { distance, count: Reverse(count), is_nameless: name.is_none(), name, endpoint }
     }
@@ -88,25 +94,32 @@ impl<Name: AsRef<str>> Rank<Name> {
         self.count.0
     }
 
-    pub(crate) fn borrowed(&self) -> Rank<&str> {
-        Rank::new(self.distance, self.count(), self.name.as_ref().map(Name::as_ref), self.endpoint)
+    pub(crate) fn borrowed(&self) -> SortKey<&str> {
+        SortKey::new(
+            self.distance,
+            self.count(),
+            self.name.as_ref().map(Name::as_ref),
+            self.endpoint,
+        )
     }
 }
 
-/// The rank of a page's last server. It needs no state, so any front end can go on from it.
+/// The sort key of the last server on a page. The next page starts after this key, so no state is kept
+/// between requests and any front end can serve that page. The encoded form is base64url of these fields
+/// (sizes in bytes):
 ///
 /// ```text
 /// distance(½) sort(½) count(2) endpoint name
 /// ```
-pub(crate) type Cursor = Rank<CompactString>;
+pub(crate) type PageCursor = SortKey<CompactString>;
 
-impl Rank<&str> {
-    pub(crate) fn to_cursor(self) -> Cursor {
-        Rank::new(self.distance, self.count(), self.name.map(Into::into), self.endpoint)
+impl SortKey<&str> {
+    pub(crate) fn to_cursor(self) -> PageCursor {
+        SortKey::new(self.distance, self.count(), self.name.map(Into::into), self.endpoint)
     }
 }
 
-impl Cursor {
+impl PageCursor {
     pub(crate) fn encode(&self, sort: Sort) -> String {
         let mut bytes = vec![self.distance << 4 | sort as u8];
         bytes.extend(self.count().to_be_bytes());
@@ -115,7 +128,7 @@ impl Cursor {
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }
 
-    /// `None` if the text is not a cursor of this order.
+    /// Parses an encoded cursor. Returns `None` if it is malformed or was made for another sort order.
     pub(crate) fn decode(text: &str, sort: Sort) -> Option<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
         let (&[kind, high, low], rest) = bytes.split_first_chunk()?;

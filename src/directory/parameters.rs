@@ -1,4 +1,5 @@
-//! How a URL spells a query. One table serves the parser, its errors and the OpenAPI document.
+//! Parses the query parameters of a URL into a [`ListQuery`]. The parser, its error messages and the OpenAPI
+//! document all use the same table of parameters.
 
 use std::collections::HashMap;
 
@@ -6,32 +7,33 @@ use schemars::{Schema, json_schema};
 use strum::VariantNames;
 
 use super::query::{DEFAULT_LIMIT, MAX_LIMIT};
-use super::{Attribute, Cursor, Format, Handle, Measure, Query, Sort};
-use crate::model::{Continent, Country, Meta, Refusal, plain, quoted, searchable};
+use super::{FilterAttribute, IdOrAddress, ListFormat, ListQuery, NumericField, PageCursor, Sort};
+use crate::model::{Continent, Country, MetaPairs, Refusal, plain, quoted, searchable};
 
-/// For a parameter that may be repeated.
+/// The maximum number of times that a repeatable parameter may appear in one URL.
 pub(crate) const MOST_VALUES: usize = 100;
 const MOST_WORDS: usize = 16;
 
-/// Completes "the parameter NAME …".
-type Complaint = &'static str;
+/// The end of an error message that begins "the parameter NAME", such as "must be true or false".
+type ParameterError = &'static str;
 
-pub(crate) struct Parameter {
+pub(crate) struct ParameterSpec {
     pub name: &'static str,
     pub description: &'static str,
-    /// Of one value.
+    /// Returns the JSON Schema of a single value, even if the parameter may be repeated.
     pub schema: fn() -> Schema,
     pub may_repeat: bool,
-    set: fn(&mut Draft, &str) -> Result<(), Complaint>,
+    set: fn(&mut QueryDraft, &str) -> Result<(), ParameterError>,
 }
 
-/// A query whose cursor cannot be read until its order is known.
-struct Draft {
-    query: Query,
+/// A query that is being parsed. The cursor is kept as text until the end, because decoding it requires the
+/// sort order, which may come later in the URL.
+struct QueryDraft {
+    query: ListQuery,
     cursor: String,
 }
 
-pub(crate) const LIMIT: Parameter = Parameter {
+pub(crate) const LIMIT: ParameterSpec = ParameterSpec {
     name: "limit",
     description: "The page size, 1,000 by default.",
     schema: || json_schema!({ "type": "integer", "minimum": 1, "maximum": MAX_LIMIT }),
@@ -39,32 +41,33 @@ pub(crate) const LIMIT: Parameter = Parameter {
     set: |draft, value| limit(value).map(|limit| draft.query.limit = limit),
 };
 
-/// Those that a list takes, and a stream of events does not.
-pub(crate) const PAGING: &[Parameter] = &[
-    Parameter {
+/// The parameters that lists accept but event streams do not.
+pub(crate) const PAGING: &[ParameterSpec] = &[
+    ParameterSpec {
         name: "cursor",
         description: "The previous page's `next`.",
         schema: text,
         may_repeat: false,
         set: |draft, value| set(&mut draft.cursor, value),
     },
-    Parameter {
+    ParameterSpec {
         name: "format",
         description: "`compact` gives every match as bytes, big-endian: the IPv4 count and the IPv6 \
             count (4 bytes each), then 6 bytes for each IPv4 server, then 18 for each IPv6 one.",
         schema: || json_schema!({ "type": "string", "enum": ["json", "compact"] }),
         may_repeat: false,
         set: |draft, value| match value {
-            "json" => set(&mut draft.query.format, Format::Json),
-            "compact" => set(&mut draft.query.format, Format::Compact),
+            "json" => set(&mut draft.query.format, ListFormat::Json),
+            "compact" => set(&mut draft.query.format, ListFormat::Compact),
             _ => Err("must be json or compact"),
         },
     },
 ];
 
-/// Those that choose servers and their order. There is also `meta.KEY`, for any key.
-pub(crate) const SELECTION: &[Parameter] = &[
-    Parameter {
+/// The parameters that filter and sort servers. `meta.KEY` is also accepted, for any key, but is not in this
+/// table.
+pub(crate) const SELECTION: &[ParameterSpec] = &[
+    ParameterSpec {
         name: "sort",
         description: "The order, `address` by default. `near` gives the caller's country, then its continent, \
             then the rest, each by humans. `random` is a fresh, even draw, and has no next page.",
@@ -76,14 +79,14 @@ pub(crate) const SELECTION: &[Parameter] = &[
             sort.map(|sort| draft.query.order.sort = sort)
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "q",
         description: "The name contains this, ignoring case, accents and colour codes.",
         schema: text,
         may_repeat: false,
         set: |draft, value| set(&mut draft.query.filter.name_contains, searchable(value)),
     },
-    Parameter {
+    ParameterSpec {
         name: "search",
         description: "Each of these words, up to 16, is in the name, map, mode or tags, as for `q`.",
         schema: text,
@@ -94,56 +97,56 @@ pub(crate) const SELECTION: &[Parameter] = &[
             (words.len() <= MOST_WORDS).then_some(()).ok_or("must have at most 16 words")
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "map",
         description: "Exactly this map, or any of these.",
         schema: text,
         may_repeat: true,
-        set: |draft, value| draft.allow(Attribute::Map, value),
+        set: |draft, value| draft.allow(FilterAttribute::Map, value),
     },
-    Parameter {
+    ParameterSpec {
         name: "mode",
         description: "Exactly this mode, or any of these.",
         schema: text,
         may_repeat: true,
-        set: |draft, value| draft.allow(Attribute::Mode, value),
+        set: |draft, value| draft.allow(FilterAttribute::Mode, value),
     },
-    Parameter {
+    ParameterSpec {
         name: "version",
         description: "Exactly this version, or any of these.",
         schema: text,
         may_repeat: true,
-        set: |draft, value| draft.allow(Attribute::Version, value),
+        set: |draft, value| draft.allow(FilterAttribute::Version, value),
     },
-    Parameter {
+    ParameterSpec {
         name: "publisher",
         description: "Exactly this publisher, or any of these.",
         schema: text,
         may_repeat: true,
-        set: |draft, value| draft.allow(Attribute::Publisher, value),
+        set: |draft, value| draft.allow(FilterAttribute::Publisher, value),
     },
-    Parameter {
+    ParameterSpec {
         name: "version_prefix",
         description: "The version begins with this.",
         schema: text,
         may_repeat: false,
         set: |draft, value| set(&mut draft.query.filter.version_prefix, plain(value)),
     },
-    Parameter {
+    ParameterSpec {
         name: "tag",
         description: "Has all of these tags.",
         schema: text,
         may_repeat: true,
         set: |draft, value| add(&mut draft.query.filter.tags, plain(value)),
     },
-    Parameter {
+    ParameterSpec {
         name: "not_tag",
         description: "Has none of these tags.",
         schema: text,
         may_repeat: true,
         set: |draft, value| add(&mut draft.query.filter.not_tags, plain(value)),
     },
-    Parameter {
+    ParameterSpec {
         name: "country",
         description: "In this country, or any of these.",
         schema: || json_schema!({ "type": "string", "pattern": "^[A-Za-z]{2}$" }),
@@ -151,10 +154,10 @@ pub(crate) const SELECTION: &[Parameter] = &[
         set: |draft, value| {
             let code = value.to_ascii_uppercase();
             Country::new(&code).ok_or("must be a country's two letters, such as DE")?;
-            draft.allow(Attribute::Country, &code)
+            draft.allow(FilterAttribute::Country, &code)
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "continent",
         description: "On this continent, or any of these.",
         schema: || schemars::SchemaGenerator::default().subschema_for::<Continent>(),
@@ -162,106 +165,111 @@ pub(crate) const SELECTION: &[Parameter] = &[
         set: |draft, value| {
             let code = value.to_ascii_uppercase();
             code.parse::<Continent>().map_err(|_| "must be AF, AN, AS, EU, NA, OC or SA")?;
-            draft.allow(Attribute::Continent, &code)
+            draft.allow(FilterAttribute::Continent, &code)
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "id",
         description: "The server with this `id`, or with any of these.",
         schema: || json_schema!({ "type": "string", "pattern": "^[0-9a-f]{32}$" }),
         may_repeat: true,
         set: |draft, value| {
             let id = value.parse().map_err(|_| "must be a server's id: 32 hexadecimal digits")?;
-            add(&mut draft.query.filter.servers, Handle::Id(id))
+            add(&mut draft.query.filter.servers, IdOrAddress::Id(id))
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "server",
         description: "Like `id`, but it also takes the `IP:PORT` of a server that has none.",
         schema: text,
         may_repeat: true,
         set: |draft, value| {
             let handle =
-                value.parse::<Handle>().map_err(|_| "must be a server's id, or IP:PORT")?;
+                value.parse::<IdOrAddress>().map_err(|_| "must be a server's id, or IP:PORT")?;
             add(&mut draft.query.filter.servers, handle)
         },
     },
-    Parameter {
+    ParameterSpec {
         name: "not_empty",
         description: "`true` leaves out servers with no players.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| draft.require(Measure::Players, boolean(value)?.into()),
+        set: |draft, value| draft.require(NumericField::Players, boolean(value)?.into()),
     },
-    Parameter {
+    ParameterSpec {
         name: "not_full",
         description: "`true` leaves out full servers.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| draft.require(Measure::FreePlaces, boolean(value)?.into()),
+        set: |draft, value| draft.require(NumericField::FreePlayerSlots, boolean(value)?.into()),
     },
-    Parameter {
+    ParameterSpec {
         name: "min_free",
         description: "At least so many free places. A server with no `max_players` has room.",
         schema: count,
         may_repeat: false,
-        set: |draft, value| draft.require(Measure::FreePlaces, number(value)?),
+        set: |draft, value| draft.require(NumericField::FreePlayerSlots, number(value)?),
     },
-    Parameter {
+    ParameterSpec {
         name: "min_humans",
         description: "At least so many players who are not bots.",
         schema: count,
         may_repeat: false,
-        set: |draft, value| draft.require(Measure::Humans, number(value)?),
+        set: |draft, value| draft.require(NumericField::Humans, number(value)?),
     },
-    Parameter {
+    ParameterSpec {
         name: "password",
         description: "Only servers with, or without, a password.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| boolean(value).and_then(|_| draft.allow(Attribute::Password, value)),
+        set: |draft, value| {
+            boolean(value).and_then(|_| draft.allow(FilterAttribute::Password, value))
+        },
     },
-    Parameter {
+    ParameterSpec {
         name: "reachable",
         description: "Only servers that passed, or failed, their last check.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| boolean(value).and_then(|_| draft.allow(Attribute::Reachable, value)),
+        set: |draft, value| {
+            boolean(value).and_then(|_| draft.allow(FilterAttribute::Reachable, value))
+        },
     },
 ];
 
-fn all() -> impl Iterator<Item = &'static Parameter> {
+fn all() -> impl Iterator<Item = &'static ParameterSpec> {
     [&LIMIT].into_iter().chain(PAGING).chain(SELECTION)
 }
 
-/// Whether a list takes a parameter of this name.
+/// Returns whether lists accept a parameter with this name.
 pub(crate) fn is_known(name: &str) -> bool {
     name.starts_with("meta.") || all().any(|parameter| parameter.name == name)
 }
 
-impl Query {
-    /// This query, with what the parameters of a URL change.
+impl ListQuery {
+    /// Applies the parameters of a URL's query string to this query.
     pub(crate) fn with_parameters(self, parameters: &str) -> Result<Self, Refusal> {
-        let mut draft = Draft { query: self, cursor: String::new() };
+        let mut draft = QueryDraft { query: self, cursor: String::new() };
         for_each(parameters, |name, value| draft.set(name, value))?;
-        let Draft { mut query, cursor } = draft;
+        let QueryDraft { mut query, cursor } = draft;
         if !cursor.is_empty() {
             let wrong = match query.order.sort {
                 Sort::Random => "sort=random takes no cursor; ask again for another draw",
                 _ => "the parameter \"cursor\" must be the `next` of a page with the same sort",
             };
             query.after = Some(
-                Cursor::decode(&cursor, query.order.sort).ok_or_else(|| Refusal::invalid(wrong))?,
+                PageCursor::decode(&cursor, query.order.sort)
+                    .ok_or_else(|| Refusal::invalid(wrong))?,
             );
         }
-        if query.format == Format::Compact {
+        if query.format == ListFormat::Compact {
             (query.after, query.limit) = (None, usize::MAX);
         }
         Ok(query)
     }
 }
 
-impl Draft {
+impl QueryDraft {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         if let Some(parameter) = all().find(|parameter| parameter.name == name) {
             return Ok((parameter.set)(self, value)?);
@@ -272,24 +280,24 @@ impl Draft {
         };
         let meta = &mut self.query.filter.meta;
         meta.entry(key.into()).or_default().insert(plain(value));
-        if meta.len() > Meta::MAX_PAIRS {
+        if meta.len() > MetaPairs::MAX_PAIRS {
             return Err("is one more than the 16 meta pairs that a server can have".into());
         }
         Ok(())
     }
 
-    fn allow(&mut self, attribute: Attribute, value: &str) -> Result<(), Complaint> {
+    fn allow(&mut self, attribute: FilterAttribute, value: &str) -> Result<(), ParameterError> {
         self.query.filter.allow(attribute, value);
         Ok(())
     }
 
-    fn require(&mut self, measure: Measure, least: u16) -> Result<(), Complaint> {
-        self.query.filter.require(measure, least);
+    fn require(&mut self, field: NumericField, least: u16) -> Result<(), ParameterError> {
+        self.query.filter.require(field, least);
         Ok(())
     }
 }
 
-/// The page size, from a URL that may have no other parameter.
+/// Parses a query string in which `limit` is the only allowed parameter, and returns the page size.
 pub(crate) fn limit_alone(parameters: &str) -> Result<usize, Refusal> {
     let mut size = DEFAULT_LIMIT;
     for_each(parameters, |name, value| match name {
@@ -316,26 +324,26 @@ fn for_each(
     })
 }
 
-fn set<T>(field: &mut T, value: impl Into<T>) -> Result<(), Complaint> {
+fn set<T>(field: &mut T, value: impl Into<T>) -> Result<(), ParameterError> {
     *field = value.into();
     Ok(())
 }
 
-fn add<T>(set: &mut impl Extend<T>, value: T) -> Result<(), Complaint> {
+fn add<T>(set: &mut impl Extend<T>, value: T) -> Result<(), ParameterError> {
     set.extend([value]);
     Ok(())
 }
 
-fn number(value: &str) -> Result<u16, Complaint> {
+fn number(value: &str) -> Result<u16, ParameterError> {
     value.parse().map_err(|_| "must be a number from 0 to 65535")
 }
 
-fn limit(value: &str) -> Result<usize, Complaint> {
+fn limit(value: &str) -> Result<usize, ParameterError> {
     let limit = value.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
     limit.ok_or("must be from 1 to 10000")
 }
 
-fn boolean(value: &str) -> Result<bool, Complaint> {
+fn boolean(value: &str) -> Result<bool, ParameterError> {
     value.parse().map_err(|_| "must be true or false")
 }
 

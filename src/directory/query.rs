@@ -1,112 +1,84 @@
-//! A request for a list.
+//! A query for a list of one game's servers, and the formats in which the list can be encoded.
 
 use std::hash::{Hash, Hasher};
 
-use super::{Cursor, Filter, Order, Shown, Sort};
-use crate::model::{Endpoint, Game, Place, Protocol};
+use super::{Filter, ListOrder, PageCursor, PublicListing, Sort};
+use crate::model::{Endpoint, Game, GeoLocation};
 
 pub(crate) const DEFAULT_LIMIT: usize = 1_000;
 pub(crate) const MAX_LIMIT: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Query {
+pub(crate) struct ListQuery {
     pub game: Game,
     pub filter: Filter,
-    pub order: Order,
-    pub after: Option<Cursor>,
+    pub order: ListOrder,
+    pub after: Option<PageCursor>,
     pub limit: usize,
-    pub format: Format,
+    pub format: ListFormat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Format {
+pub(crate) enum ListFormat {
     Json,
-    /// Every match, unpaged, at 6 or 18 bytes a server.
+    /// The addresses of all matches, without paging, in 6 bytes for IPv4 and 18 bytes for IPv6.
     Compact,
-    Protocol(&'static Encoder),
+    Protocol(&'static ListEncoder),
 }
 
-/// A protocol's own form of a list. The directory caches and shares it as it does any other.
+/// An encoder for a game protocol's own list format. The directory caches its output like any other list.
 #[derive(Debug)]
-pub(crate) struct Encoder {
-    /// Tells this encoder's lists from others' in the cache, so no two may share it.
+pub(crate) struct ListEncoder {
+    /// The name that identifies this encoder in cache keys. It must be unique among encoders.
     pub name: &'static str,
-    pub encode: Encode,
+    pub encode: EncodeFn,
 }
 
+/// A function that encodes a list. The variant says which input the function needs.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Encode {
-    /// From every match's address, in the query's order.
+pub(crate) enum EncodeFn {
+    /// The function takes the addresses of all matches, in the query's sort order.
     Addresses(fn(&[Endpoint]) -> Vec<u8>),
-    /// From the query's page of servers.
-    Servers(fn(&[Shown]) -> Vec<u8>),
-    /// The same with their large fields, for as many as [`super::whole`] has room for. The query must keep
-    /// to this protocol's servers.
-    Whole(Protocol, fn(&[Shown]) -> Vec<u8>),
+    /// The function takes the page of servers that the query selects.
+    Servers(fn(&[PublicListing]) -> Vec<u8>),
+    /// Like `Servers`, but the servers include their large fields, up to the total size that
+    /// [`super::large_fields`] allows.
+    Whole(fn(&[PublicListing]) -> Vec<u8>),
 }
 
-impl PartialEq for Encoder {
+impl PartialEq for ListEncoder {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Encoder {}
+impl Eq for ListEncoder {}
 
-impl Hash for Encoder {
+impl Hash for ListEncoder {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }
 }
 
-/// About how many sets of servers the counts and the order take. Each costs 1 µs for 100,000 servers.
-const SETS_FOR_ANY_QUERY: u64 = 30;
-
-impl Query {
+impl ListQuery {
     pub(crate) fn new(game: Game) -> Self {
         Self {
             game,
             filter: Filter::default(),
-            order: Order::default(),
+            order: ListOrder::default(),
             after: None,
             limit: DEFAULT_LIMIT,
-            format: Format::Json,
+            format: ListFormat::Json,
         }
     }
 
-    /// The same for a caller who is wherever `locate` says. It is asked only if that matters.
-    pub(crate) fn asked_from(mut self, locate: impl FnOnce() -> Option<Place>) -> Self {
+    /// Sets the caller's location, which `sort=near` needs. `locate` is called only for that sort order.
+    pub(crate) fn asked_from(mut self, locate: impl FnOnce() -> Option<GeoLocation>) -> Self {
         self.order.origin = (self.order.sort == Sort::Near).then(locate).flatten();
         self
     }
 
-    /// About how many microseconds it takes to find and encode, in a game of so many `servers`.
-    pub(super) fn cost(&self, servers: u64) -> u64 {
-        let found = servers.min(self.limit as u64);
-        let writing = match self.format {
-            Format::Json | Format::Protocol(Encoder { encode: Encode::Servers(_), .. }) => {
-                2 * found
-            }
-            Format::Protocol(Encoder { encode: Encode::Whole(..), .. }) => 20 * found,
-            _ if self.order.sort == Sort::Address => {
-                return self.cost_of_search(servers) + found / 32;
-            }
-            _ => 0,
-        };
-        self.cost_of_page(servers) + writing
-    }
-
-    /// The same without the encoding.
-    pub(super) fn cost_of_page(&self, servers: u64) -> u64 {
-        self.cost_of_search(servers) + servers.min(self.limit as u64) / 2
-    }
-
-    fn cost_of_search(&self, servers: u64) -> u64 {
-        let sets = SETS_FOR_ANY_QUERY + self.filter.sets() as u64;
-        self.filter.passes_over_text() as u64 * servers / 100 + sets * servers / 100_000
-    }
-
-    /// About how much memory the caller's own text takes.
+    /// Returns the approximate memory use of the text that the caller supplied in the filter and the cursor.
     pub(super) fn bytes(&self) -> usize {
         let cursor = self.after.as_ref().and_then(|cursor| cursor.name.as_ref());
         self.filter.bytes() + cursor.map_or(0, |name| name.len())

@@ -1,33 +1,39 @@
-//! Lets a page of the server browser be cached and shared as a list is.
+//! Lets the server browser's HTML pages be built and cached in the same way as lists.
 
 use std::hash::{Hash, Hasher};
 
 use super::encode::Facets;
-use super::{Page, Query};
+use super::{ListQuery, ResultPage};
 
-pub(crate) struct Findings<'a> {
-    pub query: &'a Query,
-    pub page: Page,
+/// The data from which a [`PageRenderer`] renders a page.
+pub(crate) struct RenderInput<'a> {
+    pub query: &'a ListQuery,
+    pub page: ResultPage,
     pub facets: Facets,
     pub is_stale: bool,
 }
 
+/// A function that renders a query's results as a page, and the arguments that it needs.
 #[derive(Clone, Debug)]
-pub(crate) struct Rendering {
-    /// All else that `render` goes by. It alone tells one rendering from another in the cache.
+pub(crate) struct PageRenderer {
+    /// The first argument of `render`, which must hold everything that the output depends on besides the
+    /// [`RenderInput`]. The cache compares renderers by this field alone.
     pub context: String,
-    pub render: fn(&str, Findings<'_>) -> Vec<u8>,
+    /// The number of rows per page. The query's `limit` covers all pages up to and including the requested
+    /// one, and only the last of those pages is rendered.
+    pub rows: usize,
+    pub render: fn(&str, RenderInput<'_>) -> Vec<u8>,
 }
 
-impl PartialEq for Rendering {
+impl PartialEq for PageRenderer {
     fn eq(&self, other: &Self) -> bool {
         self.context == other.context
     }
 }
 
-impl Eq for Rendering {}
+impl Eq for PageRenderer {}
 
-impl Hash for Rendering {
+impl Hash for PageRenderer {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.context.hash(state);
     }

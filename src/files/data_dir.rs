@@ -1,4 +1,4 @@
-//! The data directory.
+//! Locks the data directory, and checks that it is writable.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,8 +6,9 @@ use std::path::Path;
 
 use crate::os;
 
-/// Makes the directory and holds it, so that front ends that share one and start together do not
-/// each generate a part of its files.
+/// Creates the directory and takes an exclusive lock on it, which lasts until the returned file is dropped.
+/// Without the lock, front ends that share the directory and start together could each generate some of its
+/// files.
 pub(crate) fn lock(directory: &Path) -> io::Result<File> {
     fs::create_dir_all(directory)?;
     let handle = os::lock_file_of(directory)?;
@@ -15,7 +16,7 @@ pub(crate) fn lock(directory: &Path) -> io::Result<File> {
     Ok(handle)
 }
 
-/// Whether the directory can be written to, or else made. It changes nothing.
+/// Checks that the directory is writable, or that it could be created if it is missing. Nothing is written.
 pub(crate) fn check(directory: &Path) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;
     let nearest = directory.ancestors().find(|path| path.exists()).unwrap_or(&directory);

@@ -1,4 +1,4 @@
-//! HTTP/3.
+//! The HTTP/3 listener, which accepts QUIC connections and passes their requests to [`PublicApi`].
 
 use std::net::UdpSocket;
 use std::sync::Arc;
@@ -17,17 +17,19 @@ use quinn::{
 };
 use tokio::time::timeout;
 
-use super::http::Api;
-use crate::gate::Permit;
-use crate::metrics::{Held, Shed, Transport};
+use super::admission::assign;
+use super::http::PublicApi;
+use crate::gate::ConnectionPermit;
+use crate::metrics::{CloseReason, GaugeGuard, HttpTransport};
 use crate::model::Ip;
-use crate::net::guarded_quic::Guarded;
-use crate::net::http::server::{self, CLOSING};
-use crate::net::http::{IdleDeadline, MAX_HEADER_BYTES, Origin, Peer};
+use crate::net::guarded_quic::GuardedQuic;
+use crate::net::http::server::{self, SHUTDOWN_GRACE};
+use crate::net::http::{IdleDeadline, MAX_HEADER_BYTES, Peer, PeerOrigin};
 
-type Connection = Guarded<h3_quinn::Connection>;
+type GuardedConnection = GuardedQuic<h3_quinn::Connection>;
 
-/// Room for the largest headers and body, and for what a peer sends before it hears a refusal.
+/// The most that a client may send on one stream before its connection is closed. It allows for the largest
+/// headers and body, plus what a client may send before it learns that its request was refused.
 const MAX_STREAM_BYTES: usize = 128 << 10;
 const NO_ERROR: VarInt = VarInt::from_u32(Code::H3_NO_ERROR.value() as u32);
 
@@ -41,17 +43,19 @@ pub(crate) fn open(socket: UdpSocket, tls: rustls::ServerConfig) -> anyhow::Resu
 }
 
 /// Accepts connections until the tracker stops.
-pub(crate) async fn serve(endpoint: Endpoint, api: Arc<Api>) -> anyhow::Result<()> {
+pub(crate) async fn serve(endpoint: Endpoint, api: Arc<PublicApi>) -> anyhow::Result<()> {
     let tracker = api.tracker();
     while let Some(Some(incoming)) = tracker.stopping().run_until_cancelled(endpoint.accept()).await
     {
-        // A forged address must not cost a handshake, nor spend its owner's connections.
+        // Verify the source address with a QUIC Retry first. Otherwise a forged packet would cost us a TLS
+        // handshake, and would count against the connection limit of the address's real owner.
         if !incoming.remote_address_validated() {
             let _ = incoming.retry();
             continue;
         }
         let client = incoming.remote_address().ip().into();
-        match tracker.gate().admit_connection_from(client) {
+        let permit = tracker.gate().admit_connection();
+        match permit.and_then(|permit| assign(&permit, client, tracker).map(|()| permit)) {
             Ok(permit) => drop(tracker.work().spawn(run(incoming, client, permit, api.clone()))),
             Err(reason) => {
                 tracker.metrics().connections_shed[reason].inc();
@@ -59,13 +63,14 @@ pub(crate) async fn serve(endpoint: Endpoint, api: Arc<Api>) -> anyhow::Result<(
             }
         }
     }
-    // There, a router's report of a lost datagram ends quinn's endpoint, and must not end the rest.
+    // On Windows, an ICMP error about an undelivered datagram shuts down quinn's endpoint. Returning now
+    // would stop the whole front end, so keep waiting while the other listeners serve.
     if cfg!(windows) && !tracker.stopping().is_cancelled() {
         tracing::error!("HTTP/3 is off until a restart, since its socket has failed");
         tracker.stopping().cancelled().await;
     }
     endpoint.set_server_config(None);
-    let _ = timeout(CLOSING, endpoint.wait_idle()).await;
+    let _ = timeout(SHUTDOWN_GRACE, endpoint.wait_idle()).await;
     Ok(())
 }
 
@@ -79,39 +84,47 @@ fn config(tls: rustls::ServerConfig) -> anyhow::Result<ServerConfig> {
         .send_window(2 << 20)
         .datagram_receive_buffer_size(None);
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
-    // A connection that moved would write and be limited under an address that is no longer its own.
+    // Connection migration is off, because the client's IP is read once, when it connects. After a migration,
+    // its writes and rate limits would use an address that it no longer has.
     config.transport_config(transport.into()).migration(false).max_incoming(4096);
     Ok(config)
 }
 
-async fn run(incoming: Incoming, client: Ip, _permit: Permit, api: Arc<Api>) {
+async fn run(incoming: Incoming, client: Ip, permit: ConnectionPermit, api: Arc<PublicApi>) {
     let metrics = api.tracker().metrics();
-    let _open = Held::new(&metrics.connections[Transport::Http3], 1);
-    let ending = match timeout(IdleDeadline::OPENING, incoming.into_future()).await {
+    let _open = GaugeGuard::new(&metrics.connections[HttpTransport::Http3], 1);
+    let ending = match timeout(IdleDeadline::HANDSHAKE_TIMEOUT, incoming.into_future()).await {
         Ok(Ok(connection)) => {
-            let peer = api.tracker().gate().peer(Transport::Http3, Origin::Direct(client));
+            let peer = api.tracker().gate().peer(HttpTransport::Http3, PeerOrigin::Direct(client));
+            let peer = Peer { activity: permit.activity().clone(), ..peer };
             let ending = tokio::select! {
                 ending = requests(connection.clone(), &peer, &api) => ending,
-                () = peer.idle_deadline.passed() => Err(Shed::Timeout),
+                () = peer.idle_deadline.passed() => Err(CloseReason::Timeout),
+                reason = peer.activity.until_closed() => Err(reason),
             };
             connection.close(NO_ERROR, b"");
             ending
         }
-        Ok(Err(_)) => Err(Shed::Handshake),
-        Err(_) => Err(Shed::Timeout),
+        Ok(Err(_)) => Err(CloseReason::Handshake),
+        Err(_) => Err(CloseReason::Timeout),
     };
     if let Err(reason) = ending {
         metrics.connections_shed[reason].inc();
     }
 }
 
-async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(), Shed> {
+async fn requests(
+    quic: quinn::Connection,
+    peer: &Peer,
+    api: &PublicApi,
+) -> Result<(), CloseReason> {
     let (transport, overflowed) =
-        Guarded::new(h3_quinn::Connection::new(quic.clone()), MAX_STREAM_BYTES);
+        GuardedQuic::new(h3_quinn::Connection::new(quic.clone()), MAX_STREAM_BYTES);
     let mut builder = h3::server::builder();
     builder.max_field_section_size(MAX_HEADER_BYTES as u64);
-    let mut connection = builder.build(transport).await.map_err(|_| Shed::Handshake)?;
-    // Polled here rather than spawned, so that they end with their connection.
+    let mut connection = builder.build(transport).await.map_err(|_| CloseReason::Handshake)?;
+    // The request futures are polled here instead of being spawned, so that they are dropped with the
+    // connection.
     let mut answering = FuturesUnordered::new();
     loop {
         tokio::select! {
@@ -121,7 +134,7 @@ async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(),
                 Err(_) => return Ok(()),
             },
             Some(_) = answering.next() => {}
-            () = overflowed.notified() => return Err(Shed::Oversized),
+            () = overflowed.notified() => return Err(CloseReason::Oversized),
             () = api.tracker().stopping().cancelled() => break,
         }
     }
@@ -129,20 +142,22 @@ async fn requests(quic: quinn::Connection, peer: &Peer, api: &Api) -> Result<(),
         let _ = connection.shutdown(0).await;
         if !answering.is_empty() {
             while answering.next().await.is_some() {}
-            // Closing would discard the replies that are still on their way.
+            // Wait for the client to close. Closing from our side would discard replies that are still in
+            // transit.
             quic.closed().await;
         }
     };
-    let _ = timeout(CLOSING, finish).await;
+    let _ = timeout(SHUTDOWN_GRACE, finish).await;
     Ok(())
 }
 
 async fn answer(
-    request: RequestResolver<Connection, Bytes>,
+    request: RequestResolver<GuardedConnection, Bytes>,
     peer: &Peer,
-    api: &Api,
+    api: &PublicApi,
 ) -> Result<(), StreamError> {
-    let Ok(resolved) = timeout(IdleDeadline::OPENING, request.resolve_request()).await else {
+    let Ok(resolved) = timeout(IdleDeadline::HANDSHAKE_TIMEOUT, request.resolve_request()).await
+    else {
         return Ok(());
     };
     let (request, mut stream) = resolved?;

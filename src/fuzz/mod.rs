@@ -1,6 +1,6 @@
-//! Every parser that Muster has, as functions of arbitrary bytes. `fuzz/` runs them under libFuzzer,
-//! and the tests run them on seeded mutations of the same examples. A folder whose parsers are private
-//! has a `fuzz` module of its own.
+//! Fuzz targets: functions that pass arbitrary bytes to each of Muster's parsers. The top-level `fuzz/` crate
+//! runs them under libFuzzer, and the test below runs them on deterministic mutations of the inputs in
+//! `fuzz/seeds`. A folder whose parsers are private exposes them through its own `fuzz` module.
 
 #![allow(clippy::unwrap_used)]
 
@@ -12,11 +12,11 @@ use http::{HeaderMap, HeaderValue, Method, Uri};
 use crate::admin;
 use crate::checks::enet;
 use crate::config::{self, RedisUrl, Settings};
-use crate::directory::{self, Cursor, Query, Sought, parameters};
-use crate::frontend::http::{fields, fuzz as frontend, routes};
-use crate::gate::Policy;
+use crate::directory::{self, ListQuery, PageCursor, ServerSelector, parameters};
+use crate::frontend::http::{fields, fuzz as frontend, route_table, routes};
+use crate::gate::AccessPolicy;
 use crate::introductions::Introduction;
-use crate::model::{Endpoint, Game, Signer, Timestamp};
+use crate::model::{Endpoint, Game, Listing, Signer, Timestamp};
 use crate::moderation::blocklist_file;
 pub use crate::moderation::fuzz::moderation;
 use crate::net::http::reply;
@@ -30,32 +30,32 @@ fn sender() -> Endpoint {
     SocketAddr::from(([192, 0, 2, 1], 7777)).into()
 }
 
-/// One that trusts the sender as a proxy.
-fn policy() -> &'static Policy {
-    static POLICY: std::sync::LazyLock<Policy> = std::sync::LazyLock::new(|| {
+/// Returns an access policy that trusts `sender()` as a proxy, so that the PROXY header parser is reached.
+fn policy() -> &'static AccessPolicy {
+    static POLICY: std::sync::LazyLock<AccessPolicy> = std::sync::LazyLock::new(|| {
         let proxy = toml::from_str("trusted = ['192.0.2.1']\nudp = 'proxy-protocol'").unwrap();
-        Policy::new(Settings { proxy, ..Settings::default() })
+        AccessPolicy::new(Settings { proxy, ..Settings::default() }, None)
     });
     &POLICY
 }
 
-/// Every datagram protocol, with and without a PROXY header.
+/// Fuzzes every datagram protocol's parser. The input may begin with a PROXY header.
 pub fn datagram(bytes: &[u8]) {
     let bytes =
         policy().proxies.unwrap_datagram(sender(), bytes).map_or(bytes, |(_, payload)| payload);
     let signer = Signer::new(&"a secret".to_owned().into(), &[]);
     let now = Timestamp(1);
     let forged = native::decode(bytes, sender(), now, &signer);
-    assert!(matches!(forged, None | Some(native::Request::Unproven(_))));
-    // With a good MAC, to reach what lies behind it.
+    assert!(matches!(forged, None | Some(native::NativeRequest::Unverified(_))));
+    // Decode again with a valid MAC appended, to reach the parsing that follows the MAC check.
     native::decode(&[bytes, &signer.sign::<16>(bytes)].concat(), sender(), now, &signer);
     native::unverified_endpoint(bytes);
     enet::disconnect(bytes);
-    protocols::quake3::fuzz::spread_list(bytes);
-    luanti::check::farewell(bytes);
+    protocols::quake3::fuzz::fair_order_round_trip(bytes);
+    luanti::check::make_disconnect(bytes);
     assert!(red_faction::decode(bytes).is_none() || bytes.len() >= red_faction::pong(0).len());
     match quake3::decode(bytes) {
-        Some(quake3::Request::Info(info)) => {
+        Some(quake3::Quake3Request::Info(info)) => {
             assert!(!quake3::challenge::verify(
                 info.challenge,
                 sender(),
@@ -64,11 +64,13 @@ pub fn datagram(bytes: &[u8]) {
                 &signer
             ));
             info.game(None, None);
-            let dialect =
-                quake3::Dialect { encoding: encoding_rs::WINDOWS_1251, has_bots_apart: true };
+            let dialect = quake3::GameDialect {
+                encoding: encoding_rs::WINDOWS_1251,
+                clients_excludes_bots: true,
+            };
             assert!(!info.fields(dialect).into_details().name.contains(char::is_control));
         }
-        Some(quake3::Request::Query(query)) => {
+        Some(quake3::Quake3Request::Query(query)) => {
             assert_eq!(
                 query.answer([sender()].into_iter(), |_| false).concat().len(),
                 query.overhead()
@@ -78,15 +80,16 @@ pub fn datagram(bytes: &[u8]) {
     }
 }
 
-/// A URL, a header's value or a body; and what the client reads.
+/// Fuzzes the parsers of HTTP URLs, header values and bodies, and the client library's parsers of join
+/// streams and key files.
 pub fn request(bytes: &[u8]) {
     if let Ok(uri) = Uri::try_from(bytes) {
-        routes::Route::parse(&Method::POST, &uri, || None);
-        skullrush::codec::Request::parse(&uri);
-        if let Ok(Query { after: Some(cursor), order, .. }) =
-            Query::new(Game::FIRST).with_parameters(uri.query().unwrap_or_default())
+        route_table::find(&Method::POST, &uri, || None);
+        skullrush::codec::SkullrushRequest::parse(&uri);
+        if let Ok(ListQuery { after: Some(cursor), order, .. }) =
+            ListQuery::new(Game::FIRST).with_parameters(uri.query().unwrap_or_default())
         {
-            assert_eq!(Cursor::decode(&cursor.encode(order.sort), order.sort), Some(cursor));
+            assert_eq!(PageCursor::decode(&cursor.encode(order.sort), order.sort), Some(cursor));
         }
     }
     if let Ok(value) = HeaderValue::from_bytes(bytes) {
@@ -101,7 +104,7 @@ pub fn request(bytes: &[u8]) {
         admin::fuzz::origin(&headers);
     }
     let text = String::from_utf8_lossy(bytes);
-    let _ = (text.parse::<Sought>(), parameters::limit_alone(&text));
+    let _ = (text.parse::<ServerSelector>(), parameters::limit_alone(&text));
     frontend::page_address(&text);
     admin::fuzz::cursor(bytes);
     frontend::join_request(bytes);
@@ -111,20 +114,19 @@ pub fn request(bytes: &[u8]) {
     if let Ok(announcement) = luanti::announcement::Announcement::from_json(bytes) {
         announcement.patch(&Default::default()).unwrap();
     }
-    let _ = fields::parse(bytes, routes::Verb::Register);
-    // Whatever is accepted must come back from the store as it went in.
-    if let Ok(fields) = fields::parse(bytes, routes::Verb::Heartbeat) {
-        let stored =
-            [[0; 21].as_slice(), &codec::fields(&fields.patch.clone().into_details().to_patch())]
-                .concat();
+    let _ = fields::parse(bytes, routes::WriteVerb::Register);
+    // Any fields that the API accepts must be unchanged after the store's codec encodes and decodes them.
+    if let Ok(fields) = fields::parse(bytes, routes::WriteVerb::Heartbeat) {
         let id = codec::read_name(b"4c0000201:g:0001").unwrap();
         let details = fields.patch.into_details();
-        assert_eq!(codec::read_listing(id, &stored).unwrap().details, details);
-        directory::fuzz::row(details);
+        let blank = codec::read_listing(id.clone(), &[0; 21]).unwrap();
+        let listing = Listing { details: details.clone(), ..blank };
+        assert_eq!(codec::read_record(id, &codec::record(&listing, None)), Some((listing, None)));
+        directory::fuzz::row(&details);
     }
 }
 
-/// A block-list file.
+/// Fuzzes the parser of block list files, and checks that the networks it finds can be printed and read back.
 pub fn blocklist(bytes: &[u8]) {
     if let Ok(contents) = blocklist_file::read(bytes, true) {
         let printed: String =
@@ -136,7 +138,8 @@ pub fn blocklist(bytes: &[u8]) {
     }
 }
 
-/// What a store holds, and what an operator types.
+/// Fuzzes the parsers of stored data, and of what an operator supplies: the settings, the Redis URL and the
+/// GeoIP database.
 pub fn stored(bytes: &[u8]) {
     let (name, record) =
         bytes.split_at(bytes.iter().position(|&byte| byte == b' ').unwrap_or(bytes.len()));
@@ -155,6 +158,7 @@ pub fn stored(bytes: &[u8]) {
         assert_eq!(Introduction::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
     store::fuzz::saved_servers(bytes);
+    store::fuzz::old_data(bytes);
     store::fuzz::redis_reply(bytes);
     directory::fuzz::country_database(bytes);
     let text = String::from_utf8_lossy(bytes);
@@ -168,7 +172,7 @@ mod tests {
 
     use crate::testing::seeded_runner;
 
-    /// Where, how many bytes go, and which come in their place.
+    /// One mutation of a seed: the position, the number of bytes to remove there, and the bytes to insert.
     type Splice = (Index, usize, Vec<u8>);
 
     fn survives_mutations(name: &str, target: fn(&[u8])) {

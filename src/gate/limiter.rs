@@ -1,144 +1,187 @@
-//! Rate limits for any number of callers in a fixed amount of memory.
+//! A rate limiter that serves any number of callers in a fixed amount of memory.
+//!
+//! It uses the generic cell rate algorithm (GCRA). Each unit that a caller spends adds a fixed time to the
+//! caller's *debt*, and the debt shrinks as real time passes. A caller may spend as long as its debt stays
+//! within the time for one full burst. The only state per caller is the time at which its debt reaches zero.
+//!
+//! Unlike the usual libraries, it can also charge for work that has already been done, which may put a caller
+//! over its limit.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::hint::black_box;
 use std::marker::PhantomData;
-use std::num::NonZeroU32;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use governor::clock::{Clock, MonotonicClock};
-use governor::middleware::NoOpMiddleware;
-use governor::nanos::Nanos;
-use governor::state::StateStore;
-use governor::{Quota, RateLimiter};
 use parking_lot::Mutex;
 
 use crate::config::Rate;
 
-const WAYS: usize = 5;
+const BUCKET_SIZE: usize = 5;
 
-pub(crate) struct Limiter<K: Hash + Eq + Clone, C: Clock = MonotonicClock> {
-    rule: RateLimiter<K, Debts<K>, C, NoOpMiddleware<C::Instant>>,
-    debts: Debts<K>,
-}
-
-impl<K: Hash + Eq + Clone> Limiter<K> {
-    /// Tracks the 20,480 callers who owe most, in 256 KiB.
-    pub(crate) fn new(rate: Rate) -> Self {
-        Self::with(rate, 1 << 12, MonotonicClock)
-    }
-
-    /// For a few hundred keys at most.
-    pub(crate) fn small(rate: Rate) -> Self {
-        Self::with(rate, 64, MonotonicClock)
-    }
-}
-
-impl<K: Hash + Eq + Clone, C: Clock> Limiter<K, C> {
-    fn with(rate: Rate, sets: usize, clock: C) -> Self {
-        let sets = (0..sets).map(|_| Set::default()).collect();
-        let debts = Debts { sets, hasher: RandomState::new(), key: PhantomData };
-        let quota = Quota::per_second(rate.per_second).allow_burst(rate.burst);
-        Self { rule: RateLimiter::new(quota, debts.clone(), clock), debts }
-    }
-
-    /// Brings the caller's debt into the processor's cache. Unlike spending, it waits for no memory.
-    pub(crate) fn prefetch(&self, key: &K) {
-        black_box(self.debts.place(key).0.is_locked());
-    }
-
-    /// Spends `amount` if there is that much.
-    pub(crate) fn spend_many(&self, key: &K, amount: usize) -> bool {
-        let amount = u32::try_from(amount).ok().and_then(NonZeroU32::new);
-        amount.is_some_and(|amount| matches!(self.rule.check_key_n(key, amount), Ok(Ok(()))))
-    }
-
-    /// Spends `amount`, which must be within the burst, or says how long until there is that much.
-    pub(crate) fn spend_or_wait(&self, key: &K, amount: NonZeroU32) -> Result<(), Duration> {
-        let outcome = self.rule.check_key_n(key, amount).map_err(|_| Duration::MAX)?;
-        outcome.map_err(|refusal| refusal.wait_time_from(self.rule.clock().now()))
-    }
-
-    /// Spends one, or says how long until there is one to spend.
-    pub(crate) fn spend(&self, key: &K) -> Result<(), Duration> {
-        self.rule.check_key(key).map_err(|refusal| refusal.wait_time_from(self.rule.clock().now()))
-    }
-}
-
-/// When each caller's allowance will be whole again, in a set-associative table.
-///
-/// A newcomer takes the place of whoever in its set owes least. So a flood from many addresses
-/// cannot wash an abuser out, and an abuser's neighbours in the table do not share its debt.
-#[derive(Clone)]
-struct Debts<K> {
-    sets: Arc<[Set]>,
-    /// Keyed at random, so that nobody can aim at another's set.
+/// A fixed-size hash table of callers' debts. A new caller replaces the entry with the smallest debt in its
+/// bucket. A flood from many addresses therefore cannot evict a heavy user, and callers that hash to the same
+/// bucket do not share a debt.
+pub(crate) struct RateLimiter<K> {
+    /// The debt that spending one unit adds, in nanoseconds.
+    interval: u64,
+    /// The debt that a full burst adds, in nanoseconds. This is the most debt that spending may reach.
+    burst_time: u64,
+    began: Instant,
+    buckets: Box<[LimiterBucket]>,
+    /// Randomly keyed, so that an attacker cannot choose keys that land in a victim's bucket.
     hasher: RandomState,
     key: PhantomData<fn(K)>,
 }
 
-/// One cache line.
+/// One bucket of the hash table. It is sized and aligned to fill exactly one CPU cache line.
 #[derive(Default)]
 #[repr(align(64))]
-struct Set(Mutex<Ways>);
+struct LimiterBucket(Mutex<LimiterBucketEntries>);
 
 #[derive(Default)]
-struct Ways {
-    tags: [u16; WAYS],
-    repaid_at: [u64; WAYS],
+struct LimiterBucketEntries {
+    /// For each entry, 16 bits of the key's hash, which identify the caller within the bucket.
+    tags: [u16; BUCKET_SIZE],
+    /// For each entry, the time at which its debt reaches zero, in nanoseconds since the limiter was created.
+    repaid_at: [u64; BUCKET_SIZE],
 }
 
-impl<K: Hash> Debts<K> {
-    /// The caller's set, and its tag there.
-    fn place(&self, key: &K) -> (&Mutex<Ways>, u16) {
-        let hash = self.hasher.hash_one(key);
-        let set = ((hash & 0xffff_ffff) * self.sets.len() as u64) >> 32;
-        (&self.sets[set as usize].0, (hash >> 48) as u16)
+impl<K: Hash> RateLimiter<K> {
+    /// Creates a limiter that uses 256 KiB and tracks up to 20,480 callers, keeping those with the most debt.
+    pub(crate) fn new(rate: Rate) -> Self {
+        Self::slow(Duration::from_secs(1) / rate.per_second.get(), rate.burst.get())
     }
-}
 
-impl<K: Hash> StateStore for Debts<K> {
-    type Key = K;
+    /// Like [`Self::new`], but takes the time between units, so the rate can be less than one per second.
+    pub(super) fn slow(interval: Duration, burst: u32) -> Self {
+        Self::with(interval, burst, 1 << 12)
+    }
 
-    fn measure_and_replace<T, F, E>(&self, key: &K, decide: F) -> Result<T, E>
-    where
-        F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
-    {
-        let (set, tag) = self.place(key);
-        let mut ways = set.lock();
-        let own = ways.tags.iter().position(|&other| other == tag);
-        let (decision, repaid_at) = decide(own.map(|way| ways.repaid_at[way].into()))?;
-        let way = own.or_else(|| (0..WAYS).min_by_key(|&way| ways.repaid_at[way])).unwrap_or(0);
-        ways.tags[way] = tag;
-        ways.repaid_at[way] = repaid_at.into();
-        Ok(decision)
+    /// Creates a limiter with a small table, for at most a few hundred distinct keys.
+    pub(crate) fn small(rate: Rate) -> Self {
+        Self::with(Duration::from_secs(1) / rate.per_second.get(), rate.burst.get(), 64)
+    }
+
+    fn with(interval: Duration, burst: u32, buckets: usize) -> Self {
+        let interval = (interval.as_nanos() as u64).max(1);
+        Self {
+            interval,
+            burst_time: interval.saturating_mul(burst.into()),
+            began: Instant::now(),
+            buckets: (0..buckets).map(|_| LimiterBucket::default()).collect(),
+            hasher: RandomState::new(),
+            key: PhantomData,
+        }
+    }
+
+    /// Loads the key's bucket into the CPU cache. It takes no lock, so the CPU can continue while the load is
+    /// in progress, which it cannot do in [`Self::spend`].
+    pub(crate) fn prefetch(&self, key: &K) {
+        black_box(self.bucket_of(key).0.is_locked());
+    }
+
+    /// Spends one unit. If the caller is at its limit, returns how long it must wait.
+    pub(crate) fn spend(&self, key: &K) -> Result<(), Duration> {
+        self.spend_many(key, 1)
+    }
+
+    pub(crate) fn spend_many(&self, key: &K, amount: usize) -> Result<(), Duration> {
+        self.add_debt(key, self.interval.saturating_mul(amount as u64), self.burst_time)
+    }
+
+    /// Checks whether the caller could spend `amount` units, without spending them. A negative `amount`
+    /// accepts a caller that is up to that many units over its limit.
+    pub(super) fn check(&self, key: &K, amount: i64) -> Result<(), Duration> {
+        let time = amount.saturating_mul(self.interval as i64);
+        self.add_debt(key, 0, self.burst_time.saturating_sub_signed(time))
+    }
+
+    /// Spends `amount` units, even if that puts the caller over its limit.
+    pub(super) fn charge(&self, key: &K, amount: f64) {
+        let _ = self.add_debt(key, (amount * self.interval as f64) as u64, u64::MAX);
+    }
+
+    /// Adds `more` nanoseconds to the caller's debt, unless the total would exceed `most`. In that case it
+    /// adds nothing, and returns how long the caller must wait for the total to fit.
+    fn add_debt(&self, key: &K, more: u64, most: u64) -> Result<(), Duration> {
+        let (now, (bucket, tag)) = (self.began.elapsed().as_nanos() as u64, self.bucket_of(key));
+        let mut entries = bucket.lock();
+        let own = entries.tags.iter().position(|&other| other == tag);
+        let debt = own
+            .map_or(0, |entry| entries.repaid_at[entry].saturating_sub(now))
+            .saturating_add(more);
+        if debt > most {
+            return Err(Duration::from_nanos(debt - most));
+        }
+        if more > 0 {
+            let entry = own
+                .or_else(|| (0..BUCKET_SIZE).min_by_key(|&entry| entries.repaid_at[entry]))
+                .unwrap_or(0);
+            (entries.tags[entry], entries.repaid_at[entry]) = (tag, now.saturating_add(debt));
+        }
+        Ok(())
+    }
+
+    /// Returns the key's bucket, and the tag that identifies the key within that bucket.
+    fn bucket_of(&self, key: &K) -> (&Mutex<LimiterBucketEntries>, u16) {
+        let hash = self.hasher.hash_one(key);
+        let bucket = ((hash & 0xffff_ffff) * self.buckets.len() as u64) >> 32;
+        (&self.buckets[bucket as usize].0, (hash >> 48) as u16)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use governor::clock::FakeRelativeClock;
-
     use super::*;
 
-    fn spendable(limiter: &Limiter<u32, FakeRelativeClock>, key: u32) -> usize {
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    /// Returns a limiter that refills one unit per hour, so that a test's own running time has no effect.
+    fn limiter() -> RateLimiter<u32> {
+        RateLimiter::with(HOUR, 40, 16)
+    }
+
+    fn spendable(limiter: &RateLimiter<u32>, key: u32) -> usize {
         (0..100).filter(|_| limiter.spend(&key).is_ok()).count()
+    }
+
+    /// Simulates the passing of `time` by reducing every debt by that much.
+    fn pass(time: Duration, limiter: &RateLimiter<u32>) {
+        for LimiterBucket(entries) in &limiter.buckets {
+            let earlier = |at: u64| at.saturating_sub(time.as_nanos() as u64);
+            let mut entries = entries.lock();
+            entries.repaid_at = entries.repaid_at.map(earlier);
+        }
+    }
+
+    fn hours(result: Result<(), Duration>) -> Result<(), f64> {
+        result.map_err(|wait| wait.div_duration_f64(HOUR).round())
     }
 
     #[test]
     fn allows_the_burst_and_then_the_rate() {
-        let clock = FakeRelativeClock::default();
-        let limiter = Limiter::with(Rate::new(10, 40), 16, clock.clone());
+        let limiter = limiter();
         assert_eq!(spendable(&limiter, 1), 40);
-        assert_eq!(limiter.spend(&1), Err(Duration::from_millis(100)));
-        clock.advance(Duration::from_secs(1));
+        assert_eq!(hours(limiter.spend(&1)), Err(1.0));
+        pass(10 * HOUR, &limiter);
         assert_eq!(spendable(&limiter, 1), 10);
     }
 
     #[test]
+    fn a_charge_beyond_the_burst_must_be_repaid_in_full() {
+        let limiter = limiter();
+        limiter.charge(&1, 100.0);
+        assert_eq!(
+            [-70, -10, 1].map(|it| hours(limiter.check(&1, it))),
+            [Ok(()), Err(50.0), Err(61.0)]
+        );
+        pass(62 * HOUR, &limiter);
+        assert_eq!(spendable(&limiter, 1), 2);
+    }
+
+    #[test]
     fn a_flood_neither_frees_an_abuser_nor_inherits_its_debt() {
-        let limiter = Limiter::with(Rate::new(10, 40), 16, FakeRelativeClock::default());
+        let limiter = limiter();
         assert_eq!(spendable(&limiter, 0), 40);
         let refused = (1..100_000).filter(|key| limiter.spend(key).is_err()).count();
         assert!(refused < 10, "{refused} were taken for the abuser, where 0.1 is expected");

@@ -1,6 +1,15 @@
-//! Who is calling, and whether they may.
+//! Access control: identifies the client of a request, and decides whether to allow the request.
+//!
+//! Handlers call [`Gate`], which combines the limits in the settings (`policy`) with the bans and word rules
+//! from `moderation`. `proxies` finds the real client behind a trusted proxy, and `connections` limits open
+//! connections. `limiter` is the rate-limiting algorithm, `limit` ties a limiter to its setting, and
+//! `guesses` limits wrong join codes.
+//!
+//! In this folder, a *host* is an IPv4 address or an IPv6 /64, and a *subnet* is an IPv4 /24 or an IPv6 /48.
 
 mod connections;
+mod guesses;
+mod limit;
 mod limiter;
 mod policy;
 mod proxies;
@@ -10,173 +19,215 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
 
-use self::connections::Connections;
-pub(crate) use self::connections::Permit;
-pub(crate) use self::limiter::Limiter;
-pub(crate) use self::policy::{Allowance, JoinStep, Policy};
-pub(crate) use self::proxies::{Proxies, used_tls};
-use crate::config::{Rate, Settings};
-use crate::metrics::Shed;
-use crate::metrics::Transport;
-use crate::model::{Code, Field, Ip, Listing, Refusal, Registration, Secret, ServerId, Signer};
-use crate::moderation::{Moderation, Sanctions};
-use crate::net::http::{Origin, Peer};
+use self::connections::ConnectionLimiter;
+pub(crate) use self::connections::ConnectionPermit;
+pub(crate) use self::limiter::RateLimiter;
+pub(crate) use self::policy::{AccessPolicy, JoinStep, RateLimitKind};
+pub(crate) use self::proxies::{TrustedProxies, used_tls};
+use crate::config::Settings;
+use crate::metrics::{CloseReason, HttpTransport};
+use crate::model::{
+    ErrorCode, Ip, Listing, ListingId, Quotas, Refusal, RegistrationId, Secret, ServerDetails,
+    Signer,
+};
+use crate::moderation::{Moderation, RestrictionIndex};
+use crate::net::http::{ConnectionActivity, Peer, PeerOrigin};
 
+/// Applies the rate limits, quotas, connection limits and bans for every protocol. It also holds the keys
+/// that sign tickets.
 pub(crate) struct Gate {
-    policy: ArcSwap<Policy>,
+    policy: ArcSwap<AccessPolicy>,
     signer: ArcSwap<Signer>,
     moderation: Arc<Moderation>,
-    connections: Connections,
-    /// Counted apart, because one connection can carry many streams.
-    event_readers: Connections,
+    connections: ConnectionLimiter,
+    /// Limits open event streams. They are counted separately from connections, because one HTTP/2 or HTTP/3
+    /// connection can carry many streams.
+    event_readers: ConnectionLimiter,
+    /// The maximum number of connections that fit within the process's limit on open files.
+    file_budget: usize,
 }
 
 impl Gate {
-    /// `generated` is the store's secret.
-    pub(crate) fn new(settings: Settings, generated: &Secret, moderation: Arc<Moderation>) -> Self {
+    /// `generated` is the signing secret kept in the store. It is used if the settings list no `secrets`.
+    pub(crate) fn new(
+        settings: Settings,
+        generated: &Secret,
+        moderation: Arc<Moderation>,
+        file_budget: usize,
+    ) -> Self {
         Self {
             signer: ArcSwap::from_pointee(signer(&settings, generated)),
-            policy: ArcSwap::from_pointee(Policy::new(settings)),
+            policy: ArcSwap::from_pointee(AccessPolicy::new(settings, None)),
             moderation,
-            connections: Connections::default(),
-            event_readers: Connections::default(),
+            connections: ConnectionLimiter::default(),
+            event_readers: ConnectionLimiter::default(),
+            file_budget,
         }
     }
 
-    /// Not to be held across an `await`.
-    pub(crate) fn policy(&self) -> Guard<Arc<Policy>> {
+    /// Returns the current policy, which a settings reload replaces. Do not hold the guard across an `await`.
+    pub(crate) fn policy(&self) -> Guard<Arc<AccessPolicy>> {
         self.policy.load()
     }
 
-    /// Not to be held across an `await`.
+    /// Returns the current ticket signer. Do not hold the guard across an `await`.
     pub(crate) fn signer(&self) -> Guard<Arc<Signer>> {
         self.signer.load()
     }
 
-    /// The other end of a connection that has just opened.
-    pub(crate) fn peer(&self, transport: Transport, origin: Origin) -> Peer {
+    /// Creates the per-connection state for a new connection, with the configured idle timeout.
+    pub(crate) fn peer(&self, transport: HttpTransport, origin: PeerOrigin) -> Peer {
         Peer::new(transport, origin, self.policy().settings.listen.idle_timeout)
     }
 
-    /// Lets in a TCP connection, whose client may not be known yet: see [`Permit::assign`].
-    pub(crate) fn admit_connection(&self) -> Result<Permit, Shed> {
-        self.connections.admit(&self.policy())
+    /// Returns `limits.max_connections`, or fewer if the limit on open files does not allow that many.
+    pub(crate) fn max_connections(&self) -> usize {
+        self.file_budget.min(self.policy().settings.limits.max_connections.get() as usize)
     }
 
-    pub(crate) fn admit_connection_from(&self, client: Ip) -> Result<Permit, Shed> {
-        self.connections.admit_client(client, &self.policy())
+    /// Counts a new connection against the front end's total limit. The client may not be known yet, so the
+    /// per-host limit is applied later, by [`ConnectionPermit::assign`].
+    pub(crate) fn admit_connection(&self) -> Result<ConnectionPermit, CloseReason> {
+        self.connections.admit(self.max_connections(), ConnectionActivity::default())
     }
 
-    pub(crate) fn admit_event_reader(&self, client: Ip) -> Result<Permit, Shed> {
-        self.event_readers.admit_client(client, &self.policy())
-    }
-
-    /// A test of whether a host is shut out, for use on a whole batch of datagrams.
-    pub(crate) fn barred_hosts(&self) -> impl Fn(Ip) -> bool + use<> {
-        let (policy, sanctions) = (self.policy(), self.moderation.sanctions());
-        move |ip| sanctions.bars(ip) && policy.can_bar(ip)
-    }
-
-    pub(crate) fn is_paused(&self) -> bool {
-        self.moderation.sanctions().is_paused()
-    }
-
-    /// Whether [`Self::check_listing`] would pass every listing that has no publisher.
-    pub(crate) fn refuses_nothing(&self) -> bool {
-        self.moderation.sanctions().is_empty() && !self.policy().is_selective()
-    }
-
-    pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Refusal> {
-        self.check_write(&listing.id, ruled_texts(listing))?;
-        self.policy().check_publisher(listing)
-    }
-
-    /// Whether this server may be listed with these `texts`, each after the name of its field.
-    pub(crate) fn check_write<'a>(
+    /// Counts a new event stream against the total and per-host limits. An open stream is never idle, so it
+    /// cannot be closed to make room. Streams may therefore use only seven eighths of the connection limit,
+    /// which leaves the rest for other requests.
+    pub(crate) fn admit_event_reader(
         &self,
-        id: &ServerId,
-        texts: impl Iterator<Item = (Field<'a>, &'a str)>,
-    ) -> Result<(), Refusal> {
+        client: Ip,
+        peer: &Peer,
+    ) -> Result<ConnectionPermit, CloseReason> {
+        let most = self.max_connections() - self.max_connections() / 8;
+        let permit = self.event_readers.admit(most, peer.activity.clone())?;
+        permit.assign(client, &self.policy()).map(|()| permit)
+    }
+
+    /// Returns the error for a host that is at its connection limit and has no idle connection to close.
+    pub(crate) fn too_many_connections(&self) -> Refusal {
+        let detail = format!(
+            "limits.connections_per_ip allows one host {} connections, and all are in use; close one",
+            self.policy().settings.limits.connections_per_ip
+        );
+        Refusal::new(ErrorCode::RateLimited, detail).retry_after(Duration::from_secs(1))
+    }
+
+    /// Returns a function that tells whether an IP is banned or on a block list. The policy and restrictions
+    /// are loaded once, so the function is cheap to call for a whole batch of datagrams.
+    pub(crate) fn blocked_hosts(&self) -> impl Fn(Ip) -> bool + use<> {
+        let (policy, restrictions) = (self.policy(), self.moderation.restrictions());
+        move |ip| restrictions.blocks(ip) && policy.can_block(ip)
+    }
+
+    /// Returns true if an admin has paused new registrations and this server is not exempt from the pause.
+    pub(crate) fn is_paused_for(&self, details: &ServerDetails) -> bool {
+        self.moderation.restrictions().is_paused() && !is_exempt(details)
+    }
+
+    /// Returns true if there are word rules (filters on a server's text) and this server is not exempt from
+    /// them. `details` is called only if there are rules.
+    pub(crate) fn has_word_rules_for(&self, details: impl FnOnce() -> Arc<ServerDetails>) -> bool {
+        self.moderation.restrictions().has_rules() && !is_exempt(&details())
+    }
+
+    pub(crate) fn quotas_for(&self, Listing { id, details, .. }: &Listing) -> Quotas {
+        if is_exempt(details) {
+            Quotas::UNLIMITED
+        } else {
+            self.policy().quotas(id.endpoint.ip, Some(&id.game))
+        }
+    }
+
+    /// Returns true if no restriction or setting could make [`Self::check_listing`] refuse a listing that has
+    /// no publisher. The caller can then skip checking such listings one by one.
+    pub(crate) fn refuses_nothing(&self) -> bool {
+        self.moderation.restrictions().is_empty() && !self.policy().restricts_listings()
+    }
+
+    /// Checks a listing against the allowed games, the publishers, bans, block lists and word rules.
+    ///
+    /// Matching word rules may have to normalize the text of large fields, which is slow. Do not call this on
+    /// a thread that serves connections.
+    pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Refusal> {
+        self.policy().check_game(&listing.id.game)?;
+        self.policy().check_publisher(listing)?;
+        self.check_restrictions(&self.moderation.restrictions(), listing)
+    }
+
+    /// Checks that a server may be listed at this address and in this game. Its fields are not checked.
+    pub(crate) fn check_server(&self, id: &ListingId) -> Result<(), Refusal> {
         let policy = self.policy();
         policy.check_game(&id.game)?;
-        self.moderation.sanctions().check_write(id, texts, || policy.can_bar(id.endpoint.ip))
+        self.moderation.restrictions().check_server(id, || policy.can_block(id.endpoint.ip))
     }
 
-    /// Whether `sanctions`, which need not be in force, would unlist this server.
-    pub(crate) fn would_refuse(&self, sanctions: &Sanctions, listing: &Listing) -> bool {
-        let can_bar = || self.policy().can_bar(listing.id.endpoint.ip);
-        sanctions.check_write(&listing.id, ruled_texts(listing), can_bar).is_err()
+    /// Checks a listing against the given bans, block lists and word rules. They may be ones that are not in
+    /// force yet, which lets an admin preview their effect.
+    pub(crate) fn check_restrictions(
+        &self,
+        restrictions: &RestrictionIndex,
+        Listing { id, details, .. }: &Listing,
+    ) -> Result<(), Refusal> {
+        restrictions.check_server(id, || self.policy().can_block(id.endpoint.ip))?;
+        if is_exempt(details) { Ok(()) } else { restrictions.check_words(&id.game, details) }
     }
 
+    /// Switches to new settings, and has all existing listings checked again under them.
     pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
-        self.policy.store(Policy::new(settings).into());
+        self.policy.store(AccessPolicy::new(settings, Some(&self.policy())).into());
         self.adopt_secret(generated);
-        self.moderation.review();
+        self.moderation.rescan_all();
     }
 
+    /// Rebuilds the signer from the current settings and `generated`, the secret kept in the store.
     pub(crate) fn adopt_secret(&self, generated: &Secret) {
         self.signer.store(signer(&self.policy().settings, generated).into());
     }
 
-    /// Lets in a request from a client who can be told why not.
-    pub(crate) fn admit(&self, client: Ip, allowance: Allowance) -> Result<(), Refusal> {
+    /// Checks that the client is not banned, and counts one request against its rate limit. The error
+    /// explains the refusal, so this is for protocols that can send an explanation, such as HTTP.
+    pub(crate) fn admit(&self, client: Ip, limit_kind: RateLimitKind) -> Result<(), Refusal> {
         let policy = self.policy();
-        self.moderation.sanctions().check_host(client, || policy.can_bar(client))?;
+        self.moderation.restrictions().check_host(client, || policy.can_block(client))?;
         policy
-            .spend(allowance, client)
-            .map_err(|wait| too_fast(allowance.setting(&policy.settings.limits), "one host", wait))
+            .spend(limit_kind, client)
+            .map_err(|wait| policy.limit(limit_kind).refusal("one host", wait))
     }
 
-    /// Lets a client try a join code. Right ones count too, or a refusal would tell a guesser enough.
+    /// Checks that the client has not tried too many wrong join codes. If the code then turns out to be
+    /// wrong, the caller must call [`Self::count_wrong_code`].
     pub(crate) fn admit_code(&self, client: Ip) -> Result<(), Refusal> {
-        self.admit(client, Allowance::JoinCodes)?;
         let policy = self.policy();
-        if !policy.is_rate_limited(client) {
-            return Ok(());
+        if policy.is_rate_limited(client) { policy.guesses.check(client) } else { Ok(()) }
+    }
+
+    pub(crate) fn count_wrong_code(&self, client: Ip) {
+        let policy = self.policy();
+        if policy.is_rate_limited(client) {
+            policy.guesses.count_wrong(client);
         }
-        let limits = &policy.settings.limits;
-        let of_subnet = ("join_codes_per_subnet", limits.join_codes_per_subnet);
-        let spent = policy.subnet_codes.spend(&client.subnet());
-        spent.map_err(|wait| too_fast(of_subnet, "one subnet", wait))?;
-        policy.all_codes.spend(&()).map_err(|wait| {
-            tracing::warn!(%client, "limits.all_join_codes is used up, so someone may be guessing codes");
-            too_fast(("all_join_codes", limits.all_join_codes), "all hosts together", wait)
-        })
     }
 
-    /// No override lifts this, since it guards the server and not the tracker.
-    pub(crate) fn admit_join(&self, server: Registration, step: JoinStep) -> Result<(), Refusal> {
-        let policy = self.policy();
-        let setting = ("joins_per_server", policy.settings.limits.joins_per_server);
-        let spent = policy.server_joins.spend(&(server, step));
-        spent.map_err(|wait| too_fast(setting, "one server's players", wait))
-    }
-
-    /// Charges a client for a list that costs as much as so many more requests.
-    pub(crate) fn charge_for_list(&self, client: Ip, requests: u32) -> Result<(), Refusal> {
-        self.policy().spend_on_list(client, requests).map_err(|wait| {
-            let detail = format!(
-                "against limits.lists, this list counts as {} requests; slow down, or ask for less",
-                requests + 1
-            );
-            // The next try spends one more before it comes here.
-            let one = Duration::from_secs(1) / self.policy().settings.limits.lists.per_second.get();
-            Refusal::new(Code::RateLimited, detail).retry_after(wait.saturating_add(one))
-        })
+    /// Counts one join step against the server's `limits.joins_per_server`. No entry in `limits.overrides`
+    /// turns this limit off, because it protects the game server and not the tracker.
+    pub(crate) fn admit_join(&self, server: RegistrationId, step: JoinStep) -> Result<(), Refusal> {
+        let limit = &self.policy().server_joins;
+        limit
+            .limiter
+            .spend(&(server, step))
+            .map_err(|wait| limit.refusal("one server's players", wait))
     }
 }
 
-fn too_fast((name, rate): (&str, Rate), whom: &str, wait: Duration) -> Refusal {
-    let detail =
-        format!("limits.{name} allows {whom} {} requests a second; slow down", rate.per_second);
-    Refusal::new(Code::RateLimited, detail).retry_after(wait)
+/// A publisher's server is exempt from the quotas, the word rules and the pause. Bans and rate limits
+/// still apply to it.
+fn is_exempt(details: &ServerDetails) -> bool {
+    details.publisher().is_some()
 }
 
-/// Word rules pass over a publisher's servers.
-fn ruled_texts(listing: &Listing) -> impl Iterator<Item = (Field<'_>, &str)> {
-    listing.publisher().is_none().then(|| listing.texts()).into_iter().flatten()
-}
-
+/// Signs with the first of the configured `secrets`, and also accepts signatures made with the others. If
+/// none is configured, it uses `generated`.
 fn signer(settings: &Settings, generated: &Secret) -> Signer {
     let (signing, retired) = settings.secrets.split_first().unwrap_or((generated, &[]));
     Signer::new(signing, retired)

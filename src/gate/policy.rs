@@ -1,4 +1,5 @@
-//! The settings that say who may do what, in a form that is quick to consult.
+//! Turns the access settings (rate limits, quotas, proxies, allowed games and publishers) into structures
+//! that are fast to query on every request.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -8,138 +9,160 @@ use ipnet::IpNet;
 use prefix_trie::joint::JointPrefixMap;
 use strum::{EnumIter, IntoEnumIterator};
 
-use super::{Limiter, Proxies};
-use crate::config::{Check, Limits, Override, Rate, Settings};
-use crate::metrics::Budget;
+use super::TrustedProxies;
+use super::guesses::JoinCodeGuessLimits;
+use super::limit::NamedRateLimit;
+use crate::config::{CheckMethod, LimitOverride, LimitSettings, Rate, Settings};
+use crate::metrics::ByteBudget;
 use crate::model::{
-    Code, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal, Registration,
-    Subnet,
+    ErrorCode, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal,
+    RegistrationId, Subnet,
 };
+use crate::scheduler::Requester;
 
-/// A host's separate rate allowances. What can be forged never spends what cannot, and list
-/// queries never spend what heartbeats need.
+/// The separate rate limits that each host has.
+///
+/// The `Unverified` kinds count datagrams whose source address could be forged, and the `Verified` kinds count
+/// those whose address has been verified. Forged datagrams therefore cannot use up the real host's limit. In
+/// the same way, list queries cannot use up the limit that heartbeats need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter)]
-pub(crate) enum Allowance {
-    UnprovenPings,
-    ProvenPings,
-    UnprovenUdpLists,
-    ProvenUdpLists,
+pub(crate) enum RateLimitKind {
+    UnverifiedPings,
+    VerifiedPings,
+    UnverifiedUdpLists,
+    VerifiedUdpLists,
     Writes,
     Lists,
-    /// Spent by the tracker, on checks of the host's servers.
+    /// Limits the reachability checks that the tracker itself sends to the host's servers.
     Checks,
     Joins,
     JoinTickets,
-    JoinCodes,
 }
 
-/// A server has an allowance for each, since one request to join gives a ticket that can be sent often.
+/// The two steps of joining a server: the player's HTTP request, and the UDP ticket that it then sends. Each
+/// server has a separate rate limit for each step, because one request yields a ticket that can be sent many
+/// times.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum JoinStep {
     Ask,
     Ticket,
 }
 
-impl Allowance {
-    /// The setting's name and its value.
-    pub(crate) fn setting(self, limits: &Limits) -> (&'static str, Rate) {
+impl RateLimitKind {
+    /// Returns the name of the setting in `[limits]` that gives this kind its rate, and that rate.
+    fn setting(self, limits: &LimitSettings) -> (&'static str, Rate) {
         match self {
-            Self::UnprovenPings | Self::ProvenPings => ("pings", limits.pings),
-            Self::UnprovenUdpLists | Self::ProvenUdpLists => ("udp_lists", limits.udp_lists),
+            Self::UnverifiedPings | Self::VerifiedPings => ("pings", limits.pings),
+            Self::UnverifiedUdpLists | Self::VerifiedUdpLists => ("udp_lists", limits.udp_lists),
             Self::Writes => ("writes", limits.writes),
             Self::Lists => ("lists", limits.lists),
             Self::Checks => ("checks", limits.checks),
             Self::Joins | Self::JoinTickets => ("joins", limits.joins),
-            Self::JoinCodes => ("join_codes", limits.join_codes),
         }
     }
 }
 
-pub(crate) struct Policy {
+/// The current settings, together with the rate limiters built from them. A reload creates a new policy.
+pub(crate) struct AccessPolicy {
     pub settings: Settings,
-    pub proxies: Proxies,
-    overrides: JointPrefixMap<IpNet, Override>,
-    /// Apart from the other overrides, since every request asks.
+    pub proxies: TrustedProxies,
+    overrides: JointPrefixMap<IpNet, LimitOverride>,
+    /// The `rate_limited` values of `overrides`. They have their own map because every request looks one up.
     rate_limited: JointPrefixMap<IpNet, bool>,
-    limiters: Vec<Limiter<Host>>,
-    subnet_bytes: Limiter<Subnet>,
-    all_bytes: Limiter<()>,
-    pub(super) server_joins: Limiter<(Registration, JoinStep)>,
-    pub(super) subnet_codes: Limiter<Subnet>,
-    pub(super) all_codes: Limiter<()>,
+    /// The per-host rate limits, indexed by [`RateLimitKind`].
+    host_limits: Vec<Arc<NamedRateLimit<Host>>>,
+    subnet_bytes: Arc<NamedRateLimit<Subnet>>,
+    all_bytes: Arc<NamedRateLimit<()>>,
+    pub(super) server_joins: Arc<NamedRateLimit<(RegistrationId, JoinStep)>>,
+    pub(super) guesses: JoinCodeGuessLimits,
 }
 
-impl Policy {
-    pub(crate) fn new(settings: Settings) -> Self {
+impl AccessPolicy {
+    /// Builds a policy from the settings. Each rate limiter whose rate is unchanged is taken over from `old`,
+    /// so a reload does not reset what callers have already used.
+    pub(crate) fn new(settings: Settings, old: Option<&Self>) -> Self {
         let limits = &settings.limits;
-        let rate_limited = |entry: &Override| Some((entry.network.get(), entry.rate_limited?));
+        let rate_limited = |entry: &LimitOverride| Some((entry.network.get(), entry.rate_limited?));
+        let host_limit = |it: RateLimitKind| {
+            NamedRateLimit::new(it.setting(limits), old.map(|old| &old.host_limits[it as usize]))
+        };
+        let subnet_bytes = ("quake3_bytes_per_subnet", limits.quake3_bytes_per_subnet);
+        let server_joins = ("joins_per_server", limits.joins_per_server);
         Self {
-            proxies: Proxies::new(settings.proxy.clone()),
+            proxies: TrustedProxies::new(settings.proxy.clone()),
             overrides: limits.overrides.iter().map(|entry| (entry.network.get(), *entry)).collect(),
             rate_limited: limits.overrides.iter().filter_map(rate_limited).collect(),
-            limiters: Allowance::iter()
-                .map(|allowance| Limiter::new(allowance.setting(limits).1))
-                .collect(),
-            subnet_bytes: Limiter::new(limits.quake3_bytes_per_subnet),
-            all_bytes: Limiter::small(limits.quake3_bytes),
-            server_joins: Limiter::new(limits.joins_per_server),
-            subnet_codes: Limiter::new(limits.join_codes_per_subnet),
-            all_codes: Limiter::small(limits.all_join_codes),
+            host_limits: RateLimitKind::iter().map(host_limit).collect(),
+            subnet_bytes: NamedRateLimit::new(subnet_bytes, old.map(|old| &old.subnet_bytes)),
+            all_bytes: NamedRateLimit::new(
+                ("quake3_bytes", limits.quake3_bytes),
+                old.map(|old| &old.all_bytes),
+            ),
+            server_joins: NamedRateLimit::new(server_joins, old.map(|old| &old.server_joins)),
+            guesses: JoinCodeGuessLimits::new(limits, old.map(|old| &old.guesses)),
             settings,
         }
     }
 
-    /// Spends one of the host's allowance, or says how long until it can.
-    pub(crate) fn spend(&self, allowance: Allowance, ip: Ip) -> Result<(), Duration> {
+    /// Counts one request against the host's rate limit. If the host is at its limit, returns how long it
+    /// must wait. Always succeeds for a network whose override turns rate limits off.
+    pub(crate) fn spend(&self, limit_kind: RateLimitKind, ip: Ip) -> Result<(), Duration> {
         if self.is_rate_limited(ip) {
-            self.limiters[allowance as usize].spend(&ip.host())
+            self.limit(limit_kind).limiter.spend(&ip.host())
         } else {
             Ok(())
         }
     }
 
-    /// Makes a batch of calls of [`Self::spend`] quicker.
-    pub(crate) fn prefetch(&self, allowance: Allowance, ip: Ip) {
-        self.limiters[allowance as usize].prefetch(&ip.host());
+    /// Loads the host's rate-limiter entry into the CPU cache. Calling this for a whole batch first makes the
+    /// following calls to [`Self::spend`] faster.
+    pub(crate) fn prefetch(&self, limit_kind: RateLimitKind, ip: Ip) {
+        self.limit(limit_kind).limiter.prefetch(&ip.host());
     }
 
-    /// Spends what so many more list requests would. It takes half of the burst at most, so that a
-    /// host which waits as it is told can afford any query.
-    pub(super) fn spend_on_list(&self, ip: Ip, requests: u32) -> Result<(), Duration> {
-        let amount = NonZeroU32::new(requests.min(self.settings.limits.lists.burst.get() / 2));
-        match amount.filter(|_| self.is_rate_limited(ip)) {
-            Some(amount) => {
-                self.limiters[Allowance::Lists as usize].spend_or_wait(&ip.host(), amount)
-            }
-            None => Ok(()),
-        }
+    /// Returns the scheduler's handle for this host. CPU time used through the handle is charged to the
+    /// host's `limit_kind` rate limit.
+    pub(crate) fn requester(&self, limit_kind: RateLimitKind, ip: Ip) -> Requester {
+        Requester::new(
+            ip.host(),
+            self.is_rate_limited(ip).then(|| self.limit(limit_kind).clone() as _),
+        )
     }
 
-    /// Pays for bytes to an address that may be forged. No override lifts this: anyone could then
-    /// flood the overridden network by forging queries from it.
-    pub(crate) fn spend_bytes(&self, ip: Ip, bytes: usize) -> Result<(), Budget> {
-        self.subnet_bytes.spend_many(&ip.subnet(), bytes).then_some(()).ok_or(Budget::Subnet)?;
-        self.all_bytes.spend_many(&(), bytes).then_some(()).ok_or(Budget::FrontEnd)
+    pub(super) fn limit(&self, limit_kind: RateLimitKind) -> &Arc<NamedRateLimit<Host>> {
+        &self.host_limits[limit_kind as usize]
+    }
+
+    /// Counts the bytes of a reply to an unverified address against the budgets for its subnet and for the
+    /// whole front end. No override turns these budgets off. If one did, an attacker could flood the
+    /// overridden network with replies by forging queries from it.
+    pub(crate) fn spend_bytes(&self, ip: Ip, bytes: usize) -> Result<(), ByteBudget> {
+        self.subnet_bytes
+            .limiter
+            .spend_many(&ip.subnet(), bytes)
+            .map_err(|_| ByteBudget::Subnet)?;
+        self.all_bytes.limiter.spend_many(&(), bytes).map_err(|_| ByteBudget::FrontEnd)
     }
 
     pub(crate) fn is_rate_limited(&self, ip: Ip) -> bool {
         self.rate_limited.get_lpm(&ip.get().into()).is_none_or(|(_, &is_limited)| is_limited)
     }
 
-    /// Whether a ban on a network applies to this address. A trusted proxy is exempt, because
-    /// block lists often hold private ranges, and barring a balancer would bar all its clients.
-    pub(crate) fn can_bar(&self, ip: Ip) -> bool {
+    /// Returns true if network bans and block lists apply to this address. Trusted proxies are exempt,
+    /// because block lists often include private ranges, and blocking a load balancer would block all its
+    /// clients.
+    pub(crate) fn can_block(&self, ip: Ip) -> bool {
         !self.proxies.trusts(ip)
     }
 
-    pub(crate) fn speaks(&self, protocol: Protocol) -> bool {
+    pub(crate) fn is_enabled(&self, protocol: Protocol) -> bool {
         protocol == Protocol::Native || self.settings.listen.legacy.contains(&protocol)
     }
 
     pub(crate) fn check_game(&self, game: &Game) -> Result<(), Refusal> {
         match &self.settings.allowed_games {
             Some(allowed) if !allowed.contains(game) => Err(Refusal::new(
-                Code::GameRefused,
+                ErrorCode::GameRefused,
                 format!(
                     "this tracker does not list {game}; its operator can add it to allowed_games"
                 ),
@@ -148,7 +171,7 @@ impl Policy {
         }
     }
 
-    /// The publisher whose token this is.
+    /// Returns the game's publisher that has this token, or an error if there is none.
     pub(crate) fn publisher(&self, game: &Game, token: &[u8]) -> Result<Arc<Publisher>, Refusal> {
         let token = KeyHash::of(token);
         self.publishers(game)
@@ -157,8 +180,9 @@ impl Policy {
             .ok_or_else(|| wrong_publisher(game))
     }
 
-    /// Whether the listing's publisher is one of its game's, or it needs none.
-    pub(super) fn check_publisher(&self, listing: &Listing) -> Result<(), Refusal> {
+    /// Checks that the listing's publisher is still configured for its game. A listing without a publisher
+    /// passes unless the game is `publishers_only`.
+    pub(crate) fn check_publisher(&self, listing: &Listing) -> Result<(), Refusal> {
         let game = &listing.id.game;
         match listing.publisher() {
             Some(own) if !self.publishers(game).any(|it| it == *own) => Err(wrong_publisher(game)),
@@ -167,7 +191,7 @@ impl Policy {
                     "only publishers may list a server in {game}; send a publisher's token as \
                      `Muster-Publisher: TOKEN`"
                 );
-                Err(Refusal::new(Code::PublisherRequired, detail))
+                Err(Refusal::new(ErrorCode::PublisherRequired, detail))
             }
             _ => Ok(()),
         }
@@ -181,28 +205,30 @@ impl Policy {
         })
     }
 
-    /// Whether the settings keep some games, or some servers of a game, from being listed.
-    pub(super) fn is_selective(&self) -> bool {
+    /// Returns true if the settings limit which games may be listed, or limit any game to its publishers.
+    pub(super) fn restricts_listings(&self) -> bool {
         self.settings.allowed_games.is_some()
             || self.settings.games.values().any(|game| game.publishers_only)
     }
 
-    /// How to check a server of `game` at `ip`, if it may be checked.
-    pub(crate) fn check_of(&self, game: &Game, ip: Ip) -> Option<&Check> {
+    /// Returns the reachability check to use for a server of `game` at `ip`. Returns `None` if the game has
+    /// no check, or if the address is not public and `checks.allow_private` is off.
+    pub(crate) fn reachability_check_for(&self, game: &Game, ip: Ip) -> Option<&CheckMethod> {
         let check = self.settings.games.get(game)?.check.as_ref()?;
         (ip.is_public() || self.settings.checks.allow_private).then_some(check)
     }
 
-    /// `None` leaves it to the protocol.
+    /// Returns the TTL configured for the game. `None` means that the protocol's default TTL applies.
     pub(crate) fn ttl(&self, game: &Game) -> Option<Duration> {
         self.settings.games.get(game)?.ttl
     }
 
-    /// A network's override comes before a game's section, and that before `[limits]`.
+    /// Returns the quotas for a server at `ip`. Each value comes from an override for the IP's network if
+    /// there is one, then from the game's settings, and otherwise from `[limits]`.
     pub(crate) fn quotas(&self, ip: Ip, game: Option<&Game>) -> Quotas {
         let limits = &self.settings.limits;
         let of_game = game.and_then(|game| self.settings.games.get(game)?.servers_per_ip);
-        let quota = |field: fn(&Override) -> Option<NonZeroU32>, default| {
+        let quota = |field: fn(&LimitOverride) -> Option<NonZeroU32>, default| {
             self.overridden(ip, field).unwrap_or(default).get()
         };
         Quotas {
@@ -215,15 +241,15 @@ impl Policy {
         }
     }
 
-    /// The value from the longest prefix that sets `field`.
-    fn overridden<T>(&self, ip: Ip, field: impl Fn(&Override) -> Option<T>) -> Option<T> {
+    /// Returns `field` from the most specific override that covers `ip` and sets that field.
+    fn overridden<T>(&self, ip: Ip, field: impl Fn(&LimitOverride) -> Option<T>) -> Option<T> {
         self.overrides.cover_values(&IpNet::from(ip.get())).filter_map(field).last()
     }
 }
 
 fn wrong_publisher(game: &Game) -> Refusal {
     let detail = format!("the token in Muster-Publisher is not that of any publisher of {game}");
-    Refusal::new(Code::WrongPublisher, detail)
+    Refusal::new(ErrorCode::WrongPublisher, detail)
 }
 
 #[cfg(test)]
@@ -232,9 +258,10 @@ mod tests {
 
     #[test]
     fn by_default_only_ordinary_addresses_of_the_internet_are_checked() {
-        let policy = Policy::new(toml::from_str("games.a.check = 'tcp'").unwrap());
-        let is_checked =
-            |ip: &str| policy.check_of(&"a".parse().unwrap(), ip.parse().unwrap()).is_some();
+        let policy = AccessPolicy::new(toml::from_str("games.a.check = 'tcp'").unwrap(), None);
+        let is_checked = |ip: &str| {
+            policy.reachability_check_for(&"a".parse().unwrap(), ip.parse().unwrap()).is_some()
+        };
         let never = "127.0.0.1 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 100.127.0.1 0.0.0.0 \
                      224.0.0.1 255.255.255.255 198.18.0.1 ::1 :: fd00::1 fe80::1 ff02::1 ::ffff:10.0.0.1 \
                      64:ff9b::a00:1";
@@ -244,7 +271,7 @@ mod tests {
 
     #[test]
     fn each_limit_comes_from_the_longest_prefix_that_sets_it() {
-        let policy = Policy::new(
+        let policy = AccessPolicy::new(
             toml::from_str(
                 r#"
                 games.big.servers_per_ip = 4
@@ -255,6 +282,7 @@ mod tests {
                 "#,
             )
             .unwrap(),
+            None,
         );
         let limits = |ip: &str, game: &str| {
             let ip = ip.parse().unwrap();

@@ -1,4 +1,4 @@
-//! The real client behind a trusted proxy.
+//! Finds the real client's address when a request or datagram arrives through a trusted proxy.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -8,24 +8,25 @@ use parking_lot::Mutex;
 use proxy_header::{ParseConfig, ProxyHeader};
 
 use crate::config::{self, ProxyMode};
-use crate::metrics::Transport;
+use crate::metrics::HttpTransport;
 use crate::model::{Endpoint, Ip, Refusal};
-use crate::net::http::{Origin, Peer};
+use crate::net::http::{Peer, PeerOrigin};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-pub(crate) struct Proxies {
-    settings: config::Proxy,
-    /// Attempts to list a server, from private addresses that are not trusted.
+pub(crate) struct TrustedProxies {
+    settings: config::ProxySettings,
+    /// The number of registration attempts from each private address that is not a trusted proxy. Many
+    /// attempts suggest a load balancer that is missing from `proxy.trusted`.
     attempts: Mutex<HashMap<Ip, u32>>,
 }
 
-impl Proxies {
+impl TrustedProxies {
     const HINT_AFTER: u32 = 10;
     const MAX_WATCHED: usize = 1024;
 
-    pub(super) fn new(settings: config::Proxy) -> Self {
+    pub(super) fn new(settings: config::ProxySettings) -> Self {
         Self { settings, attempts: Mutex::default() }
     }
 
@@ -33,7 +34,8 @@ impl Proxies {
         self.settings.trusted.iter().any(|network| network.contains(ip))
     }
 
-    /// A datagram's real sender and its payload. `None` if a trusted proxy named no client.
+    /// Returns a datagram's real sender and its payload, removing the PROXY header if the settings expect one
+    /// from this peer. Returns `None` if that header is missing, is invalid or names no client.
     pub(crate) fn unwrap_datagram<'a>(
         &self,
         peer: Endpoint,
@@ -50,20 +52,22 @@ impl Proxies {
         Some((header.proxied_address()?.source.into(), datagram.get(length..)?))
     }
 
-    /// The real sender of an HTTP request.
+    /// Returns the IP of the client that sent an HTTP request. Fails if a trusted proxy should have named the
+    /// client and did not.
     pub(crate) fn client(&self, peer: &Peer, headers: &HeaderMap) -> Result<Ip, Refusal> {
         let (client, source) = match peer.origin {
-            Origin::Direct(ip) | Origin::Trusted(ip) => return Ok(ip),
-            Origin::Forwarded => (self.forwarded_client(headers), "X-Forwarded-For"),
-            Origin::Proxied { client, .. } => (client, "a PROXY header"),
+            PeerOrigin::Direct(ip) | PeerOrigin::Trusted(ip) => return Ok(ip),
+            PeerOrigin::Forwarded => (self.forwarded_client(headers), "X-Forwarded-For"),
+            PeerOrigin::Proxied { client, .. } => (client, "a PROXY header"),
         };
         client.ok_or_else(|| {
             Refusal::invalid(format_args!("a trusted proxy must name its client in {source}"))
         })
     }
 
-    /// The right-most address in `X-Forwarded-For` that is not a trusted proxy: all to its left
-    /// is the client's own invention. If every hop is trusted, the first of them is the client.
+    /// Returns the right-most address in `X-Forwarded-For` that is not a trusted proxy. Addresses to its left
+    /// are ignored, because the client could have forged them. If every address is a trusted proxy, it
+    /// returns the left-most one.
     pub(crate) fn forwarded_client(&self, headers: &HeaderMap) -> Option<Ip> {
         let mut client = None;
         for hop in right_to_left(headers, FORWARDED_FOR) {
@@ -78,7 +82,8 @@ impl Proxies {
         client
     }
 
-    /// Tells the operator when every server seems to come from one balancer.
+    /// Counts a registration attempt, and logs a warning when many come from one private address. That
+    /// usually means that Muster is behind a load balancer that is not configured as a trusted proxy.
     pub(crate) fn note_registration(&self, ip: Ip) {
         if !ip.is_private() || self.trusts(ip) {
             return;
@@ -99,16 +104,19 @@ impl Proxies {
     }
 }
 
-/// Whether the client's request was encrypted, if only as far as a trusted proxy.
+/// Returns true if the client sent its request over TLS, either to Muster or to a trusted proxy.
 pub(crate) fn used_tls(peer: &Peer, headers: &HeaderMap) -> bool {
-    peer.transport != Transport::Http
+    peer.transport != HttpTransport::Http
         || match peer.origin {
-            Origin::Direct(_) => false,
-            Origin::Trusted(_) | Origin::Forwarded => right_to_left(headers, FORWARDED_PROTO)
-                .next()
-                .is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"https")),
-            // Such a proxy passes the client's headers on unread, so they prove nothing.
-            Origin::Proxied { tls, .. } => tls,
+            PeerOrigin::Direct(_) => false,
+            PeerOrigin::Trusted(_) | PeerOrigin::Forwarded => {
+                right_to_left(headers, FORWARDED_PROTO)
+                    .next()
+                    .is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"https"))
+            }
+            // A PROXY-protocol proxy forwards HTTP headers unchanged, so the client could forge
+            // `X-Forwarded-Proto`. Only the TLS flag in the PROXY header is believed.
+            PeerOrigin::Proxied { tls, .. } => tls,
         }
 }
 
@@ -124,7 +132,7 @@ mod tests {
     #[test]
     fn the_client_is_the_right_most_untrusted_hop() {
         let trusted = vec!["10.0.0.0/8".parse().unwrap()];
-        let proxies = Proxies::new(config::Proxy { trusted, ..Default::default() });
+        let proxies = TrustedProxies::new(config::ProxySettings { trusted, ..Default::default() });
         for (lines, client) in [
             (&["6.6.6.6, 192.0.2.1 ,10.0.0.2"][..], Some("192.0.2.1")),
             (&["6.6.6.6", "192.0.2.1:5000", "10.0.0.2"], Some("192.0.2.1")),

@@ -1,16 +1,17 @@
-//! An introduction, as it goes from one front end to another.
+//! The encoding of an introduction, which one front end sends to the others through the store.
 //!
 //! ```text
-//! registration(8) length host  any × (length address)
+//! registration(8) length host, then (length address) for each of the player's addresses
 //! ```
 
-use crate::model::{Endpoint, Registration};
+use crate::model::{Endpoint, RegistrationId};
 
+/// A message that tells a game's host the addresses of a player who wants to join.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Introduction {
     pub host: Endpoint,
-    pub registration: Registration,
-    /// The player's.
+    pub registration: RegistrationId,
+    /// The player's addresses: the one outside its NAT, and possibly one on its LAN.
     pub addresses: Vec<Endpoint>,
 }
 
@@ -32,6 +33,6 @@ impl Introduction {
             (address, bytes) = Endpoint::read_prefixed(bytes)?;
             addresses.push(address);
         }
-        Some(Self { host, registration: Registration(registration), addresses })
+        Some(Self { host, registration: RegistrationId(registration), addresses })
     }
 }

@@ -1,13 +1,16 @@
-//! Tells a player and a host behind NATs where each other are. No game traffic passes here.
+//! Introductions tell a player and a host (the game server that the player joins) each other's addresses, so
+//! that they can connect through their NATs. No game traffic passes through Muster.
 //!
 //! ```text
-//! host    waits on a stream, at any front end
-//! player  asks over HTTP, which proves its IP, and gets an offer: a ticket, and the host's addresses
-//! player  sends the ticket from its game socket, which shows its outside port
-//! host    is told the player's addresses, by way of the store if it waits at another front end
+//! host    keeps an event stream open to any front end
+//! player  asks to join over HTTP, which verifies its IP, and gets a ticket and the host's addresses
+//! player  sends the ticket from its game socket, which reveals its port outside the NAT
+//! host    receives the player's addresses, through the store if its stream is on another front end
 //! ```
 //!
-//! The ticket is signed and holds all that the third step needs, so nothing is stored in between.
+//! The ticket is signed and holds everything that the third step needs, so nothing is stored between the
+//! steps. This file implements the steps, `waiting` tracks the hosts whose streams are on this front end, and
+//! `message` encodes an introduction for the other front ends.
 
 mod message;
 mod waiting;
@@ -18,15 +21,15 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 pub(crate) use self::message::Introduction;
-pub(crate) use self::waiting::Wait;
-use self::waiting::Waiting;
-use crate::directory::{Directory, Sought};
+pub(crate) use self::waiting::WaitingHost;
+use self::waiting::WaitingHosts;
+use crate::directory::Directory;
 use crate::gate::{Gate, JoinStep};
 use crate::metrics::Metrics;
 use crate::model::{
-    Code, Endpoint, Game, Ip, Lan, Listing, Patch, Refusal, Registration, ServerId,
+    Endpoint, ErrorCode, Ip, LanAddress, Listing, ListingId, Patch, Refusal, RegistrationId,
 };
-use crate::registry::{Registry, Target};
+use crate::registry::{Registry, WriteTarget};
 use crate::store::Store;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -36,16 +39,16 @@ pub(crate) struct Introductions {
     registry: Arc<Registry>,
     directory: Arc<Directory>,
     gate: Arc<Gate>,
-    waiting: Arc<Waiting>,
+    waiting: Arc<WaitingHosts>,
 }
 
-/// What a player who asks to join is given.
-pub(crate) struct Offer {
+/// The result of a player's request to join a server.
+pub(crate) struct IntroductionOffer {
     pub host: Listing,
-    /// Where to try the host.
+    /// The addresses at which the player should try to reach the host.
     pub addresses: Vec<Endpoint>,
-    /// The player's own, if the host may be told it.
-    pub lan: Option<Lan>,
+    /// The player's own LAN address. It is kept for the host only if the two have the same public IP.
+    pub lan: Option<LanAddress>,
 }
 
 impl Introductions {
@@ -56,81 +59,86 @@ impl Introductions {
         gate: Arc<Gate>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        Self { store, registry, directory, gate, waiting: Waiting::new(metrics).into() }
+        Self { store, registry, directory, gate, waiting: WaitingHosts::new(metrics).into() }
     }
 
-    /// Begins a host's wait for players, which ends any earlier one at this front end.
-    pub(crate) async fn wait(&self, target: &Target) -> Result<Wait, Refusal> {
-        // Only the store has the keys, and a write that changes nothing has it check this one.
-        let listing = self.registry.amend(target, Patch::default()).await?;
+    /// Registers a host as waiting for players. This ends any earlier wait by the same host on this front
+    /// end.
+    pub(crate) async fn wait(&self, target: &WriteTarget) -> Result<WaitingHost, Refusal> {
+        // An empty patch changes nothing, but it makes the store verify the caller's key.
+        let listing = self.registry.patch_fields(target, Patch::default()).await?;
         check_joinable(&listing)?;
         Ok(self.waiting.enter(listing.id, listing.registration))
     }
 
-    /// Whether this very registration is still listed, and takes introductions.
-    pub(crate) fn is_joinable(&self, id: &ServerId, registration: Registration) -> bool {
+    /// Returns true if the server is still listed under this same registration, and accepts introductions.
+    pub(crate) fn is_joinable(&self, id: &ListingId, registration: RegistrationId) -> bool {
         self.registry.listing(id).is_some_and(|listing| {
-            listing.registration == registration && listing.details.joining().is_joinable()
+            listing.registration == registration && listing.details.is_joinable()
         })
     }
 
-    pub(crate) async fn offer(
+    /// Answers a player's request to join `host`. LAN addresses are exchanged only if the player and the host
+    /// have the same public IP.
+    pub(crate) fn offer(
         &self,
-        game: &Game,
-        sought: Sought,
+        host: Listing,
         player: Ip,
-        lan: Option<Lan>,
-    ) -> Result<Offer, Refusal> {
-        let host = self.in_family_of(player, self.directory.find(game, sought).await?)?;
+        lan: Option<LanAddress>,
+    ) -> Result<IntroductionOffer, Refusal> {
+        let host = self.in_family_of(player, host)?;
         self.gate.admit_join(host.registration, JoinStep::Ask)?;
 
-        let (listed, joining) = (host.id.endpoint, host.details.joining());
+        let (listed, details) = (host.id.endpoint, &host.details);
         let are_neighbours = listed.ip == player;
-        let outside = joining.outside_port.map(|port| Endpoint { port, ..listed });
-        let inside = joining.lan.flatten().filter(|_| are_neighbours).map(Lan::get);
+        let outside = details.outside_port().map(|port| Endpoint { port, ..listed });
+        let inside = details.lan().filter(|_| are_neighbours).map(LanAddress::get);
         let addresses = distinct([Some(listed), outside, inside]);
-        Ok(Offer { host, addresses, lan: lan.filter(|_| are_neighbours) })
+        Ok(IntroductionOffer { host, addresses, lan: lan.filter(|_| are_neighbours) })
     }
 
-    /// The server's listing in the player's family: neither could send to an address of the other.
+    /// Returns the server's joinable listing in the player's address family, which may be a different listing
+    /// from `found`. An IPv4 socket and an IPv6 socket cannot send to each other.
     fn in_family_of(&self, player: Ip, found: Listing) -> Result<Listing, Refusal> {
         check_joinable(&found)?;
         if found.id.endpoint.is_ipv4() == player.get().is_ipv4() {
             return Ok(found);
         }
         let other = self.directory.show(&found).second.and_then(|endpoint| {
-            self.registry.listing(&ServerId { endpoint, game: found.id.game.clone() })
+            self.registry.listing(&ListingId { endpoint, game: found.id.game.clone() })
         });
-        other.filter(|it| it.details.joining().is_joinable()).ok_or_else(|| {
+        other.filter(|it| it.details.is_joinable()).ok_or_else(|| {
             let family = if found.id.endpoint.is_ipv4() { "IPv4" } else { "IPv6" };
             let detail =
                 format!("this server takes introductions only over {family}; ask over that");
-            Refusal::new(Code::NotJoinable, detail)
+            Refusal::new(ErrorCode::NotJoinable, detail)
         })
     }
 
-    /// Tells the host of a player who has proved to be at `outside`.
+    /// Sends the host the addresses of a player whose valid join ticket arrived from `outside`.
     pub(crate) async fn introduce(
         &self,
-        host: &ServerId,
-        registration: Registration,
+        host: &ListingId,
+        registration: RegistrationId,
         outside: Endpoint,
-        lan: Option<Lan>,
+        lan: Option<LanAddress>,
     ) -> Result<(), Refusal> {
         if !self.is_joinable(host, registration) {
-            return Err(Refusal::new(Code::NotRegistered, "the server has gone; ask again"));
+            return Err(Refusal::new(ErrorCode::NotRegistered, "the server has gone; ask again"));
         }
         self.gate.admit_join(registration, JoinStep::Ticket)?;
-        let addresses = distinct([Some(outside), lan.map(Lan::get)]);
+        let addresses = distinct([Some(outside), lan.map(LanAddress::get)]);
         let introduction = Introduction { host: host.endpoint, registration, addresses };
         let message = introduction.to_bytes();
-        // The others are told in any case, since a stream here may be one that the host has given up.
+        // Broadcast to the other front ends even after a local delivery, because the host may have abandoned
+        // its stream here and reconnected elsewhere.
         let is_delivered = self.waiting.deliver(introduction);
         let is_sent = self.store.broadcast(&message).await.is_ok();
         (is_delivered || is_sent).then_some(()).ok_or_else(Refusal::store_unavailable)
     }
 
-    /// Delivers what other front ends have passed on, for ever. It asks nothing while no host waits.
+    /// Runs forever, polling the store for other front ends' introductions and delivering them to the hosts
+    /// that wait here. It does not poll while no host is waiting.
     pub(crate) async fn follow(&self) -> anyhow::Result<()> {
         loop {
             self.waiting.until_any().await;
@@ -149,8 +157,8 @@ impl Introductions {
 fn check_joinable(listing: &Listing) -> Result<(), Refusal> {
     let detail = "this server takes no introductions, since it has not set `joinable`; players connect \
                   to its address";
-    let is_joinable = listing.details.joining().is_joinable();
-    is_joinable.then_some(()).ok_or_else(|| Refusal::new(Code::NotJoinable, detail))
+    let is_joinable = listing.details.is_joinable();
+    is_joinable.then_some(()).ok_or_else(|| Refusal::new(ErrorCode::NotJoinable, detail))
 }
 
 fn distinct<const N: usize>(endpoints: [Option<Endpoint>; N]) -> Vec<Endpoint> {

@@ -1,4 +1,4 @@
-//! The hosts that wait for players at this front end.
+//! Tracks the hosts that are waiting on this front end to be told about joining players.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,44 +7,51 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
 use super::message::Introduction;
-use crate::metrics::{Delivery, Held, Metrics};
-use crate::model::{Endpoint, Registration, ServerId, shrink};
+use crate::metrics::{DeliveryResult, GaugeGuard, Metrics};
+use crate::model::{Endpoint, ListingId, RegistrationId, shrink};
 
-/// For a host that has stopped reading. Past it they are dropped, and each player sends its ticket again.
+/// The maximum number of introductions queued for a host that has stopped reading. Further ones are dropped,
+/// and those players send their tickets again.
 const MOST_UNREAD: usize = 256;
 
-/// Takes each player's addresses to one host.
-type Players = mpsc::Sender<Vec<Endpoint>>;
+/// The channel that carries the addresses of each joining player to one host.
+type PlayerAddressSender = mpsc::Sender<Vec<Endpoint>>;
 
-pub(super) struct Waiting {
-    hosts: Mutex<HashMap<(Endpoint, Registration), Players>>,
+/// The table of waiting hosts, with a channel to each one.
+pub(super) struct WaitingHosts {
+    hosts: Mutex<HashMap<(Endpoint, RegistrationId), PlayerAddressSender>>,
     entered: Notify,
     metrics: Arc<Metrics>,
 }
 
-/// One host's place, given up when it is dropped.
-pub(crate) struct Wait {
-    pub id: ServerId,
-    pub registration: Registration,
+/// One host's handle for receiving introductions. Dropping it removes the host from [`WaitingHosts`].
+pub(crate) struct WaitingHost {
+    pub id: ListingId,
+    pub registration: RegistrationId,
     players: mpsc::Receiver<Vec<Endpoint>>,
-    waiting: Arc<Waiting>,
-    _counted: Held,
+    waiting: Arc<WaitingHosts>,
+    _counted: GaugeGuard,
 }
 
-impl Waiting {
+impl WaitingHosts {
     pub(super) fn new(metrics: Arc<Metrics>) -> Self {
         Self { hosts: Mutex::default(), entered: Notify::new(), metrics }
     }
 
-    pub(super) fn enter(self: &Arc<Self>, id: ServerId, registration: Registration) -> Wait {
+    pub(super) fn enter(
+        self: &Arc<Self>,
+        id: ListingId,
+        registration: RegistrationId,
+    ) -> WaitingHost {
         let (sender, players) = mpsc::channel(MOST_UNREAD);
         self.hosts.lock().insert((id.endpoint, registration), sender);
         self.entered.notify_one();
-        let _counted = Held::new(&self.metrics.waiting_hosts, 1);
-        Wait { id, registration, players, waiting: self.clone(), _counted }
+        let _counted = GaugeGuard::new(&self.metrics.waiting_hosts, 1);
+        WaitingHost { id, registration, players, waiting: self.clone(), _counted }
     }
 
-    /// Returns whether the host waits here, and had room.
+    /// Queues the introduction for its host. Returns false if the host is not waiting on this front end, or
+    /// if its queue is full.
     pub(super) fn deliver(
         &self,
         Introduction { host, registration, addresses }: Introduction,
@@ -52,8 +59,9 @@ impl Waiting {
         let hosts = self.hosts.lock();
         let Some(host) = hosts.get(&(host, registration)) else { return false };
         let has_room = host.try_send(addresses).is_ok();
-        self.metrics.introductions[if has_room { Delivery::Delivered } else { Delivery::Dropped }]
-            .inc();
+        self.metrics.introductions
+            [if has_room { DeliveryResult::Delivered } else { DeliveryResult::Dropped }]
+        .inc();
         has_room
     }
 
@@ -61,7 +69,7 @@ impl Waiting {
         self.hosts.lock().is_empty()
     }
 
-    /// Only one task may wait here.
+    /// Waits until at least one host is waiting. Only one task may call this, because `enter` wakes only one.
     pub(super) async fn until_any(&self) {
         while self.is_empty() {
             self.entered.notified().await;
@@ -69,17 +77,18 @@ impl Waiting {
     }
 }
 
-impl Wait {
-    /// The next player's addresses, or `None` once a later wait has taken this one's place.
+impl WaitingHost {
+    /// Returns the next player's addresses, or `None` once a newer wait by the same host has replaced this
+    /// one.
     pub(crate) async fn next(&mut self) -> Option<Vec<Endpoint>> {
         self.players.recv().await
     }
 }
 
-impl Drop for Wait {
+impl Drop for WaitingHost {
     fn drop(&mut self) {
         let mut hosts = self.waiting.hosts.lock();
-        // It is closed if its sender has been replaced, and the place is then another's.
+        // A closed channel means that a newer wait has replaced this one's table entry, which must then stay.
         if !self.players.is_closed() {
             hosts.remove(&(self.id.endpoint, self.registration));
         }
@@ -94,7 +103,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_later_wait_takes_the_place_and_holds_only_so_many() {
-        let waiting = Arc::new(Waiting::new(Metrics::new().unwrap().into()));
+        let waiting = Arc::new(WaitingHosts::new(Metrics::new().unwrap().into()));
         let host = listing("game", "192.0.2.1:7777");
         let enter = || waiting.enter(host.id.clone(), host.registration);
         let (mut first, second) = (enter(), enter());

@@ -1,12 +1,13 @@
-//! Every label value is a variant here, so nothing that a stranger sends can make a series.
+//! The enums that supply the values of metric labels. Because the values are fixed, nothing that a caller
+//! sends can create a new time series.
 
 use std::marker::PhantomData;
 
 use prometheus::core::{MetricVec, MetricVecBuilder};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-/// A label's values.
-pub(crate) trait Label: Copy + IntoEnumIterator + Into<&'static str> {
+/// An enum whose variants are the possible values of one metric label.
+pub(crate) trait MetricLabel: Copy + IntoEnumIterator + Into<&'static str> {
     fn index(self) -> usize;
 }
 
@@ -17,7 +18,7 @@ macro_rules! labels {
         #[strum(serialize_all = "snake_case")]
         pub enum $name { $($variants)* }
 
-        impl Label for $name {
+        impl MetricLabel for $name {
             fn index(self) -> usize {
                 self as usize
             }
@@ -26,84 +27,89 @@ macro_rules! labels {
 }
 
 labels! {
-    /// What carries an HTTP request.
-    Transport { Http, Https, Http3 }
+    /// The transport over which an HTTP request arrived.
+    HttpTransport { Http, Https, Http3 }
 
-    /// What carries bytes.
-    Carrier { Http, Https, Http3, Udp }
+    /// The transport under which sent and received bytes are counted.
+    TrafficProtocol { Http, Https, Http3, Udp }
 
-    /// What a request or a datagram asks for, in any protocol.
+    /// The operation that an HTTP request or a datagram asks for, in any protocol.
     Operation {
         Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Facets, Lookup, Me,
         Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket,
     }
 
-    /// What went wrong in Muster or in its stored data.
-    Fault { Panic, DamagedRecord, Disk }
+    /// The kind of an internal fault, in Muster itself or in its stored data.
+    FaultKind { Panic, DamagedRecord, Disk, Script }
 
-    /// Why a datagram was not served.
-    Dropped {
+    /// The reason why a datagram was dropped.
+    DropReason {
         Malformed,
-        /// Its protocol is switched off.
+        /// The datagram's protocol is not enabled in `listen.legacy`.
         Disabled,
         Banned,
         RateLimited,
-        /// A trusted proxy named no client.
+        /// The datagram came from a trusted proxy, but had no PROXY header with a client's address.
         ProxyHeader,
         /// A queue or a table was full.
         Overloaded,
-        /// The socket's buffer was full, so Muster never saw it.
+        /// The kernel dropped the datagram because the socket's receive buffer was full.
         Kernel,
         /// The reply could not be sent.
         Unsendable,
     }
 
-    /// Which budget of bytes cut a list short.
-    Budget { Subnet, FrontEnd }
+    /// The byte rate limit that truncated a Quake III list: the client's subnet's, or the whole front end's.
+    ByteBudget { Subnet, FrontEnd }
 
-    /// Why a server left the list.
-    Departure { Expired, Unlisted, Claimed, Replaced, Moderated }
+    /// The reason why a server's listing was removed.
+    RemovalReason { Expired, Unlisted, Claimed, Replaced, Moderated }
 
-    /// What a check found.
-    Checked {
+    /// The result of a reachability check.
+    CheckResult {
         Reachable,
         Unreachable,
-        /// Nothing, through a fault of the front end's own.
+        /// The check could not be made, because of an error on the front end itself.
         Failed,
     }
 
-    /// What became of an introduction for a host that waits at this front end.
-    Delivery {
+    /// The outcome of passing an introduction to a host that is waiting on this front end.
+    DeliveryResult {
         Delivered,
-        /// The host had too many unread.
+        /// The introduction was dropped, because the host's queue of unread introductions was full.
         Dropped,
     }
 
-    /// Why a connection was turned away or cut.
-    Shed { Full, PerHost, Timeout, Handshake, Oversized, FellBehind }
+    /// The reason why Muster refused or closed a connection.
+    CloseReason {
+        Full, PerHost, Timeout, Handshake, Oversized, FellBehind,
+        /// The connection was idle, and was closed to make room for a new one.
+        Idle,
+    }
 }
 
 impl Operation {
+    /// Returns true if the operation arrives only as a datagram, and never over HTTP.
     pub(crate) fn needs_datagram(self) -> bool {
         matches!(self, Self::Ping | Self::Claim | Self::Ack | Self::Locate | Self::JoinTicket)
     }
 }
 
-impl From<Transport> for Carrier {
-    fn from(transport: Transport) -> Self {
+impl From<HttpTransport> for TrafficProtocol {
+    fn from(transport: HttpTransport) -> Self {
         match transport {
-            Transport::Http => Self::Http,
-            Transport::Https => Self::Https,
-            Transport::Http3 => Self::Http3,
+            HttpTransport::Http => Self::Http,
+            HttpTransport::Https => Self::Https,
+            HttpTransport::Http3 => Self::Http3,
         }
     }
 }
 
-/// A metric's series for every value of one label. They exist from the start, and finding one
-/// costs no hash and no lock.
-pub(crate) struct By<L, M>(Vec<M>, PhantomData<L>);
+/// A metric's time series for every value of the label `L`. All of them are created at startup, so looking
+/// one up is an array index, with no hashing or locking.
+pub(crate) struct PerLabel<L, M>(Vec<M>, PhantomData<L>);
 
-impl<L: Label, M> By<L, M> {
+impl<L: MetricLabel, M> PerLabel<L, M> {
     pub(crate) fn from_fn(make: impl FnMut(L) -> M) -> Self {
         Self(L::iter().map(make).collect(), PhantomData)
     }
@@ -113,7 +119,7 @@ impl<L: Label, M> By<L, M> {
     }
 }
 
-impl<L: Label, M> std::ops::Index<L> for By<L, M> {
+impl<L: MetricLabel, M> std::ops::Index<L> for PerLabel<L, M> {
     type Output = M;
 
     fn index(&self, label: L) -> &M {

@@ -1,6 +1,9 @@
-//! Prometheus metrics.
+//! The Prometheus metrics. This file declares them and renders them for a scrape, `labels` has the enums of
+//! label values, and `process` has the standard `process_…` metrics.
 
 mod labels;
+#[cfg(target_os = "linux")]
+mod process;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,57 +16,62 @@ use prometheus::{
 };
 use strum::IntoEnumIterator;
 
-use self::labels::Label;
+use self::labels::MetricLabel;
 pub(crate) use self::labels::{
-    Budget, By, Carrier, Checked, Delivery, Departure, Dropped, Fault, Operation, Shed, Transport,
+    ByteBudget, CheckResult, CloseReason, DeliveryResult, DropReason, FaultKind, HttpTransport,
+    Operation, PerLabel, RemovalReason, TrafficProtocol,
 };
-use crate::model::Code;
+use crate::model::ErrorCode;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const SECONDS: &[f64] =
     &[0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
 
-/// What is counted as it happens.
+/// All of a front end's metrics. The public fields are updated as events happen.
 pub(crate) struct Metrics {
     requests: IntCounterVec,
-    pub faults: By<Fault, IntCounter>,
-    pub request_duration: By<Transport, Histogram>,
-    pub connections: By<Transport, IntGauge>,
-    pub connections_shed: By<Shed, IntCounter>,
+    pub faults: PerLabel<FaultKind, IntCounter>,
+    pub request_duration: PerLabel<HttpTransport, Histogram>,
+    pub connections: PerLabel<HttpTransport, IntGauge>,
+    pub connections_shed: PerLabel<CloseReason, IntCounter>,
     pub event_readers: IntGauge,
     pub waiting_hosts: IntGauge,
-    pub introductions: By<Delivery, IntCounter>,
-    pub received_bytes: By<Carrier, IntCounter>,
-    pub sent_bytes: By<Carrier, IntCounter>,
-    pub udp_dropped: By<Dropped, IntCounter>,
+    pub introductions: PerLabel<DeliveryResult, IntCounter>,
+    pub received_bytes: PerLabel<TrafficProtocol, IntCounter>,
+    pub sent_bytes: PerLabel<TrafficProtocol, IntCounter>,
+    pub udp_dropped: PerLabel<DropReason, IntCounter>,
     pub udp_writes_pending: IntGauge,
     pub list_transfers: IntGauge,
     pub registered: IntCounter,
-    pub removed: By<Departure, IntCounter>,
-    pub checks: By<Checked, IntCounter>,
+    pub fields_left_out: IntCounter,
+    pub removed: PerLabel<RemovalReason, IntCounter>,
+    pub checks: PerLabel<CheckResult, IntCounter>,
     pub checks_waiting: IntGauge,
     pub store_duration: Histogram,
     pub renewals: IntCounter,
-    pub renewals_pending: IntGauge,
+    pub renewals_in_flight: IntGauge,
     pub directory_reloads: IntCounter,
+    pub restored: IntCounter,
     pub lists_built: IntCounter,
-    pub lists_cut: By<Budget, IntCounter>,
+    pub lists_cut: PerLabel<ByteBudget, IntCounter>,
     pub list_bytes: IntGauge,
     pub reloads: IntCounter,
     pub reload_succeeded: IntGauge,
     pub certificate_expiry: IntGauge,
-    /// Locked for a scrape, which empties and refills the games' series.
-    levels: Mutex<LevelGauges>,
+    /// The gauges that are set at each scrape. A scrape clears and refills the per-game series, so it holds
+    /// this lock to keep other scrapes out.
+    gauges: Mutex<ScrapeGauges>,
     registry: Registry,
 }
 
-/// What is measured at each scrape.
-pub(crate) struct Levels {
-    /// The label, servers and players of each game that has a label.
+/// The current values that the caller collects for each scrape and passes to [`Metrics::render`].
+pub(crate) struct ScrapeValues {
+    /// The label, server count and player count of each game that has its own series, and of all the other
+    /// games together.
     pub games: Vec<(String, u64, u64)>,
-    /// Each country's label, and its servers.
+    /// The label of each country, with its number of servers.
     pub countries: Vec<(String, i64)>,
-    /// Each result's label, and the servers whose last check had it.
+    /// The label of each check result, with the number of servers whose last check had that result.
     pub reachability: [(&'static str, i64); 3],
     pub private_servers: u64,
     pub large_bytes: usize,
@@ -73,13 +81,16 @@ pub(crate) struct Levels {
     pub store_up: bool,
     pub directory_lag: Duration,
     pub awaiting_recovery: usize,
-    pub renewals_owed: usize,
-    /// Each state, and the shards that are in it.
+    pub pending_renewals: usize,
+    /// The name of each shard state, with the number of shards in that state.
     pub shards: Vec<(&'static str, usize)>,
     pub journal_bytes: usize,
+    /// The bytes that may still be used before new servers are refused, or `None` if no memory limit is
+    /// known.
+    pub memory_headroom: Option<u64>,
 }
 
-struct LevelGauges {
+struct ScrapeGauges {
     servers: IntGaugeVec,
     players: IntGaugeVec,
     countries: IntGaugeVec,
@@ -92,16 +103,17 @@ struct LevelGauges {
     store_up: IntGauge,
     directory_lag: Gauge,
     awaiting_recovery: IntGauge,
-    renewals_owed: IntGauge,
+    pending_renewals: IntGauge,
     shards: IntGaugeVec,
     journal_bytes: IntGauge,
+    memory_headroom: Gauge,
+    #[cfg(target_os = "linux")]
+    process: process::ProcessMetrics,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Result<Self> {
-        let new = Builder(Registry::new_custom(None, None)?);
-        #[cfg(target_os = "linux")]
-        new.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let new = MetricsBuilder(Registry::new_custom(None, None)?);
         let build = opts!("muster_build_info", "Always 1, with the running version and commit.");
         new.add(IntGaugeVec::new(build, &["version", "commit"]))?
             .with_label_values(&[env!("CARGO_PKG_VERSION"), env!("MUSTER_COMMIT")])
@@ -120,7 +132,7 @@ impl Metrics {
                 "Panics, stored data that is damaged, and failed writes to the disk.",
                 "kind",
             )?,
-            request_duration: By::new(&new.add(HistogramVec::new(
+            request_duration: PerLabel::new(&new.add(HistogramVec::new(
                 histogram_opts!(
                     "muster_request_duration_seconds",
                     "Time to answer an HTTP request.",
@@ -128,7 +140,11 @@ impl Metrics {
                 ),
                 &["protocol"],
             ))?),
-            connections: By::new(&new.gauges("connections", "Open connections.", "protocol")?),
+            connections: PerLabel::new(&new.gauges(
+                "connections",
+                "Open connections.",
+                "protocol",
+            )?),
             connections_shed: new.counters(
                 "connections_shed_total",
                 "Connections turned away or cut.",
@@ -154,6 +170,8 @@ impl Metrics {
                 .gauge("list_transfers", "Red Faction lists being sent, or lately sent.")?,
             registered: new
                 .counter("servers_registered_total", "New servers that this front end listed.")?,
+            fields_left_out: new
+                .counter("fields_left_out_total", "Fields that a write had no room to store.")?,
             removed: new.counters(
                 "servers_removed_total",
                 "Servers that this front end unlisted.",
@@ -168,9 +186,13 @@ impl Metrics {
                 SECONDS.into()
             )))?,
             renewals: new.counter("renewals_total", "Renewals that Redis has confirmed.")?,
-            renewals_pending: new.gauge("renewals_pending", "Renewals on their way to Redis.")?,
+            renewals_in_flight: new.gauge("renewals_pending", "Renewals on their way to Redis.")?,
             directory_reloads: new
                 .counter("directory_reloads_total", "Shards reloaded after a gap in their feed.")?,
+            restored: new.counter(
+                "servers_restored_total",
+                "Records that this front end has put back or corrected in Redis.",
+            )?,
             lists_built: new.counter("lists_built_total", "Lists that were not in the cache.")?,
             lists_cut: new.counters(
                 "lists_cut_total",
@@ -188,7 +210,7 @@ impl Metrics {
                 "tls_certificate_expiry_timestamp_seconds",
                 "When the served certificate expires.",
             )?,
-            levels: Mutex::new(LevelGauges {
+            gauges: Mutex::new(ScrapeGauges {
                 servers: new.gauges("servers", "Listed servers, in the whole tracker.", "game")?,
                 players: new.gauges(
                     "players",
@@ -221,25 +243,32 @@ impl Metrics {
                 ))?,
                 awaiting_recovery: new.gauge(
                     "servers_awaiting_recovery",
-                    "Servers that Redis lost, listed for recovery_grace.",
+                    "Servers in the shards that are being put back in Redis.",
                 )?,
-                renewals_owed: new
+                pending_renewals: new
                     .gauge("renewals_owed", "Pings that Redis has yet to confirm.")?,
                 shards: new.gauges("shards", "The 64 shards of the mirror.", "state")?,
                 journal_bytes: new
                     .gauge("journal_memory_bytes", "Changes kept for event readers.")?,
+                #[cfg(target_os = "linux")]
+                process: process::ProcessMetrics::new(&new)?,
+                memory_headroom: new.add(Gauge::new(
+                    "muster_memory_headroom_bytes",
+                    "Memory that may still be taken before new servers are refused.",
+                ))?,
             }),
             registry: new.0,
         })
     }
 
-    /// Makes the series of one operation of one protocol. Listeners call it as they start.
+    /// Creates the `muster_requests_total` series for every outcome of one operation in one protocol.
+    /// Listeners call this when they start.
     pub(crate) fn request_counter(
         &self,
         protocol: &'static str,
         operation: Operation,
     ) -> RequestCounter {
-        let outcomes = std::iter::once("ok").chain(Code::iter().map(<&str>::from));
+        let outcomes = std::iter::once("ok").chain(ErrorCode::iter().map(<&str>::from));
         let series =
             |outcome| self.requests.with_label_values(&[protocol, operation.into(), outcome]);
         RequestCounter(outcomes.map(series).collect())
@@ -247,73 +276,76 @@ impl Metrics {
 
     /// Logs and counts stored data that cannot be read.
     pub(crate) fn report_damage(&self, what: impl std::fmt::Display) {
-        tracing::error!("found damaged data, or a later release's: {what}");
-        self.faults[Fault::DamagedRecord].inc();
+        tracing::error!("found damaged data: {what}");
+        self.faults[FaultKind::DamagedRecord].inc();
     }
 
-    /// Everything, in Prometheus's text format.
-    pub(crate) fn render(&self, levels: &Levels) -> Result<String> {
-        let gauges = self.levels.lock();
+    /// Sets the scrape-time gauges from `values`, and returns all metrics in Prometheus's text format.
+    pub(crate) fn render(&self, values: &ScrapeValues) -> Result<String> {
+        let gauges = self.gauges.lock();
+        #[cfg(target_os = "linux")]
+        gauges.process.refresh();
         gauges.servers.reset();
         gauges.players.reset();
-        for (game, servers, players) in &levels.games {
+        for (game, servers, players) in &values.games {
             gauges.servers.with_label_values(&[game]).set(*servers as i64);
             gauges.players.with_label_values(&[game]).set(*players as i64);
         }
-        for (country, servers) in &levels.countries {
+        for (country, servers) in &values.countries {
             gauges.countries.with_label_values(&[country]).set(*servers);
         }
-        for (result, servers) in levels.reachability {
+        for (result, servers) in values.reachability {
             gauges.reachability.with_label_values(&[result]).set(servers);
         }
-        gauges.private_servers.set(levels.private_servers as i64);
-        gauges.large_bytes.set(levels.large_bytes as i64);
-        gauges.max_large_bytes.set(levels.max_large_bytes as i64);
-        gauges.max_servers.set(levels.max_servers.into());
-        gauges.bans.set(levels.bans as i64);
-        gauges.store_up.set(levels.store_up.into());
-        gauges.directory_lag.set(levels.directory_lag.as_secs_f64());
-        gauges.awaiting_recovery.set(levels.awaiting_recovery as i64);
-        gauges.renewals_owed.set(levels.renewals_owed as i64);
-        gauges.journal_bytes.set(levels.journal_bytes as i64);
-        for (state, count) in &levels.shards {
+        gauges.private_servers.set(values.private_servers as i64);
+        gauges.large_bytes.set(values.large_bytes as i64);
+        gauges.max_large_bytes.set(values.max_large_bytes as i64);
+        gauges.max_servers.set(values.max_servers.into());
+        gauges.bans.set(values.bans as i64);
+        gauges.store_up.set(values.store_up.into());
+        gauges.directory_lag.set(values.directory_lag.as_secs_f64());
+        gauges.awaiting_recovery.set(values.awaiting_recovery as i64);
+        gauges.pending_renewals.set(values.pending_renewals as i64);
+        gauges.journal_bytes.set(values.journal_bytes as i64);
+        gauges.memory_headroom.set(values.memory_headroom.map_or(f64::INFINITY, |it| it as f64));
+        for (state, count) in &values.shards {
             gauges.shards.with_label_values(&[state]).set(*count as i64);
         }
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }
 
-/// The series of one operation: `ok`, and then one for each [`Code`].
+/// The request counters of one operation, by outcome: first `ok`, and then one for each [`ErrorCode`].
 #[derive(Clone)]
 pub(crate) struct RequestCounter(Arc<[IntCounter]>);
 
 impl RequestCounter {
-    /// `refusal` is `None` if the request succeeded.
-    pub(crate) fn count(&self, refusal: Option<Code>) {
+    /// Counts one request. `refusal` is its error code, or `None` if it succeeded.
+    pub(crate) fn count(&self, refusal: Option<ErrorCode>) {
         self.0[refusal.map_or(0, |code| 1 + code as usize)].inc();
     }
 }
 
-/// Adds to a gauge for as long as it lives.
-pub(crate) struct Held(IntGauge, i64);
+/// A guard that adds an amount to a gauge when it is created, and subtracts it again when it is dropped.
+pub(crate) struct GaugeGuard(IntGauge, i64);
 
-impl Held {
+impl GaugeGuard {
     pub(crate) fn new(gauge: &IntGauge, amount: usize) -> Self {
         gauge.add(amount as i64);
         Self(gauge.clone(), amount as i64)
     }
 }
 
-impl Drop for Held {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.0.sub(self.1);
     }
 }
 
-/// Makes metrics under the `muster_` prefix, and registers them.
-struct Builder(Registry);
+/// Creates metrics whose names start with `muster_`, and adds them to the Prometheus registry.
+struct MetricsBuilder(Registry);
 
-impl Builder {
+impl MetricsBuilder {
     fn add<M: Collector + Clone + 'static>(&self, metric: Result<M>) -> Result<M> {
         let metric = metric?;
         self.0.register(Box::new(metric.clone()))?;
@@ -324,8 +356,15 @@ impl Builder {
         self.add(IntCounter::with_opts(opts!(name, help).namespace("muster")))
     }
 
-    fn counters<L: Label>(&self, name: &str, help: &str, label: &str) -> Result<By<L, IntCounter>> {
-        Ok(By::new(&self.add(IntCounterVec::new(opts!(name, help).namespace("muster"), &[label]))?))
+    fn counters<L: MetricLabel>(
+        &self,
+        name: &str,
+        help: &str,
+        label: &str,
+    ) -> Result<PerLabel<L, IntCounter>> {
+        Ok(PerLabel::new(
+            &self.add(IntCounterVec::new(opts!(name, help).namespace("muster"), &[label]))?,
+        ))
     }
 
     fn gauge(&self, name: &str, help: &str) -> Result<IntGauge> {

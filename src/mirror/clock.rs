@@ -1,35 +1,37 @@
-//! The store's clock, as this process reads it.
+//! A local clock that follows the store's time.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-use crate::model::{Moment, Timestamp};
+use crate::model::{MonotonicTime, Timestamp};
 
-/// Monotonic time from an origin that the store sets, so that front ends agree on the time
-/// whatever their own clocks say.
-pub(crate) struct Clock {
+/// A clock that adds this process's monotonic time to an origin, which is adjusted to match the store. All
+/// front ends therefore agree on the time, whatever their system clocks say.
+pub(crate) struct StoreClock {
     started: Instant,
     origin: AtomicU64,
 }
 
-impl Clock {
-    /// Smaller differences are the network's delay, and following them would make time jitter.
+impl StoreClock {
+    /// The clock is adjusted only if it differs from the store's by more than this. Smaller differences come
+    /// from network delay, and following them would make the time jitter.
     const TOLERANCE_MS: u64 = 250;
 
     pub(crate) fn new() -> Self {
         Self { started: Instant::now(), origin: Timestamp::from(SystemTime::now()).0.into() }
     }
 
-    /// For deadlines. Unlike [`Self::now`], it never jumps.
-    pub(crate) fn moment(&self) -> Moment {
-        Moment(1) + self.started.elapsed()
+    /// Returns the time to use for deadlines. Unlike [`Self::now`], it does not jump when the clock is
+    /// adjusted.
+    pub(crate) fn monotonic_now(&self) -> MonotonicTime {
+        MonotonicTime(1) + self.started.elapsed()
     }
 
     pub(crate) fn now(&self) -> Timestamp {
         Timestamp(self.origin.load(Relaxed)) + self.started.elapsed()
     }
 
-    /// Adopts the store's time if this clock is far from it.
+    /// Sets this clock to the store's time if the two differ by more than [`Self::TOLERANCE_MS`].
     pub(crate) fn follow(&self, store: Timestamp) {
         let error = store.0.wrapping_sub(self.now().0);
         if error.cast_signed().unsigned_abs() > Self::TOLERANCE_MS {

@@ -1,4 +1,4 @@
-//! The latest refusals and removals that this front end made.
+//! Keeps this front end's latest incidents (refused writes and removed listings) for `muster why`.
 
 use std::collections::HashMap;
 
@@ -9,27 +9,29 @@ use strum::EnumCount;
 use crate::model::{Host, Incident, IncidentKind};
 
 const KEPT: usize = 16_384;
-/// Between two turns of sharing them, so that a flood of refusals is no flood for the store.
+/// The most incidents of one kind that are queued between two uploads to the store. Further ones are kept
+/// only locally, so that a flood of refusals does not cause a flood of writes to the store.
 const SHARED_AT_ONCE: usize = 64;
 
-/// Each kind is kept apart, so that a mass expiry does not push out the refusals.
+/// The latest incidents. Each kind has its own cache, so that a mass expiry does not evict the refusals.
 #[derive(Default)]
-pub(crate) struct Incidents([OfOneKind; IncidentKind::COUNT]);
+pub(crate) struct IncidentLog([IncidentsOfKind; IncidentKind::COUNT]);
 
-struct OfOneKind {
+struct IncidentsOfKind {
     latest: Cache<(Host, u8), Incident>,
+    /// The incidents that are waiting to be sent to the store, where other front ends can read them.
     unshared: Mutex<HashMap<(Host, u8), Incident>>,
 }
 
-impl Default for OfOneKind {
+impl Default for IncidentsOfKind {
     fn default() -> Self {
         Self { latest: Cache::new(KEPT), unshared: Mutex::default() }
     }
 }
 
-impl Incidents {
+impl IncidentLog {
     pub(crate) fn note(&self, incident: Incident) {
-        let OfOneKind { latest, unshared } = &self.0[incident.kind as usize];
+        let IncidentsOfKind { latest, unshared } = &self.0[incident.kind as usize];
         let mut unshared = unshared.lock();
         if unshared.len() < SHARED_AT_ONCE {
             unshared.insert(incident.subject(), incident.clone());

@@ -1,186 +1,183 @@
-//! Every listing and its deadline. For the embedded store this is the record itself; for Redis
-//! it is a copy.
+//! Holds every listing with its deadline and key hashes. With the embedded store these are the authoritative
+//! records. With Redis they are a copy.
 
 use std::hint::black_box;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::slots::{Slot, Slots};
+use super::slots::{RecordSlot, ShardRecords};
 use crate::model::{
-    Endpoint, Joining, Keys, Listing, Moment, Network, PerShard, ServerId, Shard, StableId,
+    Endpoint, KeyHashes, Listing, ListingId, MonotonicTime, Network, PerShard, ServerDetails, Shard,
 };
 
-/// A pass over a shard lets pings in after this many slots.
-const RUN: Slot = 512;
+/// An iteration over a shard briefly releases the shard's lock after this many slots, so that pings can run.
+const RUN: RecordSlot = 512;
 
-/// Hears of every change that a list could show, in order for any one server.
-pub(crate) trait Observer: Send + Sync {
-    /// It may wait: no lock that a ping needs is held meanwhile.
-    fn changed(&self, changes: &[Change]);
+/// Receives every change that could affect a server list. The changes of any one server arrive in order.
+pub(crate) trait ChangeObserver: Send + Sync {
+    /// Handles one change. It may block, because no lock that pings need is held during the call.
+    fn changed(&self, change: &ListingChange);
 }
 
-pub(crate) struct Change {
-    pub id: ServerId,
-    /// The stable id that the listing had before.
-    pub was: Option<StableId>,
-    pub old_joining: Option<Arc<Joining>>,
-    /// `None` if it has gone.
+pub(crate) struct ListingChange {
+    pub id: ListingId,
+    /// The details before the change, or `None` if the listing is new.
+    pub old: Option<Arc<ServerDetails>>,
+    /// The listing after the change, or `None` if it was removed.
     pub listing: Option<Listing>,
 }
 
-impl Change {
+impl ListingChange {
     pub(crate) fn new(old: Option<&Listing>, new: Listing) -> Self {
-        let old_joining = old.and_then(|old| old.details.extras().joining.clone());
-        let was = old.and_then(Listing::stable_id);
-        Self { id: new.id.clone(), was, old_joining, listing: Some(new) }
+        Self { id: new.id.clone(), old: old.map(|old| old.details.clone()), listing: Some(new) }
     }
 
     pub(crate) fn removal(old: Listing) -> Self {
-        let old_joining = old.details.extras().joining.clone();
-        Self { was: old.stable_id(), old_joining, id: old.id, listing: None }
+        Self { id: old.id, old: Some(old.details), listing: None }
+    }
+
+    /// Returns the change to report to the observer, if any. A listing whose protocol this release does not
+    /// know is treated as absent, so it never appears in a list.
+    pub(super) fn between(old: Option<&Listing>, new: Option<&Listing>) -> Option<Self> {
+        match [old, new].map(|it| it.filter(|listing| listing.protocol.known().is_some())) {
+            [old, Some(new)] => Some(Self::new(old, new.clone())),
+            [old, None] => old.cloned().map(Self::removal),
+        }
+    }
+
+    /// Returns the listing's details before and after the change. Default (empty) details stand for a listing
+    /// that did not exist.
+    pub(crate) fn details(&self) -> [&ServerDetails; 2] {
+        static BLANK: LazyLock<ServerDetails> = LazyLock::new(ServerDetails::default);
+        let new = self.listing.as_ref().map(|listing| &listing.details);
+        [self.old.as_ref(), new].map(|details| details.map_or(&*BLANK, Arc::as_ref))
     }
 }
 
-pub(crate) struct Entry {
+/// A listing as it is stored, with its deadline and the hashes of its keys.
+#[derive(Clone)]
+pub(crate) struct Record {
     pub listing: Listing,
-    /// The last one that the store confirmed. Another front end may have renewed the listing since.
-    pub deadline: Moment,
-    /// The store has lost the listing through no fault of the server. It is still shown for a
-    /// while, and the server is told to register again. Its pings still go to the store, which may
-    /// have the record after all and be too busy for a registration.
-    pub is_ghost: bool,
-    /// Redis keeps its own, so a copy has none.
-    pub keys: Option<Keys>,
+    /// The last deadline that the store confirmed. The real one may be later, because another front end may
+    /// have renewed the listing since.
+    pub deadline: MonotonicTime,
+    pub keys: Option<KeyHashes>,
 }
 
-impl Entry {
-    pub(super) fn at(slots: &Slots, slot: Slot) -> Self {
+impl Record {
+    pub(super) fn at(slots: &ShardRecords, slot: RecordSlot) -> Self {
         Self {
             listing: slots.listing(slot).clone(),
             deadline: slots.deadline(slot),
-            is_ghost: slots.ghosts.contains_key(&slot),
             keys: slots.keys(slot),
         }
     }
 }
 
-/// What a ping found.
+/// The result of trying to renew a listing for a ping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Renewal {
+pub(crate) enum RenewalResult {
     Listed,
-    /// The store is out of touch, and may have expired the listing. It will hear of the ping, but
-    /// the server must not be told that it is listed.
-    InDoubt,
-    /// The sender has no listing here.
+    /// This front end is out of sync with the store, which may already have expired the listing. The renewal
+    /// is queued for the store, but the server must not be told that it is listed.
+    Unconfirmed,
+    /// The mirror has no such listing, or the sender does not own it.
     Unknown,
 }
 
-/// Each shard has a lock of its own, and no list query takes any of them.
+/// The records of all shards. Each shard has its own lock, and list queries take none of these locks.
 pub(crate) struct Records {
-    pub(super) shards: PerShard<Mutex<Slots>>,
-    /// Held by a shard's editor, for the changes that the observer has yet to hear of.
-    pub(super) edits: PerShard<Mutex<Vec<Change>>>,
-    pub(super) observer: Arc<dyn Observer>,
-    pub(super) is_copy: AtomicBool,
-    ghosts: AtomicUsize,
-    pub(super) returned_ghosts: AtomicUsize,
-    large_bytes: AtomicUsize,
+    pub(super) shards: PerShard<Mutex<ShardRecords>>,
+    /// The lock that a shard's editor holds. It contains the change that has not yet been reported to the
+    /// observer.
+    pub(super) edits: PerShard<Mutex<Option<ListingChange>>>,
+    pub(super) observer: Arc<dyn ChangeObserver>,
+    /// Whether the records are a copy of a remote store, which must confirm each renewal.
+    pub(super) is_replica: AtomicBool,
+    /// The number of listings that have a publisher.
     published: AtomicUsize,
 }
 
 impl Records {
-    pub(super) fn new(observer: Arc<dyn Observer>) -> Self {
+    pub(super) fn new(observer: Arc<dyn ChangeObserver>) -> Self {
         Self {
             shards: PerShard::default(),
             edits: PerShard::default(),
             observer,
-            is_copy: false.into(),
-            ghosts: 0.into(),
-            returned_ghosts: 0.into(),
-            large_bytes: 0.into(),
+            is_replica: false.into(),
             published: 0.into(),
         }
     }
 
-    pub(crate) fn get(&self, id: &ServerId) -> Option<Entry> {
+    pub(crate) fn get(&self, id: &ListingId) -> Option<Record> {
         let slots = self.slots(id.endpoint).lock();
-        slots.find_id(id).map(|slot| Entry::at(&slots, slot))
+        slots.find_id(id).map(|slot| Record::at(&slots, slot))
     }
 
-    /// A copy, so that the caller's work on it holds up no ping.
+    /// Returns a copy of the shard's listings, so that the caller can work on them without blocking pings.
     pub(crate) fn listings(&self, shard: Shard) -> Vec<Listing> {
         self.select(shard, |_| true)
     }
 
-    /// Pings wait for `is_wanted`, so it must be quick.
+    /// Returns copies of the shard's listings for which `is_wanted` is true. The predicate runs under the
+    /// lock that pings need, so it must be fast.
     pub(crate) fn select(
         &self,
         shard: Shard,
         is_wanted: impl Fn(&Listing) -> bool,
     ) -> Vec<Listing> {
         let mut listings = Vec::new();
-        self.in_runs(shard, |slots, slot| {
+        self.for_each_slot(shard, |slots, slot| {
             listings
                 .extend(Some(slots.listing(slot)).filter(|listing| is_wanted(listing)).cloned());
         });
         listings
     }
 
-    /// Copies one shard at a time.
+    /// Iterates over all listings. Only one shard's listings are copied at a time.
     pub(crate) fn all_listings(&self) -> impl Iterator<Item = Listing> {
         Shard::all().flat_map(|shard| self.listings(shard))
     }
 
-    /// Reads only the shards that can hold any.
+    /// Returns the listings whose address is in `network`. Only shards that can hold such an address are
+    /// read.
     pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
         let is_inside = |listing: &Listing| network.contains(listing.id.endpoint.ip);
-        Shard::all_of(network).flat_map(|shard| self.select(shard, is_inside)).collect()
+        Shard::overlapping(network).flat_map(|shard| self.select(shard, is_inside)).collect()
     }
 
-    pub(crate) fn entries(&self, shard: Shard) -> Vec<Entry> {
+    pub(crate) fn entries(&self, shard: Shard) -> Vec<Record> {
         let mut entries = Vec::new();
-        self.in_runs(shard, |slots, slot| entries.push(Entry::at(slots, slot)));
+        self.for_each_slot(shard, |slots, slot| entries.push(Record::at(slots, slot)));
         entries
     }
 
-    pub(crate) fn ghosts(&self) -> usize {
-        self.ghosts.load(Relaxed)
-    }
-
-    /// How many ghosts have ever been found in the store again.
-    pub(crate) fn returned_ghosts(&self) -> usize {
-        self.returned_ghosts.load(Relaxed)
-    }
-
-    /// Of the large fields of all listings.
-    pub(crate) fn large_bytes(&self) -> usize {
-        self.large_bytes.load(Relaxed)
+    pub(super) fn count(&self, shard: Shard) -> usize {
+        self.shards[shard].lock().len()
     }
 
     /// Whether any listing has a publisher.
-    pub(crate) fn has_published(&self) -> bool {
+    pub(crate) fn has_publisher_listings(&self) -> bool {
         self.published.load(Relaxed) > 0
     }
 
-    /// Keeps the totals, as `old` gives way to `new`.
-    pub(super) fn tally(&self, old: Option<&Listing>, new: Option<&Listing>) {
-        let keep = |total: &AtomicUsize, share: fn(&Listing) -> usize| {
-            let [old, new] = [old, new].map(|listing| listing.map_or(0, share));
-            if old != new {
-                total.fetch_add(new.wrapping_sub(old), Relaxed);
-            }
-        };
-        keep(&self.large_bytes, |listing| listing.details.extras().large_bytes());
-        keep(&self.published, |listing| listing.publisher().is_some().into());
+    /// Updates the count of listings that have a publisher when `old` is replaced by `new`.
+    pub(super) fn count_publisher_listings(&self, old: Option<&Listing>, new: Option<&Listing>) {
+        let [old, new] =
+            [old, new].map(|it| usize::from(it.and_then(Listing::publisher).is_some()));
+        if old != new {
+            self.published.fetch_add(new.wrapping_sub(old), Relaxed);
+        }
     }
 
-    /// Brings into the processor's cache what pings for these endpoints are about to read.
+    /// Loads into the CPU cache the data that pings from these endpoints are about to read.
     ///
-    /// One look-up waits for memory three times in a row. Done a step at a time over a whole batch,
-    /// the waits overlap. Taking a lock between them would stop that, so all are taken first.
+    /// One look-up has three cache misses in a row, each depending on the one before. This function does each
+    /// step for the entire batch before the next step, so that the misses of different look-ups overlap.
+    /// Taking a lock between look-ups would prevent the overlap, so all the locks are taken first.
     pub(crate) fn prefetch(&self, endpoints: impl Iterator<Item = Endpoint>) {
         const BATCH: usize = 64;
         let mut shards = [const { None }; Shard::COUNT];
@@ -208,37 +205,37 @@ impl Records {
         }
     }
 
-    /// The ping path: renews the listing if it is known and the caller `owns` it.
+    /// Handles a ping: renews the listing if it exists and `owns` returns true for it. If the records are a
+    /// copy of Redis, the renewal is queued as pending and the deadline does not change yet.
     pub(crate) fn renew(
         &self,
         game: &str,
         endpoint: Endpoint,
-        now: Moment,
+        now: MonotonicTime,
         owns: impl FnOnce(&Listing) -> bool,
-    ) -> Renewal {
+    ) -> RenewalResult {
         let mut slots = self.slots(endpoint).lock();
-        let Some(slot) = slots.find(game, endpoint) else { return Renewal::Unknown };
+        let Some(slot) = slots.find(game, endpoint) else { return RenewalResult::Unknown };
         let listing = slots.listing(slot);
         if !owns(listing) {
-            return Renewal::Unknown;
+            return RenewalResult::Unknown;
         }
         let deadline = now + listing.ttl();
-        if !self.is_copy.load(Relaxed) {
+        if !self.is_replica.load(Relaxed) {
             slots.set_deadline(slot, deadline);
-            return Renewal::Listed;
+            return RenewalResult::Listed;
         }
-        slots.owed.insert(slot, deadline);
-        if slots.ghosts.contains_key(&slot) {
-            Renewal::Unknown
-        } else if now < slots.current_until.max(slots.deadline(slot)) {
-            Renewal::Listed
+        slots.pending_renewals.insert(slot, deadline);
+        if now < slots.trusted_until.max(slots.deadline(slot)) {
+            RenewalResult::Listed
         } else {
-            Renewal::InDoubt
+            RenewalResult::Unconfirmed
         }
     }
 
-    /// Notes that the store holds the listing until `deadline` at least.
-    pub(crate) fn extend(&self, id: &ServerId, deadline: Moment) {
+    /// Records that the store keeps the listing until at least `deadline`. A later deadline is left
+    /// unchanged.
+    pub(crate) fn extend(&self, id: &ListingId, deadline: MonotonicTime) {
         let mut slots = self.slots(id.endpoint).lock();
         if let Some(slot) = slots.find_id(id) {
             let later = slots.deadline(slot).max(deadline);
@@ -246,31 +243,36 @@ impl Records {
         }
     }
 
-    pub(crate) fn set_keys(&self, id: &ServerId, keys: Option<Keys>) {
-        let mut slots = self.slots(id.endpoint).lock();
-        if let Some(slot) = slots.find_id(id) {
-            slots.set_keys(slot, keys);
-        }
+    /// Sets the deadline of every listing in the shard to `now` plus the listing's TTL.
+    pub(crate) fn renew_all(&self, shard: Shard, now: MonotonicTime) {
+        self.for_each_slot(shard, |slots, slot| {
+            slots.set_deadline(slot, now + slots.listing(slot).ttl())
+        });
     }
 
-    /// Moves time on, by bringing every deadline nearer.
+    /// Simulates the passing of `elapsed` by moving every deadline earlier by that much.
     #[cfg(test)]
     pub(crate) fn age(&self, elapsed: std::time::Duration) {
         for shard in Shard::all() {
-            self.in_runs(shard, |slots, slot| {
+            self.for_each_slot(shard, |slots, slot| {
                 slots.set_deadline(slot, slots.deadline(slot).earlier_by(elapsed));
             });
         }
     }
 
-    pub(crate) fn overdue(&self, shard: Shard, now: Moment, limit: usize) -> Vec<ServerId> {
+    pub(crate) fn overdue(&self, shard: Shard, now: MonotonicTime, limit: usize) -> Vec<ListingId> {
         let mut slots = self.shards[shard].lock();
         let due = slots.overdue(now, limit);
         due.into_iter().map(|slot| slots.listing(slot).id.clone()).collect()
     }
 
-    /// Visits every listing that is in the shard throughout, and lets pings in between runs.
-    pub(super) fn in_runs(&self, shard: Shard, mut visit: impl FnMut(&mut Slots, Slot)) {
+    /// Calls `visit` for each listing in the shard, and briefly releases the lock every [`RUN`] slots so that
+    /// pings can run. A listing that is added or removed meanwhile may or may not be visited.
+    pub(super) fn for_each_slot(
+        &self,
+        shard: Shard,
+        mut visit: impl FnMut(&mut ShardRecords, RecordSlot),
+    ) {
         let mut slots = self.shards[shard].lock();
         slots.passes += 1;
         for slot in 0..slots.end() {
@@ -284,25 +286,7 @@ impl Records {
         slots.passes -= 1;
     }
 
-    pub(super) fn make_ghost(&self, slots: &mut Slots, slot: Slot, until: Moment) {
-        slots.ghosts.insert(slot, until);
-        slots.set_deadline(slot, Moment::NEVER);
-        self.ghosts.fetch_add(1, Relaxed);
-    }
-
-    /// Returns whether it was a ghost.
-    pub(super) fn forget_ghost(&self, slots: &mut Slots, slot: Slot) -> bool {
-        let was_ghost = slots.ghosts.remove(&slot).is_some();
-        if was_ghost {
-            self.ghosts.fetch_sub(1, Relaxed);
-            if slots.ghosts.is_empty() {
-                slots.ghosts.shrink_to_fit();
-            }
-        }
-        was_ghost
-    }
-
-    fn slots(&self, endpoint: Endpoint) -> &Mutex<Slots> {
+    fn slots(&self, endpoint: Endpoint) -> &Mutex<ShardRecords> {
         &self.shards[Shard::of(endpoint.ip)]
     }
 }

@@ -1,4 +1,4 @@
-//! Addresses, and the groups of them that limits count.
+//! IP addresses and endpoints, and the groups of addresses (host, subnet, network) that limits and bans use.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::quoted;
 
-/// An IP address that is never IPv4-mapped, so that one machine cannot appear as two.
+/// An IP address. An IPv4-mapped IPv6 address is converted to IPv4, so that one machine cannot appear under
+/// two addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "IpAddr")]
 pub(crate) struct Ip(IpAddr);
@@ -28,7 +29,8 @@ impl Ip {
         Subnet(self.truncated(24, 48))
     }
 
-    /// The first 64 bits, which tell hosts apart. An IPv4 address is padded with zeroes.
+    /// Returns the first 64 bits of the address, which identify its [`Host`]. An IPv4 address fills the upper
+    /// 32 bits, and the rest are zero.
     pub(crate) fn leading_bits(self) -> u64 {
         match self.0 {
             IpAddr::V4(ip) => u64::from(ip.to_bits()) << 32,
@@ -36,7 +38,7 @@ impl Ip {
         }
     }
 
-    /// Whether the address cannot have come from the internet.
+    /// Whether the address is private, loopback or link-local, and so cannot have come from the internet.
     pub(crate) fn is_private(self) -> bool {
         match self.0 {
             IpAddr::V4(ip) => ip.is_private() || ip.is_loopback() || ip.is_link_local(),
@@ -46,8 +48,8 @@ impl Ip {
         }
     }
 
-    /// Whether the address is an ordinary one of the internet: not private, and not in a range that
-    /// providers, clouds or the protocols themselves keep for their own use.
+    /// Whether this is an ordinary internet address. Private addresses are not, and neither are
+    /// special-purpose ranges such as carrier-grade NAT, multicast and reserved addresses.
     pub(crate) fn is_public(self) -> bool {
         !self.is_private()
             && match self.0 {
@@ -98,13 +100,13 @@ impl fmt::Display for Ip {
     }
 }
 
-/// One machine, for quotas, rate limits and bans: an IPv4 address or an IPv6 /64.
+/// The addresses that quotas, rate limits and bans treat as one machine: an IPv4 address or an IPv6 /64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Host(Ip);
 
 impl Host {
     pub(crate) fn network(self) -> Network {
-        Network(self.0.get().into()).whole_hosts()
+        Network(self.0.get().into()).widened_to_host()
     }
 
     pub(crate) fn first(self) -> Ip {
@@ -122,20 +124,22 @@ impl Subnet {
         Network(IpNet::new_assert(first, if first.is_ipv4() { 24 } else { 48 }))
     }
 
-    /// A hash that is the same in every process and every release: stored data depends on it.
+    /// Returns a hash that is the same in every process and every release. It decides which shard a record is
+    /// stored in, so it must never change.
     pub(crate) fn stable_hash(self) -> u64 {
         let bits = match self.0.get() {
             IpAddr::V4(ip) => u64::from(ip.to_bits()),
             IpAddr::V6(ip) => (ip.to_bits() >> 64) as u64 | 1,
         };
-        // Two rounds, because subnets often differ in a few neighbouring bits only.
+        // Subnets often differ in only a few adjacent bits, so two rounds of mixing are needed to spread
+        // them.
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let mixed = bits.wrapping_mul(GOLDEN_RATIO);
         (mixed ^ mixed >> 32).wrapping_mul(GOLDEN_RATIO)
     }
 }
 
-/// An address and a port. The order is IPv4 before IPv6, then by address, then by port.
+/// An IP address and a port. Endpoints sort with IPv4 before IPv6, then by address, then by port.
 #[derive(
     Clone,
     Copy,
@@ -155,7 +159,7 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// The first and the last in order.
+    /// `LOWEST` sorts before every other endpoint, and `HIGHEST` sorts after every other.
     pub(crate) const LOWEST: Self = Self { ip: Ip(IpAddr::V4(Ipv4Addr::UNSPECIFIED)), port: 0 };
     pub(crate) const HIGHEST: Self =
         Self { ip: Ip(IpAddr::V6(Ipv6Addr::from_bits(u128::MAX))), port: u16::MAX };
@@ -166,7 +170,7 @@ impl Endpoint {
         self.ip.0.is_ipv4()
     }
 
-    /// Appends the address and the port, big-endian.
+    /// Appends the address (4 or 16 bytes) and then the port (2 bytes), both big-endian.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         match self.ip.0 {
             IpAddr::V4(ip) => out.extend(ip.octets()),
@@ -185,13 +189,13 @@ impl Endpoint {
         Some(Self { ip: ip.into(), port: u16::from_be_bytes(*port) })
     }
 
-    /// Appends the endpoint after its length, so that more may follow it.
+    /// Appends a length byte and then the endpoint, so that a reader can find the end if more data follows.
     pub(crate) fn write_prefixed(self, out: &mut Vec<u8>) {
         out.push(if self.is_ipv4() { Self::IPV4_BYTES } else { Self::IPV6_BYTES } as u8);
         self.write(out);
     }
 
-    /// The inverse of [`Self::write_prefixed`], with the bytes that follow.
+    /// Reads what [`Self::write_prefixed`] wrote. Returns the endpoint and the bytes after it.
     pub(crate) fn read_prefixed(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (&length, bytes) = bytes.split_first()?;
         let (endpoint, rest) = bytes.split_at_checked(length.into())?;
@@ -211,7 +215,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// A network with no host bits set, which is never IPv4-mapped.
+/// A CIDR network with its host bits cleared. An IPv4-mapped IPv6 network is converted to IPv4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Network(IpNet);
@@ -229,14 +233,15 @@ impl Network {
         self.0.contains(&ip.0)
     }
 
-    /// Widened, if it is only a part of an IPv6 host.
-    pub(crate) fn whole_hosts(self) -> Self {
+    /// Widens an IPv6 network that is smaller than a /64 (one [`Host`]) to that /64. Any other network is
+    /// returned unchanged.
+    pub(crate) fn widened_to_host(self) -> Self {
         Self(IpNet::new_assert(self.0.addr(), self.0.prefix_len().min(64)).trunc())
     }
 
-    /// Whether it is so wide that to ban it is probably a slip. Public block lists hold
-    /// 224.0.0.0/3, where no client can be.
-    pub(crate) fn is_vast(self) -> bool {
+    /// Whether the network is so large that a ban on it is probably a mistake. IPv4 networks within
+    /// 224.0.0.0/3 are exempt, because public block lists include that range and no client can be in it.
+    pub(crate) fn is_very_wide(self) -> bool {
         match self.0 {
             IpNet::V4(network) => network.prefix_len() < 8 && network.addr().octets()[0] < 224,
             IpNet::V6(network) => network.prefix_len() < 16,
@@ -258,7 +263,7 @@ impl From<IpNet> for Network {
 impl FromStr for Network {
     type Err = String;
 
-    /// Reads `192.0.2.0/24`, or a bare address as the network of that address alone.
+    /// Parses CIDR notation such as `192.0.2.0/24`. A bare address becomes a /32 or a /128.
     fn from_str(text: &str) -> Result<Self, String> {
         let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         network

@@ -1,11 +1,11 @@
-//! Two things that the standard collections lack.
+//! Helpers for the standard collections: a partial sort, and shrinking a map.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::hash::Hash;
 
-/// The least `count` of `items`, in order, without sorting the rest.
-pub(crate) fn least_by<T>(
+/// Returns the `count` smallest of `items`, sorted. The other items are moved but not sorted.
+pub(crate) fn smallest_by<T>(
     items: &mut [T],
     count: usize,
     order: impl Fn(&T, &T) -> Ordering,
@@ -16,7 +16,7 @@ pub(crate) fn least_by<T>(
     least
 }
 
-/// Gives back the memory of a map that has mostly emptied.
+/// Frees the spare capacity of a map that is less than one eighth full.
 pub(crate) fn shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
     if map.capacity() > 64.max(8 * map.len()) {
         map.shrink_to(2 * map.len());

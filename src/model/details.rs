@@ -1,74 +1,128 @@
-//! What a server says about itself.
+//! The fields of a listing (name, map, players and so on), and how a patch is applied to them.
 
 use std::sync::{Arc, LazyLock};
 
-use serde::{Serialize, Serializer};
+use super::{
+    BoundedText, JoinCode, LanAddress, LargeFieldValues, MetaPairs, Patch, Publisher, StableId,
+    Tags, Timestamp,
+};
 
-use super::{Extras, Joining, Text, quoted};
-
-/// The fields of a listing.
+/// The fields of a listing: those that the server reports about itself, and those that the tracker sets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Details {
-    pub name: Text<128>,
-    pub map: Text<64>,
-    pub mode: Text<64>,
-    pub version: Text<64>,
-    /// As reported, which may be above `max_players`: see [`Self::players`].
+pub(crate) struct ServerDetails {
+    pub name: BoundedText<128>,
+    pub map: BoundedText<64>,
+    pub mode: BoundedText<64>,
+    pub version: BoundedText<64>,
+    /// The count that the server sent, which may exceed `max_players`. [`Self::players`] returns it capped.
     reported_players: u16,
     pub max_players: u16,
     pub password: bool,
-    pub meta: Meta,
-    /// Boxed, so that a server without any does not pay for them.
-    extras: Option<Box<Extras>>,
+    pub meta: MetaPairs,
+    rare: Option<Box<RareFields>>,
 }
 
-impl Details {
-    /// The details of a server that has given none. All such servers share one allocation.
+/// The fields that most servers do not set. They are boxed, so a server with none of them pays only for a
+/// null pointer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct RareFields {
+    id: Option<StableId>,
+    publisher: Option<Arc<Publisher>>,
+    reachable: Option<bool>,
+    bots: u16,
+    private: bool,
+    joinable: bool,
+    tags: Tags,
+    large: LargeFieldValues,
+    hidden: Option<Box<HiddenFields>>,
+}
+
+/// The fields that never appear in server lists. Even fewer servers have these than have [`RareFields`], so
+/// they are in a second box.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct HiddenFields {
+    lan: Option<LanAddress>,
+    code: Option<JoinCode>,
+    outside_port: Option<u16>,
+    last_pulse: Option<Timestamp>,
+    unknown: Vec<UnknownField>,
+}
+
+/// A stored field whose tag this release does not know, because a later release wrote it. It is kept so that
+/// rewriting the record does not lose it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct UnknownField {
+    pub tag: u8,
+    pub value: Box<[u8]>,
+}
+
+impl UnknownField {
+    /// Tags from this number upwards belong to fields that the tracker sets. Lower tags belong to fields that
+    /// the server sets.
+    pub(crate) const FIRST_TRACKER_TAG: u8 = 128;
+}
+
+static NO_RARE_FIELDS: RareFields = RareFields {
+    id: None,
+    publisher: None,
+    reachable: None,
+    bots: 0,
+    private: false,
+    joinable: false,
+    tags: Tags::NONE,
+    large: LargeFieldValues::NONE,
+    hidden: None,
+};
+
+static NO_HIDDEN_FIELDS: HiddenFields = HiddenFields {
+    lan: None,
+    code: None,
+    outside_port: None,
+    last_pulse: None,
+    unknown: Vec::new(),
+};
+
+impl ServerDetails {
+    pub(crate) const BYTES_WITHOUT_TEXT: usize = size_of::<(Self, RareFields)>();
+
+    /// Returns details with every field empty. All servers that have set no fields share this one allocation.
     pub(crate) fn blank() -> Arc<Self> {
-        static BLANK: LazyLock<Arc<Details>> = LazyLock::new(Arc::default);
+        static BLANK: LazyLock<Arc<ServerDetails>> = LazyLock::new(Arc::default);
         BLANK.clone()
     }
 
-    /// These details with the given fields replaced.
+    /// Returns these details with `patch` applied. If the patch changes nothing, the same `Arc` is returned.
     pub(crate) fn patched(self: &Arc<Self>, patch: Patch) -> Arc<Self> {
-        let mut details = Self::clone(self);
-        details.name = patch.name.unwrap_or(details.name);
-        details.map = patch.map.unwrap_or(details.map);
-        details.mode = patch.mode.unwrap_or(details.mode);
-        details.version = patch.version.unwrap_or(details.version);
-        details.reported_players = patch.players.unwrap_or(details.reported_players);
-        details.max_players = patch.max_players.unwrap_or(details.max_players);
-        details.password = patch.password.unwrap_or(details.password);
-        details.meta = patch.meta.unwrap_or(details.meta);
-        if patch.extras != Extras::NONE {
-            details.set_extras(self.extras().patched(patch.extras));
-        }
+        let details = self.edited(|details, rare, hidden| {
+            replace(&mut details.name, patch.name);
+            replace(&mut details.map, patch.map);
+            replace(&mut details.mode, patch.mode);
+            replace(&mut details.version, patch.version);
+            replace(&mut details.reported_players, patch.players);
+            replace(&mut details.max_players, patch.max_players);
+            replace(&mut details.password, patch.password);
+            replace(&mut details.meta, patch.meta);
+            replace(&mut rare.id, patch.id.map(Some));
+            replace(&mut rare.publisher, patch.publisher.map(Some));
+            replace(&mut rare.reachable, patch.reachable.map(Some));
+            replace(&mut rare.bots, patch.bots);
+            replace(&mut rare.private, patch.private);
+            replace(&mut rare.joinable, patch.joinable);
+            replace(&mut rare.tags, patch.tags);
+            for (field, value) in rare.large.0.iter_mut().zip(patch.large.0) {
+                replace(field, value.map(|value| (!value.is_empty()).then_some(value)));
+            }
+            replace(&mut hidden.lan, patch.lan);
+            replace(&mut hidden.outside_port, patch.outside_port.map(Some));
+            replace(&mut hidden.last_pulse, patch.last_pulse.map(Some));
+            hidden.code = hidden.code.filter(|_| !patch.replaces_code).or(patch.code);
+        });
         if details == **self { self.clone() } else { Arc::new(details) }
     }
 
-    pub(crate) fn extras(&self) -> &Extras {
-        static NONE: Extras = Extras::NONE;
-        self.extras.as_deref().unwrap_or(&NONE)
-    }
-
-    pub(crate) fn joining(&self) -> &Joining {
-        self.extras().joining()
-    }
-
-    /// These details after `edit`, which must leave no field of the extras with an empty value.
-    pub(crate) fn with_extras(&self, edit: impl FnOnce(&mut Extras)) -> Arc<Self> {
-        let (mut details, mut extras) = (self.clone(), self.extras().clone());
-        edit(&mut extras);
-        details.set_extras(extras);
-        Arc::new(details)
-    }
-
-    fn set_extras(&mut self, extras: Extras) {
-        self.extras = (extras != Extras::NONE).then(|| extras.into());
-    }
-
-    /// The patch that turns blank details into these.
+    /// Returns a patch that would turn blank details into these. Unknown fields are not included.
     pub(crate) fn to_patch(&self) -> Patch {
+        let (rare, hidden) = (self.rare(), self.hidden());
         Patch {
             name: Some(self.name.clone()),
             map: Some(self.map.clone()),
@@ -76,37 +130,185 @@ impl Details {
             version: Some(self.version.clone()),
             players: Some(self.reported_players),
             max_players: Some(self.max_players),
+            bots: Some(rare.bots),
             password: Some(self.password),
+            private: Some(rare.private),
+            joinable: Some(rare.joinable),
             meta: Some(self.meta.clone()),
-            extras: self.extras().clone(),
+            tags: Some(rare.tags.clone()),
+            large: rare.large.clone(),
+            lan: Some(hidden.lan),
+            id: rare.id,
+            publisher: rare.publisher.clone(),
+            reachable: rare.reachable,
+            outside_port: hidden.outside_port,
+            code: hidden.code,
+            replaces_code: false,
+            last_pulse: hidden.last_pulse,
         }
     }
 
-    /// Every text, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
-        texts(
-            [Some(&self.name), Some(&self.map), Some(&self.mode), Some(&self.version)],
-            Some(&self.meta),
-            self.extras(),
-        )
+    /// Returns a copy with all the large fields replaced by `large`. Use this to attach texts to values that
+    /// have only a digest. [`Self::patched`] cannot do that, because it treats equal digests as no change.
+    pub(crate) fn with_large_fields(&self, large: LargeFieldValues) -> Arc<Self> {
+        self.edited(|_, rare, _| rare.large = large).into()
     }
 
-    /// A server that reports more players than places is listed as full.
+    pub(crate) fn with_unknown_fields(self: Arc<Self>, unknown: Vec<UnknownField>) -> Arc<Self> {
+        if unknown == self.unknown_fields() {
+            return self;
+        }
+        self.edited(|_, _, hidden| hidden.unknown = unknown).into()
+    }
+
+    /// Returns these details with the tracker's own fields (check result, join code and so on) copied from
+    /// `held`, the stored details. A server that registers again replaces only the fields that it sets
+    /// itself.
+    pub(crate) fn with_tracker_fields_of(self: Arc<Self>, held: &Self) -> Arc<Self> {
+        if held.reachable().is_none() && held.rare().hidden.is_none() {
+            return self;
+        }
+        let unknown = held.unknown_fields().iter();
+        let tracker_fields = unknown.filter(|field| field.tag >= UnknownField::FIRST_TRACKER_TAG);
+        Arc::new(self.edited(|_, rare, hidden| {
+            rare.reachable = held.reachable();
+            hidden.outside_port = held.outside_port();
+            hidden.last_pulse = held.last_pulse();
+            hidden.code = held.hidden().code.or(hidden.code);
+            hidden.unknown = tracker_fields.cloned().collect();
+        }))
+    }
+
+    /// Returns only the fields that server lists show, which excludes the large and hidden fields. The result
+    /// of the reachability check is kept only if `is_checked`, meaning that the game has checks turned on.
+    pub(crate) fn for_lists(self: Arc<Self>, is_checked: bool) -> Arc<Self> {
+        let reachable = self.reachable().filter(|_| is_checked);
+        if self.large().is_empty() && self.rare().hidden.is_none() && reachable == self.reachable()
+        {
+            return self;
+        }
+        Arc::new(self.edited(|_, rare, hidden| {
+            (rare.reachable, rare.large) = (reachable, LargeFieldValues::NONE);
+            *hidden = HiddenFields::default();
+        }))
+    }
+
+    /// Returns a copy with `edit` applied. The rare and hidden fields are boxed only if they are not empty.
+    fn edited(&self, edit: impl FnOnce(&mut Self, &mut RareFields, &mut HiddenFields)) -> Self {
+        let mut details = self.clone();
+        let mut rare = details.rare.take().map_or_else(|| NO_RARE_FIELDS.clone(), |rare| *rare);
+        let mut hidden = rare.hidden.take().map_or_else(HiddenFields::default, |hidden| *hidden);
+        edit(&mut details, &mut rare, &mut hidden);
+        rare.hidden = (hidden != NO_HIDDEN_FIELDS).then(|| hidden.into());
+        details.rare = (rare != NO_RARE_FIELDS).then(|| rare.into());
+        details
+    }
+
+    fn rare(&self) -> &RareFields {
+        self.rare.as_deref().unwrap_or(&NO_RARE_FIELDS)
+    }
+
+    fn hidden(&self) -> &HiddenFields {
+        self.rare().hidden.as_deref().unwrap_or(&NO_HIDDEN_FIELDS)
+    }
+
+    pub(crate) fn id(&self) -> Option<StableId> {
+        self.rare().id
+    }
+
+    pub(crate) fn publisher(&self) -> Option<&Publisher> {
+        self.rare().publisher.as_deref()
+    }
+
+    /// The result of the last reachability check, or `None` if there has been no check.
+    pub(crate) fn reachable(&self) -> Option<bool> {
+        self.rare().reachable
+    }
+
+    pub(crate) fn tags(&self) -> &Tags {
+        &self.rare().tags
+    }
+
+    pub(crate) fn large(&self) -> &LargeFieldValues {
+        &self.rare().large
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        self.rare().private
+    }
+
+    pub(crate) fn is_joinable(&self) -> bool {
+        self.rare().joinable
+    }
+
+    pub(crate) fn needs_code(&self) -> bool {
+        self.is_private() || self.is_joinable()
+    }
+
+    /// Returns the join code while the server is private or joinable. Otherwise any code stays in the record,
+    /// but players cannot find the server with it.
+    pub(crate) fn code_in_use(&self) -> Option<JoinCode> {
+        self.hidden().code.filter(|_| self.needs_code())
+    }
+
+    pub(crate) fn lan(&self) -> Option<LanAddress> {
+        self.hidden().lan
+    }
+
+    /// The source port of the last datagram from the game's own socket, as the tracker saw it after any NAT.
+    pub(crate) fn outside_port(&self) -> Option<u16> {
+        self.hidden().outside_port
+    }
+
+    /// The time of a SkullRush server's last pulse, which is that protocol's heartbeat and replaces the key.
+    pub(crate) fn last_pulse(&self) -> Option<Timestamp> {
+        self.hidden().last_pulse
+    }
+
+    pub(crate) fn unknown_fields(&self) -> &[UnknownField] {
+        &self.hidden().unknown
+    }
+
+    /// Returns each text value with the name of its field, except for the large fields. For `meta` only the
+    /// values are returned, because the keys are chosen by the game and not by the person who runs the
+    /// server.
+    pub(crate) fn short_texts(&self) -> impl Iterator<Item = (FieldName<'_>, &str)> {
+        let plain = [
+            ("name", &*self.name),
+            ("map", &self.map),
+            ("mode", &self.mode),
+            ("version", &self.version),
+        ];
+        let tags = self.tags().iter().map(|tag| ("tags", tag));
+        let named =
+            plain.into_iter().chain(tags).map(|(field, text)| (FieldName::Named(field), text));
+        named.chain(self.meta.pairs().map(|(key, value)| (FieldName::Meta(key), value)))
+    }
+
+    /// The total size in bytes of the text fields, including the large fields.
+    pub(crate) fn text_bytes(&self) -> usize {
+        let tags = self.tags().as_lines();
+        let texts = [&*self.name, &self.map, &self.mode, &self.version, tags].map(str::len);
+        texts.iter().sum::<usize>() + self.meta.bytes() + self.large().bytes()
+    }
+
+    /// The number of players, capped at `max_players` if that is set. A server that reports more is listed as
+    /// full.
     pub(crate) fn players(&self) -> u16 {
         if self.is_full() { self.max_players } else { self.reported_players }
     }
 
-    /// They are among the players, so they are never more.
+    /// The number of bots. Bots count as players, so the result is capped at [`Self::players`].
     pub(crate) fn bots(&self) -> u16 {
-        self.extras().bots.unwrap_or(0).min(self.players())
+        self.rare().bots.min(self.players())
     }
 
     pub(crate) fn humans(&self) -> u16 {
         self.players() - self.bots()
     }
 
-    /// `None` if the server has set no limit.
-    pub(crate) fn free_places(&self) -> Option<u16> {
+    /// The number of players who can still join, or `None` if the server has not set `max_players`.
+    pub(crate) fn free_player_slots(&self) -> Option<u16> {
         (self.max_players > 0).then(|| self.max_players - self.players())
     }
 
@@ -115,97 +317,17 @@ impl Details {
     }
 }
 
-/// The fields that a write names.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Patch {
-    pub name: Option<Text<128>>,
-    pub map: Option<Text<64>>,
-    pub mode: Option<Text<64>>,
-    pub version: Option<Text<64>>,
-    pub players: Option<u16>,
-    pub max_players: Option<u16>,
-    pub password: Option<bool>,
-    pub meta: Option<Meta>,
-    pub extras: Extras,
-}
-
-impl Patch {
-    /// The details of a server that has given these fields and no others.
-    pub(crate) fn into_details(self) -> Arc<Details> {
-        Details::blank().patched(self)
-    }
-
-    /// Every text that it sets, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
-        texts(
-            [
-                self.name.as_deref(),
-                self.map.as_deref(),
-                self.mode.as_deref(),
-                self.version.as_deref(),
-            ],
-            self.meta.as_ref(),
-            &self.extras,
-        )
+fn replace<T>(field: &mut T, value: Option<T>) {
+    if let Some(value) = value {
+        *field = value;
     }
 }
 
-/// Where in a listing a text is.
+/// The name of the field that a text came from, such as `name` or `meta.KEY`.
 #[derive(Clone, Copy, strum::Display)]
-pub(crate) enum Field<'a> {
+pub(crate) enum FieldName<'a> {
     #[strum(to_string = "{0}")]
     Named(&'static str),
     #[strum(to_string = "meta.{0}")]
     Meta(&'a str),
-}
-
-/// The keys of `meta` are the game's own, and not what a host has to say, so they are left out.
-fn texts<'a>(
-    plain: [Option<&'a str>; 4],
-    meta: Option<&'a Meta>,
-    extras: &'a Extras,
-) -> impl Iterator<Item = (Field<'a>, &'a str)> {
-    let plain = ["name", "map", "mode", "version"].into_iter().zip(plain);
-    let named = plain.filter_map(|(field, text)| Some((field, text?))).chain(extras.texts());
-    let meta = meta.into_iter().flat_map(Meta::pairs).map(|(key, value)| (Field::Meta(key), value));
-    named.map(|(field, text)| (Field::Named(field), text)).chain(meta)
-}
-
-type MetaText = Text<{ Meta::MAX_BYTES }>;
-
-/// A game's own pairs of text, in the order of their keys.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Meta(Box<[(MetaText, MetaText)]>);
-
-impl Meta {
-    pub(crate) const MAX_PAIRS: usize = 16;
-    /// Of all keys and values together, in UTF-8.
-    pub(crate) const MAX_BYTES: usize = 1024;
-
-    pub(crate) fn new(mut pairs: Vec<(&str, &str)>) -> Result<Self, String> {
-        if pairs.len() > Self::MAX_PAIRS {
-            return Err(format!("must have at most {} pairs", Self::MAX_PAIRS));
-        }
-        if pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > Self::MAX_BYTES
-        {
-            return Err(format!("must have at most {} bytes of keys and values", Self::MAX_BYTES));
-        }
-        pairs.sort_unstable();
-        let pair = |(key, value): (&str, &str)| {
-            let parse =
-                |text: &str| text.parse().map_err(|why| format!("{why} (see {})", quoted(key)));
-            Ok((parse(key)?, parse(value)?))
-        };
-        pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Self)
-    }
-
-    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
-    }
-}
-
-impl Serialize for Meta {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.pairs())
-    }
 }

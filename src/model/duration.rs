@@ -1,4 +1,4 @@
-//! Durations as people write them, for `#[serde(with)]`.
+//! Reads and writes durations as text such as "90s" or "15m". Use this module with `#[serde(with)]`.
 
 use std::time::Duration;
 
@@ -7,24 +7,27 @@ use serde::{Deserialize, Deserializer, de};
 
 const FORM: &str = r#"must be a duration with its unit, such as "90s", "15m" or "7d""#;
 
-pub(crate) fn deserialize<'de, T: Written, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+pub(crate) fn deserialize<'de, T: DurationField, D: Deserializer<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
     let text = Option::<String>::deserialize(from).map_err(|_| de::Error::custom(FORM))?;
     let duration = text.as_deref().map(parse).transpose().map_err(de::Error::custom)?;
     T::from_written(duration).ok_or_else(|| de::Error::custom(FORM))
 }
 
-/// A duration that must be given, or one that may be `null`.
-pub(crate) trait Written: Sized {
+/// A field type that this module can deserialize: `Duration`, or `Option<Duration>`, which also accepts
+/// `null`.
+pub(crate) trait DurationField: Sized {
     fn from_written(duration: Option<Duration>) -> Option<Self>;
 }
 
-impl Written for Duration {
+impl DurationField for Duration {
     fn from_written(duration: Option<Duration>) -> Option<Self> {
         duration
     }
 }
 
-impl Written for Option<Duration> {
+impl DurationField for Option<Duration> {
     fn from_written(duration: Option<Duration>) -> Option<Self> {
         Some(duration)
     }

@@ -1,11 +1,25 @@
-//! Text as a reader perceives it, for searching, sorting and word rules.
+//! Normalizes ("folds") text so that strings that look alike to a reader compare equal. Searching, sorting
+//! and moderation's word rules use the result.
 
 use compact_str::CompactString;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-/// Lower case, without accents, colour codes or invisible characters.
+#[cfg(test)]
+thread_local!(static FOLDS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
+/// Returns the number of times that this thread has called [`fold`].
+#[cfg(test)]
+pub(crate) fn folds_so_far() -> usize {
+    FOLDS.get()
+}
+
+/// Returns `text` in lower case, without accents, colour codes or invisible characters.
+///
+/// One character folds to at most 12 bytes. Among common characters the most is 9, for a Hangul syllable.
 pub(crate) fn fold(text: &str) -> CompactString {
+    #[cfg(test)]
+    FOLDS.set(FOLDS.get() + 1);
     let mut folded = if text.is_ascii() {
         without_colours(text)
     } else {
@@ -15,7 +29,8 @@ pub(crate) fn fold(text: &str) -> CompactString {
     folded
 }
 
-/// Whether `text`, once folded, contains `folded`. Most texts need no copy for that.
+/// Whether `fold(text)` contains `folded`. ASCII text without colour codes, which is the usual case, is
+/// searched in place without making a folded copy.
 pub(crate) fn has_folded(text: &str, folded: &str) -> bool {
     if folded.is_empty() || text.bytes().any(|byte| !byte.is_ascii() || byte == b'^') {
         return fold(text).contains(folded);
@@ -23,35 +38,54 @@ pub(crate) fn has_folded(text: &str, folded: &str) -> bool {
     text.as_bytes().windows(folded.len()).any(|part| part.eq_ignore_ascii_case(folded.as_bytes()))
 }
 
-/// Decomposing is slow, and never moves a mark across ASCII, so only the runs between need it.
+/// Folds text that has non-ASCII characters. Unicode decomposition (NFKD) is slow, so it is applied only to
+/// the non-ASCII runs. The result is the same, because NFKD never moves a mark past an ASCII character.
 fn fold_beyond_ascii(text: &str) -> CompactString {
     let mut folded = CompactString::with_capacity(text.len());
     let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii());
     for run in runs.flat_map(str::from_utf8) {
         if run.is_ascii() {
             folded.push_str(run);
-        } else {
-            folded.extend(run.nfkd().flat_map(fold_letter));
+            continue;
+        }
+        for part in run.split_inclusive(spells_long_text) {
+            let letters = part.trim_end_matches(spells_long_text);
+            folded.extend(letters.nfkd().flat_map(fold_letter));
+            folded.push_str(&part[letters.len()..]);
         }
     }
     folded
 }
 
+/// Whether `c` decomposes into a word or a phrase, as `ﷺ` does into 18 letters. Folding leaves these
+/// characters unchanged, which bounds the length of folded text.
+fn spells_long_text(c: char) -> bool {
+    matches!(
+        c,
+        '\u{321d}' | '\u{321e}' | '\u{327c}' | '\u{3300}'..='\u{3357}' | '\u{fdfa}' | '\u{fdfb}'
+    )
+}
+
 fn fold_letter(c: char) -> impl Iterator<Item = char> {
-    // Down, up and down again, so that `ẞ` and `ß` meet `ss`, and `ς` meets `σ`.
+    // Converting to lower, upper and then lower case turns both `ẞ` and `ß` into `ss`, and `ς` into `σ`.
     let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
     lower.filter(|&c| !is_accent(c)).map(without_stroke)
 }
 
-/// Text as it is shown: without colour codes, invisible characters or stray spaces.
+/// Returns `text` for display, without colour codes, invisible characters or extra spaces. Case and accents
+/// are kept.
 pub(crate) fn plain(text: &str) -> CompactString {
-    if text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'^') {
-        return text.into();
-    }
-    single_spaced(&without_colours(&visible(text)))
+    if is_plain(text) { text.into() } else { single_spaced(&without_colours(&visible(text))) }
 }
 
-/// Folded text without stray spaces, which is what searches and the order of names compare.
+/// A quick test that returns true only if [`plain`] would leave `text` unchanged. Nearly all texts pass it.
+fn is_plain(text: &str) -> bool {
+    let is_kept = |c: char| c != '^' && !c.is_whitespace() && !is_invisible(c);
+    text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'^')
+        || text.split(' ').all(|word| !word.is_empty() && word.chars().all(is_kept))
+}
+
+/// Folds `text`, trims it and collapses runs of white space. Searches and the sort by name compare this form.
 pub(crate) fn searchable(text: &str) -> CompactString {
     single_spaced(&fold(text))
 }
@@ -60,14 +94,14 @@ fn single_spaced(text: &str) -> CompactString {
     text.split_whitespace().flat_map(|word| [" ", word]).skip(1).collect()
 }
 
-/// The runs of letters in folded text.
+/// Splits folded text into words. A word is a run of letters and combining marks.
 pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
     folded
         .split(|c: char| !c.is_alphabetic() && !is_combining_mark(c))
         .filter(|word| !word.is_empty())
 }
 
-/// Without Quake III's `^1` and DarkPlaces' `^xF80` colour codes.
+/// Removes Quake III colour codes such as `^1`, and DarkPlaces colour codes such as `^xF80`.
 fn without_colours(text: &str) -> CompactString {
     let mut runs = text.split('^');
     let mut kept = CompactString::from(runs.next().unwrap_or_default());
@@ -87,7 +121,7 @@ fn visible(text: &str) -> CompactString {
     text.split(is_invisible).collect()
 }
 
-/// Unicode's default-ignorable code points.
+/// Whether `c` is one of Unicode's default-ignorable code points, which are not drawn.
 fn is_invisible(c: char) -> bool {
     matches!(c,
         '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
@@ -97,14 +131,16 @@ fn is_invisible(c: char) -> bool {
         | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// The blocks of diacritical marks. Other combining marks, such as Indic vowels, spell words.
+/// Whether `c` is in one of Unicode's blocks of diacritical marks. Other combining marks, such as Indic vowel
+/// signs, are part of a word's spelling, so folding keeps them.
 fn is_accent(c: char) -> bool {
     matches!(c,
         '\u{300}'..='\u{36f}' | '\u{1ab0}'..='\u{1aff}' | '\u{1dc0}'..='\u{1dff}'
         | '\u{20d0}'..='\u{20ff}' | '\u{fe20}'..='\u{fe2f}')
 }
 
-/// Unicode does not decompose a stroke, though readers take it for an accent.
+/// Replaces a letter that has a stroke with its base letter. Readers see the stroke as an accent, but Unicode
+/// decomposition does not remove it.
 fn without_stroke(c: char) -> char {
     match c {
         'ø' => 'o',
@@ -123,12 +159,13 @@ mod tests {
 
     #[test]
     fn the_short_cuts_change_no_result() {
-        // The Hebrew points are marks that folding keeps, and that decomposing puts in order.
+        // U+05B0 and U+05B1 are Hebrew vowel points. They test marks that folding keeps and NFKD reorders.
         const TEXT: &str = "[aAbB^1 éÉẞＡ\u{301}\u{5b0}\u{5b1}\u{200b}]{0,8}|[aAbB ]{0,8}";
         let agree = |(text, wanted): (String, String)| {
             let whole = without_colours(&visible(&text));
             let whole: String = whole.nfkd().flat_map(fold_letter).collect();
             assert_eq!(fold(&text), whole);
+            assert_eq!(plain(&text), single_spaced(&without_colours(&visible(&text))));
             assert_eq!(has_folded(&text, &wanted), whole.contains(&wanted));
             Ok(())
         };
@@ -155,6 +192,13 @@ mod tests {
         assert_eq!(plain(" ^1 Frags\u{a0}^2 #1\u{200b} "), "Frags #1");
         assert_eq!(searchable(" ^1 Frägs ^2 #1 "), "frags #1");
         assert_eq!([plain("\u{3164}"), plain("^1 ")], ["", ""]);
+    }
+
+    #[test]
+    fn no_character_folds_to_more_than_12_bytes() {
+        let is_long = |c: &char| fold(c.encode_utf8(&mut [0; 4])).len() > 12;
+        assert_eq!(Vec::from_iter(('\0'..='\u{2ffff}').filter(is_long).map(u32::from)), [0; 0]);
+        assert_eq!(fold("Éﷺﷺé"), "eﷺﷺe");
     }
 
     #[test]

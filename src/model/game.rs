@@ -1,4 +1,4 @@
-//! The name of a game.
+//! The validated name of a game.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -7,7 +7,8 @@ use std::str::FromStr;
 use arcstr::{ArcStr, literal};
 use serde::{Deserialize, Serialize, Serializer};
 
-/// 1 to 63 of `A-Z a-z 0-9 . _ -`, and so safe in a URL, a Redis key and a metric label.
+/// A game's name: 1 to 63 of the characters `A-Z a-z 0-9 . _ -`. It needs no escaping in a URL, a Redis key
+/// or a metric label.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Game(ArcStr);
@@ -17,7 +18,7 @@ impl Game {
     pub(crate) const FIRST: Self = Self(literal!("-"));
     const MAX_LENGTH: usize = 63;
 
-    /// For a name in Muster's own source, which is taken to be valid.
+    /// Wraps a name that is hard-coded in Muster's source, without validating it.
     pub(crate) const fn built_in(name: ArcStr) -> Self {
         Self(name)
     }
@@ -26,8 +27,8 @@ impl Game {
         &self.0
     }
 
-    /// A browser drops a segment `.` or `..` from a path, however it is escaped. Such a name gets a
-    /// `~` before it, which no name has.
+    /// Returns the name as a segment of a URL path. Browsers remove `.` and `..` segments even if they are
+    /// percent-encoded, so those two names get the prefix `~`, which no valid name contains.
     pub(crate) fn to_path_segment(&self) -> String {
         let guard = if matches!(self.as_str(), "." | "..") { "~" } else { "" };
         format!("{guard}{self}")
@@ -38,7 +39,7 @@ impl Game {
     }
 }
 
-/// The text is not a game's name.
+/// The error for text that is not a valid game name.
 #[derive(Debug, thiserror::Error)]
 #[error("a game's name is 1 to 63 of the characters A-Z a-z 0-9 . _ -")]
 pub(crate) struct InvalidGame;

@@ -1,4 +1,4 @@
-//! What has happened to a host, for an admin who is asked why a server is missing.
+//! A host's recent refusals and removals, which an admin looks up to find out why a server is not listed.
 
 use std::time::Duration;
 
@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Game, Host, Ip, Timestamp};
 
+/// A host's recent incidents, and the last outage of the shard that stores its servers.
 #[derive(Default)]
-pub(crate) struct History {
+pub(crate) struct HostHistory {
     pub incidents: Vec<Incident>,
     pub outage: Option<Outage>,
 }
 
-/// The last time that no front end could reach a shard. Redis itself records it, so a front end
-/// that was cut off alone does not take its own trouble for everyone's.
+/// The most recent period in which no front end could reach a shard. A script in Redis records it, so one
+/// front end that loses its own connection does not count as an outage.
 pub(crate) struct Outage {
     pub length: Duration,
     pub end: Timestamp,
@@ -31,10 +32,11 @@ pub(crate) struct Incident {
     pub port: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub game: Option<Game>,
-    /// The error's code, or for a removal `expired`, `unlisted`, `claimed`, `replaced` or `moderated`.
+    /// For a refusal, the error code. For a removal, `expired`, `unlisted`, `claimed`, `replaced` or
+    /// `moderated`.
     #[schemars(with = "String")]
     pub code: CompactString,
-    /// What a refused server was told.
+    /// For a refusal, the error message that explains it.
     pub detail: String,
 }
 
@@ -58,10 +60,12 @@ pub(crate) enum IncidentKind {
 }
 
 impl Incident {
-    /// A host has only so many incidents of each kind, so that one cannot push out everyone else's.
+    /// The most incidents of each kind that are kept for one host. The limit stops one host from evicting the
+    /// incidents of all the others.
     const SLOTS: u8 = 8;
 
-    /// An incident replaces the last with the same subject. Neighbouring ports have different ones.
+    /// Returns the key under which the incident is stored: its host, and a slot number computed from its port
+    /// and game. A new incident overwrites the one with the same key. Consecutive ports get different slots.
     pub(crate) fn subject(&self) -> (Host, u8) {
         let game = self.game.iter().flat_map(|game| game.as_str().bytes());
         (self.ip.host(), game.fold(self.port.unwrap_or(0) as u8, u8::wrapping_add) % Self::SLOTS)

@@ -5,19 +5,21 @@ use serde::{Deserialize, Serialize};
 
 use super::random_bytes;
 
-/// 16 random hexadecimal digits, so that front ends need not agree on the next one.
+/// An id of 16 random hexadecimal digits. Ids are random so that front ends can create them without
+/// coordinating.
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
+#[schemars(rename = "Id")]
 #[serde(try_from = "String")]
-pub(crate) struct Id(#[schemars(pattern("^[0-9a-f]{16}$"))] String);
+pub(crate) struct RandomId(#[schemars(pattern("^[0-9a-f]{16}$"))] String);
 
-impl Id {
+impl RandomId {
     pub(crate) fn generate() -> Self {
         Self(hex::encode(random_bytes::<8>()))
     }
 
-    /// The id that every front end gives to `seed`.
+    /// Computes an id from a hash of `seed`, so every front end gets the same id for the same seed.
     pub(crate) fn derive(seed: &str) -> Self {
         Self(hex::encode(&blake3::hash(seed.as_bytes()).as_bytes()[..8]))
     }
@@ -31,13 +33,13 @@ impl Id {
     }
 }
 
-impl std::fmt::Display for Id {
+impl std::fmt::Display for RandomId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl TryFrom<String> for Id {
+impl TryFrom<String> for RandomId {
     type Error = &'static str;
 
     fn try_from(id: String) -> Result<Self, Self::Error> {

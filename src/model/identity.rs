@@ -1,22 +1,22 @@
-//! Who a server is, apart from where it is.
+//! The parts of a server's identity that do not depend on its address: its stable id and its publisher.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use super::{Game, KeyHash, Text};
+use super::{BoundedText, Game, KeyHash};
 
-/// A server's `id`: a hash of its game and of the secret `identity` that it keeps for life. Only
-/// the identity can produce it, so anyone may know it.
+/// A server's public `id`, which is a hash of its game and of the secret `identity` that the server keeps
+/// permanently. The id is safe to publish, because registering under it requires the secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StableId(pub [u8; 16]);
 
 impl StableId {
-    /// Players keep these as favourites, so the hash must never change.
+    /// Computes the id. Players save ids as favourites, so this hash function must never change.
     pub(crate) fn of(game: &Game, identity: &str) -> Self {
         let mut hasher = blake3::Hasher::new_keyed(b"muster: the id of a game server.");
-        // A game's name has no colon, so no two pairs give the same bytes.
+        // A game's name cannot contain a colon, so different (game, identity) pairs give different input.
         hasher.update(game.as_str().as_bytes()).update(b":").update(identity.as_bytes());
         let mut id = [0; 16];
         hasher.finalize_xof().fill(&mut id);
@@ -44,11 +44,12 @@ impl Serialize for StableId {
     }
 }
 
-/// The token that vouches for a listing.
+/// The publisher whose token was used to register a listing.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Publisher {
-    pub name: Text<64>,
-    /// Kept so that replacing a leaked token unlists whatever was registered with it.
+    pub name: BoundedText<64>,
+    /// The hash of the token. When the operator replaces a leaked token, this identifies the listings that
+    /// were registered with it, so that they can be removed.
     pub token: KeyHash,
 }
 

@@ -1,4 +1,4 @@
-//! How players get to a server that is private, or is behind a NAT.
+//! Join codes and LAN addresses, which let players reach a server that is private or behind a NAT.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -8,56 +8,12 @@ use serde::{Serialize, Serializer};
 
 use super::{Endpoint, random_bytes};
 
-/// As in [`super::Extras`], a listing has `None` for an empty field, and a patch for an unchanged one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Joining {
-    pub private: Option<bool>,
-    pub joinable: Option<bool>,
-    pub lan: Option<Option<Lan>>,
-    /// No patch replaces one, so any write may offer one.
-    pub code: Option<JoinCode>,
-    /// The port from which the game's socket was last heard.
-    pub outside_port: Option<u16>,
-}
-
-impl Joining {
-    pub(super) const NONE: Self =
-        Self { private: None, joinable: None, lan: None, code: None, outside_port: None };
-
-    pub(super) fn patched(&self, patch: &Self) -> Self {
-        Self {
-            private: patch.private.or(self.private).filter(|&is_set| is_set),
-            joinable: patch.joinable.or(self.joinable).filter(|&is_set| is_set),
-            lan: patch.lan.or(self.lan).filter(Option::is_some),
-            code: self.code.or(patch.code),
-            outside_port: patch.outside_port.or(self.outside_port),
-        }
-    }
-
-    pub(crate) fn is_private(&self) -> bool {
-        self.private == Some(true)
-    }
-
-    pub(crate) fn is_joinable(&self) -> bool {
-        self.joinable == Some(true)
-    }
-
-    pub(crate) fn needs_code(&self) -> bool {
-        self.is_private() || self.is_joinable()
-    }
-
-    /// A code that is no longer needed is kept, but finds nothing.
-    pub(crate) fn code_in_use(&self) -> Option<JoinCode> {
-        self.code.filter(|_| self.needs_code())
-    }
-}
-
-/// An address in a range that homes and offices use. Loopback and link-local ones are left out, since
-/// they name the services of whoever is told to send there.
+/// A server's address on its local network, in a private IPv4 range or in fc00::/7. Loopback and link-local
+/// addresses are rejected, because they would make a player send packets to the player's own services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Lan(Endpoint);
+pub(crate) struct LanAddress(Endpoint);
 
-impl Lan {
+impl LanAddress {
     pub(crate) fn new(endpoint: Endpoint) -> Option<Self> {
         let is_private = match endpoint.ip.get() {
             IpAddr::V4(ip) => ip.is_private(),
@@ -66,7 +22,7 @@ impl Lan {
         (is_private && endpoint.port != 0).then_some(Self(endpoint))
     }
 
-    /// Empty text means that there is none.
+    /// Parses `IP:PORT`. Empty text gives `Ok(None)`, which means that the server has no LAN address.
     pub(crate) fn parse(text: &str) -> Result<Option<Self>, &'static str> {
         let lan = text.parse::<SocketAddr>().ok().and_then(|address| Self::new(address.into()));
         (lan.is_some() || text.is_empty()).then_some(lan).ok_or(
@@ -80,12 +36,14 @@ impl Lan {
     }
 }
 
-/// What a host gives to friends: one of 26^8, or about 2 × 10^11, drawn at random.
+/// A random 8-character code that a server's owner gives to friends so that they can find the server. There
+/// are 26^8 codes, or about 2 × 10^11.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct JoinCode([u8; 8]);
 
 impl JoinCode {
-    /// Without 0, 1, B, G, I, L, O, S, U and Z, each of which looks like another.
+    /// The characters of a code. 0, 1, B, G, I, L, O, S, U and Z are left out, because each is easily
+    /// mistaken for another character.
     pub(crate) const ALPHABET: &str = "23456789ACDEFHJKMNPQRTVWXY";
 
     pub(crate) fn generate() -> Self {
@@ -111,7 +69,8 @@ impl JoinCode {
 impl FromStr for JoinCode {
     type Err = ();
 
-    /// Chat programs turn a hyphen into any of the dashes.
+    /// Parses a code, ignoring case, white space and hyphens. Unicode dashes are ignored too, because chat
+    /// programs substitute them for hyphens.
     fn from_str(text: &str) -> Result<Self, ()> {
         let is_filler =
             |it: char| it.is_whitespace() || matches!(it, '-' | '\u{2010}'..='\u{2015}');
@@ -158,9 +117,9 @@ mod tests {
     #[test]
     fn only_an_address_of_a_home_or_an_office_is_a_lan() {
         let good = "10.0.0.1:1 172.31.0.1:1 192.168.0.1:1 [fd00::1]:1 [::ffff:10.0.0.1]:1";
-        assert_eq!(good.split(' ').find(|text| Lan::parse(text).is_err()), None);
+        assert_eq!(good.split(' ').find(|text| LanAddress::parse(text).is_err()), None);
         let bad = "192.0.2.1:1 127.0.0.1:1 169.254.0.1:1 172.32.0.1:1 224.0.0.1:1 0.0.0.0:1 10.0.0.1:0 \
                    10.0.0.1 [::1]:1 [fe80::1]:1 [2001:db8::1]:1";
-        assert_eq!(bad.split(' ').find(|text| Lan::parse(text).is_ok()), None);
+        assert_eq!(bad.split(' ').find(|text| LanAddress::parse(text).is_ok()), None);
     }
 }

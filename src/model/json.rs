@@ -1,8 +1,9 @@
-//! JSON as bytes.
+//! Helpers that write JSON into byte buffers, and that describe errors in JSON input.
 
 use serde::Serialize;
 
-/// Room for the commonest reply, a heartbeat's, so that a buffer seldom grows.
+/// The initial capacity of a JSON buffer. It fits a heartbeat's reply, which is the most common one, so the
+/// buffer seldom has to grow.
 pub(crate) const USUAL_BYTES: usize = 512;
 
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
@@ -16,7 +17,7 @@ pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("Muster's types have only text for keys");
 }
 
-/// The same for text, but quicker where nothing needs an escape.
+/// Appends `text` as a JSON string. This is faster than [`write()`] when no character needs escaping.
 #[inline]
 pub(crate) fn write_text(out: &mut Vec<u8>, text: &str) {
     let needs_escape = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
@@ -28,7 +29,7 @@ pub(crate) fn write_text(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
 }
 
-/// An object of texts, in the same way.
+/// Appends a JSON object whose keys and values are all strings.
 pub(crate) fn write_pairs<'a>(out: &mut Vec<u8>, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
     out.push(b'{');
     for (key, value) in pairs {
@@ -41,13 +42,13 @@ pub(crate) fn write_pairs<'a>(out: &mut Vec<u8>, pairs: impl Iterator<Item = (&'
     out.push(b'}');
 }
 
-/// JSON's text, without the byte-order mark that Windows tools put before it.
+/// Strips the UTF-8 byte-order mark that some Windows tools put at the start of a file.
 pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
-/// What is wrong. Its place is given only where it helps: a field's name is a better one, and a
-/// body of one line has no use for any.
+/// Returns the error's message without serde's "at line L column C". The line number is added back only for a
+/// syntax error after the first line. For a wrong value, the field's name locates the error better.
 pub(crate) fn explain(error: &serde_json::Error) -> String {
     let (text, line) = (error.to_string(), error.line());
     let cause = text.strip_suffix(&format!(" at line {line} column {}", error.column()));

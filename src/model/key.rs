@@ -1,11 +1,11 @@
-//! Secrets, in types that cannot be printed.
+//! Hashes of servers' keys, and secrets. Printing one of these types never reveals its value.
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use subtle::ConstantTimeEq;
 
-/// The hash of a key, which is all that Muster keeps of it.
+/// The hash of a key. Muster stores only this hash, and never the key itself.
 #[derive(Clone, Copy, Eq)]
 pub(crate) struct KeyHash(pub [u8; 16]);
 
@@ -28,20 +28,26 @@ impl fmt::Debug for KeyHash {
     }
 }
 
-/// A listing's key, and the one that it replaced, with which a change of key can be sent again.
+/// The hashes of a listing's current key and of the key before it. The previous key is kept so that a server
+/// can retry a key rotation whose reply was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Keys {
+pub(crate) struct KeyHashes {
     pub current: KeyHash,
     pub previous: KeyHash,
 }
 
-impl Keys {
+impl KeyHashes {
     pub(crate) fn new(key: KeyHash) -> Self {
         Self { current: key, previous: key }
     }
+
+    /// Makes `new` the current key. If it already is, nothing changes, so a rotation is safe to repeat.
+    pub(crate) fn rotated_to(self, new: KeyHash) -> Self {
+        if new == self.current { self } else { Self { current: new, previous: self.current } }
+    }
 }
 
-/// A signing secret or a token. It is masked wherever it is printed.
+/// A signing secret or a token. `Debug` and `Serialize` write asterisks in place of the value.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Secret(String);
 
@@ -70,7 +76,7 @@ impl From<String> for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // The usual message would quote the value.
+        // Serde's own error message would include the secret value, so it is replaced.
         String::deserialize(deserializer).map(Self).map_err(|_| de::Error::custom("must be text"))
     }
 }

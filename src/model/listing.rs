@@ -1,4 +1,5 @@
-//! A listed server.
+//! A listing (one address of a game server), the ids and protocol that it carries, and the quotas on
+//! listings.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,23 +9,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, FromRepr, IntoStaticStr};
 
-use super::{Details, Endpoint, Field, Game, Publisher, StableId, Timestamp};
+use super::{Endpoint, Game, Publisher, ServerDetails, StableId, Timestamp};
 
-/// What names a server. The IP is the one Muster saw, never one from a payload.
+/// The key of a listing: its address and game. The IP is the source address that Muster saw, and never one
+/// that the request's payload claims.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct ServerId {
-    // First, so that the servers of a host sort together.
+pub(crate) struct ListingId {
+    // This field comes first so that the derived ordering keeps the servers of one host together.
     pub endpoint: Endpoint,
     pub game: Game,
 }
 
-impl fmt::Display for ServerId {
+impl fmt::Display for ListingId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} in {}", self.endpoint, self.game)
     }
 }
 
-/// The protocol that made a listing, and alone may change it. The numbers are stored.
+/// The protocol through which a server registered. Only that protocol can change the listing.
 #[derive(
     Clone,
     Copy,
@@ -44,6 +46,7 @@ impl fmt::Display for ServerId {
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
 pub(crate) enum Protocol {
+    // Records store these numbers, so they must never change.
     Native = 0,
     Skullrush = 1,
     RedFaction = 2,
@@ -51,33 +54,52 @@ pub(crate) enum Protocol {
     Luanti = 4,
 }
 
-impl Protocol {
-    /// A front end that reads only that format would report any later one's records as damaged.
-    pub(crate) fn is_in_format_1(self) -> bool {
-        self as u8 <= Self::Quake3 as u8
+/// A [`Protocol`] as the number that is stored. A later release may store a number that this release does not
+/// know. Such a listing still occupies its address and expires normally, but appears in no server list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ProtocolNumber(pub u8);
+
+impl ProtocolNumber {
+    pub(crate) fn known(self) -> Option<Protocol> {
+        Protocol::from_repr(self.0)
     }
 }
 
-/// Tells a listing from earlier and later ones at the same address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Registration(pub [u8; 8]);
+impl From<Protocol> for ProtocolNumber {
+    fn from(protocol: Protocol) -> Self {
+        Self(protocol as u8)
+    }
+}
 
-impl Registration {
-    /// It need not be hard to guess, because the tickets and claims that carry it are signed.
+impl PartialEq<Protocol> for ProtocolNumber {
+    fn eq(&self, protocol: &Protocol) -> bool {
+        *self == Self::from(*protocol)
+    }
+}
+
+/// A random number that distinguishes a listing from earlier and later listings at the same address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RegistrationId(pub [u8; 8]);
+
+impl RegistrationId {
+    /// Uses a fast, non-cryptographic generator. Guessing an id gains nothing, because the tickets and claims
+    /// that carry it are signed.
     pub(crate) fn generate() -> Self {
         Self(fastrand::u64(..).to_be_bytes())
     }
 }
 
+/// One address of a registered game server, with its fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Listing {
-    pub id: ServerId,
-    pub protocol: Protocol,
-    pub registration: Registration,
+    pub id: ListingId,
+    pub protocol: ProtocolNumber,
+    pub registration: RegistrationId,
     pub registered_at: Timestamp,
-    /// Four bytes rather than a `Duration`'s sixteen: there are millions of listings.
+    /// The TTL in milliseconds. A `u32` takes 4 bytes where a `Duration` takes 16, which matters with
+    /// millions of listings.
     pub ttl_ms: u32,
-    pub details: Arc<Details>,
+    pub details: Arc<ServerDetails>,
 }
 
 impl Listing {
@@ -86,23 +108,18 @@ impl Listing {
     }
 
     pub(crate) fn stable_id(&self) -> Option<StableId> {
-        self.details.extras().id
+        self.details.id()
     }
 
     pub(crate) fn publisher(&self) -> Option<&Publisher> {
-        self.details.extras().publisher.as_deref()
+        self.details.publisher()
     }
 
-    /// Every text that the server chose, after the name of its field.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (Field<'_>, &str)> {
-        let game = (Field::Named("the game's name"), self.id.game.as_str());
-        std::iter::once(game).chain(self.details.texts())
-    }
-
-    /// Short enough that one heartbeat may be lost, and that a joinable server's router, which may forget
-    /// a silent port after 30 s, keeps it.
+    /// How often the server should send a heartbeat. A third of the TTL lets the listing survive one lost
+    /// heartbeat. For a joinable server the interval is at most 20 s, because its router may drop the NAT
+    /// mapping of a port that has been idle for 30 s.
     pub(crate) fn heartbeat_interval(&self) -> Duration {
-        let is_joinable = self.details.joining().is_joinable();
+        let is_joinable = self.details.is_joinable();
         (self.ttl() / 3).min(if is_joinable { Duration::from_secs(20) } else { Duration::MAX })
     }
 }
@@ -110,19 +127,40 @@ impl Listing {
 /// The quotas that apply to one registration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub(crate) struct Quotas {
-    /// In one game.
+    /// The most servers that one IP address may list in one game.
     pub servers_per_ip: u32,
     pub games_per_ip: u32,
-    /// In all games together.
+    /// The most servers that one subnet may list, in all games together.
     pub servers_per_subnet: u32,
 }
 
 impl Quotas {
     pub(crate) const UNLIMITED: Self =
         Self { servers_per_ip: u32::MAX, games_per_ip: u32::MAX, servers_per_subnet: u32::MAX };
+
+    pub(crate) fn get(self, quota: Quota) -> u32 {
+        match quota {
+            Quota::ServersPerIp => self.servers_per_ip,
+            Quota::GamesPerIp => self.games_per_ip,
+            Quota::ServersPerSubnet => self.servers_per_subnet,
+        }
+    }
+
+    /// Whether a host or subnet whose current count is `used` has reached the limit of `quota`.
+    pub(crate) fn is_reached(self, quota: Quota, used: u32) -> bool {
+        used >= self.get(quota)
+    }
+
+    pub(crate) fn with_one_more_server(self) -> Self {
+        Self {
+            servers_per_ip: self.servers_per_ip.saturating_add(1),
+            servers_per_subnet: self.servers_per_subnet.saturating_add(1),
+            ..self
+        }
+    }
 }
 
-/// One of the [`Quotas`].
+/// Names one of the three limits in [`Quotas`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Quota {

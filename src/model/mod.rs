@@ -1,12 +1,18 @@
-//! Addresses, games, listings and keys: plain types that are valid by construction.
+//! The plain types that all other folders share. They are validated when they are constructed, and do no I/O.
+//!
+//! `listing` defines a listed server. Its fields are in `details` (with `large`, `meta`, `tags`, `joining`
+//! and `identity`), and `patch` is a change to them. `address`, `game`, `shard` and `location` say where a
+//! server is. `key` and `signer` handle secrets, `text` and `fold` handle users' text, and `refusal` and
+//! `history` describe errors and past incidents. The remaining files are small helpers.
 
 mod address;
 mod collections;
 mod details;
 pub(crate) mod duration;
-mod extras;
+mod fair_share;
 mod fold;
 mod game;
+mod guarded;
 mod history;
 mod id;
 mod identity;
@@ -15,36 +21,47 @@ pub(crate) mod json;
 mod key;
 mod large;
 mod listing;
-mod place;
+mod location;
+mod meta;
+mod patch;
 mod refusal;
 mod schema;
 mod shard;
 mod signer;
+mod tags;
 mod text;
 mod time;
 
 pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
-pub(crate) use collections::{least_by, shrink};
-pub(crate) use details::{Details, Field, Meta, Patch};
-pub(crate) use extras::{Extras, Tags};
+pub(crate) use collections::{shrink, smallest_by};
+pub(crate) use details::{FieldName, ServerDetails, UnknownField};
+pub(crate) use fair_share::SharedBudget;
+#[cfg(test)]
+pub(crate) use fold::folds_so_far;
 pub(crate) use fold::{fold, has_folded, plain, searchable, words};
 pub(crate) use game::Game;
-pub(crate) use history::{History, Incident, IncidentKind, Outage};
-pub(crate) use id::Id;
+pub(crate) use guarded::with_guard;
+pub(crate) use history::{HostHistory, Incident, IncidentKind, Outage};
+pub(crate) use id::RandomId;
 pub(crate) use identity::{Publisher, StableId};
-pub(crate) use joining::{JoinCode, Joining, Lan};
-pub(crate) use key::{KeyHash, Keys, Secret};
-pub(crate) use large::{Large, LargeField};
-pub(crate) use listing::{Listing, Protocol, Quota, Quotas, Registration, ServerId};
-pub(crate) use place::{Continent, Country, Place};
-pub(crate) use refusal::{Code, Extension, Refusal};
+pub(crate) use joining::{JoinCode, LanAddress};
+pub(crate) use key::{KeyHash, KeyHashes, Secret};
+pub(crate) use large::{LargeField, LargeFieldValue, LargeFieldValues};
+pub(crate) use listing::{
+    Listing, ListingId, Protocol, ProtocolNumber, Quota, Quotas, RegistrationId,
+};
+pub(crate) use location::{Continent, Country, GeoLocation};
+pub(crate) use meta::MetaPairs;
+pub(crate) use patch::Patch;
+pub(crate) use refusal::{ErrorCode, ProblemExtension, Refusal};
 pub(crate) use schema::PRINTABLE;
 pub(crate) use shard::{PerShard, Shard};
 pub(crate) use signer::Signer;
-pub(crate) use text::{Text, quoted};
-pub(crate) use time::{Moment, Timestamp};
+pub(crate) use tags::Tags;
+pub(crate) use text::{BoundedText, quoted};
+pub(crate) use time::{MonotonicTime, Timestamp};
 
-/// Bytes that nobody can guess.
+/// Returns `N` cryptographically secure random bytes from the operating system.
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system provides random bytes");

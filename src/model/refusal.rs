@@ -1,4 +1,4 @@
-//! Why Muster did not do what it was asked, in terms that every protocol shares.
+//! The error type for a refused request. It is the same for every protocol.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::Timestamp;
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 #[strum(serialize_all = "snake_case")]
-pub enum Code {
+pub enum ErrorCode {
     Invalid,
     TooLarge,
     MissingKey,
@@ -39,52 +39,60 @@ pub enum Code {
     Internal,
 }
 
+/// The reason why a request was refused, as it is reported to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub(crate) struct Refusal {
-    pub code: Code,
-    /// Names the field or limit, and the way out. It never holds a key.
+    pub code: ErrorCode,
+    /// A message that names the field or limit at fault, and says what to do about it. It never contains a
+    /// key.
     pub detail: Cow<'static, str>,
     pub retry_after: Option<Duration>,
-    pub extension: Option<Extension>,
+    pub extension: Option<ProblemExtension>,
 }
 
-/// More members for the error reply.
+/// Extra members that an error reply has for certain error codes.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub(crate) enum Extension {
-    /// With `address_taken`: the bytes that reclaim the address, in hexadecimal.
+pub(crate) enum ProblemExtension {
+    /// Sent with `address_taken`. `claim` is the bytes, in hexadecimal, to send over UDP from the game's port
+    /// to take the address back.
     Claim { claim: String },
-    /// With `banned`.
+    /// Sent with `banned`: the reason for the ban, and when it ends.
     Ban { reason: String, expires_at: Option<Timestamp> },
-    /// With `method_not_allowed`.
+    /// Sent with `method_not_allowed`: the methods that are allowed.
     Methods { allow: String },
 }
 
 impl Refusal {
-    pub(crate) fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
+    pub(crate) fn new(code: ErrorCode, detail: impl Into<Cow<'static, str>>) -> Self {
         Self { code, detail: detail.into(), retry_after: None, extension: None }
     }
 
     pub(crate) fn invalid(detail: impl ToString) -> Self {
-        Self::new(Code::Invalid, detail.to_string())
+        Self::new(ErrorCode::Invalid, detail.to_string())
     }
 
     pub(crate) fn no_such(what: &str) -> Self {
-        Self::new(Code::NotFound, format!("there is no such {what}"))
+        Self::new(ErrorCode::NotFound, format!("there is no such {what}"))
     }
 
     pub(crate) fn store_unavailable() -> Self {
-        Self::new(Code::StoreUnavailable, "the tracker cannot reach its store; try again shortly")
-            .retry_after(Duration::from_secs(2))
+        Self::new(
+            ErrorCode::StoreUnavailable,
+            "the tracker cannot reach its store; try again shortly",
+        )
+        .retry_after(Duration::from_secs(2))
     }
 
-    /// A fault in Muster or in its stored data. Whoever finds the fault logs and counts it.
+    /// Returns the refusal for a bug in Muster or for damaged stored data. This function does not log or
+    /// count the fault, so the code that detects the fault must do that.
     pub(crate) fn internal(fault: impl std::fmt::Display) -> Self {
-        Self::new(Code::Internal, format!("{fault}; the tracker's log says more"))
+        Self::new(ErrorCode::Internal, format!("{fault}; the tracker's log says more"))
     }
 
-    /// The panic hook has logged and counted it.
+    /// Returns the refusal for a request whose handling panicked. The panic hook has already logged and
+    /// counted the panic.
     pub(crate) fn panicked() -> Self {
         Self::internal("the tracker failed while it served this request")
     }
@@ -93,7 +101,7 @@ impl Refusal {
         Self { retry_after: Some(wait), ..self }
     }
 
-    pub(crate) fn with(self, extension: Extension) -> Self {
+    pub(crate) fn with(self, extension: ProblemExtension) -> Self {
         Self { extension: Some(extension), ..self }
     }
 }

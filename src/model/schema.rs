@@ -1,11 +1,12 @@
-//! How the types that are written as text appear in the OpenAPI documents.
+//! The JSON Schemas, for the OpenAPI documents, of the model types that serialize as strings or string maps.
 
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{Country, Game, Ip, JoinCode, Meta, Network, StableId, Text, Timestamp};
+use super::{BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, StableId, Timestamp};
 
+/// A regular expression that matches text without control characters.
 pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
 
 macro_rules! schemas {
@@ -27,7 +28,7 @@ macro_rules! schemas {
 }
 
 schemas! {
-    <const MAX> for Text<MAX> => { "type": "string", "maxLength": MAX, "pattern": PRINTABLE }
+    <const MAX> for BoundedText<MAX> => { "type": "string", "maxLength": MAX, "pattern": PRINTABLE }
     for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
@@ -35,10 +36,10 @@ schemas! {
     for JoinCode => { "type": "string", "pattern": (format!("^[{}]{{8}}$", JoinCode::ALPHABET)) }
     for Country => { "type": "string", "pattern": "^[A-Z]{2}$", "examples": ["DE"] }
     for Timestamp => { "type": "string", "format": "date-time" }
-    for Meta => {
+    for MetaPairs => {
         "type": "object",
         "description": "The game's own pairs of text, 1 KiB in all.",
-        "maxProperties": Meta::MAX_PAIRS,
-        "additionalProperties": { "type": "string", "maxLength": Meta::MAX_BYTES, "pattern": PRINTABLE },
+        "maxProperties": MetaPairs::MAX_PAIRS,
+        "additionalProperties": { "type": "string", "maxLength": MetaPairs::MAX_BYTES, "pattern": PRINTABLE },
     }
 }

@@ -1,15 +1,17 @@
-//! The 64 shares into which addresses are divided. A store decides each write within one of them.
+//! The 64 shards into which records are partitioned by subnet. Each write to a listing touches only one
+//! shard.
 
 use std::ops::{Index, IndexMut};
 
 use super::{Ip, Network};
 
-/// A fixed share of all addresses. A subnet lies in one shard, so every quota is counted in one.
+/// One of the 64 partitions of the records, chosen by a hash of the subnet. All addresses of a subnet are in
+/// the same shard, so every quota can be checked within one shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shard(u8);
 
 impl Shard {
-    /// Part of the stored format.
+    /// The number of shards. It is part of the stored format, so changing it needs a migration.
     pub(crate) const COUNT: usize = 64;
     pub(crate) const FIRST: Self = Self(0);
 
@@ -21,15 +23,16 @@ impl Shard {
         (0..Self::COUNT as u8).map(Self)
     }
 
-    /// The one shard that has all of `network`, unless that is wider than a subnet.
-    pub(crate) fn holding(network: Network) -> Option<Self> {
+    /// Returns the shard that contains all of `network`, or `None` if the network is larger than one subnet.
+    pub(crate) fn containing(network: Network) -> Option<Self> {
         let first = network.first();
         first.subnet().network().get().contains(&network.get()).then(|| Self::of(first))
     }
 
-    /// Those that may have a part of `network`.
-    pub(crate) fn all_of(network: Network) -> impl Iterator<Item = Self> {
-        let only = Self::holding(network);
+    /// Returns the shards that may contain addresses of `network`: one if it lies within a subnet, or else
+    /// all.
+    pub(crate) fn overlapping(network: Network) -> impl Iterator<Item = Self> {
+        let only = Self::containing(network);
         Self::all().filter(move |&shard| only.is_none_or(|only| only == shard))
     }
 

@@ -1,12 +1,14 @@
-//! MACs, which let any front end check what another handed out, with no stored state.
+//! Signs and verifies messages with a MAC. Any front end can verify a ticket or claim that another one
+//! issued, without storing anything about it.
 
 use subtle::ConstantTimeEq;
 
 use super::Secret;
 
-/// Keyed BLAKE3 under a list of secrets: the first signs, and all verify.
+/// Computes MACs with keyed BLAKE3. It signs with the current secret, and accepts a MAC made with the current
+/// secret or with a retired one.
 ///
-/// Every kind of message starts with a prefix of its own, so that no MAC is good for two purposes.
+/// Each kind of message must start with its own prefix, so that a MAC for one kind is not valid for another.
 pub(crate) struct Signer {
     signing: [u8; 32],
     retired: Vec<[u8; 32]>,
@@ -24,7 +26,8 @@ impl Signer {
     }
 
     pub(crate) fn verify<const N: usize>(&self, message: &[u8], tag: &[u8; N]) -> bool {
-        // As one number, because a constant-time comparison of slices is slow byte by byte.
+        // Tags are compared as one `u128`, because a constant-time comparison of slices goes byte by byte and
+        // is slow.
         let number = |tag: &[u8; N]| tag.iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte));
         let signed_by = |key| number(&mac(key, message)).ct_eq(&number(tag)).into();
         signed_by(&self.signing) || self.retired.iter().any(signed_by)

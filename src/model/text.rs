@@ -1,4 +1,4 @@
-//! Text that users send.
+//! Validation of the text that users send, and quoting of that text in error messages.
 
 use std::fmt;
 use std::ops::Deref;
@@ -7,19 +7,26 @@ use std::str::FromStr;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-/// At most `MAX` characters, none of them a control character.
+/// A string of at most `MAX` characters that contains no control characters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Text<const MAX: usize>(CompactString);
+pub(crate) struct BoundedText<const MAX: usize>(CompactString);
 
-impl<const MAX: usize> Text<MAX> {
-    /// Keeps what can be kept, for games that have no way to hear a refusal.
+impl<const MAX: usize> BoundedText<MAX> {
+    /// Builds a valid text from any bytes, by replacing invalid UTF-8, dropping control characters and
+    /// truncating. Use this where an error cannot be reported, as with games whose protocol has no error
+    /// reply.
     pub(crate) fn cleaned(bytes: &[u8]) -> Self {
-        Self(String::from_utf8_lossy(bytes).chars().filter(|c| !c.is_control()).take(MAX).collect())
+        let text = String::from_utf8_lossy(bytes);
+        // Nearly every text is already valid, and one copy is faster than filtering each character.
+        if text.len() <= MAX && !text.contains(char::is_control) {
+            return Self(text.as_ref().into());
+        }
+        Self(text.chars().filter(|c| !c.is_control()).take(MAX).collect())
     }
 }
 
-impl<const MAX: usize> FromStr for Text<MAX> {
+impl<const MAX: usize> FromStr for BoundedText<MAX> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -31,7 +38,7 @@ impl<const MAX: usize> FromStr for Text<MAX> {
     }
 }
 
-impl<const MAX: usize> TryFrom<String> for Text<MAX> {
+impl<const MAX: usize> TryFrom<String> for BoundedText<MAX> {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -39,7 +46,7 @@ impl<const MAX: usize> TryFrom<String> for Text<MAX> {
     }
 }
 
-impl<const MAX: usize> Deref for Text<MAX> {
+impl<const MAX: usize> Deref for BoundedText<MAX> {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -47,7 +54,7 @@ impl<const MAX: usize> Deref for Text<MAX> {
     }
 }
 
-impl<const MAX: usize> fmt::Display for Text<MAX> {
+impl<const MAX: usize> fmt::Display for BoundedText<MAX> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -60,7 +67,8 @@ pub(super) fn check_length(text: &str, most: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// At most `most` items, each a [`Text`], with a line break after each.
+/// Joins `items` into one string with a line break after each. Fails if there are more than `most` items, or
+/// if an item is not a valid [`BoundedText`].
 pub(super) fn lines<const MAX: usize>(
     items: &[impl AsRef<str>],
     most: usize,
@@ -70,14 +78,14 @@ pub(super) fn lines<const MAX: usize>(
     }
     let mut lines = String::new();
     for item in items.iter().map(AsRef::as_ref) {
-        item.parse::<Text<MAX>>()
+        item.parse::<BoundedText<MAX>>()
             .map_err(|why| format!("has an item, {}, that {why}", quoted(item)))?;
         lines.extend([item, "\n"]);
     }
     Ok(lines)
 }
 
-/// The start of a user's text, escaped and in quotes, for an error message.
+/// Escapes and quotes a user's text for an error message, truncating it to 60 characters.
 pub(crate) fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
     match text.char_indices().nth(SHOWN) {

@@ -1,4 +1,4 @@
-//! Dates on the store's clock, and moments on this process's own.
+//! Two kinds of time: wall-clock dates on the store's clock, and readings of this process's monotonic clock.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Milliseconds since the Unix epoch, written as in RFC 3339.
+/// Milliseconds since the Unix epoch. It is displayed and serialized as an RFC 3339 date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Timestamp(pub u64);
 
@@ -31,26 +31,28 @@ impl Add<Duration> for Timestamp {
 impl Sub for Timestamp {
     type Output = Duration;
 
-    /// Zero if `earlier` is not earlier.
+    /// Returns the time from `earlier` to `self`, or zero if that would be negative.
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 }
 
-/// Milliseconds on a clock that is never set, so that correcting the date moves no deadline. It
-/// means nothing outside this process. The default is before any reading of that clock.
+/// Milliseconds on this process's monotonic clock. Deadlines use it so that a correction of the system date
+/// does not move them. A value is meaningless in another process. The default value is earlier than any real
+/// reading.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub u64);
+pub(crate) struct MonotonicTime(pub u64);
 
-impl Moment {
+impl MonotonicTime {
     pub(crate) const NEVER: Self = Self(u64::MAX);
 
+    #[cfg(test)]
     pub(crate) fn earlier_by(self, duration: Duration) -> Self {
         Self(self.0.saturating_sub(duration.as_millis() as u64))
     }
 }
 
-impl Add<Duration> for Moment {
+impl Add<Duration> for MonotonicTime {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
@@ -58,10 +60,10 @@ impl Add<Duration> for Moment {
     }
 }
 
-impl Sub for Moment {
+impl Sub for MonotonicTime {
     type Output = Duration;
 
-    /// Zero if `earlier` is not earlier.
+    /// Returns the time from `earlier` to `self`, or zero if that would be negative.
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

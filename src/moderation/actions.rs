@@ -1,153 +1,181 @@
-//! Every change that an admin can make, as a function of the book that it is made in.
+//! Defines the actions that an admin can take, and turns each into a [`ModerationChange`] against the current
+//! moderation state.
 
 use std::sync::Arc;
 
-use super::backup::Import;
-use super::book::Book;
-use super::change::{Audited, Change, Measure};
+use super::backup::ValidatedBackup;
+use super::change::{ModerationChange, NumberedAuditEntry, Restriction};
 use super::entries::{AuditEntry, Author, Reason};
-use super::sanctions::Sanctions;
-use crate::model::{Code, Game, Id, Refusal, ServerId, Text, Timestamp};
+use super::restriction_index::RestrictionIndex;
+use super::state::ModerationState;
+use crate::model::{BoundedText, ErrorCode, Game, ListingId, RandomId, Refusal, Timestamp};
 
 const MAX_BANS: usize = 50_000;
 const MAX_RULES: usize = 10_000;
 const MAX_BLOCKLISTS: usize = 32;
 const MAX_BLOCKED_NETWORKS: usize = 8_000_000;
 
-pub(crate) enum Action {
-    /// A block list replaces the one of its name.
-    Add(Measure),
-    LiftBan(Id),
-    RemoveRule(Id),
+pub(crate) enum AdminAction {
+    /// Adds a restriction. A block list replaces any existing list with the same name.
+    Add(Restriction),
+    LiftBan(RandomId),
+    RemoveRule(RandomId),
     RemoveBlocklist(Game),
+    /// Ends the registration pause.
     Resume,
-    /// It is only audited. The registry does the unlisting.
-    Unlist(ServerId),
-    Import(Import),
+    /// Only records in the audit log that a server was unlisted. The caller removes the listing through the
+    /// registry.
+    Unlist(ListingId),
+    Import(ValidatedBackup),
 }
 
-/// Who does something, and why.
+/// The author of an action and the reason that they gave, for the audit log.
 #[derive(Clone)]
-pub(crate) struct Signature {
+pub(crate) struct Attribution {
     pub author: Author,
     pub reason: Reason,
 }
 
-impl Action {
-    /// The action's own audit entry comes last.
+impl AdminAction {
+    /// Returns whether the action may add or replace block lists. The plan for such an action depends on
+    /// which lists exist, so two of them must not run at the same time.
+    pub(super) fn changes_blocklists(&self) -> bool {
+        matches!(self, Self::Add(Restriction::Blocklist(_)) | Self::Import(_))
+    }
+
+    /// Returns the change that carries out this action on `state`, without applying it. The audit entry for
+    /// the action itself is the last in the change, after any imported entries.
     pub(super) fn plan(
         &self,
-        book: &Book,
-        by: &Signature,
+        state: &ModerationState,
+        by: &Attribution,
         at: Timestamp,
-    ) -> Result<Change, Refusal> {
-        let mut change = Change::default();
-        let ids = |is_wanted: &dyn Fn(&Measure) -> bool| -> Vec<_> {
-            let wanted = book.measures().filter(|measure| is_wanted(measure));
-            wanted.map(|measure| (measure.id().clone(), at)).collect()
+    ) -> Result<ModerationChange, Refusal> {
+        let mut change = ModerationChange::default();
+        let ids = |is_wanted: &dyn Fn(&Restriction) -> bool| -> Vec<_> {
+            let wanted = state.all_restrictions().filter(|restriction| is_wanted(restriction));
+            wanted.map(|restriction| (restriction.id().clone(), at)).collect()
         };
-        let editions_of = |name: &Game| {
-            ids(&|measure| measure.edition().is_some_and(|edition| edition.list.name == *name))
+        let versions_of = |name: &Game| {
+            ids(&|restriction| {
+                restriction
+                    .blocklist_version()
+                    .is_some_and(|blocklist_version| blocklist_version.list.name == *name)
+            })
         };
         let (action, target, game) = match self {
-            Self::Add(measure) => {
-                change.adds.push(measure.clone());
-                match measure {
-                    Measure::Ban(ban) => ("ban.add", ban.to_string(), ban.game.clone()),
-                    Measure::Rule(rule) => {
+            Self::Add(restriction) => {
+                change.adds.push(restriction.clone());
+                match restriction {
+                    Restriction::Ban(ban) => ("ban.add", ban.to_string(), ban.game.clone()),
+                    Restriction::Rule(rule) => {
                         ("rule.add", rule.word.as_str().into(), rule.game.clone())
                     }
-                    Measure::Pause(_) => ("pause.on", String::new(), None),
-                    Measure::Blocklist(edition) => {
-                        let (name, networks) = (&edition.list.name, edition.list.networks);
-                        change.removes = editions_of(name);
+                    Restriction::Pause(_) => ("pause.on", String::new(), None),
+                    Restriction::Unknown(_) => return Err(Refusal::invalid("the kind is unknown")),
+                    Restriction::Blocklist(blocklist_version) => {
+                        let (name, networks) =
+                            (&blocklist_version.list.name, blocklist_version.list.networks);
+                        change.removes = versions_of(name);
                         ("blocklist.replace", format!("{name} ({networks} networks)"), None)
                     }
                 }
             }
             Self::LiftBan(id) => {
-                let ban = book.get(id).and_then(Measure::ban);
+                let ban = state.get(id).and_then(Restriction::ban);
                 let ban = ban.ok_or_else(|| Refusal::no_such("ban in force"))?;
                 change.removes.push((id.clone(), at));
                 ("ban.lift", ban.target.to_string(), ban.game.clone())
             }
             Self::RemoveRule(id) => {
-                let rule = book.get(id).and_then(Measure::rule);
+                let rule = state.get(id).and_then(Restriction::rule);
                 let rule = rule.ok_or_else(|| Refusal::no_such("rule"))?;
                 change.removes.push((id.clone(), at));
                 ("rule.remove", rule.word.as_str().into(), rule.game.clone())
             }
             Self::RemoveBlocklist(name) => {
-                change.removes = editions_of(name);
+                change.removes = versions_of(name);
                 if change.removes.is_empty() {
                     return Err(Refusal::no_such("block list"));
                 }
                 ("blocklist.remove", name.to_string(), None)
             }
             Self::Resume => {
-                change.removes = ids(&Measure::is_pause);
+                change.removes = ids(&Restriction::is_pause);
                 ("pause.off", String::new(), None)
             }
             Self::Unlist(server) => {
                 ("server.unlist", server.to_string(), Some(server.game.clone()))
             }
             Self::Import(import) => {
-                change = import.plan(book, at);
+                change = import.plan(state, at);
                 ("import", import.counts.to_string(), None)
             }
         };
         let entry = AuditEntry {
-            id: Id::generate(),
+            id: RandomId::generate(),
             at,
             author: by.author.clone(),
-            action: Text::cleaned(action.as_bytes()),
-            target: Text::cleaned(target.as_bytes()),
+            action: BoundedText::cleaned(action.as_bytes()),
+            target: BoundedText::cleaned(target.as_bytes()),
             reason: by.reason.clone(),
             game,
         };
-        change.audit.push(Audited { tie: book.next_tie(at), entry: Arc::new(entry) });
+        change.audit.push(NumberedAuditEntry {
+            tie: state.next_audit_sequence(at),
+            entry: Arc::new(entry),
+        });
         Ok(change)
     }
 }
 
-/// Only what `change` adds to is checked, since joining a fork can take the book over a limit.
+/// Fails if `change` would exceed the limit on bans, rules, block lists or blocked networks.
+///
+/// A limit is checked only if `change` increases that count. Merging diverged copies of the state can leave
+/// it over a limit, and other changes must still be allowed then.
 pub(super) fn check_limits(
-    change: &Change,
-    book: &Book,
-    in_force: &Sanctions,
+    change: &ModerationChange,
+    state: &ModerationState,
+    active: &RestrictionIndex,
 ) -> Result<(), Refusal> {
-    let check = |size: fn(&Measure) -> usize, held: &dyn Fn() -> usize, limit, what| {
+    let check = |size: fn(&Restriction) -> usize, held: &dyn Fn() -> usize, limit, what| {
         let added: usize = change.adds.iter().map(size).sum();
         let removed: usize =
-            change.removes.iter().filter_map(|(id, _)| book.get(id)).map(size).sum();
+            change.removes.iter().filter_map(|(id, _)| state.get(id)).map(size).sum();
         if added > removed && held() + added - removed > limit {
             let detail = format!("a tracker holds at most {limit} {what}");
-            return Err(Refusal::new(Code::QuotaExceeded, detail));
+            return Err(Refusal::new(ErrorCode::QuotaExceeded, detail));
         }
         Ok(())
     };
-    let editions = in_force.editions();
+    let blocklist_versions = active.blocklist_versions();
     check(
-        |measure| measure.ban().is_some().into(),
-        &|| in_force.count_bans(),
+        |restriction| restriction.ban().is_some().into(),
+        &|| active.count_bans(),
         MAX_BANS,
         "bans; lift some, or use a block list",
     )?;
     check(
         |it| it.rule().is_some().into(),
-        &|| in_force.rules().count(),
+        &|| active.rules().count(),
         MAX_RULES,
         "rules; remove some",
     )?;
     check(
-        |measure| measure.edition().is_some().into(),
-        &|| editions.len(),
+        |restriction| restriction.blocklist_version().is_some().into(),
+        &|| blocklist_versions.len(),
         MAX_BLOCKLISTS,
         "block lists; remove or join some",
     )?;
     check(
-        |measure| measure.edition().map_or(0, |edition| edition.list.networks),
-        &|| editions.iter().map(|edition| edition.list.networks).sum(),
+        |restriction| {
+            restriction
+                .blocklist_version()
+                .map_or(0, |blocklist_version| blocklist_version.list.networks)
+        },
+        &|| {
+            blocklist_versions.iter().map(|blocklist_version| blocklist_version.list.networks).sum()
+        },
         MAX_BLOCKED_NETWORKS,
         "networks in all its block lists; remove some",
     )

@@ -1,4 +1,4 @@
-//! Everything that admins entered, as one document.
+//! Exports all moderation data as one JSON document, and imports such a document.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,151 +7,171 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::blocklist_file::MAX_NETWORKS;
-use super::book::Book;
-use super::change::{Audited, Change, Edition, Measure};
-use super::entries::{AuditEntry, Author, Ban, Blocklist, Rule};
-use super::format1;
-use super::networks::Networks;
-use super::sanctions::Sanctions;
-use crate::model::{Game, Id, Network, Refusal, Timestamp};
-
-const FORMAT: u32 = 2;
+use super::change::{BlocklistVersion, ModerationChange, NumberedAuditEntry, Restriction};
+use super::entries::{AuditEntry, Author, Ban, Blocklist, WordRule};
+use super::networks::PackedNetworks;
+use super::restriction_index::RestrictionIndex;
+use super::state::ModerationState;
+use crate::model::{Game, Network, RandomId, Refusal, Timestamp};
+use crate::store::migration::{EXPORT_FORMAT, check_export_format};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Backup {
-    /// 2 only if a ban or rule is for one game or for hosting alone, which format 1 cannot say.
-    #[schemars(range(min = 1, max = FORMAT))]
+    #[schemars(range(min = 1, max = EXPORT_FORMAT))]
     format: u32,
     paused: bool,
     bans: Vec<Arc<Ban>>,
-    rules: Vec<Arc<Rule>>,
-    blocklists: Vec<WholeBlocklist>,
+    rules: Vec<Arc<WordRule>>,
+    blocklists: Vec<ExportedBlocklist>,
     audit: Vec<AuditEntry>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct WholeBlocklist {
+#[schemars(rename = "WholeBlocklist")]
+struct ExportedBlocklist {
     name: Game,
     author: Author,
     updated_at: Timestamp,
     networks: Vec<Network>,
 }
 
-/// How much the document held.
+/// The number of entries of each kind that the imported document contained.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
-pub(crate) struct Imported {
+#[schemars(rename = "Imported")]
+pub(crate) struct ImportCounts {
     bans: usize,
     rules: usize,
     blocklists: usize,
     audit: usize,
 }
 
-impl fmt::Display for Imported {
+impl fmt::Display for ImportCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bans, {} rules, {} block lists", self.bans, self.rules, self.blocklists)
     }
 }
 
 impl Backup {
-    pub(super) fn of(Change { adds, mut audit, .. }: Change, sanctions: &Sanctions) -> Self {
-        let whole = |(list, networks): (Blocklist, Networks)| {
+    pub(super) fn of(
+        ModerationChange { adds, mut audit, .. }: ModerationChange,
+        restrictions: &RestrictionIndex,
+    ) -> Self {
+        let export = |(list, networks): (Blocklist, PackedNetworks)| {
             let Blocklist { name, author, updated_at, .. } = list;
-            WholeBlocklist { name, author, updated_at, networks: networks.iter().collect() }
+            ExportedBlocklist { name, author, updated_at, networks: networks.iter().collect() }
         };
-        let mut bans: Vec<_> = adds.iter().filter_map(Measure::ban).cloned().collect();
+        let mut bans: Vec<_> = adds.iter().filter_map(Restriction::ban).cloned().collect();
         bans.sort_by_key(|ban| ban.end());
-        audit.sort_by_cached_key(Audited::key);
+        audit.sort_by_cached_key(NumberedAuditEntry::key);
         Self {
-            format: if adds.iter().all(format1::can_hold) { 1 } else { FORMAT },
-            paused: adds.iter().any(Measure::is_pause),
+            format: EXPORT_FORMAT,
+            paused: adds.iter().any(Restriction::is_pause),
             bans,
-            rules: adds.iter().filter_map(Measure::rule).cloned().collect(),
-            blocklists: sanctions.blocklists().into_iter().map(whole).collect(),
-            audit: audit.into_iter().map(|audited| Arc::unwrap_or_clone(audited.entry)).collect(),
+            rules: adds.iter().filter_map(Restriction::rule).cloned().collect(),
+            blocklists: restrictions.blocklists().into_iter().map(export).collect(),
+            audit: audit.into_iter().map(|numbered| Arc::unwrap_or_clone(numbered.entry)).collect(),
         }
     }
 }
 
-/// A backup that has been checked.
-pub(crate) struct Import {
-    pub counts: Imported,
-    measures: Vec<Measure>,
-    audit: Vec<Audited>,
+/// A backup whose format and block list sizes have been checked, so that it is ready to import.
+pub(crate) struct ValidatedBackup {
+    pub counts: ImportCounts,
+    all_restrictions: Vec<Restriction>,
+    audit: Vec<NumberedAuditEntry>,
 }
 
-impl TryFrom<Backup> for Import {
+impl TryFrom<Backup> for ValidatedBackup {
     type Error = Refusal;
 
     fn try_from(backup: Backup) -> Result<Self, Refusal> {
         let Backup { format, paused, bans, rules, blocklists, audit } = backup;
-        if !(1..=FORMAT).contains(&format) {
-            return Err(Refusal::invalid(format_args!(
-                "format: this release reads formats 1 to {FORMAT}, not {format}"
-            )));
-        }
-        let counts = Imported {
+        check_export_format(format).map_err(Refusal::invalid)?;
+        let counts = ImportCounts {
             bans: bans.len(),
             rules: rules.len(),
             blocklists: blocklists.len(),
             audit: audit.len(),
         };
-        let mut measures: Vec<_> = bans.into_iter().map(Measure::Ban).collect();
-        measures.extend(rules.into_iter().map(Measure::Rule));
-        measures.extend(paused.then(|| Measure::Pause(Id::generate())));
-        for WholeBlocklist { name, author, updated_at, networks } in blocklists {
+        let mut all_restrictions: Vec<_> = bans.into_iter().map(Restriction::Ban).collect();
+        all_restrictions.extend(rules.into_iter().map(Restriction::Rule));
+        all_restrictions.extend(paused.then(|| Restriction::Pause(RandomId::generate())));
+        for ExportedBlocklist { name, author, updated_at, networks } in blocklists {
             if !(1..=MAX_NETWORKS).contains(&networks.len()) {
                 return Err(Refusal::invalid(format_args!(
                     "the block list {name} must have 1 to {MAX_NETWORKS} networks"
                 )));
             }
-            let networks = Networks::from_iter(networks);
+            let networks = PackedNetworks::from_iter(networks);
             let list = Blocklist { name, networks: networks.len(), author, updated_at };
-            measures
-                .push(Measure::Blocklist(Edition { id: Id::generate(), list, networks }.into()));
+            all_restrictions.push(Restriction::Blocklist(
+                BlocklistVersion { id: RandomId::generate(), list, networks }.into(),
+            ));
         }
-        Ok(Self { counts, measures, audit: Audited::number(audit) })
+        Ok(Self { counts, all_restrictions, audit: NumberedAuditEntry::number(audit) })
     }
 }
 
-impl Import {
-    /// Adds to what is there, so that nothing is lost and importing twice does no harm.
-    pub(super) fn plan(&self, book: &Book, now: Timestamp) -> Change {
-        let mut next = book.clone();
-        for measure in &self.measures {
-            let step = restore(measure.clone(), &next, now);
+impl ValidatedBackup {
+    /// Returns the change that merges this backup into `state`. Existing restrictions are kept unless the
+    /// backup replaces them, and importing the same backup twice does no harm.
+    pub(super) fn plan(&self, state: &ModerationState, now: Timestamp) -> ModerationChange {
+        let mut next = state.clone();
+        for restriction in &self.all_restrictions {
+            let step = restore(restriction.clone(), &next, now);
             next.apply(step, now);
         }
-        next.apply(Change { audit: self.audit.clone(), ..Change::default() }, now);
-        next.beyond(book)
+        next.apply(
+            ModerationChange { audit: self.audit.clone(), ..ModerationChange::default() },
+            now,
+        );
+        next.changes_missing_from(state)
     }
 }
 
-/// The change after which `book` has this measure.
-fn restore(mut measure: Measure, book: &Book, now: Timestamp) -> Change {
+/// Returns the change that puts `restriction` in force in `state`. The change is empty if `state` already has
+/// the restriction, or has a newer version of the same block list.
+fn restore(
+    mut restriction: Restriction,
+    state: &ModerationState,
+    now: Timestamp,
+) -> ModerationChange {
     let mut replaced = Vec::new();
-    match &measure {
-        Measure::Pause(_) if book.measures().any(Measure::is_pause) => return Change::default(),
-        Measure::Blocklist(edition) => {
-            let editions = book.measures().filter_map(Measure::edition);
-            for held in editions.filter(|held| held.list.name == edition.list.name) {
-                if held.list.updated_at > edition.list.updated_at {
-                    return Change::default();
+    match &restriction {
+        Restriction::Pause(_) if state.all_restrictions().any(Restriction::is_pause) => {
+            return ModerationChange::default();
+        }
+        Restriction::Blocklist(blocklist_version) => {
+            let blocklist_versions =
+                state.all_restrictions().filter_map(Restriction::blocklist_version);
+            for held in
+                blocklist_versions.filter(|held| held.list.name == blocklist_version.list.name)
+            {
+                if held.list.updated_at > blocklist_version.list.updated_at {
+                    return ModerationChange::default();
                 }
                 replaced.push((held.id.clone(), now));
             }
         }
         _ => {}
     }
-    // An id is never used again, so what was lifted or differs comes back under the next one.
+    // Ids are never reused. If this id has been removed, or belongs to a restriction with different contents,
+    // try an id derived from it. The derivation is deterministic, so a second import finds the same id.
     loop {
-        let id = measure.id().clone();
-        match book.get(&id) {
-            Some(held) if *held == measure => return Change::default(),
+        let id = restriction.id().clone();
+        match state.get(&id) {
+            Some(held) if *held == restriction => return ModerationChange::default(),
             Some(_) => replaced.push((id.clone(), now)),
-            None if book.has_removed(&id) => {}
-            None => return Change { adds: vec![measure], removes: replaced, audit: Vec::new() },
+            None if state.has_removed(&id) => {}
+            None => {
+                return ModerationChange {
+                    adds: vec![restriction],
+                    removes: replaced,
+                    audit: Vec::new(),
+                };
+            }
         }
-        *measure.id_mut() = Id::derive(id.as_str());
+        *restriction.id_mut() = RandomId::derive(id.as_str());
     }
 }

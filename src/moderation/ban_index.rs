@@ -1,4 +1,4 @@
-//! The bans in force, by the networks that they are aimed at.
+//! Indexes the bans in force by their target network, in prefix tries.
 
 use std::sync::Arc;
 
@@ -8,14 +8,16 @@ use prefix_trie::joint::JointPrefixMap;
 use super::entries::Ban;
 use crate::model::{Network, PerShard, Shard};
 
-type Trie = JointPrefixMap<IpNet, Arc<[Arc<Ban>]>>;
+type BanTrie = JointPrefixMap<IpNet, Arc<[Arc<Ban>]>>;
 
-/// Readers keep the copy that they have, so a change is made in a new one. The copies share every
-/// trie but the one that changes.
+/// The bans in force, in one trie for each shard and one more for networks wider than a subnet.
+///
+/// The index is copy-on-write: readers keep the copy that they have, and a change is made in a clone. The
+/// clone shares every trie with the original except the one that changes.
 #[derive(Clone, Default)]
 pub(super) struct BanIndex {
-    within_subnets: PerShard<Arc<Trie>>,
-    wider: Arc<Trie>,
+    within_subnets: PerShard<Arc<BanTrie>>,
+    wider: Arc<BanTrie>,
     len: usize,
 }
 
@@ -29,13 +31,14 @@ impl BanIndex {
         self.len += 1;
     }
 
-    /// It must be here.
+    /// Removes `ban`, which must be in the index.
     pub(super) fn remove(&mut self, ban: &Ban) {
         self.edit(ban.target.network(), |bans| bans.retain(|other| other.id != ban.id));
         self.len -= 1;
     }
 
-    /// Those aimed at all of `network`, or at a server of the host that it is.
+    /// Returns the bans whose target contains all of `network`. If `network` is one host, the bans on that
+    /// host's individual servers are included.
     pub(super) fn covering(&self, network: Network) -> impl Iterator<Item = &Arc<Ban>> {
         let own = &self.within_subnets[Shard::of(network.first())];
         let tries = [&self.wider, own].into_iter().filter(|trie| !trie.is_empty());
@@ -43,7 +46,7 @@ impl BanIndex {
     }
 
     fn edit(&mut self, network: Network, edit: impl FnOnce(&mut Vec<Arc<Ban>>)) {
-        let trie = Arc::make_mut(match Shard::holding(network) {
+        let trie = Arc::make_mut(match Shard::containing(network) {
             Some(shard) => &mut self.within_subnets[shard],
             None => &mut self.wider,
         });

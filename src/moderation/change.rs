@@ -1,63 +1,80 @@
-//! The unit in which moderation is stored, read and joined.
+//! Defines [`ModerationChange`], the unit in which moderation data is written, read and merged, and its
+//! parts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::entries::{AuditEntry, Ban, Blocklist, Rule};
-use super::networks::Networks;
-use crate::model::{Id, Timestamp};
+use super::entries::{AuditEntry, Ban, Blocklist, WordRule};
+use super::networks::PackedNetworks;
+use crate::model::{RandomId, Timestamp};
 
-/// What an admin did, or the sum of any number of such changes.
+/// The effect of one admin action, or of any number of actions combined.
 ///
-/// A measure is never altered, only added and later removed, and an id is never used again. So
-/// changes have the same effect in any order, however often each is applied, and two sides of a fork
-/// are joined by applying each one's to the other.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Change {
-    pub adds: Vec<Measure>,
-    /// Each with its date, which serves only to forget the oldest.
-    pub removes: Vec<(Id, Timestamp)>,
-    pub audit: Vec<Audited>,
+/// A restriction is never edited, only added and later removed, and an id is never reused. Changes therefore
+/// give the same result in any order, even if some are applied twice. Two copies of the state that have
+/// diverged, because each received changes that the other missed, are merged by applying each copy's changes
+/// to the other.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct ModerationChange {
+    pub adds: Vec<Restriction>,
+    /// The id of each removed restriction, and the time of its removal. The time is used only to choose the
+    /// oldest removals to drop when too many are remembered.
+    pub removes: Vec<(RandomId, Timestamp)>,
+    pub audit: Vec<NumberedAuditEntry>,
 }
 
-impl Change {
+impl ModerationChange {
     pub(super) fn is_empty(&self) -> bool {
         self.adds.is_empty() && self.removes.is_empty() && self.audit.is_empty()
     }
 }
 
-/// Something that is in force until it is removed or, for a ban, ends.
+/// A ban, a word rule, one version of a block list, or the registration pause. It is in force until it is
+/// removed or, in the case of a ban, until it expires.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Measure {
+pub(crate) enum Restriction {
     Ban(Arc<Ban>),
-    Rule(Arc<Rule>),
-    Blocklist(Arc<Edition>),
-    Pause(Id),
+    Rule(Arc<WordRule>),
+    Blocklist(Arc<BlocklistVersion>),
+    Pause(RandomId),
+    #[serde(skip)]
+    Unknown(Arc<UnknownRestriction>),
 }
 
-impl Measure {
-    pub(super) fn id(&self) -> &Id {
+/// A restriction that a newer Muster release stored and this release cannot parse. It is not enforced. Its
+/// bytes are kept so that this front end can write it back if Redis loses it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UnknownRestriction {
+    pub id: RandomId,
+    pub value: Bytes,
+}
+
+impl Restriction {
+    pub(super) fn id(&self) -> &RandomId {
         match self {
             Self::Ban(ban) => &ban.id,
             Self::Rule(rule) => &rule.id,
-            Self::Blocklist(edition) => &edition.id,
+            Self::Blocklist(blocklist_version) => &blocklist_version.id,
             Self::Pause(id) => id,
+            Self::Unknown(unknown) => &unknown.id,
         }
     }
 
-    pub(super) fn id_mut(&mut self) -> &mut Id {
+    pub(super) fn id_mut(&mut self) -> &mut RandomId {
         match self {
             Self::Ban(ban) => &mut Arc::make_mut(ban).id,
             Self::Rule(rule) => &mut Arc::make_mut(rule).id,
-            Self::Blocklist(edition) => &mut Arc::make_mut(edition).id,
+            Self::Blocklist(blocklist_version) => &mut Arc::make_mut(blocklist_version).id,
             Self::Pause(id) => id,
+            Self::Unknown(unknown) => &mut Arc::make_mut(unknown).id,
         }
     }
 
+    /// Returns the expiry time. Only a temporary ban has one.
     pub(super) fn end(&self) -> Option<Timestamp> {
         self.ban()?.expires_at
     }
@@ -66,12 +83,12 @@ impl Measure {
         if let Self::Ban(ban) = self { Some(ban) } else { None }
     }
 
-    pub(super) fn rule(&self) -> Option<&Arc<Rule>> {
+    pub(super) fn rule(&self) -> Option<&Arc<WordRule>> {
         if let Self::Rule(rule) = self { Some(rule) } else { None }
     }
 
-    pub(super) fn edition(&self) -> Option<&Arc<Edition>> {
-        if let Self::Blocklist(edition) = self { Some(edition) } else { None }
+    pub(super) fn blocklist_version(&self) -> Option<&Arc<BlocklistVersion>> {
+        if let Self::Blocklist(blocklist_version) = self { Some(blocklist_version) } else { None }
     }
 
     pub(super) fn is_pause(&self) -> bool {
@@ -79,26 +96,26 @@ impl Measure {
     }
 }
 
-/// One upload of a block list. If two sides of a fork each replace a list, both editions hold until
-/// it is next replaced.
+/// One upload of a block list. If two diverged copies of the state each replaced the same list, as can happen
+/// after Redis loses data, both versions are enforced until the list is next replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Edition {
-    pub id: Id,
+pub(crate) struct BlocklistVersion {
+    pub id: RandomId,
     pub list: Blocklist,
-    /// Stored apart.
+    /// The networks are stored as the item's attachment, and not in its JSON value.
     #[serde(skip)]
-    pub networks: Networks,
+    pub networks: PackedNetworks,
 }
 
-/// An audit entry, and its number among those of the same millisecond.
+/// An audit entry with a sequence number, `tie`, that orders the entries made in the same millisecond.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Audited {
+pub(crate) struct NumberedAuditEntry {
     pub tie: u32,
     pub entry: Arc<AuditEntry>,
 }
 
-impl Audited {
-    /// `entries` are in the order in which they were made.
+impl NumberedAuditEntry {
+    /// Numbers the entries within each millisecond. `entries` must be in the order in which they were made.
     pub(super) fn number(entries: Vec<AuditEntry>) -> Vec<Self> {
         let mut counts = HashMap::new();
         let number = |entry: AuditEntry| {
@@ -108,8 +125,8 @@ impl Audited {
         entries.into_iter().map(number).collect()
     }
 
-    /// Its place in the log, which is the same on every front end.
-    pub(crate) fn key(&self) -> (Timestamp, u32, Id) {
+    /// Returns the key that sorts the audit log. The order is the same on every front end.
+    pub(crate) fn key(&self) -> (Timestamp, u32, RandomId) {
         (self.entry.at, self.tie, self.entry.id.clone())
     }
 }

@@ -1,47 +1,61 @@
-//! Unlists the servers that were let in before the ban or rule that refuses them.
+//! Unlists servers that registered before the ban or rule that refuses them was added.
 //!
-//! A server can slip in through a front end that has not yet seen a change. So the listings within
-//! a change's reach are looked over at once, and then each second until a look finds none to unlist.
+//! The front end that handles the admin's request unlists the affected servers itself. But a server can still
+//! register through another front end that has not yet read the change. Every front end therefore rescans the
+//! listings that the change could affect, and repeats the scan until it finds none to unlist.
+//!
+//! To avoid removing a server twice, a front end removes only the listings in the shards whose lease it
+//! holds. It removes the rest too if their number has not fallen since its previous scan.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::change::Measure;
+use super::change::Restriction;
 use crate::mirror::Mirror;
 use crate::model::{Listing, Network, Refusal, Shard};
 
-/// Long enough for every front end to have a change, and for what they let in before to arrive.
-const SECOND_LOOK: Duration = Duration::from_secs(1);
+/// The delay before the first scan after a change. It gives the removals made by the admin's front end time
+/// to arrive through the feed (the shard's change log in Redis).
+const FIRST_SCAN: Duration = Duration::from_millis(300);
+/// The delay between scans. It is long enough for every front end to read the change, and for the servers
+/// that they accepted before reading it to reach this front end.
+const NEXT_SCAN: Duration = Duration::from_millis(700);
 
-/// What enforcement needs of the registry, which cannot be named here: it depends on this module.
-pub(crate) trait Listings {
-    /// The servers within `reach` that would be refused if they registered now.
-    async fn refused(&self, reach: Reach) -> Result<Vec<Listing>, Refusal>;
+/// The registry operations that enforcement needs. This is a trait because the registry depends on this
+/// module, so this module cannot import it.
+pub(crate) trait ListingEnforcer {
+    /// Returns the listings within `scope` that would be refused if their servers registered now.
+    async fn refused(&self, scope: ScanScope) -> Result<Vec<Listing>, Refusal>;
+
+    /// Returns whether this front end holds the lease of the listing's shard, and so is responsible for
+    /// removing the listing.
+    fn is_ours(&self, listing: &Listing) -> bool;
 
     async fn unlist(&self, listings: Vec<Listing>) -> Result<(), Refusal>;
 }
 
-/// Where the servers that a change hits can be.
+/// The addresses to scan for listings that a change may affect.
 #[derive(Clone)]
-pub(crate) enum Reach {
+pub(crate) enum ScanScope {
     Networks(Vec<Network>),
     Everywhere,
 }
 
-impl Reach {
-    pub(crate) fn of(measure: &Measure) -> Self {
-        match measure {
-            Measure::Ban(ban) => Self::Networks(vec![ban.target.network()]),
-            Measure::Rule(_) | Measure::Blocklist(_) => Self::Everywhere,
-            Measure::Pause(_) => Self::Networks(Vec::new()),
+impl ScanScope {
+    pub(crate) fn of(restriction: &Restriction) -> Self {
+        match restriction {
+            Restriction::Ban(ban) => Self::Networks(vec![ban.target.network()]),
+            Restriction::Rule(_) | Restriction::Blocklist(_) => Self::Everywhere,
+            Restriction::Pause(_) | Restriction::Unknown(_) => Self::Networks(Vec::new()),
         }
     }
 
-    /// Each network costs a pass over one shard at least, so many cost more than one over all.
+    /// Combines two scopes. Each network costs a pass over at least one shard, so if there are more networks
+    /// than shards, one scan of all listings is cheaper.
     fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Networks(a), Self::Networks(b)) if a.len() + b.len() <= Shard::COUNT => {
@@ -52,49 +66,73 @@ impl Reach {
     }
 }
 
-/// Where servers that were let in may no longer be welcome.
+/// Collects requests to rescan for listings that are no longer allowed. Requests that are waiting are merged
+/// into one scope.
 #[derive(Default)]
-pub(super) struct Doubts {
-    reach: Mutex<Option<Reach>>,
-    raised: Notify,
+pub(super) struct RescanQueue {
+    scope: Mutex<Option<ScanScope>>,
+    pushed: Notify,
 }
 
-impl Doubts {
-    pub(super) fn raise(&self, more: Reach) {
-        let mut reach = self.reach.lock();
-        *reach = Some(reach.take().into_iter().fold(more, Reach::and));
-        self.raised.notify_one();
+impl RescanQueue {
+    pub(super) fn push(&self, more: ScanScope) {
+        let mut scope = self.scope.lock();
+        *scope = Some(scope.take().into_iter().fold(more, ScanScope::and));
+        self.pushed.notify_one();
     }
 
-    /// Runs for ever.
-    pub(super) async fn settle(
+    /// Performs the queued scans and unlists the servers that they find. It also scans all listings at
+    /// startup and after a shard is reloaded. Returns only if a scan fails.
+    pub(super) async fn run(
         &self,
         mirror: &Mirror,
-        listings: &impl Listings,
+        listings: &impl ListingEnforcer,
     ) -> anyhow::Result<()> {
         mirror.until_loaded().await;
-        self.raise(Reach::Everywhere);
-        let mut later = VecDeque::<(Instant, Reach)>::new();
+        self.push(ScanScope::Everywhere);
+        let mut later = VecDeque::<PendingScan>::new();
         loop {
-            let due = later.front().map(|&(due, _)| due);
-            let (reach, is_first_look) = tokio::select! {
-                () = self.raised.notified() => (self.reach.lock().take(), true),
-                () = mirror.until_reloaded() => (Some(Reach::Everywhere), true),
+            let due = later.front().map(|scan| scan.due);
+            let (scope, left_before) = tokio::select! {
+                () = self.pushed.notified() => {
+                    sleep(FIRST_SCAN).await;
+                    (self.scope.lock().take(), None)
+                }
+                () = mirror.until_reloaded() => (Some(ScanScope::Everywhere), None),
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                    (later.pop_front().map(|(_, reach)| reach), false)
+                    later.pop_front().map(|scan| (scan.scope, scan.left_to_others)).unzip()
                 }
             };
-            let Some(reach) = reach else { continue };
-            let refused = listings.refused(reach.clone()).await?;
-            if is_first_look || !refused.is_empty() {
-                // This second look everywhere will do for any that was to come before it.
-                if matches!(reach, Reach::Everywhere) {
-                    later.retain(|(_, other)| !matches!(other, Reach::Everywhere));
-                }
-                later.push_back((Instant::now() + SECOND_LOOK, reach));
+            let Some(scope) = scope else { continue };
+            let refused = listings.refused(scope.clone()).await?;
+            let needs_another_scan = left_before.is_none() || !refused.is_empty();
+            let (mut own, others): (Vec<_>, Vec<_>) =
+                refused.into_iter().partition(|listing| listings.is_ours(listing));
+            let left_to_others = others.len();
+            if left_before.is_some_and(|before| left_to_others >= before) {
+                own.extend(others);
             }
-            // Any that the store fails to remove are found again by the next look.
-            let _ = listings.unlist(refused).await;
+            if needs_another_scan {
+                // The full scan that is queued below makes any full scan that was queued earlier redundant.
+                if matches!(scope, ScanScope::Everywhere) {
+                    later.retain(|other| !matches!(other.scope, ScanScope::Everywhere));
+                }
+                later.push_back(PendingScan {
+                    due: Instant::now() + NEXT_SCAN,
+                    scope,
+                    left_to_others,
+                });
+            }
+            // An error is ignored, because the next scan finds any listings that the store failed to remove.
+            let _ = listings.unlist(own).await;
         }
     }
+}
+
+/// A repeat of an earlier scan, which is waiting for its time.
+struct PendingScan {
+    due: Instant,
+    scope: ScanScope,
+    /// The number of refused listings that the previous scan found in shards leased by other front ends.
+    left_to_others: usize,
 }

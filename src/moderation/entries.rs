@@ -1,4 +1,5 @@
-//! What admins enter: bans, word rules and block lists, and the record of it.
+//! The data that admins enter (bans, word rules and block lists), and the audit entries that record their
+//! actions.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -7,25 +8,26 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::word::Word;
-use crate::model::{Endpoint, Game, Id, Network, Text, Timestamp, quoted};
+use super::word::RuleWord;
+use crate::model::{BoundedText, Endpoint, Game, Network, RandomId, Timestamp, quoted};
 
-pub(crate) type Reason = Text<500>;
-pub(crate) type Author = Text<64>;
+pub(crate) type Reason = BoundedText<500>;
+pub(crate) type Author = BoundedText<64>;
 
-/// An IP, a network, or `IP:PORT` for one server alone. An IPv6 address means its /64.
+/// What a ban applies to: an IP, a network, or `IP:PORT` for a single server. An IPv6 address stands for its
+/// /64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String", inline, example = &"192.0.2.0/24")]
 pub(crate) enum BanTarget {
-    /// Never less than a host.
+    /// A network of one or more complete hosts, so an IPv6 prefix is never longer than /64.
     Network(Network),
-    /// One server alone. Its host can still read lists and run others.
+    /// A single server. Its host can still read server lists and run servers on other ports.
     Server(Endpoint),
 }
 
 impl BanTarget {
-    /// The hosts that it is aimed at, or at one of whose servers.
+    /// Returns the banned network or, if the target is a single server, the network of that server's host.
     pub(crate) fn network(self) -> Network {
         match self {
             Self::Network(network) => network,
@@ -33,7 +35,7 @@ impl BanTarget {
         }
     }
 
-    /// Whether it takes in whole hosts.
+    /// Returns whether the target is one or more entire hosts rather than a single server.
     pub(crate) fn is_network(self) -> bool {
         match self {
             Self::Network(_) => true,
@@ -62,7 +64,7 @@ impl FromStr for BanTarget {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match (text.trim().parse::<Network>(), text.trim().parse::<SocketAddr>()) {
-            (Ok(network), _) => Ok(Self::Network(network.whole_hosts())),
+            (Ok(network), _) => Ok(Self::Network(network.widened_to_host())),
             (_, Ok(server)) if server.port() != 0 => Ok(Self::Server(server.into())),
             _ => Err(format!(
                 "{} is not an IP, a network such as 192.0.2.0/24, or IP:PORT",
@@ -97,18 +99,18 @@ impl Serialize for BanTarget {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Ban {
-    pub id: Id,
+    pub id: RandomId,
     pub target: BanTarget,
-    /// The banned client is shown it.
+    /// The reason for the ban, which is shown to the banned client.
     pub reason: Reason,
     pub author: Author,
     pub created_at: Timestamp,
-    /// `null`: never.
+    /// When the ban ends, or `null` if it is permanent.
     pub expires_at: Option<Timestamp>,
-    /// It stops hosting in this game alone.
+    /// If present, the ban only stops the target from hosting servers of this game.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub game: Option<Game>,
-    /// It stops hosting in every game, and lets players read lists.
+    /// If `true`, the ban only stops the target from hosting servers. Its players can still read lists.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hosting_only: bool,
 }
@@ -118,18 +120,19 @@ impl Ban {
         self.expires_at.unwrap_or(Timestamp::NEVER)
     }
 
-    /// Whether it shuts whole hosts out, from reading too.
-    pub(crate) fn bars_hosts(&self) -> bool {
+    /// Returns whether the ban refuses every request from the target's hosts, including requests for lists.
+    pub(crate) fn blocks_hosts(&self) -> bool {
         self.target.is_network() && self.game.is_none() && !self.hosting_only
     }
 
-    /// Whether it stops some of the hosting that `other` does, at all of `other`'s target.
+    /// Returns whether this ban covers all of `other`'s target, in at least one game that `other` applies to.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         other.target.is_within(self.target) && share_a_game(&self.game, &other.game)
     }
 
-    /// Completes "is banned".
-    pub(super) fn extent(&self) -> String {
+    /// Returns the words that follow "is banned" in a message, such as " from hosting". They are empty unless
+    /// the ban has `game` or `hosting_only`.
+    pub(super) fn scope_text(&self) -> String {
         match &self.game {
             Some(game) => format!(" from hosting {game}"),
             None if self.hosting_only => " from hosting".into(),
@@ -138,37 +141,39 @@ impl Ban {
     }
 }
 
-/// Its target, where it holds, and its end.
+/// Formats the ban's target, scope and expiry, as in "192.0.2.0/24 from hosting GAME until DATE".
 impl fmt::Display for Ban {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.target, self.extent())?;
+        write!(f, "{}{}", self.target, self.scope_text())?;
         self.expires_at.map_or(Ok(()), |end| write!(f, " until {end}"))
     }
 }
 
-/// `None` is every game.
+/// Returns whether two restrictions apply to at least one game in common. `None` means every game.
 pub(super) fn share_a_game(one: &Option<Game>, other: &Option<Game>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Rule {
-    pub id: Id,
-    #[serde(deserialize_with = "Word::read_stored")]
-    pub word: Word,
+#[schemars(rename = "Rule")]
+pub(crate) struct WordRule {
+    pub id: RandomId,
+    #[serde(deserialize_with = "RuleWord::read_stored")]
+    pub word: RuleWord,
     pub reason: Reason,
     pub author: Author,
     pub created_at: Timestamp,
-    /// It holds in this game alone.
+    /// If present, the rule applies only to this game.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub game: Option<Game>,
 }
 
-/// A block list, without its networks.
+/// A summary of a block list, without the networks themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Blocklist {
-    /// Spelt as a game's name is.
+    /// The list's name, which follows the same rules as a game's name.
     pub name: Game,
+    /// The number of networks in the list.
     pub networks: usize,
     pub author: Author,
     pub updated_at: Timestamp,
@@ -176,15 +181,15 @@ pub(crate) struct Blocklist {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct AuditEntry {
-    pub id: Id,
+    pub id: RandomId,
     pub at: Timestamp,
-    /// The name of the token.
+    /// The name of the admin token that made the change.
     pub author: Author,
-    /// Such as `ban.add` or `blocklist.remove`.
-    pub action: Text<64>,
-    pub target: Text<200>,
+    /// The kind of change, such as `ban.add` or `blocklist.remove`.
+    pub action: BoundedText<64>,
+    pub target: BoundedText<200>,
     pub reason: Reason,
-    /// If the change was for one game alone.
+    /// Present if the change applied to only one game.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub game: Option<Game>,
 }

@@ -1,36 +1,36 @@
-//! This folder's part of [`crate::fuzz`].
+//! The fuzz target for moderation's parsers, which [`crate::fuzz`] calls.
 
 use bytes::Bytes;
 
-use super::book::Book;
-use super::networks::Networks;
-use super::{Backup, BanTarget, Import, format1, format2};
+use super::networks::PackedNetworks;
+use super::state::ModerationState;
+use super::{Backup, BanTarget, ValidatedBackup, items};
 use crate::model::Timestamp;
-use crate::store::Ledger;
+use crate::store::{self, ItemEdit, ModerationItem};
 
 const NOW: Timestamp = Timestamp(1);
 
-/// An entry of the log, a section of either format's ledger, a backup, or a ban's target.
+/// Parses `bytes` as a stored item, as data in an older store format, as a backup, as a ban target and as
+/// packed networks. Items and ban targets that parse must survive a round trip.
 pub fn moderation(bytes: &[u8]) {
     let bytes = Bytes::copy_from_slice(bytes);
-    if let Ok(change) = format2::read_entry(&bytes)
-        && let Some(entry) = format2::entry(&change)
-    {
-        assert_eq!(format2::read_entry(&entry).ok(), Some(change));
-    }
-    for section in ["snapshot", "bans/00", "rules", "blocklists", "audit/0"] {
-        let mut ledger = Ledger::default();
-        for name in [section, "networks/list", "networks/0000000000000001"] {
-            ledger.set(name, Some(bytes.clone()));
+    for key in ["0000000000000001", "audit:0000000000000001"] {
+        if let Ok(change) = items::read(vec![ModerationItem::new(key, bytes.clone())]) {
+            let written = items::edits(&change).into_iter().filter_map(|edit| match edit {
+                ItemEdit::Add(item) | ItemEdit::Replace(item) => Some(item),
+                ItemEdit::Delete(_) => None,
+            });
+            assert_eq!(items::read(written.collect()).as_ref(), Ok(&change));
+            ModerationState::of(change, NOW);
         }
-        let changes = format2::read(&ledger, &[]).unwrap_or_default();
-        Book::of(changes.into_iter().chain(format1::read(&ledger)), NOW);
     }
-    if let Ok(Ok(import)) = serde_json::from_slice::<Backup>(&bytes).map(Import::try_from) {
-        import.plan(&Book::default(), NOW);
+    store::fuzz::old_data(&bytes);
+    if let Ok(Ok(import)) = serde_json::from_slice::<Backup>(&bytes).map(ValidatedBackup::try_from)
+    {
+        import.plan(&ModerationState::default(), NOW);
     }
     if let Ok(target) = String::from_utf8_lossy(&bytes).parse::<BanTarget>() {
         assert_eq!(target.to_string().parse(), Ok(target));
     }
-    Networks::from_bytes(bytes).iter().count();
+    PackedNetworks::from_bytes(bytes).iter().count();
 }

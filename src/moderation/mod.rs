@@ -1,29 +1,35 @@
-//! Bans, block lists, word rules, the pause and the audit log.
+//! Bans, block lists, word rules, the registration pause and the audit log. A ban, a rule, a version of a
+//! block list and the pause are all called restrictions.
 //!
-//! An admin's [`Action`] becomes a `Change`, which `replica` stores and reads back. The changes add
-//! up to the `Book`, and what is in force there is indexed in [`Sanctions`], which the gate consults
-//! for every request. `enforcement` then unlists the servers that were let in before.
+//! `actions` turns an [`AdminAction`] into a [`ModerationChange`]. `sync` writes the change to the store, in
+//! the format that `items` defines, and reads back the changes of every front end. `state` accumulates those
+//! changes, and `active` keeps a [`RestrictionIndex`] of the restrictions in force, which the gate (the
+//! access check) consults on every request. `enforcement` then unlists the servers that registered before a
+//! restriction was added.
+//!
+//! `entries` and `word` define what admins enter, `blocklist_file` parses uploaded block lists, `backup` does
+//! export and import, and `background` has the periodic tasks. `ban_index`, `networks` and `ranges` are the
+//! data structures for looking up an address.
 
 mod actions;
+mod active;
+mod background;
 mod backup;
 mod ban_index;
 pub(crate) mod blocklist_file;
-mod book;
 mod change;
 mod enforcement;
 mod entries;
-mod format1;
-mod format2;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-mod in_force;
+mod items;
 mod networks;
 mod ranges;
-mod replica;
-mod sanctions;
+mod restriction_index;
+mod state;
+mod sync;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 mod word;
 
 use std::sync::Arc;
@@ -33,207 +39,180 @@ use arc_swap::Guard;
 use tokio::sync::{Mutex, Notify};
 
 use self::actions::check_limits;
-pub(crate) use self::actions::{Action, Signature};
-pub(crate) use self::backup::{Backup, Import, Imported};
-use self::change::Change;
-pub(crate) use self::change::{Audited, Edition, Measure};
-pub(crate) use self::enforcement::{Listings, Reach};
-pub(crate) use self::entries::{AuditEntry, Ban, BanTarget, Blocklist, Reason, Rule};
-use self::in_force::InForce;
-use self::replica::Replica;
-pub(crate) use self::sanctions::Sanctions;
-pub(crate) use self::word::Word;
+pub(crate) use self::actions::{AdminAction, Attribution};
+use self::active::ActiveModeration;
+pub(crate) use self::backup::{Backup, ImportCounts, ValidatedBackup};
+use self::change::ModerationChange;
+pub(crate) use self::change::{BlocklistVersion, NumberedAuditEntry, Restriction};
+pub(crate) use self::enforcement::{ListingEnforcer, ScanScope};
+pub(crate) use self::entries::{AuditEntry, Ban, BanTarget, Blocklist, Reason, WordRule};
+pub(crate) use self::restriction_index::RestrictionIndex;
+use self::sync::ModerationSync;
+pub(crate) use self::word::RuleWord;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Code, Id, Moment, Refusal};
-use crate::store::{Archive, ArchiveError};
+use crate::model::{ErrorCode, Game, MonotonicTime, RandomId, Refusal};
+use crate::store::{ModerationError, ModerationStore};
 
-/// An attempt fails only because another front end's commit went through, so the fleet as a whole
-/// makes progress however many there are.
-const ATTEMPTS: usize = 50;
-/// Whoever brings the log to a multiple of this makes a snapshot.
-const SNAPSHOT_EVERY: usize = 5000;
-/// A damaged archive is not fetched again before this.
-const AFTER_DAMAGE: Duration = Duration::from_secs(5);
+/// The store is pruned once it holds this many more items than the moderation state does. The extra items are
+/// expired bans, and old removals and audit entries that the state has dropped.
+const MAX_OBSOLETE_ITEMS: usize = 5000;
+/// After reading a damaged item, [`Moderation::catch_up`] waits this long before it reads the store again.
+const DAMAGE_RETRY: Duration = Duration::from_secs(5);
 
+/// The entry point to moderation. It carries out admin actions and provides the restrictions in force.
 pub(crate) struct Moderation {
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
-    in_force: Arc<InForce>,
-    replica: Replica,
-    /// Why the archive could not be read, and when.
-    damage: parking_lot::Mutex<Option<(Refusal, Moment)>>,
-    /// Held for a commit, so that those made through one front end do not conflict in the store.
-    committing: Mutex<()>,
-    snapshot_due: Notify,
+    active: Arc<ActiveModeration>,
+    store_sync: ModerationSync,
+    /// The error from the last time that the stored items were found damaged, and when that was.
+    damage: parking_lot::Mutex<Option<(Refusal, MonotonicTime)>>,
+    /// Held during a block list upload or an import, so that this front end runs only one at a time.
+    changing_blocklists: Mutex<()>,
+    pruning_due: Notify,
 }
 
 impl Moderation {
-    /// Fails if the archive cannot be read, rather than start without its bans.
+    /// Loads the moderation state from the store. Fails if the stored items cannot be read, because a front
+    /// end must not start without its bans.
     pub(crate) async fn open(
-        archive: Arc<dyn Archive>,
+        store: Arc<dyn ModerationStore>,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> Result<Self, Refusal> {
-        let in_force = Arc::<InForce>::default();
+        let active = Arc::<ActiveModeration>::default();
         let moderation = Self {
-            replica: Replica::new(archive, mirror.clone(), in_force.clone()),
+            store_sync: ModerationSync::new(store, mirror.clone(), active.clone()),
             mirror,
             metrics,
-            in_force,
+            active,
             damage: Default::default(),
-            committing: Mutex::default(),
-            snapshot_due: Notify::new(),
+            changing_blocklists: Mutex::default(),
+            pruning_due: Notify::new(),
         };
-        moderation.replica.sync().await.map_err(|error| moderation.explain(error))?;
+        moderation.store_sync.sync().await.map_err(|error| moderation.to_refusal(error))?;
         Ok(moderation)
     }
 
-    /// What is in force. Not to be held across an `await`: clone the `Arc` for that.
-    pub(crate) fn sanctions(&self) -> Guard<Arc<Sanctions>> {
-        self.in_force.sanctions()
+    /// Returns the restrictions in force. Do not hold the guard across an `await`; clone the `Arc` instead.
+    pub(crate) fn restrictions(&self) -> Guard<Arc<RestrictionIndex>> {
+        self.active.restrictions()
     }
 
-    /// Brings into force what admins have just done through other front ends. While the store is
-    /// away, what is held will do.
+    /// Reads and applies the latest changes from the store, including those made through other front ends.
+    /// Fails only if the stored data is damaged. If the store is unreachable, this returns `Ok` and the
+    /// restrictions that are already loaded stay in force.
     pub(crate) async fn catch_up(&self) -> Result<(), Refusal> {
-        let now = self.mirror.clock.moment();
-        if let Some((damage, _)) = self.damage.lock().clone().filter(|it| now < it.1 + AFTER_DAMAGE)
+        let now = self.mirror.clock.monotonic_now();
+        if let Some((damage, _)) = self.damage.lock().clone().filter(|it| now < it.1 + DAMAGE_RETRY)
         {
             return Err(damage);
         }
-        let Err(error @ ArchiveError::Damaged(_)) = self.replica.sync().await else {
+        let Err(error @ ModerationError::Damaged(_)) = self.store_sync.sync().await else {
             return Ok(());
         };
-        let damage = self.explain(error);
+        let damage = self.to_refusal(error);
         *self.damage.lock() = Some((damage.clone(), now));
         Err(damage)
     }
 
-    /// Returns once the store is in format 2, as `what` needs. The format is kept with the ledger,
-    /// so raising it is a commit of no change.
-    pub(crate) async fn raise_format(&self, what: &str) -> Result<(), Refusal> {
-        if self.replica.has_log() {
-            return Ok(());
-        }
-        let _turn = self.committing.lock().await;
-        for _ in 0..ATTEMPTS {
-            let base = self.replica.base().await;
-            if base.has_log() {
-                return Ok(());
-            } else if self.replica.is_held_back(&base) {
-                return Err(needs_upgrade(what));
-            } else if !self.mirror.is_store_up() {
-                break;
-            }
-            match self.replica.commit(base, Arc::default()).await {
-                Ok(_) | Err(ArchiveError::Conflict) => self.catch_up().await?,
-                Err(error) => return Err(self.explain(error)),
-            }
-        }
-        Err(Refusal::store_unavailable())
+    /// Queues a rescan that checks whether each listing is still allowed. This is needed when settings such
+    /// as `allowed_games` change.
+    pub(crate) fn rescan_all(&self) {
+        self.active.rescans.push(ScanScope::Everywhere);
     }
 
-    /// Has every listing looked over again, as after a change to `allowed_games`.
-    pub(crate) fn review(&self) {
-        self.in_force.doubts.raise(Reach::Everywhere);
+    /// Runs the queued rescans, which unlist servers that are no longer allowed. Returns only on an error.
+    pub(crate) async fn enforce(&self, listings: &impl ListingEnforcer) -> anyhow::Result<()> {
+        self.active.rescans.run(&self.mirror, listings).await
     }
 
-    /// Runs for ever.
-    pub(crate) async fn enforce(&self, listings: &impl Listings) -> anyhow::Result<()> {
-        self.in_force.doubts.settle(&self.mirror, listings).await
-    }
-
-    fn explain(&self, error: ArchiveError) -> Refusal {
+    /// Converts a store error to the error that the caller receives, and reports it if it is damaged data.
+    fn to_refusal(&self, error: ModerationError) -> Refusal {
         match error {
-            ArchiveError::Conflict | ArchiveError::Unavailable => Refusal::store_unavailable(),
-            ArchiveError::Damaged(what) => {
+            ModerationError::Unavailable => Refusal::store_unavailable(),
+            ModerationError::Damaged(what) => {
                 self.metrics.report_damage(&what);
-                Refusal::new(Code::Internal, what)
+                Refusal::new(ErrorCode::Internal, what)
             }
         }
     }
 }
 
-/// These may wait for the book, so they are not for a thread that serves connections.
+/// These methods may block on the moderation state's lock, so do not call them on a thread that serves
+/// connections.
 impl Moderation {
-    pub(crate) fn measure(&self, id: &Id) -> Option<Measure> {
-        self.in_force.book().get(id).cloned()
+    pub(crate) fn restriction(&self, id: &RandomId) -> Option<Restriction> {
+        self.active.state().get(id).cloned()
     }
 
     pub(crate) fn bans(&self) -> Vec<Arc<Ban>> {
-        self.in_force.book().measures().filter_map(Measure::ban).cloned().collect()
+        self.active.state().all_restrictions().filter_map(Restriction::ban).cloned().collect()
     }
 
-    pub(crate) fn audit(&self) -> Vec<Audited> {
-        self.in_force.book().audit().cloned().collect()
+    pub(crate) fn audit(&self) -> Vec<NumberedAuditEntry> {
+        self.active.state().audit().cloned().collect()
     }
 
     pub(crate) fn export(&self) -> Backup {
-        let book = self.in_force.book();
-        let (sum, sanctions) = (book.sum(), self.sanctions().clone());
-        drop(book);
-        Backup::of(sum, &sanctions)
+        let state = self.active.state();
+        let (to_change, restrictions) = (state.to_change(), self.restrictions().clone());
+        drop(state);
+        Backup::of(to_change, &restrictions)
     }
 
-    /// Returns once the action is stored, audited and in force.
-    pub(crate) async fn act(&self, action: Action, by: Signature) -> Result<(), Refusal> {
-        let plan = || {
-            let book = self.in_force.book();
-            let change = action.plan(&book, &by, self.mirror.clock.now())?;
-            check_limits(&change, &book, &self.sanctions()).map(|()| change)
+    /// Carries out an admin's action. Returns once the action is stored, is in the audit log and is in force
+    /// on this front end.
+    pub(crate) async fn act(&self, action: AdminAction, by: Attribution) -> Result<(), Refusal> {
+        let _blocklists_lock = match action.changes_blocklists() {
+            true => Some(self.changing_blocklists.lock().await),
+            false => None,
         };
-        let change = self.store(plan).await?;
-        self.catch_up().await?;
-        let own = change.audit.last().filter(|own| self.in_force.book().knows(own));
-        // The store has failed, or has lost the change before it could be read back.
-        let AuditEntry { author, action, target, .. } =
+        let change = {
+            let state = self.active.state();
+            let change = action.plan(&state, &by, self.mirror.clock.now())?;
+            check_limits(&change, &state, &self.restrictions())?;
+            change
+        };
+        let own = change.audit.last().cloned();
+        self.store(change).await?;
+        // If the state lacks this action's audit entry, the change was not read back: the store lost it or
+        // became unreachable. The action is then reported as failed.
+        let own = own.filter(|own| self.active.state().has_audit_entry(own));
+        let AuditEntry { author, action: action_name, target, .. } =
             &*own.ok_or_else(Refusal::store_unavailable)?.entry;
-        tracing::info!(author = &**author, action = &**action, subject = &**target, "admin");
+        tracing::info!(author = &**author, action = &**action_name, subject = &**target, "admin");
+        if let AdminAction::Add(Restriction::Blocklist(blocklist_version)) = &action {
+            self.keep_newest_version(&blocklist_version.list.name).await?;
+        }
         Ok(())
     }
 
-    /// Stores what `plan` gives, and plans again if another front end's commit comes first.
-    async fn store(
-        &self,
-        plan: impl Fn() -> Result<Change, Refusal>,
-    ) -> Result<Arc<Change>, Refusal> {
-        for _ in 0..ATTEMPTS {
-            let turn = self.committing.lock().await;
-            let base = self.replica.base().await;
-            let change = Arc::new(plan()?);
-            if self.replica.is_held_back(&base) && !change.adds.iter().all(format1::can_hold) {
-                return Err(needs_upgrade("a ban or rule for one game, or for hosting alone,"));
-            }
-            let stored = if let Some(entry) = format2::entry(&change).filter(|_| base.has_log()) {
-                drop(turn);
-                self.replica.append(entry).await.map(|length| self.note_log_length(length))
-            } else {
-                let stored = self.replica.commit(base, change.clone()).await;
-                // Before the next in turn builds on it.
-                self.catch_up().await?;
-                stored.map(drop)
-            };
-            match stored {
-                Ok(()) => return Ok(change),
-                Err(ArchiveError::Conflict) => self.catch_up().await?,
-                Err(error) => return Err(self.explain(error)),
-            }
+    /// Removes every version of the block list `name` except the newest.
+    ///
+    /// Two front ends may replace a list at the same time, each unaware of the other. At least one of them
+    /// then reads back both versions, and removes the older one here.
+    async fn keep_newest_version(&self, name: &Game) -> Result<(), Refusal> {
+        let (restrictions, now) = (Arc::clone(&self.restrictions()), self.mirror.clock.now());
+        let newest_first =
+            restrictions.blocklist_versions().iter().rev().filter(|it| it.list.name == *name);
+        let removes: Vec<_> = newest_first.skip(1).map(|older| (older.id.clone(), now)).collect();
+        if removes.is_empty() {
+            return Ok(());
         }
-        Err(Refusal::store_unavailable())
+        self.store(ModerationChange { removes, ..ModerationChange::default() }).await
     }
 
-    fn note_log_length(&self, length: usize) {
-        if length.is_multiple_of(SNAPSHOT_EVERY) {
-            self.snapshot_due.notify_one();
+    /// Writes the change to the store and reads it back, which puts it in force. Wakes the pruning task if
+    /// the store has too many obsolete items.
+    async fn store(&self, change: ModerationChange) -> Result<(), Refusal> {
+        let stored_items =
+            self.store_sync.write(change).await.map_err(|error| self.to_refusal(error))?;
+        self.catch_up().await?;
+        if stored_items >= self.active.state().len() + MAX_OBSOLETE_ITEMS {
+            self.pruning_due.notify_one();
         }
+        Ok(())
     }
-}
-
-fn needs_upgrade(what: &str) -> Refusal {
-    let detail = format!(
-        "{what} needs stored format 2, and a front end of an older release is running; finish the \
-         upgrade, and try again"
-    );
-    Refusal::new(Code::StoreUnavailable, detail).retry_after(Duration::from_secs(10))
 }

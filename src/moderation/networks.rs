@@ -1,4 +1,4 @@
-//! Millions of networks, packed.
+//! A compact, sorted list of networks, for block lists that have millions of entries.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -7,15 +7,16 @@ use ipnet::IpNet;
 
 use crate::model::{Ip, Network};
 
-/// The family, the first 64 bits of the address, and the prefix length. Big-endian, so that the
-/// bytes sort as the networks do.
-type Packed = [u8; 10];
+/// One network in 10 bytes: the address family, the first 64 bits of the address, and the prefix length. The
+/// address is big-endian, so sorting the bytes sorts the networks.
+type PackedNetwork = [u8; 10];
 
-/// Networks of whole hosts, in order, each once. The bytes are also the stored form.
+/// A sorted list of networks without duplicates. An IPv6 network smaller than one host (a /64) is widened to
+/// that host. The same bytes are written to the store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Networks(Bytes);
+pub(crate) struct PackedNetworks(Bytes);
 
-impl Networks {
+impl PackedNetworks {
     pub(crate) fn from_bytes(bytes: Bytes) -> Self {
         Self(bytes)
     }
@@ -32,29 +33,29 @@ impl Networks {
         self.packed().iter().filter_map(unpack)
     }
 
-    /// The narrowest network that holds `ip`.
+    /// Returns the smallest network in the list that contains `ip`.
     pub(crate) fn find(&self, ip: Ip) -> Option<Network> {
-        let host = Network::from(IpNet::from(ip.get())).whole_hosts();
+        let host = Network::from(IpNet::from(ip.get())).widened_to_host();
         let mut wider = std::iter::successors(Some(host.get()), IpNet::supernet).map(Network::from);
         wider.find(|&network| self.packed().binary_search(&pack(network)).is_ok())
     }
 
-    fn packed(&self) -> &[Packed] {
+    fn packed(&self) -> &[PackedNetwork] {
         self.0.as_chunks().0
     }
 }
 
-impl FromIterator<Network> for Networks {
+impl FromIterator<Network> for PackedNetworks {
     fn from_iter<I: IntoIterator<Item = Network>>(networks: I) -> Self {
         let mut packed: Vec<_> =
-            networks.into_iter().map(|network| pack(network.whole_hosts())).collect();
+            networks.into_iter().map(|network| pack(network.widened_to_host())).collect();
         packed.sort_unstable();
         packed.dedup();
         Self(packed.into_flattened().into())
     }
 }
 
-fn pack(network: Network) -> Packed {
+fn pack(network: Network) -> PackedNetwork {
     let first = Ip::from(network.get().addr());
     let mut packed = [if first.get().is_ipv4() { 4 } else { 6 }; 10];
     packed[1..9].copy_from_slice(&first.leading_bits().to_be_bytes());
@@ -62,7 +63,7 @@ fn pack(network: Network) -> Packed {
     packed
 }
 
-fn unpack(&[family, ref bits @ .., prefix]: &Packed) -> Option<Network> {
+fn unpack(&[family, ref bits @ .., prefix]: &PackedNetwork) -> Option<Network> {
     let bits = u64::from_be_bytes(*bits);
     let first: IpAddr = match family {
         4 => Ipv4Addr::from_bits((bits >> 32) as u32).into(),

@@ -1,25 +1,28 @@
-//! Whether an address is in any of millions of networks, in two or three reads of memory.
+//! Tests whether an address is in any of millions of networks, with only two or three memory reads.
 
 use crate::model::{Ip, Network};
 
+/// An immutable set of IPv4 and IPv6 networks, merged into sorted ranges for fast look-up.
 #[derive(Default)]
-pub(crate) struct Ranges {
-    v4: Family,
-    v6: Family,
+pub(crate) struct AddressRanges {
+    v4: FamilyRanges,
+    v6: FamilyRanges,
 }
 
-/// Disjoint ranges of the first 64 bits of addresses, in order.
+/// The ranges of one address family. They are sorted and do not overlap. An address is represented by its
+/// first 64 bits.
 #[derive(Default)]
-struct Family {
+struct FamilyRanges {
     ranges: Vec<(u64, u64)>,
-    /// The span from the first range to the last is cut into about as many equal steps as there are
-    /// ranges. This holds, for each step, the first range that does not end before it.
+    /// A look-up table that narrows the search in `ranges`. The addresses from the first range to the last
+    /// are divided into equal steps, about as many as there are ranges. For each step, this holds the
+    /// position of the first range that ends in that step or later.
     index: Vec<u32>,
     start: u64,
     step_bits: u32,
 }
 
-impl Ranges {
+impl AddressRanges {
     pub(crate) fn contains(&self, ip: Ip) -> bool {
         let family = if ip.get().is_ipv4() { &self.v4 } else { &self.v6 };
         let bits = ip.leading_bits();
@@ -27,7 +30,7 @@ impl Ranges {
     }
 }
 
-impl FromIterator<Network> for Ranges {
+impl FromIterator<Network> for AddressRanges {
     fn from_iter<I: IntoIterator<Item = Network>>(networks: I) -> Self {
         let (mut v4, mut v6) = (Vec::new(), Vec::new());
         for network in networks {
@@ -36,11 +39,11 @@ impl FromIterator<Network> for Ranges {
             let family = if first.get().is_ipv4() { &mut v4 } else { &mut v6 };
             family.push((first.leading_bits(), first.leading_bits() | spare));
         }
-        Self { v4: Family::new(v4), v6: Family::new(v6) }
+        Self { v4: FamilyRanges::new(v4), v6: FamilyRanges::new(v6) }
     }
 }
 
-impl Family {
+impl FamilyRanges {
     fn new(mut ranges: Vec<(u64, u64)>) -> Self {
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| {
@@ -64,7 +67,8 @@ impl Family {
         Self { ranges, index, start, step_bits }
     }
 
-    /// The only range that could hold `bits`.
+    /// Returns the only range that could contain the address `bits`: the first that ends at or after it. The
+    /// caller must still check where the range starts.
     fn first_reaching(&self, bits: u64) -> Option<&(u64, u64)> {
         let step = usize::try_from(bits.checked_sub(self.start)? >> self.step_bits).ok()?;
         let [from, to] = self.index.get(step..)?.first_chunk()?.map(|position| position as usize);
@@ -80,10 +84,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::moderation::networks::Networks;
+    use crate::moderation::networks::PackedNetworks;
     use crate::testing::seeded_runner;
 
-    /// From few bits, so that networks often overlap, touch, and reach the ends of the space.
+    /// Generates addresses in which only a few bits vary, so that the test's networks often overlap, are
+    /// adjacent, or reach an end of the address space.
     fn address() -> impl Strategy<Value = IpAddr> {
         (any::<bool>(), any::<u64>(), prop_oneof![Just(0), Just(u64::MAX)]).prop_map(
             |(is_ipv4, bits, base)| {
@@ -105,8 +110,8 @@ mod tests {
         let cases =
             (proptest::collection::vec(network, 0..8), proptest::collection::vec(address(), 200));
         let check = |(networks, addresses): (Vec<Network>, Vec<IpAddr>)| {
-            let packed: Networks = networks.iter().copied().collect();
-            let ranges: Ranges = packed.iter().collect();
+            let packed: PackedNetworks = networks.iter().copied().collect();
+            let ranges: AddressRanges = packed.iter().collect();
             for ip in addresses.into_iter().map(Ip::from) {
                 let narrowest =
                     networks.iter().copied().filter(|network| network.contains(ip)).max();

@@ -1,33 +1,33 @@
-//! Seeded checks of what the design promises, on the books and the stored bytes alone.
+//! Tests that moderation changes merge correctly and survive storage. They use seeded random input, and work
+//! on the moderation state and the stored bytes without a real store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::book::Book;
-use super::networks::Networks;
+use super::networks::PackedNetworks;
+use super::state::ModerationState;
 use super::*;
 use crate::model::{Network, Timestamp, json};
-use crate::store::Ledger;
+use crate::store::{ItemEdit, ModerationItem};
 use crate::testing::seeded_runner;
 
+/// One step of a random script, which one of the two sides performs.
 #[derive(Clone, Debug)]
 enum Step {
     Ban(u8),
     Rule(u8),
     Blocklist(u8),
     Pause,
-    /// The `n`th measure in force.
+    /// Removes the `n`th restriction in force.
     Remove(usize),
-    /// An export of the other side.
+    /// Imports a backup of the other side.
     Import,
-    Snapshot,
-    /// Reads what the other side has stored, in the order that this seeds.
+    /// Applies the other side's stored items, in a random order that this seed determines.
     Join(u64),
-    /// The store is lost, and a front end that knows nothing starts on it.
+    /// Simulates the loss of this side's store, and a new front end starting on the empty store.
     Lose,
 }
 
@@ -39,95 +39,111 @@ fn steps() -> impl Strategy<Value = Step> {
         1 => Just(Step::Pause),
         6 => (0..100usize).prop_map(Step::Remove),
         1 => Just(Step::Import),
-        1 => Just(Step::Snapshot),
         3 => any::<u64>().prop_map(Step::Join),
         1 => Just(Step::Lose),
     ]
 }
 
-/// A front end, and the store that it has to itself while the fork lasts.
+/// A front end with a store of its own. Two sides diverge because neither sees the other's changes until a
+/// `Join` step.
 #[derive(Default)]
 struct Side {
-    in_force: InForce,
-    ledger: Ledger,
-    log: Vec<Bytes>,
+    active: ActiveModeration,
+    store: BTreeMap<String, ModerationItem>,
 }
 
 impl Side {
-    fn act(&mut self, action: Action, at: Timestamp) -> Change {
-        let by = Signature { author: Default::default(), reason: Default::default() };
-        let change = action.plan(&self.in_force.book(), &by, at).unwrap();
-        self.in_force.apply(change.clone(), at);
-        match format2::entry(&change) {
-            Some(entry) => self.log.push(entry),
-            None => self.snapshot(),
-        }
+    fn act(&mut self, action: AdminAction, at: Timestamp) -> ModerationChange {
+        let by = Attribution { author: Default::default(), reason: Default::default() };
+        let change = action.plan(&self.active.state(), &by, at).unwrap();
+        self.active.apply(change.clone(), at);
+        self.write(&change);
         change
     }
 
-    fn snapshot(&mut self) {
-        (self.ledger, self.log) = (format2::snapshot(&self.in_force.book().sum()), Vec::new());
+    fn write(&mut self, change: &ModerationChange) {
+        for edit in items::edits(change) {
+            match edit {
+                ItemEdit::Add(item) => drop(self.store.entry(item.key.clone()).or_insert(item)),
+                ItemEdit::Replace(item) => drop(self.store.insert(item.key.clone(), item)),
+                ItemEdit::Delete(_) => unreachable!("no change deletes an item"),
+            }
+        }
     }
 
+    fn stored(&self) -> ModerationChange {
+        items::read(self.store.values().cloned().collect()).unwrap()
+    }
+
+    /// Applies the other side's stored items one at a time, and then writes whatever this side's store lacks.
     fn join(&mut self, other: &Self, seed: u64) {
-        let mut changes = format2::read(&other.ledger, &other.log).unwrap();
-        fastrand::Rng::with_seed(seed).shuffle(&mut changes);
-        changes.into_iter().for_each(|change| self.in_force.apply(change, Timestamp(0)));
-        self.snapshot();
+        let mut stored: Vec<_> = other.store.values().cloned().collect();
+        fastrand::Rng::with_seed(seed).shuffle(&mut stored);
+        for item in stored {
+            self.active.apply(items::read(vec![item]).unwrap(), Timestamp(0));
+        }
+        let lost = self
+            .active
+            .state()
+            .changes_missing_from(&ModerationState::of(self.stored(), Timestamp(0)));
+        self.write(&lost);
     }
 
     fn export(&self) -> Backup {
-        Backup::of(self.in_force.book().sum(), &self.in_force.sanctions())
+        Backup::of(self.active.state().to_change(), &self.active.restrictions())
     }
 }
 
-fn measure(kind: &str, mut fields: serde_json::Value, at: Timestamp) -> Option<Measure> {
-    fields["id"] = json!(Id::generate());
+fn restriction(kind: &str, mut fields: serde_json::Value, at: Timestamp) -> Option<Restriction> {
+    fields["id"] = json!(RandomId::generate());
     fields["author"] = json!("a");
     fields["created_at"] = json!(at);
     serde_json::from_value(json!({ kind: fields })).ok()
 }
 
-fn blocklist(name: &str, networks: Networks, updated_at: Timestamp) -> Measure {
+fn blocklist(name: &str, networks: PackedNetworks, updated_at: Timestamp) -> Restriction {
     let (name, author) = (name.parse().unwrap(), Default::default());
     let list = Blocklist { name, networks: networks.len(), author, updated_at };
-    Measure::Blocklist(Edition { id: Id::generate(), list, networks }.into())
+    Restriction::Blocklist(BlocklistVersion { id: RandomId::generate(), list, networks }.into())
 }
 
-fn action(step: &Step, side: &Side, other: &Side, at: Timestamp) -> Option<Action> {
+fn action(step: &Step, side: &Side, other: &Side, at: Timestamp) -> Option<AdminAction> {
     Some(match *step {
-        Step::Ban(n) => Action::Add(measure(
+        Step::Ban(n) => AdminAction::Add(restriction(
             "ban",
             json!({"target": format!("192.0.2.{n}"), "reason": ""}),
             at,
         )?),
         Step::Rule(n) => {
             let word = "w".repeat(1 + usize::from(n));
-            Action::Add(measure("rule", json!({"word": word, "reason": ""}), at)?)
+            AdminAction::Add(restriction("rule", json!({"word": word, "reason": ""}), at)?)
         }
         Step::Blocklist(n) => {
             let network: Network = format!("10.{n}.0.0/16").parse().unwrap();
-            Action::Add(blocklist(
+            AdminAction::Add(blocklist(
                 ["a", "b"][usize::from(n % 2)],
                 [network].into_iter().collect(),
                 at,
             ))
         }
-        Step::Pause => Action::Add(Measure::Pause(Id::generate())),
-        Step::Import => Action::Import(other.export().try_into().unwrap()),
-        Step::Remove(n) => match side.in_force.book().sum().adds.iter().cycle().nth(n)? {
-            Measure::Ban(ban) => Action::LiftBan(ban.id.clone()),
-            Measure::Rule(rule) => Action::RemoveRule(rule.id.clone()),
-            Measure::Blocklist(edition) => Action::RemoveBlocklist(edition.list.name.clone()),
-            Measure::Pause(_) => Action::Resume,
+        Step::Pause => AdminAction::Add(Restriction::Pause(RandomId::generate())),
+        Step::Import => AdminAction::Import(other.export().try_into().unwrap()),
+        Step::Remove(n) => match side.active.state().to_change().adds.iter().cycle().nth(n)? {
+            Restriction::Ban(ban) => AdminAction::LiftBan(ban.id.clone()),
+            Restriction::Rule(rule) => AdminAction::RemoveRule(rule.id.clone()),
+            Restriction::Blocklist(blocklist_version) => {
+                AdminAction::RemoveBlocklist(blocklist_version.list.name.clone())
+            }
+            Restriction::Pause(_) => AdminAction::Resume,
+            Restriction::Unknown(_) => return None,
         },
-        Step::Snapshot | Step::Join(_) | Step::Lose => return None,
+        Step::Join(_) | Step::Lose => return None,
     })
 }
 
 #[test]
 fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
-    // Dates run in any order, as on clocks that disagree.
+    // Each step gets a random timestamp, to simulate front ends whose clocks disagree.
     let scripts = (vec((any::<bool>(), steps(), 0..20u64), 0..60), any::<u64>());
     let check = |(script, seed): (Vec<(bool, Step, u64)>, u64)| {
         let (mut sides, mut acknowledged) = ([Side::default(), Side::default()], Vec::new());
@@ -135,9 +151,9 @@ fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
             sides.rotate_left(is_swapped.into());
             let [side, other] = &mut sides;
             match step {
-                Step::Snapshot => side.snapshot(),
                 Step::Join(seed) => side.join(other, seed),
-                // Only what some front end has read can outlive its store.
+                // Changes survive the loss of a store only if a front end has read them, so the other side
+                // reads them first.
                 Step::Lose => other.join(&std::mem::take(side), 0),
                 _ => {
                     let action = action(&step, side, other, Timestamp(at));
@@ -149,21 +165,33 @@ fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
         one.join(other, seed);
         other.join(one, seed);
 
-        let all = |part: fn(&Change) -> Vec<Id>| acknowledged.iter().flat_map(part).collect();
+        let all = |part: fn(&ModerationChange) -> Vec<RandomId>| {
+            acknowledged.iter().flat_map(part).collect()
+        };
         let added: BTreeSet<_> = all(|it| it.adds.iter().map(|it| it.id().clone()).collect());
         let lifted: BTreeSet<_> = all(|it| it.removes.iter().map(|it| it.0.clone()).collect());
-        let audited: BTreeSet<_> = all(|it| it.audit.iter().map(|it| it.key().2).collect());
+        let numbered: BTreeSet<_> = all(|it| it.audit.iter().map(|it| it.key().2).collect());
         for side in &sides {
-            let (book, sanctions) = (side.in_force.book(), side.in_force.sanctions());
-            prop_assert!(book.measures().map(Measure::id).eq(added.difference(&lifted)));
-            prop_assert_eq!(&book.audit().map(|it| it.key().2).collect::<BTreeSet<_>>(), &audited);
-            prop_assert_eq!(
-                sanctions.count_bans(),
-                book.measures().filter_map(Measure::ban).count()
+            let (state, restrictions) = (side.active.state(), side.active.restrictions());
+            prop_assert!(
+                state.all_restrictions().map(Restriction::id).eq(added.difference(&lifted))
             );
-            prop_assert_eq!(sanctions.is_paused(), book.measures().any(Measure::is_pause));
-            for network in book.measures().filter_map(Measure::ban).map(|it| it.target.network()) {
-                prop_assert!(sanctions.bars(network.first()));
+            prop_assert_eq!(
+                &state.audit().map(|it| it.key().2).collect::<BTreeSet<_>>(),
+                &numbered
+            );
+            prop_assert_eq!(
+                restrictions.count_bans(),
+                state.all_restrictions().filter_map(Restriction::ban).count()
+            );
+            prop_assert_eq!(
+                restrictions.is_paused(),
+                state.all_restrictions().any(Restriction::is_pause)
+            );
+            for network in
+                state.all_restrictions().filter_map(Restriction::ban).map(|it| it.target.network())
+            {
+                prop_assert!(restrictions.blocks(network.first()));
             }
         }
         prop_assert_eq!(json::to_bytes(&sides[0].export()), json::to_bytes(&sides[1].export()));
@@ -195,23 +223,23 @@ fn whatever_is_accepted_can_be_read_back() {
     )| {
         let at = Timestamp(at);
         let ban = json!({"target": target, "reason": reason, "game": game, "expires_at": Timestamp(at.0 + 1)});
-        let rule = Word::try_from(word).ok().map(|word| {
-            let plain = measure("rule", json!({"word": "w", "reason": reason, "game": game}), at);
-            Measure::Rule(Rule { word, ..Rule::clone(plain.unwrap().rule().unwrap()) }.into())
+        let rule = RuleWord::try_from(word).ok().map(|word| {
+            let plain =
+                restriction("rule", json!({"word": "w", "reason": reason, "game": game}), at);
+            Restriction::Rule(
+                WordRule { word, ..WordRule::clone(plain.unwrap().rule().unwrap()) }.into(),
+            )
         });
-        for measure in [measure("ban", ban, at), rule].into_iter().flatten() {
+        for restriction in [restriction("ban", ban, at), rule].into_iter().flatten() {
             accepted.update(|count| count + 1);
             let mut side = Side::default();
-            let change = side.act(Action::Add(measure.clone()), at);
-            prop_assert_eq!(&format2::read_entry(&side.log[0]).unwrap(), &change);
-            side.snapshot();
-            prop_assert_eq!(&format2::read(&side.ledger, &[]).unwrap()[0], &change);
+            let change = side.act(AdminAction::Add(restriction.clone()), at);
+            prop_assert_eq!(&side.stored(), &change);
             let backup: Backup = serde_json::from_slice(&json::to_bytes(&side.export())).unwrap();
-            prop_assert_eq!(&Import::try_from(backup).unwrap().plan(&Book::default(), at), &change);
-            if format1::can_hold(&measure) {
-                let ledger = format1::apply(&Ledger::default(), &change, at).unwrap().unwrap();
-                prop_assert_eq!(&format1::read(&ledger).unwrap(), &change);
-            }
+            prop_assert_eq!(
+                &ValidatedBackup::try_from(backup).unwrap().plan(&ModerationState::default(), at),
+                &change
+            );
         }
         Ok(())
     };
@@ -219,18 +247,35 @@ fn whatever_is_accepted_can_be_read_back() {
     assert!(accepted.get() > 400, "{accepted:?}");
 }
 
-/// Released data must keep opening: change these bytes only along with a migration.
+/// Stores written by released versions must stay readable. Change these bytes only together with a migration.
 #[test]
-fn format_2_is_fixed() {
+fn items_are_fixed() {
     let at = r#""2026-01-01T00:00:00.000Z""#;
     let common = format!(r#""reason":"r","author":"a","created_at":{at}"#);
-    let snapshot = format!(
-        r#"{{"adds":[{{"ban":{{"id":"000000000000000a","target":"192.0.2.0/24",{common},"expires_at":null,"game":"g","hosting_only":true}}}},{{"rule":{{"id":"000000000000000b","word":"bad",{common},"game":"g"}}}},{{"blocklist":{{"id":"000000000000000c","list":{{"name":"l","networks":1,"author":"a","updated_at":{at}}}}}}},{{"pause":"000000000000000d"}}],"removes":[["000000000000000e",{at}]],"audit":[{{"tie":1,"entry":{{"id":"000000000000000f","at":{at},"author":"a","action":"ban.add","target":"t","reason":"r","game":"g"}}}}]}}"#
-    );
-    let mut ledger = Ledger::default();
-    ledger.set("snapshot", Some(snapshot.into()));
-    assert!(format2::read(&ledger, &[]).is_err(), "a block list has no networks");
-    ledger.set("networks/000000000000000c", Some("\x04\x0a\x01\0\0\0\0\0\0\x10".into()));
-    let book = Book::of(format2::read(&ledger, &[]).unwrap(), Timestamp(0));
-    assert_eq!(format2::snapshot(&book.sum()).manifest().sections, ledger.manifest().sections);
+    let mut stored = [
+        ("000000000000000a", format!(r#"{{"ban":{{"id":"000000000000000a","target":"192.0.2.0/24",{common},"expires_at":null,"game":"g","hosting_only":true}}}}"#)),
+        ("000000000000000b", format!(r#"{{"rule":{{"id":"000000000000000b","word":"bad",{common},"game":"g"}}}}"#)),
+        ("000000000000000c", format!(r#"{{"blocklist":{{"id":"000000000000000c","list":{{"name":"l","networks":1,"author":"a","updated_at":{at}}}}}}}"#)),
+        ("000000000000000d", r#"{"pause":"000000000000000d"}"#.into()),
+        ("000000000000000e", format!(r#"{{"removed":{at}}}"#)),
+        ("audit:000000000000000f:1", format!(r#"{{"tie":1,"entry":{{"id":"000000000000000f","at":{at},"author":"a","action":"ban.add","target":"t","reason":"r","game":"g"}}}}"#)),
+    ]
+    .map(|(key, value)| ModerationItem::new(key, value));
+    stored[2].attachment = Some("\x04\x0a\x01\0\0\0\0\0\0\x10".into());
+    let change = items::read(stored.to_vec()).unwrap();
+    assert!(!change.adds.iter().any(|restriction| matches!(restriction, Restriction::Unknown(_))));
+    let networks = change.adds[2].blocklist_version().unwrap().networks.iter();
+    assert!(networks.map(|network| network.to_string()).eq(["10.1.0.0/16"]));
+
+    let mut side = Side::default();
+    side.write(&change);
+    assert!(side.store.into_values().eq(stored));
+}
+
+/// Release 0.1.0 accepted a word of 33 `ẞ` and stored it as 33 `ß`. Reading that word folds it to 66 letters,
+/// which is over the limit of 64.
+#[test]
+fn a_stored_word_that_outgrows_the_limit_is_still_enforced() {
+    let rule = restriction("rule", json!({"word": "ß".repeat(33), "reason": ""}), Timestamp(0));
+    assert_eq!(rule.unwrap().rule().unwrap().word.as_str(), "s".repeat(66));
 }

@@ -1,4 +1,5 @@
-//! The word of a rule, and the ways in which a text may be read when it is looked for.
+//! Defines the word that a word rule refuses, and normalizes a server's text so that the word is found even
+//! if colour codes or markup hide it.
 
 use std::borrow::{Borrow, Cow};
 use std::sync::LazyLock;
@@ -10,27 +11,29 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::model::{fold, words};
 
-/// One run of letters. Case and accents do not matter.
+/// A single word, made only of letters. Matching ignores case and accents.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline, example = &"cheats")]
-pub(crate) struct Word(String);
+pub(crate) struct RuleWord(String);
 
-impl Word {
+impl RuleWord {
     const MAX_LETTERS: usize = 64;
 
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// Release 0.1.0 counted `ẞ` as one letter, though it folds to two, so a word that it stored may
-    /// be over the limit.
+    /// Deserializes a stored word, allowing twice the length that an admin may enter. The word is folded
+    /// (normalized for case and accents) again when it is read, which can double its length: `ß` becomes
+    /// `ss`.
     pub(super) fn read_stored<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Self::new(&String::deserialize(from)?, 2 * Self::MAX_LETTERS).map_err(de::Error::custom)
     }
 
     fn new(text: &str, max_letters: usize) -> Result<Self, &'static str> {
-        // Twice, because the marks on either side of a dropped accent may then change places.
+        // The text is folded twice. The first pass drops accents, and the combining marks that were on either
+        // side of a dropped accent may be reordered by the next pass.
         let folded = fold(&fold(text.trim()));
         let is_word = words(&folded).eq([folded.as_str()]) && folded.chars().count() <= max_letters;
         is_word
@@ -39,7 +42,7 @@ impl Word {
     }
 }
 
-impl TryFrom<String> for Word {
+impl TryFrom<String> for RuleWord {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -47,22 +50,24 @@ impl TryFrom<String> for Word {
     }
 }
 
-impl Borrow<str> for Word {
+impl Borrow<str> for RuleWord {
     fn borrow(&self) -> &str {
         &self.0
     }
 }
 
-/// Every kind of markup begins with one of these.
+/// The characters that can start a match of [`MARKUP`]. Text that has none of them skips the regex.
 const OPENERS: [char; 9] = ['^', '<', '[', '{', '§', '&', '$', '|', '~'];
 
+/// Matches the colour codes and formatting tags that games allow in server text.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = [
-        // The Quake III family.
+        // The colour codes of Quake III and of games derived from it.
         r"\^(?:#[[:xdigit:]]{6}|x[[:xdigit:]]{3}|[^^ ])",
         // Unity's rich text, and Godot's BBCode.
         r"</?[a-z#][^<>]{0,64}>|\[/?[a-z#][^\[\]]{0,64}\]",
-        // Minecraft, SA-MP, Trackmania, Warcraft and GTA.
+        // The remaining patterns are the codes of Minecraft, SA-MP, Trackmania, Warcraft and GTA, in that
+        // order.
         r"[§&][0-9a-fk-or]",
         r"\{#?[[:xdigit:]]{6}\}",
         r"\$(?:[[:xdigit:]]{3}|[a-z])",
@@ -72,9 +77,10 @@ static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){}", kinds.join("|"))).expect("the pattern is valid")
 });
 
-/// `text`, folded: without the commonest colour codes, as it was sent, and without any markup.
-/// Which of them a player sees depends on the game, which Muster does not know.
-pub(super) fn readings(text: &str) -> impl Iterator<Item = CompactString> {
+/// Returns up to three folded (lower-case, unaccented) versions of `text` to search for refused words: one
+/// without the most common colour codes, one as it was sent, and one without any markup. All are needed
+/// because Muster does not know which markup the game hides from its players.
+pub(super) fn normalized_variants(text: &str) -> impl Iterator<Item = CompactString> {
     let others = text
         .contains(OPENERS)
         .then(|| [Cow::from(text.replace('^', " ")), MARKUP.replace_all(text, "")]);
@@ -86,7 +92,7 @@ mod tests {
     use super::*;
 
     fn has_cheats(text: &str) -> bool {
-        readings(text).any(|reading| words(&reading).any(|word| word == "cheats"))
+        normalized_variants(text).any(|reading| words(&reading).any(|word| word == "cheats"))
     }
 
     #[test]
@@ -115,7 +121,7 @@ mod tests {
 
     #[test]
     fn the_limit_counts_the_letters_as_they_are_stored() {
-        assert_eq!(Word::try_from("ẞ".repeat(32)).unwrap().as_str(), "s".repeat(64));
-        assert!(Word::try_from("ẞ".repeat(33)).is_err());
+        assert_eq!(RuleWord::try_from("ẞ".repeat(32)).unwrap().as_str(), "s".repeat(64));
+        assert!(RuleWord::try_from("ẞ".repeat(33)).is_err());
     }
 }

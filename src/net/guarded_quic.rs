@@ -1,8 +1,10 @@
-//! Stands between h3 and QUIC, so that a peer can neither exhaust memory nor cause a panic.
+//! Wraps the QUIC transport under the h3 crate, so that a peer cannot exhaust memory or cause a panic.
 //!
-//! h3 buffers a whole frame before it looks at it, however long the frame says it is, and flow
-//! control does not help because h3 keeps reading. And h3-quinn panics if a stream is used while a
-//! read of it is pending.
+//! h3 buffers a complete frame before it examines it, whatever length the frame declares. QUIC flow control
+//! does not limit this, because h3 keeps reading. The wrapper therefore limits the bytes read from each
+//! stream.
+//!
+//! h3-quinn also panics if a stream is used while a read on it is pending, so the wrapper avoids those calls.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -15,38 +17,39 @@ use h3::quic::{
 };
 use tokio::sync::Notify;
 
-/// A connection, or one of its streams.
+/// Wraps a QUIC connection or stream. Each stream that a wrapped connection can read from is wrapped too.
 #[derive(Clone)]
-pub(crate) struct Guarded<T> {
+pub(crate) struct GuardedQuic<T> {
     inner: T,
     max_stream_bytes: usize,
     received: usize,
-    /// Set while a read is pending.
-    waiting_as: Option<StreamId>,
+    /// The stream's id, saved while a read is pending, because asking h3-quinn for it then would panic.
+    pending_id: Option<StreamId>,
     overflowed: Arc<Notify>,
 }
 
-impl<T> Guarded<T> {
-    /// The connection's owner must close it when it is notified.
+impl<T> GuardedQuic<T> {
+    /// Wraps a connection. The returned `Notify` fires when a stream has received more than
+    /// `max_stream_bytes`, and the caller must then close the connection.
     pub(crate) fn new(inner: T, max_stream_bytes: usize) -> (Self, Arc<Notify>) {
         let overflowed = Arc::new(Notify::new());
         let connection = Self {
             inner,
             max_stream_bytes,
             received: 0,
-            waiting_as: None,
+            pending_id: None,
             overflowed: overflowed.clone(),
         };
         (connection, overflowed)
     }
 
-    fn wrap<U>(&self, inner: U) -> Guarded<U> {
+    fn wrap<U>(&self, inner: U) -> GuardedQuic<U> {
         let (max_stream_bytes, overflowed) = (self.max_stream_bytes, self.overflowed.clone());
-        Guarded { inner, max_stream_bytes, received: 0, waiting_as: None, overflowed }
+        GuardedQuic { inner, max_stream_bytes, received: 0, pending_id: None, overflowed }
     }
 }
 
-impl<T: RecvStream> RecvStream for Guarded<T> {
+impl<T: RecvStream> RecvStream for GuardedQuic<T> {
     type Buf = T::Buf;
 
     fn poll_data(
@@ -57,27 +60,28 @@ impl<T: RecvStream> RecvStream for Guarded<T> {
             self.overflowed.notify_one();
             return Poll::Pending;
         }
-        self.waiting_as = Some(self.recv_id());
+        self.pending_id = Some(self.recv_id());
         let data = ready!(self.inner.poll_data(context));
-        self.waiting_as = None;
+        self.pending_id = None;
         let data = data?;
         self.received += data.as_ref().map_or(0, Buf::remaining);
         Poll::Ready(Ok(data))
     }
 
     fn stop_sending(&mut self, code: u64) {
-        // Otherwise the stream is stopped when it is dropped.
-        if self.waiting_as.is_none() {
+        // h3-quinn would panic if a read is pending. In that case the stream is stopped later, when it is
+        // dropped.
+        if self.pending_id.is_none() {
             self.inner.stop_sending(code);
         }
     }
 
     fn recv_id(&self) -> StreamId {
-        self.waiting_as.unwrap_or_else(|| self.inner.recv_id())
+        self.pending_id.unwrap_or_else(|| self.inner.recv_id())
     }
 }
 
-impl<T: SendStream<Bytes>> SendStream<Bytes> for Guarded<T> {
+impl<T: SendStream<Bytes>> SendStream<Bytes> for GuardedQuic<T> {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), StreamErrorIncoming>> {
         self.inner.poll_ready(context)
     }
@@ -99,8 +103,8 @@ impl<T: SendStream<Bytes>> SendStream<Bytes> for Guarded<T> {
     }
 }
 
-impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for Guarded<T> {
-    type BidiStream = Guarded<T::BidiStream>;
+impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for GuardedQuic<T> {
+    type BidiStream = GuardedQuic<T::BidiStream>;
     type SendStream = T::SendStream;
 
     fn poll_open_bidi(
@@ -122,9 +126,9 @@ impl<T: OpenStreams<Bytes>> OpenStreams<Bytes> for Guarded<T> {
     }
 }
 
-impl<T: Connection<Bytes>> Connection<Bytes> for Guarded<T> {
-    type RecvStream = Guarded<T::RecvStream>;
-    type OpenStreams = Guarded<T::OpenStreams>;
+impl<T: Connection<Bytes>> Connection<Bytes> for GuardedQuic<T> {
+    type RecvStream = GuardedQuic<T::RecvStream>;
+    type OpenStreams = GuardedQuic<T::OpenStreams>;
 
     fn poll_accept_recv(
         &mut self,

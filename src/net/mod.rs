@@ -1,5 +1,8 @@
-//! What the listeners and the client share: sockets, batched UDP, TLS, the QUIC guard and HTTP's
-//! plumbing. Nothing here knows about servers or lists.
+//! Networking code that knows nothing about game servers or lists. The listeners and the client share it.
+//!
+//! `sockets` binds the ports, `udp` sends and receives datagrams, and `http` serves HTTP connections. `tls`
+//! loads the certificate, `crypto` selects the TLS provider, and `guarded_quic` makes the HTTP/3 library safe
+//! to use with untrusted peers. This file holds the constants and helpers that both client and server use.
 
 pub(crate) mod crypto;
 #[cfg(feature = "http3")]
@@ -18,18 +21,19 @@ use std::ops::RangeInclusive;
 
 use ::http::HeaderName;
 
-/// In the reply to a registration: the UDP port on which that front end takes pings.
+/// The header in a registration or join reply that gives the UDP port on which the front end receives pings.
 pub(crate) const PING_PORT_HEADER: HeaderName = HeaderName::from_static("muster-ping-port");
-/// In a registration: a publisher's token.
+/// The header in which a registration request carries a publisher's token.
 pub(crate) const PUBLISHER_HEADER: HeaderName = HeaderName::from_static("muster-publisher");
-/// Of a server's key or identity, in characters.
+/// The allowed lengths of a server's key or identity, in characters.
 pub(crate) const SECRET_LENGTHS: RangeInclusive<usize> = 16..=256;
 
 pub(crate) fn has_secret_length(text: &str) -> bool {
     SECRET_LENGTHS.contains(&text.chars().count())
 }
 
-/// Where to bind a socket that is to reach `peer`: a free port of `local`, or of any address.
+/// Returns the address to bind a socket to in order to reach `peer`. The port is 0, so the OS picks one. The
+/// IP is `local` if given, and otherwise the wildcard address of the peer's family.
 pub(crate) fn source_for(peer: SocketAddr, local: Option<IpAddr>) -> SocketAddr {
     let any =
         if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };

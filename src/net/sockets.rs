@@ -1,5 +1,5 @@
-//! Binds every port before anything else starts, so that a port in use stops Muster before it has
-//! opened its store.
+//! Binds all listening sockets. This happens early in startup, so that if a port is already in use, Muster
+//! exits before it has opened its store.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
@@ -8,22 +8,28 @@ use anyhow::{Context, Result};
 use socket2::{Domain, Socket, Type};
 use tracing::info;
 
-use crate::config::Listen;
+use crate::config::ListenSettings;
 
-/// Room for a burst of some thousands of datagrams. The kernel caps it at `net.core.rmem_max`.
+/// The size of a UDP socket's kernel buffers, which is enough for a burst of a few thousand datagrams. Linux
+/// caps the receive buffer at `net.core.rmem_max`.
 const UDP_BUFFER: usize = 4 << 20;
+/// The most unsent data that the kernel buffers for one TCP connection (`TCP_NOTSENT_LOWAT`). Without this
+/// limit, a peer that does not read could hold 4 MiB of kernel memory.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 << 10;
 
 pub(crate) struct Sockets {
-    /// For each address, one socket for each worker.
+    /// One group of sockets for each address in `listen.udp`, with one socket per worker thread.
     pub udp: Vec<Vec<UdpSocket>>,
     pub http: Option<TcpListener>,
-    /// And the socket for HTTP/3, without which the rest is still served.
+    /// The HTTPS listener, and the UDP socket on the same port for HTTP/3. If the UDP socket could not be
+    /// bound, Muster runs without HTTP/3.
     pub https: Option<(TcpListener, io::Result<UdpSocket>)>,
     pub admin: TcpListener,
 }
 
 impl Sockets {
-    pub(crate) fn bind(listen: &Listen) -> Result<Self> {
+    pub(crate) fn bind(listen: &ListenSettings) -> Result<Self> {
         let cannot =
             |flag: &str, address: SocketAddr| format!("cannot listen on {address} (--{flag})");
         let udp = listen.udp.iter().map(|&address| {
@@ -39,6 +45,12 @@ impl Sockets {
         let (http, https) = (http.transpose()?, https.transpose()?);
         let admin = tcp(listen.admin).with_context(|| cannot("admin", listen.admin))?;
         Ok(Self { udp, http, https, admin })
+    }
+
+    /// Returns an upper bound on the number of sockets. The optional listeners are always counted.
+    pub(crate) fn count(&self) -> usize {
+        const HTTP_HTTPS_HTTP3_AND_ADMIN: usize = 4;
+        self.udp.iter().map(Vec::len).sum::<usize>() + HTTP_HTTPS_HTTP3_AND_ADMIN
     }
 
     pub(crate) fn log(&self) -> io::Result<()> {
@@ -68,9 +80,11 @@ fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
 
 fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = socket(address, Type::STREAM)?;
-    // On Windows it would let another program take the port.
+    // `SO_REUSEADDR` is set only on Unix, because on Windows it would let another program take over the port.
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_tcp_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(4096)?;
@@ -79,7 +93,7 @@ fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
 
 fn unbound_udp(address: SocketAddr) -> io::Result<Socket> {
     let socket = socket(address, Type::DGRAM)?;
-    // macOS refuses a size above its limit, and then keeps its own.
+    // Errors are ignored: macOS rejects a size above its limit, and the socket then keeps the default size.
     let _ = socket.set_recv_buffer_size(UDP_BUFFER);
     let _ = socket.set_send_buffer_size(UDP_BUFFER);
     Ok(socket)
@@ -96,7 +110,7 @@ fn udp_group(address: SocketAddr, workers: u8) -> io::Result<Vec<UdpSocket>> {
 }
 
 fn tcp_and_udp(address: SocketAddr) -> io::Result<(TcpListener, io::Result<UdpSocket>)> {
-    // The free port that the system picks for TCP may be taken for UDP.
+    // With port 0, the OS picks a port that is free for TCP but may be in use for UDP. If so, try another.
     let mut retries = 0..if address.port() == 0 { 16 } else { 0 };
     loop {
         let listener = tcp(address)?;

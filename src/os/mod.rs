@@ -1,4 +1,6 @@
-//! What Unix and Windows do in different ways. `net::udp` has the rest.
+//! Operations that differ between Unix and Windows. `unix` and `windows` export the same names for signals,
+//! terminals and directories, and `private_file` creates owner-only files on both. The platform-specific UDP
+//! code is in `net::udp`.
 
 mod private_file;
 #[cfg(all(unix, feature = "server"))]

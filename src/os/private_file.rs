@@ -1,4 +1,4 @@
-//! Creates or empties a file that only this user may read.
+//! Creates or truncates a file that only the current user can read.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +20,8 @@ pub(crate) fn create_private(path: &Path) -> io::Result<File> {
 
     let rights = AccessRights::GenericWrite | AccessRights::ReadControl | AccessRights::WriteDac;
     let mut options = File::options();
-    // Shared with nobody, so that it cannot be opened while it still has its folder's rights.
+    // Share mode 0 stops other processes from opening the file while it still has the permissions that it
+    // inherited from its folder.
     options.write(true).create(true).truncate(true).access_mode(rights.bits()).share_mode(0);
     let mut file = options.open(path)?;
     let user_alone: LocalBox<SecurityDescriptor> =

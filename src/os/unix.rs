@@ -1,4 +1,4 @@
-//! Linux and macOS.
+//! Signals, terminal access and directory operations on Linux and macOS.
 
 use std::fs::File;
 use std::io;
@@ -37,17 +37,23 @@ impl ReloadSignal {
     }
 }
 
-/// Reading the terminal from the background would suspend the process.
+/// Returns false if stdin is a terminal and this process is a background job, because reading stdin would
+/// then suspend the process.
 pub(crate) fn may_read_input() -> bool {
     let foreground = rustix::termios::tcgetpgrp(io::stdin()).ok();
     foreground.is_none_or(|group| group == rustix::process::getpgrp())
 }
 
-/// The file whose lock stands for the directory's.
+/// Opens the file to lock in order to lock `directory`. On Unix, that is the directory itself.
 pub(crate) fn lock_file_of(directory: &Path) -> io::Result<File> {
     File::open(directory)
 }
 
 pub(crate) fn check_writable(directory: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(directory, Access::WRITE_OK | Access::EXEC_OK)?)
+}
+
+/// Syncs the directory's entries to disk, so that newly created or renamed files survive a power loss.
+pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
+    File::open(directory)?.sync_all()
 }

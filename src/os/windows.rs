@@ -1,4 +1,4 @@
-//! Windows.
+//! Signals, terminal access and directory operations on Windows.
 
 use std::fs::File;
 use std::io;
@@ -7,11 +7,11 @@ use std::path::Path;
 
 use tokio::signal::windows::{self as console, CtrlBreak, CtrlC, CtrlClose, CtrlShutdown};
 
-/// The older console prints colour codes as text.
+/// Colour is off because the older Windows console prints colour escape codes as literal text.
 pub(crate) const TERMINALS_HAVE_COLOUR: bool = false;
 
 const FILE_ADD_FILE: u32 = 2;
-/// Without it, no directory can be opened.
+/// Windows requires this flag to open a handle to a directory.
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 
 pub(crate) struct StopSignals(CtrlC, CtrlBreak, CtrlClose, CtrlShutdown);
@@ -37,7 +37,7 @@ impl StopSignals {
     }
 }
 
-/// There is none, so `watch_settings` is on by default.
+/// A reload signal that never fires. Windows has no SIGHUP, so `watch_settings` is on by default there.
 pub(crate) struct ReloadSignal;
 
 impl ReloadSignal {
@@ -54,7 +54,8 @@ pub(crate) fn may_read_input() -> bool {
     true
 }
 
-/// The file whose lock stands for the directory's, which cannot itself be locked.
+/// Opens the file to lock in order to lock `directory`. Windows cannot lock a directory, so this is a file
+/// named `lock` inside it.
 pub(crate) fn lock_file_of(directory: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).open(directory.join("lock"))
 }
@@ -66,4 +67,9 @@ pub(crate) fn check_writable(directory: &Path) -> io::Result<()> {
         .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
         .open(directory)
         .map(drop)
+}
+
+/// Does nothing, because NTFS saves a file's directory entry when the file itself is synced.
+pub(crate) fn sync_directory(_: &Path) -> io::Result<()> {
+    Ok(())
 }

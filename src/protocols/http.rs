@@ -1,25 +1,27 @@
-//! What the public HTTP listeners ask of a protocol that has routes of its own.
+//! The interface between the public HTTP listeners and the protocols that have their own HTTP routes.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::Uri;
 use http::request::Parts;
 
-use crate::directory::Query;
-use crate::gate::Allowance;
+use crate::directory::ListQuery;
+use crate::gate::RateLimitKind;
 use crate::metrics::RequestCounter;
 use crate::model::{Ip, Refusal};
 use crate::net::http::reply::Reply;
 
+/// The handler of one game-specific HTTP protocol.
 #[async_trait]
 pub(crate) trait HttpAdapter: Send + Sync {
-    /// `None` if the URL is not one of this protocol's.
+    /// Returns the route for `uri`, or `None` if the URL does not belong to this protocol.
     fn route(&self, uri: &Uri) -> Option<HttpRoute<'_>>;
 
-    /// Called for a URL that has a route, once the gate has let the client in.
+    /// Handles a request. It is called only if [`Self::route`] matched the URL, and the client has passed the
+    /// gate's bans and rate limits.
     async fn answer(&self, request: HttpRequest<'_>) -> Result<HttpAnswer, Refusal>;
 
-    /// Whether a refusal is sent as one line of text, and not as JSON.
+    /// Returns true if this protocol's errors are sent as one line of plain text instead of JSON.
     fn refuses_in_text(&self) -> bool {
         false
     }
@@ -28,20 +30,21 @@ pub(crate) trait HttpAdapter: Send + Sync {
 pub(crate) struct HttpRequest<'a> {
     pub client: Ip,
     pub head: &'a Parts,
-    /// Empty unless the route has one.
+    /// The request's body. It is empty unless the route sets `has_body`.
     pub body: Bytes,
 }
 
-/// How a request is limited and counted.
+/// Tells the listener which rate limit and which counter apply to a request, and whether to read its body.
 #[derive(Clone, Copy)]
 pub(crate) struct HttpRoute<'a> {
-    pub allowance: Allowance,
+    pub limit_kind: RateLimitKind,
     pub counter: &'a RequestCounter,
     pub has_body: bool,
 }
 
 pub(crate) enum HttpAnswer {
     Reply(Reply),
-    /// The listener sends this list as JSON, with the caching and compression of any other.
-    List(Query),
+    /// A query for the listener to run. It sends the result as JSON, cached and compressed like any other
+    /// list.
+    List(ListQuery),
 }

@@ -1,5 +1,7 @@
-//! The protocols through which games are listed. Each has a folder with its codec (no I/O), its
-//! adapter, its list encoder, its settings, its TTL and its metric labels.
+//! The protocols through which game servers register and players fetch lists. Each protocol has a folder with
+//! its codec (which does no I/O), its adapter, its list encoder, its settings, its TTL and its metric labels.
+//! This file has the table of protocols. `datagram` and `http` define the traits that adapters implement, and
+//! `queue` limits how many datagrams may wait for the store.
 
 pub(crate) mod datagram;
 pub(crate) mod http;
@@ -18,11 +20,11 @@ use self::datagram::DatagramAdapter;
 use self::http::HttpAdapter;
 use crate::config::SectionReader;
 use crate::model::Protocol;
-use crate::registry::{AllTerms, ListingTerms};
+use crate::registry::{AllProtocolRules, ProtocolRules};
 use crate::tracker::Tracker;
 
-/// The table of protocols.
-fn spec(protocol: Protocol) -> Spec {
+/// Returns a protocol's specification. A new protocol needs a line here.
+fn spec(protocol: Protocol) -> ProtocolSpec {
     match protocol {
         Protocol::Native => native::SPEC,
         Protocol::Skullrush => skullrush::SPEC,
@@ -32,22 +34,22 @@ fn spec(protocol: Protocol) -> Spec {
     }
 }
 
-/// All that the rest of Muster knows of a protocol.
-struct Spec {
-    terms: ListingTerms,
-    /// Its own section of the settings.
+/// Everything that the rest of Muster needs to know about one protocol.
+struct ProtocolSpec {
+    rules: ProtocolRules,
+    /// The parser of the protocol's own section in the settings file, if it has one.
     settings: Option<SectionReader>,
-    adapter: Start,
+    adapter: AdapterConstructor,
 }
 
-enum Start {
+enum AdapterConstructor {
     Datagram(fn(&Arc<Tracker>) -> Arc<dyn DatagramAdapter>),
     Http(fn(&Arc<Tracker>) -> Box<dyn HttpAdapter>),
 }
 
-pub(crate) fn terms() -> AllTerms {
-    let mut all = [native::SPEC.terms; Protocol::COUNT];
-    Protocol::iter().for_each(|protocol| all[protocol as usize] = spec(protocol).terms);
+pub(crate) fn rules() -> AllProtocolRules {
+    let mut all = [native::SPEC.rules; Protocol::COUNT];
+    Protocol::iter().for_each(|protocol| all[protocol as usize] = spec(protocol).rules);
     all
 }
 
@@ -55,7 +57,8 @@ pub(crate) fn sections() -> Vec<SectionReader> {
     Protocol::iter().filter_map(|protocol| spec(protocol).settings).collect()
 }
 
-/// Every protocol's adapter, whether it is on or not: `listen.legacy` can be reloaded.
+/// The adapters of all protocols. Disabled protocols are included, because a reload of `listen.legacy` can
+/// enable them at any time.
 #[derive(Default)]
 pub(crate) struct Adapters {
     pub datagram: Vec<(Protocol, Arc<dyn DatagramAdapter>)>,
@@ -67,8 +70,10 @@ impl Adapters {
         let mut adapters = Self::default();
         for protocol in Protocol::iter() {
             match spec(protocol).adapter {
-                Start::Datagram(start) => adapters.datagram.push((protocol, start(tracker))),
-                Start::Http(start) => adapters.http.push((protocol, start(tracker))),
+                AdapterConstructor::Datagram(start) => {
+                    adapters.datagram.push((protocol, start(tracker)))
+                }
+                AdapterConstructor::Http(start) => adapters.http.push((protocol, start(tracker))),
             }
         }
         adapters

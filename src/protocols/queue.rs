@@ -1,8 +1,9 @@
-//! Bounds the datagrams that wait for the store. Each protocol has its own queue, so that a flood of
-//! one cannot shut out another.
+//! Limits how many datagrams may wait for the store at once. Each protocol has its own queue, so that a flood
+//! in one protocol cannot block another.
 //!
-//! Once the store has refused one, the queue is short for a while. Dropping a datagram costs nothing,
-//! whereas a fleet's worth that wait only to be refused take the CPU that recovery needs.
+//! After a datagram fails because the store is unavailable, the limit is lowered for a while. Dropping a
+//! datagram is nearly free, whereas queueing one from every server, only for each to fail, would use CPU time
+//! that the store's recovery needs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,38 +11,41 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::model::Moment;
+use crate::model::MonotonicTime;
 
-/// Enough to keep a busy Redis at work.
+/// The lowered limit that applies after a store failure. It is still enough to keep Redis busy.
 const SHORT: usize = 192;
 const SHORT_FOR: Duration = Duration::from_secs(10);
 
+/// A limit on the number of datagrams that are being handled in async tasks. Each task holds one permit.
 #[derive(Clone)]
-pub(crate) struct Queue {
+pub(crate) struct PendingDatagramLimit {
     room: Arc<Semaphore>,
     length: usize,
     short_until: Arc<AtomicU64>,
 }
 
-impl Queue {
+impl PendingDatagramLimit {
     pub(crate) fn new(length: usize) -> Self {
         Self { room: Semaphore::new(length).into(), length, short_until: Arc::default() }
     }
 
-    pub(super) fn enter(&self, now: Moment) -> Option<OwnedSemaphorePermit> {
+    /// Returns a permit for one datagram, or `None` if the queue is full.
+    pub(super) fn enter(&self, now: MonotonicTime) -> Option<OwnedSemaphorePermit> {
         let waiting = self.length - self.room.available_permits();
-        if waiting >= SHORT && now < Moment(self.short_until.load(Relaxed)) {
+        if waiting >= SHORT && now < MonotonicTime(self.short_until.load(Relaxed)) {
             return None;
         }
         self.room.clone().try_acquire_owned().ok()
     }
 
-    pub(super) fn shorten(&self, now: Moment) {
+    /// Lowers the limit to [`SHORT`], until [`SHORT_FOR`] after `now`.
+    pub(super) fn shorten(&self, now: MonotonicTime) {
         self.short_until.fetch_max((now + SHORT_FOR).0, Relaxed);
     }
 }
 
-impl Default for Queue {
+impl Default for PendingDatagramLimit {
     fn default() -> Self {
         Self::new(4096)
     }
@@ -53,10 +57,10 @@ mod tests {
 
     #[test]
     fn it_is_short_for_a_while_after_a_refusal() {
-        let queue = Queue::default();
+        let queue = PendingDatagramLimit::default();
         let room = |now| std::iter::from_fn(|| queue.enter(now)).collect::<Vec<_>>().len();
-        assert_eq!(room(Moment(1)), 4096);
-        queue.shorten(Moment(1));
-        assert_eq!([Moment(2), Moment(1) + SHORT_FOR].map(room), [SHORT, 4096]);
+        assert_eq!(room(MonotonicTime(1)), 4096);
+        queue.shorten(MonotonicTime(1));
+        assert_eq!([MonotonicTime(2), MonotonicTime(1) + SHORT_FOR].map(room), [SHORT, 4096]);
     }
 }

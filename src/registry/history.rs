@@ -1,13 +1,14 @@
-//! What the fleet has refused and removed.
+//! Records refused writes, and looks up the refusals and removals that any front end has recorded for a host.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::Registry;
-use crate::model::{Game, History, Host, Incident, IncidentKind, Ip, Refusal};
+use crate::model::{Game, Host, HostHistory, Incident, IncidentKind, Ip, Refusal};
 
 impl Registry {
-    /// The port and the game are those that the write named, if they could be read.
+    /// Records a refused write as an incident. `port` and `game` come from the request, and are `None` if
+    /// they could not be parsed.
     pub(crate) fn note_refusal(
         &self,
         ip: Ip,
@@ -20,8 +21,9 @@ impl Registry {
         self.mirror.incidents.note(Incident { kind, at, ip, port, game, code, detail });
     }
 
-    /// The latest incident of each kind for each of the host's servers, the newest first.
-    pub(crate) async fn history(&self, host: Host) -> History {
+    /// Returns the latest refusal and the latest removal for each of the host's servers, newest first. It
+    /// merges the incidents in the store with this front end's own.
+    pub(crate) async fn history(&self, host: Host) -> HostHistory {
         let mut history = self.store.history(host).await;
         let (incidents, mut seen) = (&mut history.incidents, HashSet::new());
         incidents.extend(self.mirror.incidents.of(host));

@@ -1,9 +1,15 @@
-//! The rules of a listing: the one door for every protocol's writes.
+//! The registry, through which every protocol registers, renews, changes and removes listings.
+//!
+//! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity`
+//! checks that there is room for a write, `long_text` schedules costly work on text, and `replacing` handles
+//! a server that has changed its address. `refusals` turns store errors into messages, `history` records them
+//! for admins, and `search` finds and removes listings for moderation.
 
+mod capacity;
 mod history;
+mod long_text;
 mod refusals;
 mod replacing;
-mod room;
 mod search;
 
 use std::sync::Arc;
@@ -11,21 +17,26 @@ use std::time::Duration;
 
 use strum::EnumCount;
 
+pub(crate) use self::capacity::{LeftOutFields, RegistrationObstacle};
 use crate::directory::Directory;
 use crate::gate::Gate;
-use crate::metrics::{Departure, Metrics};
+use crate::machine::MemoryMonitor;
+use crate::metrics::{Metrics, RemovalReason};
 use crate::mirror::Mirror;
-pub(crate) use crate::mirror::Renewal;
+pub(crate) use crate::mirror::RenewalResult;
 use crate::model::{
-    Code, Details, Endpoint, Extras, Game, JoinCode, KeyHash, Listing, Moment, Patch, Protocol,
-    Quotas, Refusal, Registration, ServerId, Signer, Timestamp,
+    Endpoint, Game, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch, Protocol,
+    ProtocolNumber, Refusal, RegistrationId, ServerDetails, Signer, Timestamp,
 };
 use crate::moderation::Moderation;
-pub(crate) use crate::store::{Proof, Target};
-use crate::store::{Store, Update, WriteError};
+use crate::scheduler::Scheduler;
+use crate::store::{ListingUpdate, Store, WriteError};
+pub(crate) use crate::store::{OwnershipProof, WriteTarget};
 
-const WHEN_FULL: Duration = Duration::from_secs(30);
+/// How long a server is told to wait before it retries, when the tracker is full or registration is paused.
+const RETRY_AFTER_WHEN_FULL: Duration = Duration::from_secs(30);
 
+/// Checks every write to a listing, and passes it to the store.
 pub(crate) struct Registry {
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
@@ -33,191 +44,279 @@ pub(crate) struct Registry {
     directory: Arc<Directory>,
     moderation: Arc<Moderation>,
     metrics: Arc<Metrics>,
-    terms: AllTerms,
+    memory: Arc<MemoryMonitor>,
+    /// Runs the costly parts of writes. It is separate from the directory's scheduler, so that a flood of
+    /// queries cannot delay a write.
+    scheduler: Scheduler,
+    protocol_rules: AllProtocolRules,
 }
 
-/// What a protocol says about the listings that it makes.
+/// The ways in which the registry treats one protocol's listings differently from another's.
 #[derive(Clone, Copy)]
-pub(crate) struct ListingTerms {
+pub(crate) struct ProtocolRules {
     pub default_ttl: Duration,
-    /// Whether one forged datagram can make a listing. Such listings have a limit of their own.
+    /// Whether a single datagram with a spoofed source address can create a listing. Such listings are capped
+    /// by `limits.max_unverified_servers`.
     pub is_forgeable: bool,
-    /// Makes the datagram with which whoever has a listing's port can remove the listing.
+    /// Builds a claim: a signed datagram that removes the listing when it is sent from the listing's own
+    /// port. `None` if the protocol has no claims.
     pub claim: Option<MakeClaim>,
-    /// From a server's answer to a UDP check, the datagram that gives back the place that it took.
-    pub farewell: Farewell,
+    /// Takes a server's reply to a UDP reachability check, and builds the datagram that disconnects again.
+    /// That frees the connection slot that the check took on the server.
+    pub make_disconnect: MakeDisconnect,
 }
 
-impl ListingTerms {
-    pub(crate) const fn lasting(default_ttl: Duration) -> Self {
-        Self { default_ttl, is_forgeable: false, claim: None, farewell: |_| None }
+impl ProtocolRules {
+    /// The rules for a protocol that only a later release knows. This release cannot tell whether that
+    /// protocol verifies addresses, so it treats the listings as forgeable and sends them no reachability
+    /// checks.
+    const UNKNOWN: Self = Self { is_forgeable: true, ..Self::with_ttl(Duration::ZERO) };
+
+    pub(crate) const fn with_ttl(default_ttl: Duration) -> Self {
+        Self { default_ttl, is_forgeable: false, claim: None, make_disconnect: |_| None }
     }
 }
 
-pub(crate) type Farewell = fn(&[u8]) -> Option<Vec<u8>>;
+pub(crate) type MakeDisconnect = fn(&[u8]) -> Option<Vec<u8>>;
 
 type MakeClaim = fn(&Listing, Timestamp, &Signer) -> Vec<u8>;
 
-/// By each protocol's stored number.
-pub(crate) type AllTerms = [ListingTerms; Protocol::COUNT];
+/// The rules of every protocol, indexed by the protocol's stored number.
+pub(crate) type AllProtocolRules = [ProtocolRules; Protocol::COUNT];
 
-pub(crate) struct Registered {
+/// The result of a successful write.
+pub(crate) struct WriteResult {
     pub listing: Listing,
-    /// `false` if the same key had listed the server already.
+    /// True if the write created a new registration. False if it updated one that the same key had made.
     pub is_new: bool,
+    pub left_out: LeftOutFields,
+}
+
+/// The other components of the front end that the registry uses.
+pub(crate) struct RegistryDependencies {
+    pub store: Arc<dyn Store>,
+    pub mirror: Arc<Mirror>,
+    pub gate: Arc<Gate>,
+    pub directory: Arc<Directory>,
+    pub moderation: Arc<Moderation>,
+    pub metrics: Arc<Metrics>,
+    pub memory: Arc<MemoryMonitor>,
 }
 
 impl Registry {
     pub(crate) fn new(
-        store: Arc<dyn Store>,
-        mirror: Arc<Mirror>,
-        gate: Arc<Gate>,
-        directory: Arc<Directory>,
-        moderation: Arc<Moderation>,
-        metrics: Arc<Metrics>,
-        terms: AllTerms,
+        dependencies: RegistryDependencies,
+        protocol_rules: AllProtocolRules,
     ) -> Self {
-        Self { store, mirror, gate, directory, moderation, metrics, terms }
+        let RegistryDependencies { store, mirror, gate, directory, moderation, metrics, memory } =
+            dependencies;
+        let scheduler = Scheduler::default();
+        Self {
+            store,
+            mirror,
+            gate,
+            directory,
+            moderation,
+            metrics,
+            memory,
+            scheduler,
+            protocol_rules,
+        }
     }
 
-    /// A ping: renews the listing if this front end knows it and the sender `owns` it. It waits for
-    /// nothing. After [`Renewal::Unknown`], ask the store with [`Self::heartbeat`] or
-    /// [`Self::register`].
+    /// Handles a ping: renews the listing if it is in this front end's mirror and `owns` returns true for it.
+    /// This never waits for the store. If the result is [`RenewalResult::Unknown`], the caller should ask the
+    /// store with [`Self::heartbeat`] or [`Self::register`].
     pub(crate) fn renew(
         &self,
         game: &str,
         endpoint: Endpoint,
-        now: Moment,
+        now: MonotonicTime,
         owns: impl FnOnce(&Listing) -> bool,
-    ) -> Renewal {
+    ) -> RenewalResult {
         self.mirror.records.renew(game, endpoint, now, owns)
     }
 
-    /// Makes a batch of calls of [`Self::renew`] quicker, by fetching their records from memory.
+    /// Loads the records of these endpoints into the CPU cache, to speed up a batch of [`Self::renew`] calls.
     pub(crate) fn prefetch(&self, endpoints: impl Iterator<Item = Endpoint>) {
         self.mirror.records.prefetch(endpoints);
     }
 
     pub(crate) async fn register(
         &self,
-        id: ServerId,
+        id: ListingId,
         protocol: Protocol,
         key: Option<KeyHash>,
-        details: Arc<Details>,
-    ) -> Result<Registered, Refusal> {
-        let result = self.try_register(id.clone(), protocol, key, details).await;
+        fields: Patch,
+    ) -> Result<WriteResult, Refusal> {
+        let result = self.try_register(id.clone(), protocol, key, fields).await;
         // Most datagram protocols cannot tell a server why, so keep the reason for an admin to look up.
-        let ServerId { endpoint: Endpoint { ip, port }, game } = id;
+        let ListingId { endpoint: Endpoint { ip, port }, game } = id;
         result.inspect_err(|refusal| self.note_refusal(ip, Some(port), Some(game), refusal))
     }
 
     async fn try_register(
         &self,
-        id: ServerId,
+        id: ListingId,
         protocol: Protocol,
         key: Option<KeyHash>,
-        mut details: Arc<Details>,
-    ) -> Result<Registered, Refusal> {
-        if details.joining().needs_code() {
-            details = details.with_extras(|extras| self.offer_code(&id.game, extras));
-        }
-        let ttl_ms = self.ttl_ms(&id.game, protocol);
-        let registration = Registration::generate();
-        let registered_at = self.date_for(&details);
-        let offered =
-            Listing { id: id.clone(), protocol, registration, registered_at, ttl_ms, details };
-        self.gate.check_listing(&offered)?;
-        let known = self.listing(&id);
-        let extras = offered.details.extras();
-        self.check_large_room(known.as_ref(), extras.large_bytes())?;
-        self.check_format(extras).await?;
-        if !protocol.is_in_format_1() {
-            Box::pin(self.moderation.raise_format(protocol.into())).await?;
-        }
-        if known.is_none() && !self.vacate_for(&offered).await? {
-            self.check_room(&offered)?;
-        }
-        let quotas = match offered.publisher() {
-            Some(_) => Quotas::UNLIMITED,
-            None => self.gate.policy().quotas(id.endpoint.ip, Some(&id.game)),
+        mut fields: Patch,
+    ) -> Result<WriteResult, Refusal> {
+        let earlier = self.earlier_listings(&id, fields.id);
+        fields.code = earlier.join_code();
+        self.add_join_code(&id.game, &mut fields);
+        let details = fields.into_details();
+        let ttl_ms = self.ttl_ms(&id.game, protocol.into());
+        let registration = RegistrationId::generate();
+        let registered_at = earlier.date(self.mirror.clock.now());
+        let mut offered = Listing {
+            id: id.clone(),
+            protocol: protocol.into(),
+            registration,
+            registered_at,
+            ttl_ms,
+            details,
         };
-        let result = self.store.register(offered, key, quotas).await;
+        self.gate.check_server(&id)?;
+        self.gate.policy().check_publisher(&offered)?;
+        let known = self.listing(&id).map(|known| known.details);
+        let fit = |details: &mut Arc<ServerDetails>, is_store_full| {
+            let (known, mut patch) =
+                (known.clone().unwrap_or_else(ServerDetails::blank), details.to_patch());
+            let left_out =
+                self.drop_fields_without_room(&id.game, &known, &mut patch, is_store_full);
+            *details = patch.into_details();
+            left_out
+        };
+        let has_large_fields = !offered.details.large().is_empty();
+        let mut left_out = LeftOutFields::new();
+        if self.may_lack_room(has_large_fields) {
+            left_out = fit(&mut offered.details, false);
+        }
+        if self.gate.has_word_rules_for(|| offered.details.clone()) {
+            self.check_words(&id, &offered.details).await?;
+        }
+        let moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
+        if known.is_none() && moved_from.is_empty() {
+            self.check_room(&offered.details, protocol)?;
+        }
+        let mut quotas = self.gate.quotas_for(&offered);
+        if !moved_from.is_empty() {
+            // The old listing is removed only after the new one is stored, so the quotas must briefly allow
+            // both.
+            quotas = quotas.with_one_more_server();
+        }
+        let second_try = (has_large_fields && known.is_some()).then(|| offered.clone());
+        let mut result = self.store.register(offered, key, quotas).await;
+        if let (Err(WriteError::Full), Some(mut offered)) = (&result, second_try) {
+            left_out.extend(fit(&mut offered.details, true));
+            result = self.store.register(offered, key, quotas).await;
+        }
         let is_new = result.as_ref().is_ok_and(|listing| listing.registration == registration);
         if is_new || matches!(result, Err(WriteError::Quota(_) | WriteError::AddressTaken { .. })) {
             self.gate.policy().proxies.note_registration(id.endpoint.ip);
         }
         self.metrics.registered.inc_by(is_new.into());
-        Ok(Registered { listing: result.map_err(|error| self.explain(error, &id))?, is_new })
+        let listing = result.map_err(|error| self.to_refusal(error, &id))?;
+        if !moved_from.is_empty() {
+            // An error is ignored, because `remove_superseded` will find the old listing and remove it later.
+            let _ = Box::pin(self.remove_all(moved_from, RemovalReason::Replaced)).await;
+        }
+        self.note_left_out(&id, &left_out);
+        Ok(WriteResult { listing, is_new, left_out })
     }
 
-    /// Changes the fields given and renews the listing. `new_key` replaces its key.
+    /// Applies `patch` to the listing and renews it. If `new_key` is given, it replaces the listing's key.
     pub(crate) async fn heartbeat(
         &self,
-        target: &Target,
+        target: &WriteTarget,
         patch: Patch,
         new_key: Option<KeyHash>,
-    ) -> Result<Listing, Refusal> {
+    ) -> Result<WriteResult, Refusal> {
         let ttl_ms = self.ttl_ms(&target.id.game, target.protocol);
-        self.update(target, Update { patch, new_key, ttl_ms: Some(ttl_ms) }).await
+        self.update(target, ListingUpdate { patch, new_key, ttl_ms: Some(ttl_ms) }).await
     }
 
-    /// Changes the fields given, without renewing the listing.
-    pub(crate) async fn amend(&self, target: &Target, patch: Patch) -> Result<Listing, Refusal> {
-        self.update(target, Update { patch, ..Update::default() }).await
+    /// Applies `patch` to the listing without renewing it.
+    pub(crate) async fn patch_fields(
+        &self,
+        target: &WriteTarget,
+        patch: Patch,
+    ) -> Result<Listing, Refusal> {
+        self.update(target, ListingUpdate { patch, ..ListingUpdate::default() })
+            .await
+            .map(|it| it.listing)
     }
 
-    pub(crate) async fn remove(&self, target: &Target, why: Departure) -> Result<(), Refusal> {
-        self.store.remove(target).await.map_err(|error| self.explain(error, &target.id))?;
+    pub(crate) async fn remove(
+        &self,
+        target: &WriteTarget,
+        why: RemovalReason,
+    ) -> Result<(), Refusal> {
+        self.store.remove(target).await.map_err(|error| self.to_refusal(error, &target.id))?;
         self.metrics.removed[why].inc();
         self.mirror.note_removal(&target.id, why.into());
         Ok(())
     }
 
-    async fn update(&self, target: &Target, mut update: Update) -> Result<Listing, Refusal> {
-        if update.patch.extras.joining().needs_code() {
-            self.offer_code(&target.id.game, &mut update.patch.extras);
+    async fn update(
+        &self,
+        target: &WriteTarget,
+        mut update: ListingUpdate,
+    ) -> Result<WriteResult, Refusal> {
+        self.add_join_code(&target.id.game, &mut update.patch);
+        let id = &target.id;
+        self.gate.check_server(id)?;
+        let known = || self.listing(id).map_or_else(ServerDetails::blank, |known| known.details);
+        let has_large_fields = !update.patch.large.is_empty();
+        let mut left_out = LeftOutFields::new();
+        if self.may_lack_room(has_large_fields) {
+            left_out = self.drop_fields_without_room(&id.game, &known(), &mut update.patch, false);
         }
-        let (id, patch) = (&target.id, &update.patch);
-        match self.gate.check_write(id, patch.texts()) {
-            Err(Refusal { code: Code::TextRefused, .. })
-                if self.listing(id).is_some_and(|known| known.publisher().is_some()) => {}
-            result => result?,
+        if self.gate.has_word_rules_for(known) && update.patch != Patch::default() {
+            self.check_words(id, &update.patch.clone().into_details()).await?;
         }
-        if patch.extras.large_bytes() > 0
-            && let Some(known) = self.listing(id)
-        {
-            let after = known.details.extras().patched(patch.extras.clone());
-            self.check_large_room(Some(&known), after.large_bytes())?;
+        let second_try = has_large_fields.then(|| Box::new(update.clone()));
+        let mut result = self.store.update(target, update).await;
+        if let (Err(WriteError::Full), Some(mut update)) = (&result, second_try) {
+            left_out.extend(self.drop_fields_without_room(
+                &id.game,
+                &known(),
+                &mut update.patch,
+                true,
+            ));
+            result = self.store.update(target, *update).await;
         }
-        self.check_format(&patch.extras).await?;
-        self.store.update(target, update).await.map_err(|error| self.explain(error, &target.id))
+        let listing = result.map_err(|error| self.to_refusal(error, id))?;
+        self.note_left_out(id, &left_out);
+        Ok(WriteResult { listing, is_new: false, left_out })
     }
 
-    /// The store takes it only if the listing has none.
-    fn offer_code(&self, game: &Game, extras: &mut Extras) {
-        let is_free = |&code: &JoinCode| self.directory.find_by_code(game, code).is_none();
-        extras.joining_mut().code = std::iter::repeat_with(JoinCode::generate).find(is_free);
-    }
-
-    /// A front end that reads only format 1 would drop any extras.
-    pub(crate) async fn check_format(&self, extras: &Extras) -> Result<(), Refusal> {
-        match extras.first_filled() {
-            // Boxed, so that every other write's future stays small.
-            Some(field) => Box::pin(self.moderation.raise_format(field)).await,
-            None => Ok(()),
+    /// Generates an unused join code for a patch that makes its server private or joinable, or that asks for
+    /// a new code. Unless the patch asks for a new code, the store uses this one only if the listing has
+    /// none.
+    fn add_join_code(&self, game: &Game, patch: &mut Patch) {
+        if patch.needs_code() && patch.code.is_none() {
+            let is_free = |&code: &JoinCode| self.directory.find_by_code(game, code).is_none();
+            patch.code = std::iter::repeat_with(JoinCode::generate).find(is_free);
         }
     }
 
-    /// Whether a listing of this protocol shows that its server is at its address.
-    pub(crate) fn proves_address(&self, protocol: Protocol) -> bool {
-        !self.terms(protocol).is_forgeable
+    /// Whether registering through this protocol verifies the server's IP address, so that it cannot be
+    /// spoofed.
+    pub(crate) fn proves_address(&self, protocol: ProtocolNumber) -> bool {
+        !self.protocol_rules(protocol).is_forgeable
     }
 
-    pub(crate) fn terms(&self, protocol: Protocol) -> &ListingTerms {
-        &self.terms[protocol as usize]
+    pub(crate) fn protocol_rules(&self, protocol: ProtocolNumber) -> &ProtocolRules {
+        self.protocol_rules.get(usize::from(protocol.0)).unwrap_or(&ProtocolRules::UNKNOWN)
     }
 
-    fn ttl_ms(&self, game: &Game, protocol: Protocol) -> u32 {
-        self.gate.policy().ttl(game).unwrap_or(self.terms(protocol).default_ttl).as_millis() as u32
+    fn ttl_ms(&self, game: &Game, protocol: ProtocolNumber) -> u32 {
+        self.gate
+            .policy()
+            .ttl(game)
+            .unwrap_or(self.protocol_rules(protocol).default_ttl)
+            .as_millis() as u32
     }
 }

@@ -1,49 +1,75 @@
-//! Removes the old listing of a server that has moved.
+//! Handles a server that registers from a new address under the same stable id. The new listing inherits the
+//! join code, and the old listing is removed.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use super::Registry;
-use crate::metrics::Departure;
-use crate::model::{Details, Listing, Refusal, ServerId, Shard, Timestamp};
+use crate::metrics::RemovalReason;
+use crate::model::{Endpoint, JoinCode, Listing, ListingId, Shard, StableId, Timestamp};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 
+/// The existing listings that have the same stable id as a server that is registering.
+pub(super) struct EarlierListings {
+    listings: Vec<Listing>,
+    /// The address from which the server is registering.
+    endpoint: Endpoint,
+}
+
+impl EarlierListings {
+    /// Returns the new listing's `registered_at`: `now`, or 1 ms after the latest earlier listing if that is
+    /// later. The new listing must be the newest even if the front ends' clocks differ a little.
+    pub(super) fn date(&self, now: Timestamp) -> Timestamp {
+        let dates = self.listings.iter().map(|it| it.registered_at + Duration::from_millis(1));
+        dates.fold(now, Ord::max)
+    }
+
+    /// Returns the join code that the new listing inherits, from the newest earlier listing in the same
+    /// address family. A server's IPv4 and IPv6 listings have separate codes.
+    pub(super) fn join_code(&self) -> Option<JoinCode> {
+        let is_same_family = |it: &&Listing| it.id.endpoint.is_ipv4() == self.endpoint.is_ipv4();
+        let replaced =
+            self.listings.iter().filter(is_same_family).max_by_key(|it| it.registered_at);
+        replaced?.details.code_in_use()
+    }
+
+    /// Returns the earlier listings that have the same port and a different address in the same IPv6 /64.
+    /// They count against the same quotas as the new listing, so they could otherwise block its registration.
+    pub(super) fn into_same_host(mut self) -> Vec<Listing> {
+        let new = self.endpoint;
+        self.listings.retain(|Listing { id: ListingId { endpoint: old, .. }, .. }| {
+            *old != new && old.ip.host() == new.ip.host() && old.port == new.port
+        });
+        self.listings
+    }
+}
+
 impl Registry {
-    /// Now, or just after the server's other listings: the front ends' clocks differ a little.
-    pub(super) fn date_for(&self, details: &Details) -> Timestamp {
-        let others = details.extras().id.into_iter().flat_map(|id| self.directory.listings_of(id));
-        others.map(|(_, at)| at + Duration::from_millis(1)).fold(self.mirror.clock.now(), Ord::max)
+    pub(super) fn earlier_listings(
+        &self,
+        id: &ListingId,
+        stable: Option<StableId>,
+    ) -> EarlierListings {
+        let listings = (stable.into_iter())
+            .flat_map(|stable| self.directory.listings_of(&id.game, stable))
+            .filter_map(|endpoint| self.listing(&ListingId { endpoint, game: id.game.clone() }))
+            .filter(|listing| listing.stable_id() == stable);
+        EarlierListings { listings: listings.collect(), endpoint: id.endpoint }
     }
 
-    /// Removes the listing that the server has on the same port at another address of its IPv6 /64,
-    /// which would otherwise take its place in the quotas. Returns whether there was one.
-    pub(super) async fn vacate_for(&self, offered: &Listing) -> Result<bool, Refusal> {
-        let (Some(stable), new) = (offered.stable_id(), offered.id.endpoint) else {
-            return Ok(false);
-        };
-        let old: Vec<_> = (self.directory.listings_of(stable).into_iter())
-            .filter(|(old, _)| old.ip.host() == new.ip.host() && old.port == new.port)
-            .filter_map(|(endpoint, _)| self.listing(&ServerId { endpoint, ..offered.id.clone() }))
-            .filter(|old| old.stable_id() == Some(stable))
-            .collect();
-        if old.is_empty() {
-            return Ok(false);
-        }
-        Box::pin(self.remove_all(old, Departure::Replaced)).await.map(|()| true)
-    }
-
-    /// No list shows a superseded listing, but it would hold its quotas, and come back if the newer
-    /// one left. Runs for ever.
+    /// Runs forever, removing each listing that a newer one with the same stable id has superseded. Server
+    /// lists already hide such a listing, but it still counts against quotas, and it would reappear if the
+    /// newer one were removed.
     pub(crate) async fn remove_superseded(&self) -> anyhow::Result<()> {
         loop {
             sleep(SWEEP_INTERVAL).await;
             let ours = (self.directory.superseded().into_iter())
-                .filter(|(id, _)| self.store.tends(Shard::of(id.endpoint.ip)))
+                .filter(|(id, _)| self.store.holds_lease(Shard::of(id.endpoint.ip)))
                 .filter_map(|(id, at)| self.listing(&id).filter(|it| it.registered_at == at));
-            // Any that the store fails to remove are found again.
-            let _ = self.remove_all(ours.collect(), Departure::Replaced).await;
+            // An error is ignored, because the next pass finds the remaining listings again.
+            let _ = self.remove_all(ours.collect(), RemovalReason::Replaced).await;
         }
     }
 }

@@ -1,18 +1,23 @@
-//! Where records live: one interface, with an embedded store and Redis behind it.
+//! Stores the records (listings with their key hashes and deadlines) behind one interface, [`Store`]. A store
+//! applies each write atomically, and keeps this front end's in-memory copy, the [`Mirror`], up to date.
 //!
-//! A store decides each write atomically, and keeps this front end's [`Mirror`] up to date.
+//! `embedded` is the store for a single process, and `redis` is the store that several front ends share. Both
+//! encode records with `codec`, and both implement the interface in `moderation` for bans and rules.
+//! `migration` converts the data of earlier releases, and `conformance` tests that the two stores behave
+//! alike.
 
-mod archive;
 pub(crate) mod codec;
 #[cfg(test)]
 mod conformance;
 mod embedded;
-mod ledger;
+pub(crate) mod migration;
+mod moderation;
 mod redis;
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz {
     pub(crate) use super::embedded::fuzz::saved_servers;
+    pub(crate) use super::migration::fuzz::old_data;
     pub(crate) use super::redis::fuzz::redis_reply;
 }
 
@@ -24,24 +29,32 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub(crate) use self::archive::{Archive, ArchiveError, Archived, Commit, Page, Place};
 pub(crate) use self::embedded::peek;
-pub(crate) use self::ledger::Ledger;
+pub(crate) use self::moderation::{
+    ItemBatch, ItemEdit, ModerationError, ModerationItem, ModerationStore,
+};
 use crate::config::Settings;
 use crate::metrics::Metrics;
-use crate::mirror::Mirror;
+use crate::mirror::{Mirror, Record};
 use crate::model::{
-    History, Host, Id, KeyHash, Listing, Patch, Protocol, Quota, Quotas, Registration, Secret,
-    ServerId, Shard, Timestamp,
+    Host, HostHistory, KeyHash, Listing, ListingId, Patch, ProtocolNumber, Quota, Quotas, RandomId,
+    RegistrationId, Secret, Shard, Timestamp,
 };
 
-/// Every write is safe to repeat. Once it returns, the mirror has its effect, unless the store
-/// is slow. The listing that it returns may lack the texts of its large fields.
+/// The interface that the embedded store and the Redis store implement.
+///
+/// Every write is safe to repeat. When a write returns, the mirror already shows its effect, unless the store
+/// is slow. The listing that a write returns may have only the digests of its large fields, without the
+/// texts.
 #[async_trait]
-pub(crate) trait Store: Archive {
-    /// Lists a server. If the same protocol and key hold the address, replaces the details and the
-    /// TTL, and keeps the registration, the tracker's findings, and unless the stable id changes, the date.
-    /// If another key holds it under the same stable id, replaces that listing.
+pub(crate) trait Store: Send + Sync {
+    /// Registers a server. If the address is already listed, there are three cases.
+    ///
+    /// With the same protocol and key, the details and TTL are replaced. The registration id and the fields
+    /// that the tracker sets are kept, and so is `registered_at` unless the stable id changes.
+    ///
+    /// With a different key but the same stable id, the new listing replaces the old one. Otherwise the
+    /// result is [`WriteError::AddressTaken`].
     async fn register(
         &self,
         listing: Listing,
@@ -49,40 +62,50 @@ pub(crate) trait Store: Archive {
         quotas: Quotas,
     ) -> Result<Listing, WriteError>;
 
-    async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError>;
+    async fn update(
+        &self,
+        target: &WriteTarget,
+        update: ListingUpdate,
+    ) -> Result<Listing, WriteError>;
 
-    async fn remove(&self, target: &Target) -> Result<(), WriteError>;
+    async fn remove(&self, target: &WriteTarget) -> Result<(), WriteError>;
 
-    /// Offers a short message to the other front ends, for a few seconds.
+    /// Sends a short message to the other front ends. They can read it for a few seconds.
     async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError>;
 
-    /// What the others have offered since `position`, which this moves on. An empty one stands for a
-    /// second ago. While the store is away there is nothing.
+    /// Returns the messages that other front ends have broadcast since `position`, and advances `position`.
+    /// An empty `position` starts from one second ago. Returns no messages while the store is unreachable.
     async fn broadcasts(&self, position: &mut String) -> Vec<Vec<u8>>;
 
-    /// Whether it is this front end's turn to do a shard's chores. As a rule it is one's at a time.
-    fn tends(&self, shard: Shard) -> bool;
+    /// The part of the store that keeps bans, rules, block lists and the audit log.
+    fn moderation(&self) -> Arc<dyn ModerationStore>;
+
+    /// Whether this front end holds the shard's lease, and so must do the shard's background work, such as
+    /// expiry and reachability checks. Normally only one front end holds a lease at a time.
+    fn holds_lease(&self, shard: Shard) -> bool;
 
     /// The generated secret that all front ends of this store share.
     fn secret(&self) -> watch::Receiver<Secret>;
 
-    /// What the other front ends have told the store of this host.
-    async fn history(&self, host: Host) -> History;
+    /// Returns the incidents that front ends have saved in the store for this host, and its shard's last
+    /// outage.
+    async fn history(&self, host: Host) -> HostHistory;
 
-    /// Who is running, or while the store is away, who last was.
-    async fn front_ends(&self) -> Vec<FrontEnd>;
+    /// Returns the running front ends. While the store is unreachable, it returns the last list that it read.
+    async fn front_ends(&self) -> Vec<FrontEndInfo>;
 
-    /// How long ago the whole mirror was known to be current.
+    /// Returns the time since every shard of the mirror was last known to be up to date with the store.
     fn lag(&self) -> Duration;
 
-    /// Expires records and keeps the mirror current. Returns only if that has become impossible.
+    /// Runs the background tasks that expire records and keep the mirror up to date. Returns only on a fatal
+    /// error.
     async fn run(self: Arc<Self>) -> anyhow::Error;
 
-    /// Saves what only this process holds.
+    /// Writes out the changes that exist only in this process's memory. It is called at shutdown.
     async fn close(&self) -> anyhow::Result<()>;
 }
 
-/// Checks what can be checked without connecting.
+/// Validates the store's settings or data file as far as that is possible without connecting to Redis.
 pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
     match &settings.store.redis {
         Some(url) => redis::check(url, &settings.store),
@@ -101,37 +124,53 @@ pub(crate) async fn open(
     Ok(Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics).await?))
 }
 
-/// A listing to change, and the caller's right to change it.
+/// The listing that a write is for, and the caller's proof that it may change that listing.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
-    pub id: ServerId,
-    pub protocol: Protocol,
-    pub proof: Proof,
+pub(crate) struct WriteTarget {
+    pub id: ListingId,
+    pub protocol: ProtocolNumber,
+    pub proof: OwnershipProof,
 }
 
-impl Target {
-    /// This very registration, and no later one at its address.
+impl WriteTarget {
+    /// Returns a target that matches only this registration, and not a later one at the same address.
     pub(crate) fn of(listing: &Listing) -> Self {
-        let proof = Proof::Registration(listing.registration);
+        let proof = OwnershipProof::Registration(listing.registration);
         Self { id: listing.id.clone(), protocol: listing.protocol, proof }
+    }
+
+    /// Whether the proof and the protocol authorize a write to `entry`. The previous key is accepted only if
+    /// `new_key` is the current key, which means that the caller is retrying a key rotation.
+    fn owns(&self, entry: &Record, new_key: Option<KeyHash>) -> bool {
+        let is_proven = match self.proof {
+            OwnershipProof::Key(key) => entry.keys.is_some_and(|keys| {
+                keys.current == key || (keys.previous == key && Some(keys.current) == new_key)
+            }),
+            OwnershipProof::Registration(registration) => {
+                entry.listing.registration == registration
+            }
+            OwnershipProof::Address => entry.keys.is_none(),
+        };
+        is_proven && entry.listing.protocol == self.protocol
     }
 }
 
+/// The evidence that a caller may change or remove a listing.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Proof {
+pub(crate) enum OwnershipProof {
     Key(KeyHash),
-    /// Vouched for by a signed ticket or claim, or by an admin.
-    Registration(Registration),
-    /// The sender's address alone, which is enough only for a listing that has no key.
+    /// The listing's registration id, taken from a signed ticket or claim, or supplied for an admin's action.
+    Registration(RegistrationId),
+    /// Only the sender's address. This is accepted only for a listing that has no key.
     Address,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Update {
+pub(crate) struct ListingUpdate {
     pub patch: Patch,
-    /// Replaces the key. The old key is then good only for repeating this same rotation.
+    /// If set, this replaces the listing's key. The old key then works only to retry this same rotation.
     pub new_key: Option<KeyHash>,
-    /// Renews the listing, with this TTL from now on.
+    /// If set, the listing is renewed and this becomes its TTL. `None` leaves the deadline unchanged.
     pub ttl_ms: Option<u32>,
 }
 
@@ -147,36 +186,34 @@ pub(crate) enum WriteError {
     Quota(Quota),
     /// The stored record cannot be read, and was left as it is.
     Damaged,
+    /// A Lua script in Redis raised an error. The error has already been logged.
+    ScriptFailed,
     /// Redis is out of memory.
     Full,
-    /// The write may or may not have happened.
+    /// The store could not be reached or did not answer. The write may or may not have been applied.
     Unavailable,
 }
 
+/// A running front end, which is one Muster process.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct FrontEnd {
-    pub id: Id,
+#[schemars(rename = "FrontEnd")]
+pub(crate) struct FrontEndInfo {
+    pub id: RandomId,
     pub host: String,
     pub version: String,
     pub started_at: Timestamp,
-    /// The newest stored format that it reads.
-    #[serde(default = "first_format")]
+    /// The version of the storage format that this front end uses.
     pub format: u32,
 }
 
-/// A release that reads no other does not say so.
-fn first_format() -> u32 {
-    codec::FIRST_FORMAT
-}
-
-impl FrontEnd {
+impl FrontEndInfo {
     fn this_one(mirror: &Mirror) -> Self {
         Self {
-            id: Id::generate(),
+            id: RandomId::generate(),
             host: gethostname::gethostname().to_string_lossy().into(),
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: mirror.clock.now(),
-            format: codec::FORMAT,
+            format: migration::FORMAT,
         }
     }
 }

@@ -1,26 +1,30 @@
-//! A running front end's parts, put together. Every listener shares one [`Tracker`].
+//! Builds the parts of a running front end, connects them and starts their background tasks. All listeners
+//! share one [`Tracker`].
 //!
-//! Handlers get the gate, the registry, the directory, moderation and introductions from it. They never
-//! get the store or the mirror.
+//! Request handlers use it to reach the gate, the registry, the directory, moderation and introductions. It
+//! does not expose the store or the mirror to them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::checks::Checks;
+use crate::checks::ReachabilityChecker;
 use crate::config::Settings;
-use crate::directory::{Directory, GameIndex, Presentation};
+use crate::directory::{Directory, DisplaySettings, GameIndex};
 use crate::gate::Gate;
 use crate::introductions::Introductions;
+use crate::machine::MachineLimits;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Moment, Timestamp};
-use crate::moderation::Moderation;
-use crate::registry::{AllTerms, Registry};
-pub(crate) use crate::store::FrontEnd;
+use crate::model::{MonotonicTime, Timestamp};
+use crate::moderation::{ListingEnforcer, Moderation, ScanScope};
+use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
+use crate::scheduler::TaskSupervisor;
+pub(crate) use crate::store::FrontEndInfo;
 use crate::store::{self, Store};
 
 pub(crate) struct Tracker {
@@ -32,56 +36,63 @@ pub(crate) struct Tracker {
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
+    machine: MachineLimits,
     draining: CancellationToken,
     stopping: CancellationToken,
     work: TaskTracker,
 }
 
-/// How this front end stands with its store.
+/// The health of the store, and of this front end's mirror of it.
 pub(crate) struct StoreStatus {
     pub is_up: bool,
-    /// How long ago the whole mirror was known to be current.
+    /// The time since every shard of the mirror was last known to be up to date.
     pub lag: Duration,
-    /// Servers that the store has lost, and that are listed all the same for a while.
+    /// The number of servers in the shards whose records the front ends are restoring to Redis.
     pub awaiting_recovery: usize,
-    /// Pings that the store has yet to confirm.
-    pub renewals_owed: usize,
-    /// How many shards are in each state.
+    /// The number of pending renewals: pings that the store has not yet confirmed.
+    pub pending_renewals: usize,
+    /// The name of each shard state, with the number of shards in that state.
     pub shards: Vec<(&'static str, usize)>,
 }
 
 impl Tracker {
     pub(crate) async fn open(
         settings: Settings,
-        terms: AllTerms,
+        protocol_rules: AllProtocolRules,
         metrics: Arc<Metrics>,
+        machine: MachineLimits,
     ) -> anyhow::Result<Arc<Self>> {
-        let games = Arc::new(GameIndex::new(Presentation::load(&settings)?));
+        let games = Arc::new(GameIndex::new(DisplaySettings::load(&settings)?));
         let mirror = Arc::new(Mirror::new(games.clone()));
         let store = store::open(&settings, mirror.clone(), metrics.clone()).await?;
-        let moderation = match Moderation::open(store.clone(), mirror.clone(), metrics.clone())
-            .await
-        {
-            Ok(moderation) => Arc::new(moderation),
-            Err(damage) => {
-                store.close().await?;
-                return Err(damage).context("cannot start without the bans; see docs/runbook.md");
-            }
-        };
+        let moderation =
+            Moderation::open(store.moderation(), mirror.clone(), metrics.clone()).await;
+        let moderation =
+            Arc::new(moderation.context("cannot start without the bans; see docs/runbook.md")?);
         if settings.store.redis.is_some() {
-            moderation.bring_along(store::peek(&settings.data_dir)).await?;
+            moderation.migrate_from_data_dir(&settings.data_dir).await?;
         }
-        let gate = Arc::new(Gate::new(settings, &store.secret().borrow(), moderation.clone()));
-        let directory = Arc::new(Directory::new(games, mirror.clone(), metrics.clone()));
-        let registry = Arc::new(Registry::new(
-            store.clone(),
-            mirror.clone(),
-            gate.clone(),
-            directory.clone(),
-            moderation.clone(),
-            metrics.clone(),
-            terms,
-        ));
+        let MachineLimits { files, memory } = &machine;
+        let secret = store.secret().borrow().clone();
+        let gate =
+            Arc::new(Gate::new(settings, &secret, moderation.clone(), files.public_connections));
+        let directory =
+            Arc::new(Directory::new(games, mirror.clone(), metrics.clone(), memory.limit()));
+        let dependencies = RegistryDependencies {
+            store: store.clone(),
+            mirror: mirror.clone(),
+            gate: gate.clone(),
+            directory: directory.clone(),
+            moderation: moderation.clone(),
+            metrics: metrics.clone(),
+            memory: memory.clone(),
+        };
+        let registry = Arc::new(Registry::new(dependencies, protocol_rules));
+        if mirror.is_loaded() {
+            // Unlist banned servers, in case the process crashed after it saved a ban but before it saved the
+            // removal of that ban's servers.
+            registry.unlist(registry.refused(ScanScope::Everywhere).await?).await?;
+        }
         let introductions = Introductions::new(
             store.clone(),
             registry.clone(),
@@ -98,6 +109,7 @@ impl Tracker {
             store,
             mirror,
             metrics,
+            machine,
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             work: TaskTracker::new(),
@@ -128,28 +140,33 @@ impl Tracker {
         &self.metrics
     }
 
-    /// The time on the store's clock.
+    pub(crate) fn machine(&self) -> &MachineLimits {
+        &self.machine
+    }
+
+    /// Returns the current time on the store's clock.
     pub(crate) fn now(&self) -> Timestamp {
         self.mirror.clock.now()
     }
 
-    /// The time on a clock that never jumps.
-    pub(crate) fn moment(&self) -> Moment {
-        self.mirror.clock.moment()
+    /// Returns the current time on a monotonic clock, which never jumps.
+    pub(crate) fn monotonic_now(&self) -> MonotonicTime {
+        self.mirror.clock.monotonic_now()
     }
 
-    /// Cancelled when the front end is to take no new work.
+    /// Returns the token that is cancelled at shutdown, when the front end must stop accepting new work.
     pub(crate) fn stopping(&self) -> &CancellationToken {
         &self.stopping
     }
 
-    /// The work that a shutdown waits for.
+    /// Returns the set of tasks that a graceful shutdown waits for.
     pub(crate) fn work(&self) -> &TaskTracker {
         &self.work
     }
 
-    /// Whether a balancer should send requests here, and if not, why. Losing the store counts only
-    /// if it `needs_store`: when the others have lost it too, stale lists are better than none.
+    /// Returns `Ok` if a load balancer should send requests to this front end, or else the reason why not. An
+    /// unavailable store counts only if `needs_store` is true, because the other front ends may have lost the
+    /// store too, and stale lists are better than none.
     pub(crate) fn readiness(&self, needs_store: bool) -> Result<(), &'static str> {
         if self.draining.is_cancelled() {
             Err("draining")
@@ -162,7 +179,7 @@ impl Tracker {
         }
     }
 
-    /// Whether it has every server.
+    /// Returns true once every shard has been loaded into the mirror.
     pub(crate) fn is_loaded(&self) -> bool {
         self.mirror.is_loaded()
     }
@@ -171,72 +188,83 @@ impl Tracker {
         StoreStatus {
             is_up: self.mirror.is_store_up(),
             lag: self.store.lag(),
-            awaiting_recovery: self.mirror.records.ghosts(),
-            renewals_owed: self.mirror.records.count_owed(),
-            shards: self.mirror.census(),
+            awaiting_recovery: self.mirror.count_recovering(),
+            pending_renewals: self.mirror.records.count_pending_renewals(),
+            shards: self.mirror.count_by_state(),
         }
     }
 
-    pub(crate) async fn front_ends(&self) -> Vec<FrontEnd> {
+    pub(crate) async fn front_ends(&self) -> Vec<FrontEndInfo> {
         self.store.front_ends().await
     }
 
-    /// It may go through every server, so it is not for a thread that serves connections.
-    pub(crate) fn reload(&self, settings: Settings, presentation: Presentation) {
+    /// Applies reloaded settings. This may iterate over every server, so do not call it on a thread that
+    /// serves connections.
+    pub(crate) fn reload(&self, settings: Settings, display_settings: DisplaySettings) {
         self.gate.reload(settings, &self.store.secret().borrow());
-        self.directory.present(presentation);
+        self.directory.set_display_settings(display_settings);
     }
 
-    /// The background work. It returns only if a part of it has failed, and names that part.
-    pub(crate) async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let checks = Checks {
+    /// Starts each background loop as a separate task.
+    pub(crate) fn start(self: &Arc<Self>, tasks: &mut TaskSupervisor) {
+        let checks = ReachabilityChecker {
             registry: self.registry.clone(),
             gate: self.gate.clone(),
-            moderation: self.moderation.clone(),
             mirror: self.mirror.clone(),
             metrics: self.metrics.clone(),
+            most_at_once: self.machine.files.checks,
         };
-        tokio::select! {
-            error = self.store.clone().run() => Err(error.context("the store")),
-            result = self.follow_secret() => result.context("the secret's follower"),
-            result = self.directory.prune() => result.context("the directory's pruning"),
-            result = self.moderation.follow() => result.context("the bans' follower"),
-            result = self.moderation.tend() => result.context("the bans' upkeep"),
-            result = self.moderation.end_bans() => result.context("the bans' ends"),
-            result = self.moderation.enforce(&*self.registry) => result.context("the bans' enforcement"),
-            result = self.registry.remove_superseded() => result.context("the removal of replaced listings"),
-            result = self.introductions.follow() => result.context("the introductions' follower"),
-            result = self.return_memory() => result.context("the return of memory"),
-            result = checks.run() => result.context("the checks"),
-        }
+        tasks.start("the store", self.store.clone().run().map(Err));
+        tasks.start("the checks", checks.run());
+        tasks.start("the directory's pruning", self.directory.clone().prune());
+        tasks.start("the watch on memory", self.machine.memory.clone().watch());
+        tasks.start("the return of memory", self.clone().return_memory());
+        tasks.start("the secret's follower", self.clone().follow_secret());
+        let (bans, registry) = (&self.moderation, &self.registry);
+        tasks.start_with("the bans' follower", bans, |it| async move { it.follow().await });
+        tasks.start_with("the bans' upkeep", bans, |it| async move { it.keep_repairing().await });
+        tasks.start_with("the bans' ends", bans, |it| async move { it.end_bans().await });
+        tasks.start_with("the bans' enforcement", self, |it| async move {
+            it.moderation.enforce(&*it.registry).await
+        });
+        tasks.start_with("the removal of replaced listings", registry, |it| async move {
+            it.remove_superseded().await
+        });
+        tasks.start_with("the introductions' follower", self, |it| async move {
+            it.introductions.follow().await
+        });
     }
 
-    /// From now on the front end reports itself unready, though it still serves.
+    /// Makes the front end report that it is not ready, so that load balancers stop using it. It keeps
+    /// serving.
     pub(crate) fn start_draining(&self) {
         self.draining.cancel();
     }
 
-    /// Saves what only this process holds.
+    /// Closes the store, which saves any data that exists only in this process's memory.
     pub(crate) async fn close(&self) -> anyhow::Result<()> {
         self.store.close().await
     }
 
-    /// The allocator keeps what is freed until it is next busy, which after an exodus may be never.
-    async fn return_memory(&self) -> anyhow::Result<()> {
-        let mut most = 0;
+    /// Makes the allocator return freed memory to the system whenever the number of servers has fallen by
+    /// over a quarter from its peak. The allocator would otherwise keep that memory until it is next busy,
+    /// which may never happen after most servers have left.
+    async fn return_memory(self: Arc<Self>) -> anyhow::Result<()> {
+        let mut peak = 0;
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(5)).await;
             let servers = self.directory.count_all();
-            most = most.max(servers);
-            if servers < most - most / 4 {
-                most = servers;
+            peak = peak.max(servers);
+            if servers < peak - peak / 4 {
+                peak = servers;
                 tokio::task::spawn_blocking(|| mimalloc::collect(true)).await?;
             }
         }
     }
 
-    /// Keeps the gate signing with the secret that the store holds, for ever.
-    async fn follow_secret(&self) -> anyhow::Result<()> {
+    /// Runs forever, passing the store's generated secret to the gate whenever it changes, so that the gate
+    /// signs with the current one.
+    async fn follow_secret(self: Arc<Self>) -> anyhow::Result<()> {
         let mut secret = self.store.secret();
         secret.mark_changed();
         loop {

@@ -1,4 +1,4 @@
-"""What the checks of deploy/ and dashboards/ share."""
+"""Helpers shared by the tests of deploy/ and dashboards/."""
 
 import json
 import os
@@ -12,7 +12,7 @@ DASHBOARDS = {path.name: json.loads(path.read_text()) for path in (ROOT / "dashb
 
 
 def run(*command, **options):
-    """The output of a command that must succeed."""
+    """Runs a command, asserts that it succeeds, and returns its standard output and standard error."""
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr

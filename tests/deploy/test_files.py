@@ -1,4 +1,4 @@
-"""Each deployment file, checked by its own tool."""
+"""Validates each deployment file with the tool that reads it."""
 
 import copy
 import json
@@ -70,7 +70,8 @@ def test_settings_and_the_commented_ones(tmp_path):
 
 
 STEADY = "0+600x40"
-# For each alert: series that are near its threshold but healthy, and the change that fires it.
+# Each alert has two sets of series. The first is healthy, though near the alert's threshold. The second
+# overrides some of the first, and must fire the alert.
 ALERTS = {
     "MusterFrontEndDown": ({"up": "1x29 0 1x10"}, {"up": "0x40"}),
     "MusterStoreDown": ({"muster_store_up": "1x29 0 1x10"}, {"muster_store_up": "0x40"}),
@@ -102,6 +103,7 @@ ALERTS = {
         {"muster_servers": "80x40", "muster_private_servers": "9x40", "muster_max_servers": "100x40"},
         {"muster_private_servers": "11x40"},
     ),
+    "MusterOutOfMemory": ({"muster_memory_headroom_bytes": "1000x40"}, {"muster_memory_headroom_bytes": "0x40"}),
     "MusterCertificateExpiring": (
         {"muster_tls_certificate_expiry_timestamp_seconds": f"{15 * 86400}x40"},
         {"muster_tls_certificate_expiry_timestamp_seconds": f"{13 * 86400}x40"},
@@ -114,7 +116,11 @@ ALERTS = {
 
 
 def alert_case(alert, series, fires):
-    """Two front ends report the same series, so a rule that adds up the whole tracker's gauges is caught."""
+    """Returns a promtool test of whether `series` fires `alert`.
+
+    Two front ends report the same series. This catches a rule that wrongly sums a gauge over the front ends, when each
+    of them already reports the value for the whole tracker.
+    """
     inputs = [
         {"series": f'{name[:-1] + "," if "{" in name else name + "{"}job="muster",instance="{instance}"}}', "values": v}
         for name, v in series.items()

@@ -1,4 +1,4 @@
-"""The demo under a real Prometheus, and Muster installed outside the checkout."""
+"""Runs the demo with a real Prometheus, and runs a Muster that was installed outside the checkout."""
 
 import json
 import math
@@ -55,7 +55,7 @@ def check_dashboards(net):
 def test_the_demo_feeds_every_dashboard_query_and_cleans_up():
     net = f"127.{random.randrange(70, 100)}.{random.randrange(256)}"
     environment = {**os.environ, "DEMO_NET": net, "DEMO_BIN": str(TARGET / "debug")}
-    # A shell that was started with Ctrl-C ignored could not trap it.
+    # A shell cannot trap SIGINT if it starts with that signal ignored, so restore the default handling.
     default_interrupt = ["env", "--default-signal=INT"]
     with subprocess.Popen([*default_interrupt, DEPLOY / "demo"], env=environment, stdout=subprocess.PIPE) as demo:
         try:
@@ -64,7 +64,7 @@ def test_the_demo_feeds_every_dashboard_query_and_cleans_up():
             check_dashboards(net)
             metrics = get(f"http://{net}.11:9180/metrics")
             assert run("promtool", "check", "metrics", input=metrics) == ""
-            manual = (ROOT / "docs/operations.md").read_text()
+            manual = (ROOT / "docs/metrics.md").read_text()
             assert [name for name in re.findall(r"# TYPE muster_(\w+)", metrics) if f"`{name}" not in manual] == []
         finally:
             demo.send_signal(signal.SIGINT)
@@ -88,7 +88,7 @@ def from_git(_):
 
 @pytest.mark.parametrize("source", [from_package, from_git])
 def test_an_installed_muster_serves_its_pages(source, tmp_path):
-    # Unoptimised, and in one folder, so that the dependencies are built once.
+    # Both cases use a debug build and share a target folder, so that the dependencies are built only once.
     building = ["--debug", "--locked", "--target-dir", TARGET / "installs", "--config", "profile.dev.debug=false"]
     run("cargo", "install", *source(tmp_path), *building, "--root", tmp_path, cwd=tmp_path)
     listeners = [f"--{name}=127.0.0.1:0" for name in ("udp", "http", "https", "admin")]

@@ -1,4 +1,4 @@
-//! The admin API's doors, its searches, and its command line.
+//! Tests the admin API's access control, its searches, and its command line.
 
 use muster_rigs::{Caller, LOCALHOST, Muster, RedFaction, Udp, Via, host};
 use serde_json::{Value, json};
@@ -67,7 +67,8 @@ async fn guessing_is_limited_and_other_sites_are_refused() {
         guesser.get("/admin/v1/stats").await.status == 429
     })
     .await;
-    // A right guess is as slow as a wrong one, or a guesser would not wait for the wrong ones.
+    // Once a host is throttled, a correct token must be delayed as long as a wrong one. Otherwise an attacker
+    // could tell that a guess was wrong without waiting for the reply.
     muster_rigs::eventually("the right token works, slowly", async || {
         while guesser.get("/admin/v1/stats").await.status != 429 {}
         let asked = std::time::Instant::now();
@@ -88,7 +89,7 @@ async fn guessing_is_limited_and_other_sites_are_refused() {
     );
 }
 
-/// Six fakes in 127.9.9.0/24, and one honest server.
+/// Registers six fake servers in 127.9.9.0/24, and one honest server in another subnet.
 async fn flood(muster: &Muster) {
     for n in 1..=6 {
         register(
@@ -221,7 +222,7 @@ async fn a_moderator_lifts_a_ban_under_their_own_token_and_hears_of_a_wider_one(
     }
     assert!(run(&terminal, &["audit"]).unwrap().contains("night"));
 
-    // With a URL and a token, the command has no need of the settings.
+    // A command that has a URL and a token does not need the settings, so an invalid file must not stop it.
     let terminal =
         terminal.settings("typo = 1").env("MUSTER_ADMIN_URL", format!("http://{}", muster.admin));
     let output = terminal.command().args(["ban", "lift", "192.0.2.9"]).output().unwrap();

@@ -1,16 +1,13 @@
-//! `muster announce`, the client behind it, the examples, and the commands in the docs.
+//! Tests `muster announce`, the Rust client that it uses, and the example programs.
 
 use std::io::Write;
-use std::path::Path;
 use std::process::Command;
 
 use muster::client::{Client, Event, Fields};
-use muster_rigs::{LOCALHOST, Muster, Process, eventually, free_ports, host, private_host};
+use muster_rigs::{LOCALHOST, Muster, Process, eventually, free_ports, host, random_loopback_ip};
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn announce(muster: &Muster, arguments: &str) -> Process {
     let mut command = muster.launch.command();
@@ -40,9 +37,31 @@ async fn until_counted(muster: &Muster, op: &str, count: f64) {
 }
 
 #[tokio::test]
+async fn the_client_and_the_command_can_replace_a_join_code() {
+    let muster = launch().start().await;
+    let client = Client::new(&muster.url()).unwrap();
+    let announcer = client.announce("game", 7777, Fields::new().private(true)).start().unwrap();
+    eventually("it has a code", async || announcer.join_code().is_some()).await;
+    let first = announcer.join_code().unwrap();
+    announcer.replace_join_code();
+    eventually("it has another", async || announcer.join_code().unwrap() != first).await;
+    look_up(&muster, &first).await.refused(404, "not_registered");
+    look_up(&muster, &announcer.join_code().unwrap()).await.expect(200);
+
+    let mut command = announce(&muster, "--private");
+    command.until_logged("its join code is").await;
+    writeln!(command.stdin(), r#"{{"new_join_code": true}}"#).unwrap();
+    eventually("it prints another", async || {
+        command.log().matches("its join code is").count() == 2
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn announce_pings_rotates_updates_and_survives_an_empty_tracker() {
-    let launch =
-        launch().settings("games.game.ttl = \"2s\"").listen_on(&format!("{}:0", private_host()));
+    let launch = launch()
+        .settings("games.game.ttl = \"2s\"")
+        .listen_on(&format!("{}:0", random_loopback_ip()));
     let mut muster = launch.start().await;
     let mut announcer = announce(&muster, "--name First --meta a=b --rotate 2s");
     until_listed(&muster, "meta", json!({"a": "b"})).await;
@@ -75,7 +94,7 @@ async fn announce_pings_rotates_updates_and_survives_an_empty_tracker() {
 #[tokio::test]
 async fn announce_uses_http_when_pings_go_unanswered_and_gives_up_on_a_bad_field() {
     let muster = launch().settings("games.game.ttl = \"2s\"").start().await;
-    let [nowhere] = free_ports(private_host());
+    let [nowhere] = free_ports(random_loopback_ip());
     let _announcer = announce(&muster, &format!("--ping {nowhere}"));
     until_counted(&muster, "register", 5.0).await;
     assert_eq!(muster.metric("muster_servers_registered_total").await, 1.0);
@@ -137,7 +156,9 @@ async fn announce_keeps_its_id_in_a_file_and_sends_large_fields_once() {
 
 #[tokio::test]
 async fn the_client_gives_up_a_large_field_that_has_no_room_and_stays_listed() {
-    for (limit, names, cause) in [(53_000, 50, "large_field_bytes"), (999_000, 256, "64 KiB")] {
+    for (limit, names, cause) in
+        [(53_000, 50, "no room for player_names"), (999_000, 256, "64 KiB")]
+    {
         let muster =
             launch().settings(&format!("limits.large_field_bytes = {limit}")).start().await;
         let (client, items) =
@@ -198,7 +219,7 @@ async fn the_client_claims_its_address_through_the_game_s_socket() {
 #[tokio::test]
 async fn every_example_stays_listed_lists_and_unlists() {
     let muster = launch().settings("games.example.ttl = \"3s\"").start().await;
-    let examples = Path::new(ROOT).join("examples");
+    let examples = root().join("examples");
     let compiled = muster.launch.directory().join("game");
     let mut cc = Command::new("cc");
     assert!(
@@ -245,63 +266,4 @@ async fn every_example_stays_listed_lists_and_unlists() {
         assert!(server.wait().await.success());
         assert_eq!(unlisted().await, before + 1.0);
     }
-}
-
-/// The `sh` blocks of a page that use `curl` or `muster`, aimed at this front end.
-fn commands(page: &str, muster: &Muster) -> Vec<Command> {
-    let text = std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
-    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap().display().to_string();
-    let command = |block: &str| {
-        let script = block
-            .replace("http://127.0.0.1:8080", &muster.url())
-            .replace("https://tracker.example.com:8443", &muster.url());
-        let mut shell = Command::new("bash");
-        shell.args(["-ec", &script]).current_dir(muster.launch.directory());
-        shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
-        shell.env("MUSTER_URL", muster.url()).env("MUSTER_ADMIN", muster.admin.to_string());
-        shell
-    };
-    blocks
-        .filter(|block| block.starts_with("curl") || block.starts_with("muster"))
-        .map(command)
-        .collect()
-}
-
-#[tokio::test]
-async fn the_commands_in_the_docs_work() {
-    let muster = launch().without_env("MUSTER_ADMIN_TOKEN").start().await;
-    let mut printed = String::new();
-    for mut command in
-        ["README.md", "docs/moderation.md"].into_iter().flat_map(|page| commands(page, &muster))
-    {
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{command:?}: {output:?}");
-        printed += str::from_utf8(&output.stdout).unwrap();
-    }
-    for expected in ["\"total\":1", "0/16", "Servers: 1.", "ban.lift"] {
-        assert!(printed.contains(expected), "{expected} is not in {printed}");
-    }
-
-    let muster = launch().start().await;
-    let _announcer = Process::spawn(&mut commands("docs/guide.md", &muster).remove(0));
-    eventually("it is listed", async || {
-        muster.list("mygame").await["servers"][0]["name"] == "Friday night"
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn the_guide_s_favourites_and_official_servers_work() {
-    let guide = std::fs::read_to_string(Path::new(ROOT).join("docs/guide.md")).unwrap();
-    let blocks = guide.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let settings: String = blocks.filter(|block| block.contains("publishers")).collect();
-    let muster = launch().settings(&settings).start().await;
-    let mut printed = String::new();
-    for mut command in commands("docs/guide.md", &muster).into_iter().skip(1) {
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{command:?}: {output:?}");
-        printed += str::from_utf8(&output.stdout).unwrap();
-    }
-    assert_eq!(printed, "Friday night is at 127.0.0.1:7777\nEurope 1\n");
 }

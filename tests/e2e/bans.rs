@@ -1,4 +1,4 @@
-//! Bans, block lists, rules and the pause: whom they hit.
+//! Tests which servers and players are affected by bans, block lists, word rules and the pause.
 
 use std::time::Duration;
 

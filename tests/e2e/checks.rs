@@ -1,11 +1,12 @@
-//! Checks, against listeners on loopback. `tests/full/nat.rs` has libenet behind a NAT.
+//! Tests reachability checks against listeners on loopback. `tests/full/nat.rs` tests them against a libenet
+//! server behind a NAT.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use muster_rigs::{
     LOCALHOST, Launch, Muster, Process, RedFaction, Redis, eventually, free_ports, host,
-    private_host, within,
+    random_loopback_ip, within,
 };
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
@@ -30,7 +31,7 @@ async fn until_result(muster: &Muster, address: SocketAddr, expected: bool) {
     .await;
 }
 
-/// A TCP port that takes connections, and keeps them to be counted.
+/// A listening TCP port. Connections wait in its accept queue until `new_connections` counts them.
 struct Port(std::net::TcpListener);
 
 impl Port {
@@ -51,7 +52,7 @@ impl Port {
 
 async fn a_tcp_check_tells_players_and_the_host_and_never_unlists(launch: Launch) {
     let muster = launch.settings(TCP).start().await;
-    let (open, [closed]) = (Port::on(private_host()), free_ports(private_host()));
+    let (open, [closed]) = (Port::on(random_loopback_ip()), free_ports(random_loopback_ip()));
     let first = put(&muster, open.address()).await;
     assert_eq!((&first["check"], first["server"].get("reachable")), (&json!("tcp"), None));
     put(&muster, closed).await;
@@ -76,7 +77,7 @@ async fn one_front_end_checks_a_server_and_all_list_the_result() {
     let redis = Redis::start("").await;
     let launch = launch().settings(UDP).redis(&redis.url());
     let fleet = [launch.start().await, launch.start().await, launch.start().await];
-    // They never answer, so a check lasts long enough for every front end to find them due.
+    // These sockets never answer, so a check lasts long enough for every front end to see that it is due.
     let sockets: Vec<_> =
         (0..12).map(|n| std::net::UdpSocket::bind((host(n), 0)).unwrap()).collect();
     for (socket, muster) in sockets.iter().zip(fleet.iter().cycle()) {
@@ -113,9 +114,9 @@ async fn a_udp_check_takes_an_answer_only_from_the_listed_port() {
 async fn no_request_can_aim_a_check_at_another_address() {
     let muster =
         launch().settings(&format!("{TCP}{PROXY}games.redfaction.check = 'tcp'")).start().await;
-    let (victim, bystander) = (Port::on(private_host()), Port::on(private_host()));
+    let (victim, bystander) = (Port::on(random_loopback_ip()), Port::on(random_loopback_ip()));
     let (address, ip) = (victim.address().to_string(), victim.address().ip().to_string());
-    let (own, path) = (private_host(), format!("{LIST}/{}", victim.address().port()));
+    let (own, path) = (random_loopback_ip(), format!("{LIST}/{}", victim.address().port()));
     let headers = ["x-forwarded-for", "x-real-ip", "host"];
     let caller =
         headers.iter().fold(muster.from(own).key(KEY), |caller, name| caller.header(name, &ip));
@@ -126,7 +127,7 @@ async fn no_request_can_aim_a_check_at_another_address() {
     caller.send("PUT", &format!("{LIST}/{address}"), "").await.refused(400, "invalid");
     let fields = json!({"name": address, "meta": {"ip": ip, "address": address}});
     caller.send("PUT", &format!("{path}?ip={ip}"), fields).await.expect(201);
-    // Its source could have been forged.
+    // This server registers with one datagram, whose source could be forged, so it must not be checked.
     RedFaction::server(victim.address().ip(), muster.udp).await;
 
     until_result(&muster, (own, victim.address().port()).into(), false).await;
@@ -138,7 +139,7 @@ async fn no_request_can_aim_a_check_at_another_address() {
 #[tokio::test]
 async fn a_private_address_is_checked_only_once_the_operator_allows_it() {
     let muster = launch().settings("games.game.check = 'tcp'").start().await;
-    let port = Port::on(private_host());
+    let port = Port::on(random_loopback_ip());
     assert_eq!(put(&muster, port.address()).await.get("check"), None);
     muster_rigs::throughout(Duration::from_secs(3), async || assert_eq!(port.new_connections(), 0))
         .await;
@@ -166,7 +167,7 @@ async fn checks_keep_to_their_rates() {
 #[tokio::test]
 async fn announce_says_what_to_forward() {
     let muster = launch().settings(TCP).start().await;
-    let (open, [closed]) = (Port::on(private_host()), free_ports(private_host()));
+    let (open, [closed]) = (Port::on(random_loopback_ip()), free_ports(random_loopback_ip()));
     let advice = format!("forward TCP port {} on your router", closed.port());
     for (address, words) in [(closed, advice.as_str()), (open.address(), "players can reach")] {
         let arguments = format!(

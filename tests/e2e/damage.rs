@@ -1,4 +1,4 @@
-//! Stored data that cannot be read is reported as that, and is never overwritten or read as empty.
+//! Tests that unreadable stored data is reported as an error, and is never overwritten or treated as empty.
 
 use muster_rigs::{Redis, host};
 use serde_json::json;

@@ -1,10 +1,8 @@
-//! The embedded store's file and clock, and moving on from it to Redis.
+//! Tests the embedded store's files and clock, and the move from the embedded store to Redis.
 
 use std::fs;
-use std::process::Command;
 
 use muster_rigs::{Launch, Muster, Redis, Udp, eventually, host};
-use redb::{ReadableTable, TableDefinition};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -18,7 +16,7 @@ async fn is_banned(muster: &Muster, n: u32) -> bool {
     muster.from(host(n)).get(LIST).await.status == 403
 }
 
-/// A data directory in which `host(9)` is banned.
+/// Returns a `Launch` whose data directory already has a ban of `host(9)`.
 async fn with_a_ban() -> Launch {
     let muster = launch().start().await;
     ban(&muster, json!({"target": host(9)})).await.expect(201);
@@ -29,17 +27,12 @@ async fn with_a_ban() -> Launch {
 
 #[tokio::test]
 async fn once_a_full_disk_has_room_bans_work_and_servers_are_saved() {
-    // Past a limit on the size of files, a write then fails as it does on a full disk.
-    let launch = launch().under(&["sh", "-c", "trap '' XFSZ; exec \"$0\" \"$@\""]);
+    let launch = with_a_disk_that_can_fill();
     let muster = launch.start().await;
-    let limit_files_to = |bytes: &str| {
-        let limit = [format!("--pid={}", muster.process.id()), format!("--fsize={bytes}:")];
-        assert!(Command::new("prlimit").args(limit).status().unwrap().success());
-    };
     register(&muster, host(1), json!({})).await;
-    limit_files_to("4096");
+    limit_files_to(&muster, "4096");
     ban(&muster, json!({"target": host(8)})).await.refused(503, "store_unavailable");
-    limit_files_to("unlimited");
+    limit_files_to(&muster, "unlimited");
     ban(&muster, json!({"target": host(9)})).await.expect(201);
     assert_eq!(muster.metric("muster_faults_total{kind=\"disk\"}").await, 1.0);
     muster.stop().await;
@@ -58,19 +51,7 @@ async fn a_damaged_saved_server_is_skipped_and_counted() {
     }
     muster.stop().await;
 
-    let database = redb::Database::open(launch.data_dir().join("store.redb")).unwrap();
-    let transaction = database.begin_write().unwrap();
-    let mut servers = transaction.open_table(TableDefinition::<u8, &[u8]>::new("servers")).unwrap();
-    let (shard, mut saved) = servers
-        .first()
-        .unwrap()
-        .map(|(shard, saved)| (shard.value(), saved.value().to_vec()))
-        .unwrap();
-    saved[2] = b'?';
-    servers.insert(shard, &saved[..]).unwrap();
-    drop(servers);
-    transaction.commit().unwrap();
-    drop(database);
+    edit_saved_entries(&launch, |entries| entries[2] = b'?');
 
     let muster = launch.start().await;
     assert_eq!(muster.list("game").await["total"], 2);
@@ -133,6 +114,13 @@ async fn bans_move_to_a_new_redis_once() {
     let muster = launch.start().await;
     assert!(!is_banned(&muster, 9).await);
     assert!(!muster.stop().await.contains("WARN"));
+
+    redis.run(&["FLUSHALL"]);
+    let muster = launch.start().await;
+    assert!(!is_banned(&muster, 9).await);
+    assert!(muster.stop().await.contains("Redis has lost its data"));
+    fs::remove_file(launch.data_dir().join("moved-to-redis")).unwrap();
+    assert!(is_banned(&launch.start().await, 9).await);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! What bans, block lists and rules survive.
+//! Tests that bans, block lists and word rules survive crashes, restarts and data loss in Redis.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use crate::support::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Bans host 1, lifts a ban of host 2, blocks host 3 in a list of several chunks, and makes a rule.
+/// Bans host 1, bans host 2 and lifts that ban, blocks host 3 in a block list that is large enough to be
+/// stored in several chunks, and adds a word rule.
 async fn moderate(muster: &Muster) -> Value {
     ban(muster, host(1)).await;
     muster.admin().send("DELETE", &ban(muster, host(2)).await, "").await.expect(204);
@@ -113,7 +114,8 @@ async fn front_ends_restore_an_empty_redis_and_a_lifted_ban_stays_lifted() {
 
     redis.process.kill();
     throughout(SECOND / 2, async || assert_enforced(&current).await).await;
-    // The front end that still has the ban gets to the empty Redis first.
+    // `behind` missed the lifting of the ban. Pause `current`, so that `behind` refills the empty Redis
+    // first.
     current.process.signal("STOP");
     redis.restart().await;
     behind.process.signal("CONT");
@@ -132,7 +134,7 @@ async fn front_ends_restore_an_empty_redis_and_a_lifted_ban_stays_lifted() {
 
 #[tokio::test]
 async fn bans_made_on_both_sides_of_a_loss_are_joined() {
-    // The returning front end has the longer history, and then the shorter.
+    // `away` has more changes than `newcomer` in the first round, and fewer in the second.
     for later_bans in [1, 8] {
         let redis = Redis::start("").await;
         let launch = launch().redis(&redis.url());
@@ -161,8 +163,7 @@ async fn an_evicted_part_of_the_bans_is_put_back_for_good() {
     let launch = launch().redis(&redis.url());
     let running = launch.start().await;
     let before = moderate(&running).await;
-    // The block list's second chunk. A chunk that has been replaced is on its way out anyway.
-    let evicted = &redis.keys("*:blob:*:1")[0];
+    let evicted = &redis.keys("*:attachment:*")[0];
     redis.run(&["DEL", evicted]);
     eventually("it is back with no expiry", async || redis.query::<i64>(&["TTL", evicted]) == -1)
         .await;
@@ -170,26 +171,26 @@ async fn an_evicted_part_of_the_bans_is_put_back_for_good() {
 }
 
 #[tokio::test]
-async fn a_banned_server_that_an_old_snapshot_brings_back_is_unlisted_again() {
+async fn a_banned_server_that_an_old_snapshot_brings_back_is_never_listed() {
     let mut redis = Redis::start("").await;
     let muster = launch().redis(&redis.url()).start().await;
     register(&muster, host(1), json!({})).await;
     redis.run(&["SAVE"]);
     ban(&muster, format!("{}:7777", host(1))).await;
-    // Past the second look that follows every ban.
+    // Wait until the rescans that follow every ban are over, so that they cannot be what removes the server.
     throughout(2 * SECOND, async || assert_eq!(muster.list("game").await["total"], 0)).await;
 
     redis.process.kill();
     redis.restart().await;
-    eventually("it has been unlisted twice", async || {
-        muster.metric("muster_servers_removed_total{reason=\"moderated\"}").await == 2.0
+    eventually("Redis has lost it again", async || {
+        assert_eq!(muster.list("game").await["total"], 0);
+        redis.keys("*:s:*").is_empty()
     })
     .await;
-    assert_eq!(muster.list("game").await["total"], 0);
 }
 
 #[tokio::test]
-async fn a_fork_keeps_an_import_of_old_bans_and_the_lifts_of_both_sides() {
+async fn merging_diverged_copies_keeps_an_import_of_old_bans_and_the_lifts_of_both_sides() {
     let elsewhere = launch().date_off_by("-30d").start().await;
     ban(&elsewhere, host(5)).await;
     let mut redis = Redis::start("").await;
@@ -220,7 +221,7 @@ async fn a_fork_keeps_an_import_of_old_bans_and_the_lifts_of_both_sides() {
 }
 
 #[tokio::test]
-async fn a_long_log_is_summed_up_and_an_evicted_one_is_put_back() {
+async fn a_front_end_that_has_fallen_behind_the_log_catches_up_and_evicted_items_are_put_back() {
     let redis = Redis::start("").await;
     let launch = launch().redis(&redis.url());
     let (running, asleep) = (launch.start().await, launch.start().await);
@@ -228,22 +229,59 @@ async fn a_long_log_is_summed_up_and_an_evicted_one_is_put_back() {
     export(&asleep).await;
     asleep.process.signal("STOP");
     running.admin().send("DELETE", &lifted, "").await.expect(204);
-
-    let log = &redis.keys("*:log")[0];
-    let repeat = "for _ = redis.call('XLEN', KEYS[1]), 4998 do redis.call('XADD', KEYS[1], '*', 'c', ARGV[1]) end";
-    redis.run(&["EVAL", repeat, "1", log, r#"{"adds":[],"removes":[],"audit":[]}"#]);
     ban(&running, host(2)).await;
-    eventually("it is trimmed", async || redis.query::<u32>(&["XLEN", log]) < 1100).await;
+    redis.run(&["XTRIM", &redis.keys("*:log")[0], "MAXLEN", "1"]);
     asleep.process.signal("CONT");
-    eventually("it catches up", async || export(&asleep).await == export(&running).await).await;
-
-    ban(&running, host(3)).await;
     let before = export(&running).await;
-    redis.run(&["DEL", log]);
+    eventually("it catches up", async || export(&asleep).await == before).await;
+
+    redis.run(&["DEL", &redis.keys("*:moderation")[0]]);
     eventually("a new front end has it all", async || {
         export(&launch.start().await).await == before
     })
     .await;
+}
+
+#[tokio::test]
+async fn ended_bans_are_deleted_from_the_store() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let muster = launch.start().await;
+    let lifted = ban(&muster, host(1)).await;
+    muster.admin().send("DELETE", &lifted, "").await.expect(204);
+    let items = &redis.keys("*:moderation")[0];
+    let past = "2020-01-01T00:00:00Z";
+    let ended = json!({"ban": {
+        "id": "ID", "target": host(3), "reason": "", "author": "", "created_at": past, "expires_at": past,
+    }});
+    let add = "for n = 1, 5000 do
+        local id = string.format('%016x', n)
+        redis.call('HSET', KEYS[1], id, (string.gsub(ARGV[1], 'ID', id)))
+    end";
+    redis.run(&["EVAL", add, "1", items, &ended.to_string()]);
+    ban(&muster, host(2)).await;
+
+    // Six fields remain: the lifted ban's removal, the new ban, three audit entries, and the hash's marker.
+    eventually("they have gone", async || redis.query::<u32>(&["HLEN", items]) == 6).await;
+    assert_eq!(export(&launch.start().await).await, export(&muster).await);
+}
+
+#[tokio::test]
+async fn of_block_lists_that_are_uploaded_at_once_through_several_front_ends_one_holds() {
+    let redis = Redis::start("").await;
+    let launch = launch().redis(&redis.url());
+    let fleet = [launch.start().await, launch.start().await];
+    for _ in 0..10 {
+        let upload = async |n: u32| {
+            let admin = fleet[n as usize % 2].admin();
+            admin.send("PUT", "/admin/v1/blocklists/drop", host(n)).await.expect(200);
+        };
+        join_all((0..4).map(upload)).await;
+        assert_eq!(
+            export(&fleet[0]).await["blocklists"][0]["networks"].as_array().unwrap().len(),
+            1
+        );
+    }
 }
 
 #[tokio::test]
@@ -252,7 +290,8 @@ async fn a_change_that_cannot_be_read_stops_changes_and_starts_but_not_bans_or_e
     let launch = launch().redis(&redis.url());
     let muster = launch.start().await;
     let before = moderate(&muster).await;
-    redis.run(&["XADD", &redis.keys("*:log")[0], "*", "c", r#"{"adds":[{"unheard_of":1}]}"#]);
+    redis.run(&["XADD", &redis.keys("*:log")[0], "*", "0123456789abcdef", "{"]);
+    redis.run(&["HSET", &redis.keys("*:moderation")[0], "0123456789abcdef", "{"]);
 
     let ban = json!({"target": host(9), "reason": ""});
     muster.admin().send("POST", "/admin/v1/bans", ban).await.refused(500, "internal");

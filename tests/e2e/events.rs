@@ -1,4 +1,4 @@
-//! Live updates.
+//! Tests the event streams that send live updates of a game's list.
 
 use muster_rigs::{LOCALHOST, Redis, Via, eventually, host};
 use serde_json::json;

@@ -1,11 +1,12 @@
-//! Faults, with servers heartbeating and a player watching throughout.
+//! Tests faults of Redis and of front ends, while servers keep sending heartbeats and a player keeps reading
+//! the list.
 
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use muster_rigs::{
     LOCALHOST, Launch, Link, Muster, Redis, RedisGroup, Servers, Udp, eventually, host,
-    private_host, throughout, within,
+    random_loopback_ip, throughout, within,
 };
 use serde_json::json;
 
@@ -15,10 +16,10 @@ const COUNT: u32 = 40;
 const TTL: Duration = Duration::from_secs(4);
 const SECOND: Duration = Duration::from_secs(1);
 
-/// On an address of its own, so that it can come back on the same ports.
+/// Returns a `Launch` with a loopback IP of its own, so that the front end can restart on the same ports.
 fn front_end(url: &str, settings: &str) -> Launch {
     let settings = format!("games.game.ttl = \"{}s\"\n{settings}", TTL.as_secs());
-    launch().redis(url).settings(&settings).listen_on(&format!("{}:0", private_host()))
+    launch().redis(url).settings(&settings).listen_on(&format!("{}:0", random_loopback_ip()))
 }
 
 async fn two_front_ends(url: &str, settings: &str) -> ([Muster; 2], Servers) {
@@ -27,7 +28,7 @@ async fn two_front_ends(url: &str, settings: &str) -> ([Muster; 2], Servers) {
     (pair, servers)
 }
 
-/// The statuses of writes from 64 subnets, which lie in most of the shards.
+/// Registers a server from each of 64 subnets, which cover most of the shards, and returns the HTTP statuses.
 async fn write_statuses(muster: &Muster) -> Vec<u16> {
     let write = async |n: u32| {
         muster
@@ -40,7 +41,7 @@ async fn write_statuses(muster: &Muster) -> Vec<u16> {
     join_all((0..64).map(write)).await
 }
 
-/// Waits until these primaries hold every server, and each has been renewed since the call.
+/// Waits until these Redis primaries have every server's record, and each has been renewed since this call.
 async fn until_all_are_renewed(primaries: &[&Redis]) {
     let deadlines =
         || primaries.iter().flat_map(|redis| redis.deadlines("*:s:*:game:*")).collect::<Vec<_>>();
@@ -51,7 +52,8 @@ async fn until_all_are_renewed(primaries: &[&Redis]) {
     .await;
 }
 
-/// Writes work within 10 s, and then Redis itself hears from every server.
+/// Asserts that writes work again within 10 s, that every server's renewals then reach Redis, and that every
+/// front end's list becomes complete and is no longer stale.
 async fn recovers<'a>(front_ends: &[Muster], primaries: impl IntoIterator<Item = &'a Redis>) {
     let all_write = async || {
         join_all(front_ends.iter().map(write_statuses))
@@ -75,7 +77,7 @@ async fn recovers<'a>(front_ends: &[Muster], primaries: impl IntoIterator<Item =
 async fn killing_or_restarting_front_ends_unlists_nobody() {
     let redis = Redis::start("").await;
     let ([mut a, b], servers) = two_front_ends(&redis.url(), "listen.drain = \"300ms\"").await;
-    // It came first, so it holds the leases.
+    // `a` started first, so it holds the shards' leases.
     a.process.kill();
     recovers(std::slice::from_ref(&b), [&redis]).await;
     let a = a.successor().start().await;
@@ -111,9 +113,10 @@ async fn a_sentinel_failover_unlists_nobody() {
 }
 
 #[tokio::test]
-async fn servers_get_back_after_a_failover_loses_their_rotations() {
+async fn rotations_that_a_failover_loses_are_put_back() {
     let mut group = RedisGroup::sentinel().await;
-    // With the default TTL, which outlasts the failover, the old keys are still there to be wrong.
+    // This test uses the default TTL, which is longer than the failover. So the replica's records, with their
+    // outdated keys, have not expired when it takes over, and the front end must correct them.
     let front_ends = [launch().redis(&group.url).start().await];
     let servers = Servers::start(COUNT, &[&front_ends[0]]).await;
     let rotations = async || {
@@ -132,15 +135,10 @@ async fn servers_get_back_after_a_failover_loses_their_rotations() {
     more_rotations().await;
     group.nodes[0].process.kill();
 
-    eventually("those that rotate have registered again", async || {
-        servers.registered_more_than(1) >= COUNT as usize / 2
-    })
-    .await;
-    assert!(
-        front_ends[0].metric("muster_requests_total{op=\"heartbeat\",outcome=\"wrong_key\"").await
-            > 0.0
-    );
+    eventually("the replica takes over", async || group.nodes[1].info("role") == "master").await;
     recovers(&front_ends, [&group.nodes[1]]).await;
+    more_rotations().await;
+    assert_eq!(servers.registered_more_than(1), 0);
 }
 
 #[tokio::test]
@@ -180,7 +178,7 @@ async fn degrades_and_recovers(
     resume: impl AsyncFnOnce(&mut Redis),
 ) {
     let mut redis = Redis::start("").await;
-    let (pair, servers) = two_front_ends(&redis.url(), "store.recovery_grace = \"8s\"").await;
+    let (pair, servers) = two_front_ends(&redis.url(), "").await;
     let muster = &pair[0];
     let ticket = muster
         .from(LOCALHOST)
@@ -229,7 +227,7 @@ async fn degrades_and_recovers(
 
     resume(&mut redis).await;
     recovers(&pair, [&redis]).await;
-    assert_eq!(servers.registered_more_than(1), COUNT as usize);
+    assert_eq!(servers.registered_more_than(1), 0);
     servers.assert_never_unlisted().await;
 }
 
@@ -244,7 +242,7 @@ async fn redis_is_frozen_for_longer_than_the_ttl() {
         |redis| redis.process.signal("STOP"),
         async |redis| {
             redis.process.signal("CONT");
-            redis.skip_an_outage(TTL + SECOND);
+            redis.simulate_outage(TTL + SECOND);
         },
     )
     .await;
@@ -266,40 +264,38 @@ async fn pings_answered_in_a_short_outage_are_not_lost() {
     eventually("Redis hears of the ping", async || deadline(&redis) > before + 1000).await;
 }
 
-/// Half the servers die in the fault. They stay listed for the grace, and then nowhere.
-async fn leaves_no_ghost(fault: impl AsyncFnOnce(&mut Redis)) {
+/// Silences half of the servers and runs `fault`. Asserts that the recovery restores the silent servers along
+/// with the rest, and that they then expire.
+async fn the_dead_expire_after(fault: impl AsyncFnOnce(&mut Redis)) {
     let mut redis = Redis::start("").await;
     let (pair, servers) = two_front_ends(&redis.url(), "store.recovery_grace = \"6s\"").await;
     servers.silence(0..COUNT / 2);
     fault(&mut redis).await;
-    eventually("the living have registered again", async || {
-        servers.registered_more_than(1) >= COUNT as usize / 2
-    })
-    .await;
-    assert_eq!(pair[1].list("game").await["stale"], true);
+    eventually("all are put back", async || redis.keys("*:s:*").len() == COUNT as usize).await;
     servers.assert_never_unlisted().await;
     for muster in &pair {
-        within(7 * SECOND, "the ghosts have gone", async || {
-            muster.list("game").await["stale"] == false
+        within(8 * SECOND, "the dead have gone", async || {
+            let list = muster.list("game").await;
+            list["total"] == COUNT / 2 && list["stale"] == false
         })
         .await;
-        assert_eq!(muster.list("game").await["total"], COUNT / 2);
     }
+    assert_eq!(servers.registered_more_than(1), 0);
 }
 
 #[tokio::test]
-async fn flushall_leaves_no_ghost() {
-    leaves_no_ghost(async |redis| redis.run(&["FLUSHALL"])).await;
+async fn the_dead_expire_after_flushall() {
+    the_dead_expire_after(async |redis| redis.run(&["FLUSHALL"])).await;
 }
 
 #[tokio::test]
-async fn an_empty_restart_leaves_no_ghost() {
-    leaves_no_ghost(async |redis| redis.restart().await).await;
+async fn the_dead_expire_after_an_empty_restart() {
+    the_dead_expire_after(async |redis| redis.restart().await).await;
 }
 
 #[tokio::test]
-async fn a_long_outage_leaves_no_ghost() {
-    leaves_no_ghost(async |redis| redis.skip_an_outage(TTL + SECOND)).await;
+async fn the_dead_expire_after_a_long_outage() {
+    the_dead_expire_after(async |redis| redis.simulate_outage(TTL + SECOND)).await;
 }
 
 #[tokio::test]
@@ -324,7 +320,7 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
     }
     servers.silence(0..10);
     eventually("the silent expire", async || other.list("game").await["total"] == COUNT - 10).await;
-    link.mend().await;
+    link.restore().await;
 
     for game in ["churn", "game"] {
         eventually("they agree", async || cut_off.list(game).await == other.list(game).await).await;
@@ -338,7 +334,9 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
     drop(servers);
     neighbour.send("DELETE", "/v1/games/churn/servers/2", "").await.expect(204);
     let is_housekeeping = |key: &String| {
-        [":feed", ":lease", ":control", ":frontends"].iter().any(|end| key.ends_with(end))
+        [":feed", ":lease", ":control", ":frontends", ":moderation", ":moderation:log"]
+            .iter()
+            .any(|end| key.ends_with(end))
             || (key.ends_with(":large") && redis.query::<Vec<String>>(&["HKEYS", key]) == [""])
             || (key.contains(":removal") && redis.query::<i64>(&["TTL", key]) > 0)
     };

@@ -1,4 +1,4 @@
-//! Fields as engines write them, the large ones, and what the tracker makes of a server's counts.
+//! Tests a server's fields: JSON as game engines write it, large fields, and the cap on player counts.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::support::*;
 
 on_both_stores!(
     large_fields_are_only_in_a_look_up_and_outlast_a_restart,
-    past_the_limit_on_large_fields_only_growth_is_refused,
+    past_the_limit_on_large_fields_only_growth_is_left_out,
 );
 
 fn large() -> Value {
@@ -123,7 +123,7 @@ async fn large_fields_cross_redis_only_when_they_change() {
     within(Duration::from_secs(1), "they have come", async || large_of(&far, 1).await == large())
         .await;
 
-    // Redis no longer has them, so a front end that asked again would lose them.
+    // Delete the large fields' texts from Redis. A front end that fetched them again would then lose them.
     for key in redis.keys("*:large") {
         redis.run(&["DEL", &key]);
     }
@@ -137,7 +137,7 @@ async fn large_fields_cross_redis_only_when_they_change() {
 }
 
 #[tokio::test]
-async fn a_full_redis_refuses_a_large_field_and_renews_its_server() {
+async fn a_full_redis_leaves_out_a_large_field_and_renews_its_server() {
     let redis = Redis::start("").await;
     let muster = launch().redis(&redis.url()).start().await;
     register(&muster, host(1), large()).await;
@@ -145,35 +145,44 @@ async fn a_full_redis_refuses_a_large_field_and_renews_its_server() {
     for method in ["PATCH", "PUT"] {
         redis.age("*:s:*", Duration::from_secs(20));
         let before = redis.deadlines("*:s:*")[0];
-        let reply =
-            muster.from(host(1)).key(KEY).send(method, SERVER, json!({"description": "New"})).await;
-        reply.refused(503, "full");
+        let mut fields = large();
+        fields["description"] = "New".into();
+        let reply = muster.from(host(1)).key(KEY).send(method, SERVER, fields).await;
+        assert_eq!(reply.expect(200)["left_out"], json!(["description"]));
         assert!(redis.deadlines("*:s:*")[0] >= before + 20_000);
     }
     assert_eq!(large_of(&muster, 1).await, large());
 }
 
-async fn past_the_limit_on_large_fields_only_growth_is_refused(launch: Launch) {
+async fn past_the_limit_on_large_fields_only_growth_is_left_out(launch: Launch) {
     let muster = launch.settings("limits.large_field_bytes = 20000").start().await;
     let send = async |n, method, fields: Value| {
         muster.from(host(n)).key(KEY).send(method, SERVER, fields).await
     };
     register(&muster, host(1), large()).await;
-    assert!(
-        send(2, "PUT", large()).await.refused(503, "full").contains("limits.large_field_bytes")
-    );
-    register(&muster, host(2), json!({"tags": ["plain"]})).await;
-    send(2, "PATCH", large()).await.refused(503, "full");
+    let mut named = large();
+    named["name"] = "Second".into();
+    for (method, status) in [("PUT", 201), ("PATCH", 200)] {
+        let reply = send(2, method, named.clone()).await.expect(status);
+        assert_eq!(reply["left_out"], json!(["description", "player_names", "mods"]));
+        assert_eq!(reply["server"]["name"], "Second");
+    }
+    let why = muster.admin().get(&format!("/admin/v1/addresses/{}", host(2))).await.text();
+    assert!(why.contains("limits.large_field_bytes"), "{why}");
+    assert_eq!(muster.metric("muster_fields_left_out_total").await, 6.0);
 
     reload(&muster, "limits.large_field_bytes = 1").await;
     send(1, "PUT", large()).await.expect(200);
     send(1, "PATCH", json!({"description": "Shorter", "players": 1})).await.expect(200);
-    send(1, "PATCH", json!({"description": "Longer again"})).await.refused(503, "full");
+    let reply = send(1, "PATCH", json!({"description": "Longer again"})).await.expect(200);
+    assert_eq!(reply["left_out"], json!(["description"]));
+    assert_eq!(large_of(&muster, 1).await["description"], "Shorter");
     register(&muster, host(3), json!({})).await;
 
     reload(&muster, "limits.large_field_bytes = 20000").await;
     send(1, "DELETE", json!({})).await.expect(204);
     send(2, "PATCH", large()).await.expect(200);
+    assert_eq!(large_of(&muster, 2).await, large());
 }
 
 #[tokio::test]

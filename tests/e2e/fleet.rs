@@ -1,17 +1,18 @@
-//! Many front ends as one tracker, on every kind of Redis.
+//! Tests that several front ends act as one tracker, on every kind of Redis deployment.
 
 use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use muster_rigs::{
-    LOCALHOST, Launch, RedFaction, Redis, RedisGroup, Udp, eventually, host, private_host, within,
+    LOCALHOST, Launch, RedFaction, Redis, RedisGroup, Udp, eventually, host, random_loopback_ip,
+    within,
 };
 use serde_json::json;
 
 use crate::support::*;
 
-/// The user that the scaling guide gives.
+/// The Redis ACL user that `docs/scaling.md` recommends.
 const ACL: &str = "user muster on >secret ~muster:* +@read +@write +@scripting +@connection -@dangerous +time +info +cluster|slots";
 
 #[tokio::test]
@@ -89,7 +90,7 @@ async fn servers_spread_evenly_over_a_cluster() {
 }
 
 #[tokio::test]
-async fn a_subnet_with_more_servers_than_a_page_loads_whole() {
+async fn a_subnet_with_more_servers_than_a_page_loads_completely() {
     let redis = Redis::start("").await;
     let launch = launch().redis(&redis.url()).settings("limits.servers_per_ip = 1000");
     let caller = launch.start().await;
@@ -107,7 +108,7 @@ async fn a_subnet_with_more_servers_than_a_page_loads_whole() {
     assert_eq!(launch.start().await.list("game").await["total"], 600);
 }
 
-/// Writes a certificate for `name`, and returns Redis's settings for it.
+/// Writes a self-signed certificate for `name`, and returns the `redis.conf` lines that serve TLS with it.
 fn tls_settings(name: &str, directory: &Path) -> String {
     let identity = rcgen::generate_simple_self_signed([name.into()]).unwrap();
     let cert = directory.join("redis.pem");
@@ -144,7 +145,7 @@ async fn works_at(launch: &Launch, url: &str) {
 #[tokio::test]
 async fn works_with_tls_a_restricted_user_and_a_database_number() {
     assert!(include_str!("../../docs/scaling.md").contains(ACL));
-    let (launch, ip) = (launch(), private_host());
+    let (launch, ip) = (launch(), random_loopback_ip());
     let tls = tls_settings(&ip.to_string(), launch.directory());
 
     let redis = Redis::start_on(ip, &format!("{tls}{ACL}")).await;

@@ -1,4 +1,4 @@
-//! Quotas, rate limits and the switches.
+//! Tests quotas, rate limits, wildcard listeners, and the settings that disable a protocol or require TLS.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
@@ -119,7 +119,7 @@ async fn quotas_follow_overrides_games_and_the_tracker_s_size() {
 }
 
 #[tokio::test]
-async fn each_kind_of_traffic_has_an_allowance_of_its_own() {
+async fn each_kind_of_traffic_has_a_rate_limit_of_its_own() {
     let settings = ["pings", "writes", "lists", "udp_lists"]
         .map(|rate| format!("limits.{rate} = {{ per_second = 1, burst = 3 }}\n"));
     let muster = launch().settings(&settings.concat()).start().await;

@@ -1,5 +1,5 @@
-//! What keeps a fleet's use of Redis bounded, and its word to servers true. `loadtest chaos` does the
-//! same at size.
+//! Tests that front ends put a bounded load on Redis, and that they tell a server it is listed only while
+//! that is true. `loadtest chaos` tests the same at a larger scale.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ async fn a_front_end_that_alone_has_lost_redis_stops_saying_listed() {
     assert_eq!(lone.metric("muster_renewals_owed").await, 1.0);
     assert_eq!(lone.metric("muster_shards{state=\"unreachable\"}").await, 64.0);
 
-    link.mend().await;
+    link.restore().await;
     eventually("it is told the truth", async || {
         server.send(&ticket).await;
         server
@@ -59,7 +59,7 @@ async fn after_an_outage_redis_is_sent_only_the_pings_that_it_missed() {
         server.turn_to(muster.udp).await;
         assert_eq!(server.ask(&RedFaction::PING).await, RedFaction::PONG);
     }
-    link.mend().await;
+    link.restore().await;
     eventually("it has recovered", async || {
         muster.metric("muster_store_up").await == 1.0
             && muster.metric("muster_renewals_total").await >= 5.0
@@ -78,7 +78,7 @@ async fn an_interrupted_load_goes_on_from_where_it_was() {
         let calls = stats.split("cmdstat_zrange:calls=").nth(1).unwrap_or("0");
         calls.split(',').next().unwrap().parse::<u32>().unwrap()
     };
-    // One shard's load fails half way, each time that it gets there.
+    // Give one of a shard's 256 index keys the wrong type, so that loading that shard always fails half way.
     let blocker = redis.keys("*:feed")[0].replace(":feed", ":i:128");
     redis.run(&["SET", &blocker, "not an index"]);
 
@@ -136,7 +136,8 @@ async fn costs_10_kb_a_second_at_most(group: RedisGroup) {
     }
     register(&muster, host(1), json!({"joinable": true})).await;
     let _waiting = muster.from(host(1)).key(KEY).events(AWAIT_JOINS).await;
-    // A busy machine can delay a glance, and the front end then polls instead.
+    // Measure again if the traffic is too high. A busy machine can delay a summary poll, and the front end
+    // then polls each shard's feed instead, which takes more bytes.
     eventually("it is quiet", async || group.idle_traffic().await <= 10_000.0).await;
 }
 

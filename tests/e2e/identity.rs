@@ -1,4 +1,4 @@
-//! One server, whatever its addresses.
+//! Tests that a server with an identity is treated as one server, even if it has several addresses or moves.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ use crate::support::*;
 on_both_stores!(
     a_new_address_of_the_same_host_needs_no_room_in_the_quota,
     an_identity_takes_its_address_back_after_a_crash,
+    a_join_code_follows_its_identity_until_a_new_one_is_asked_for,
     no_identity_or_token_is_stored_or_logged,
 );
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Returns the server, as its write's reply has it.
+/// Registers a server at `ip` with `IDENTITY`, and returns the `server` object from the reply.
 async fn put(muster: &Muster, ip: &str, mut fields: Value) -> Value {
     fields["identity"] = IDENTITY.into();
     proxied(muster, ip).key(KEY).send("PUT", SERVER, fields).await.expect(201)["server"].take()
@@ -122,6 +123,47 @@ async fn an_identity_takes_its_address_back_after_a_crash(launch: Launch) {
     assert!(misplaced.refused(400, "invalid").contains("belongs in a PUT"));
 }
 
+async fn a_join_code_follows_its_identity_until_a_new_one_is_asked_for(launch: Launch) {
+    let muster = launch.settings(PROXY).start().await;
+    let write = async |ip, key, method, body: Value| {
+        let reply = proxied(&muster, ip).key(key).send(method, SERVER, body).await;
+        reply.json()["join_code"].as_str().unwrap().to_owned()
+    };
+    let fields = json!({"joinable": true, "identity": IDENTITY});
+    let first = write("192.0.2.1", KEY, "PUT", fields.clone()).await;
+    // The second address sorts after the first, and the third sorts before it. The last write is a restart:
+    // it has the same address and a new key.
+    for (ip, key) in [("198.51.100.1", KEY), ("192.0.1.1", KEY), ("192.0.1.1", OTHER_KEY)] {
+        assert_eq!(write(ip, key, "PUT", fields.clone()).await, first);
+        assert_eq!(look_up(&muster, &first).await.expect(200)["server"]["ip"], ip);
+    }
+    let stranger = json!({"joinable": true, "identity": OTHER_KEY});
+    assert_ne!(write("203.0.113.1", KEY, "PUT", stranger).await, first);
+
+    let second = write("192.0.1.1", OTHER_KEY, "PATCH", json!({"new_join_code": true})).await;
+    eventually("the old one finds nothing", async || look_up(&muster, &first).await.status == 404)
+        .await;
+    assert_eq!(write("192.0.3.1", KEY, "PUT", fields).await, second);
+    let misplaced = proxied(&muster, "192.0.3.1")
+        .key(KEY)
+        .send("PUT", SERVER, json!({"new_join_code": true}))
+        .await;
+    assert!(misplaced.refused(400, "invalid").contains("belongs in a PATCH"));
+}
+
+#[tokio::test]
+async fn a_move_that_is_refused_leaves_the_old_listing() {
+    let (redis, muster, _) = pair().await;
+    put(&muster, "2001:db8::1", json!({})).await;
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    let moved = proxied(&muster, "2001:db8::2")
+        .key(KEY)
+        .send("PUT", SERVER, json!({"identity": IDENTITY}))
+        .await;
+    moved.refused(503, "full");
+    assert_eq!(muster.listed("game").await, ["[2001:db8::1]:7777"]);
+}
+
 async fn no_identity_or_token_is_stored_or_logged(launch: Launch) {
     let token = "a-token-that-must-stay-secret";
     let publishers =
@@ -154,7 +196,10 @@ async fn no_identity_or_token_is_stored_or_logged(launch: Launch) {
     seen.extend(muster.stop().await.bytes());
 
     let stored = match launch.variable("MUSTER_REDIS") {
-        None => std::fs::read(launch.data_dir().join("store.redb")).unwrap(),
+        None => {
+            [std::fs::read(launch.data_dir().join("store.redb")).unwrap(), saved_bytes(&launch)]
+                .concat()
+        }
         Some(url) => {
             let cli = |arguments: &[&str]| {
                 let mut command = std::process::Command::new("redis-cli");

@@ -1,4 +1,5 @@
-//! Introductions. `tests/full/punching.rs` has them through real routers.
+//! Tests introductions, which tell a player and a host behind a NAT each other's address.
+//! `tests/full/punching.rs` tests them through real routers.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -43,7 +44,7 @@ async fn each_side_is_told_where_the_other_is(launch: Launch) {
     let listed = register(&muster, host(1), fields).await;
     let game = Udp::new(host(1), muster.udp).await;
     assert_eq!(game.ask(&listed.bytes_of("locate")).await, LISTED);
-    // A ping from another socket does not move it.
+    // An ordinary ping from another socket must not change the address that the `locate` datagram recorded.
     assert_eq!(Udp::new(host(1), muster.udp).await.ask(&listed.bytes_of("ping")).await, LISTED);
     let (listed, public) = (listed.json(), [(host(1), 7777).into(), game.address()]);
 
@@ -144,7 +145,8 @@ async fn guesses_joins_and_streams_are_limited() {
     muster.from(host(3)).get("/v1/games/game/lookup/K7QM2XWD").await.refused(429, "rate_limited");
     let neighbour = |n| 50 + 16_384 * n;
     assert!(first_refusal(neighbour, "K7QM2XWD").await.contains("limits.join_codes_per_subnet "));
-    assert!(first_refusal(|n| 100 + n, "K7QM2XWD").await.contains("limits.all_join_codes "));
+    let by_fours = |n| 100 + n / 4 + 16_384 * (n % 4);
+    assert!(first_refusal(by_fours, "K7QM2XWD").await.contains("limits.all_join_codes "));
     assert!(first_refusal(|_| 4, &address).await.contains("limits.joins "));
     assert!(first_refusal(|n| 200 + n, &address).await.contains("limits.joins_per_server "));
 

@@ -1,4 +1,4 @@
-//! The imports in `src`, against the table of folders in `docs/design.md`.
+//! Checks the imports in `src` against the table of folders in `docs/design.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use syn::visit::{self, Visit};
 use syn::{ItemMod, ItemUse, Macro, UseTree};
 
-/// The names from the crate's root down to a module or an item.
+use crate::support::root;
+
+/// The segments of a path from the crate root to a module or an item.
 type Names = Vec<String>;
 
-/// Every path that a file names outside its tests, made absolute.
+/// A syntax visitor that collects the crate's own paths that a file uses outside its tests, as absolute
+/// paths.
 struct Imports {
     module: Names,
     paths: Vec<Names>,
@@ -65,16 +68,13 @@ impl Visit<'_> for Imports {
         }
     }
 
-    /// A macro's arguments are not parsed, so only the folders that they name are found.
+    /// `syn` does not parse a macro's arguments, so this searches their text for `crate::`, and records only
+    /// the top-level folder that follows.
     fn visit_macro(&mut self, call: &Macro) {
         for rest in call.tokens.to_string().split("crate :: ").skip(1) {
             self.paths.push(rest.split(' ').take(1).map(String::from).collect());
         }
     }
-}
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
@@ -83,7 +83,7 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
 }
 
-/// Each module that is part of the product, and the paths that it names.
+/// Returns each module that is part of the product, with the paths that it uses.
 fn modules() -> BTreeMap<Names, Vec<Names>> {
     let source = root().join("src");
     let read = |file: PathBuf| {
@@ -101,7 +101,7 @@ fn modules() -> BTreeMap<Names, Vec<Names>> {
     all.filter(|(module, _)| !module.iter().any(is_apart)).collect()
 }
 
-/// The rows of the table, in order: a folder, and those that it may import.
+/// Returns the rows of the design's table in order. Each is a folder and the folders that it may import.
 fn documented() -> Vec<(String, BTreeSet<String>)> {
     let design = fs::read_to_string(root().join("docs/design.md")).unwrap();
     let table = design.split("\n## ").find(|section| section.starts_with("Folders")).unwrap();
@@ -138,7 +138,7 @@ fn a_folder_imports_only_those_listed_below_it() {
     }
 }
 
-/// A folder's `mod.rs` is left out: it defines the type that the files beside it extend.
+/// A folder's `mod.rs` is exempt, because it defines the type that the other files in the folder extend.
 #[test]
 fn no_two_files_import_each_other() {
     let modules = modules();

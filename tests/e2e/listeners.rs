@@ -1,10 +1,10 @@
-//! The settings and habits of the listeners that balancers and orchestrators rely on.
+//! Tests the listener settings and behaviour that load balancers and orchestrators rely on.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use muster_rigs::{Caller, LOCALHOST, PATIENCE, Process, Via, eventually, host};
+use muster_rigs::{Caller, LOCALHOST, Process, Via, WAIT_TIMEOUT, eventually, host};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -40,7 +40,7 @@ async fn an_idle_connection_is_closed_after_the_timeout_that_is_set() {
     let mut stream = tokio::net::TcpStream::connect(muster.http).await.unwrap();
     let asked = std::time::Instant::now();
     stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: tracker\r\n\r\n").await.unwrap();
-    tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+    tokio::time::timeout(WAIT_TIMEOUT, stream.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
     assert!(asked.elapsed().as_secs() >= 14);
 }
 
@@ -64,7 +64,7 @@ async fn curl_gets_a_refusal_over_http2_before_it_has_sent_the_body() {
     }
 }
 
-/// Kubernetes writes a new folder, and then points one link at it.
+/// The certificate is swapped as Kubernetes does it: by writing a new folder and pointing a symlink at it.
 #[tokio::test]
 async fn a_certificate_that_is_swapped_without_a_signal_is_noticed() {
     let launch = launch().settings("tls = { cert = \"data/cert.pem\", key = \"data/key.pem\" }");
@@ -95,7 +95,7 @@ async fn a_certificate_that_is_swapped_without_a_signal_is_noticed() {
 
 #[tokio::test]
 async fn without_a_socket_for_http3_the_rest_is_served() {
-    let [address] = muster_rigs::free_ports(muster_rigs::private_host());
+    let [address] = muster_rigs::free_ports(muster_rigs::random_loopback_ip());
     let _taken = std::net::UdpSocket::bind(address).unwrap();
     let muster = launch().env("MUSTER_HTTPS", address).start().await;
     let reply = muster.caller(LOCALHOST, Via::Https).get(LIST).await;

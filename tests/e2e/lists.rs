@@ -1,4 +1,4 @@
-//! What players get.
+//! Tests the server lists that players get, over HTTP and from `muster list`.
 
 use std::io::Read;
 use std::process::Command;

@@ -1,6 +1,6 @@
-//! Luanti's routes, asked as the game asks them. `tests/full/luanti.rs` has the game itself.
+//! Tests Luanti's routes with requests like the game's own. `tests/full/luanti.rs` runs the real game.
 
-use muster_rigs::{LOCALHOST, Launch, Muster, PATIENCE, Reply, eventually, host};
+use muster_rigs::{LOCALHOST, Launch, Muster, Reply, WAIT_TIMEOUT, eventually, host};
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 
@@ -46,7 +46,7 @@ async fn starts_updates_and_deletes(launch: Launch) {
     });
     assert_eq!(list(&muster).await, json!([expected]));
 
-    // The second changes only a large field.
+    // The second update changes only `clients_list`, which is a large field. The list must still show it.
     for player in ["ada", "grace"] {
         let update =
             json!({"action": "update", "port": 30000, "lag": 0.25, "clients_list": [player]});
@@ -156,7 +156,7 @@ async fn past_8_mib_of_large_fields_a_server_is_listed_without_them() {
 }
 
 #[tokio::test]
-async fn a_check_goes_to_the_sender_and_gives_back_its_place() {
+async fn a_check_goes_to_the_sender_and_then_disconnects() {
     let muster = launch().settings(&format!("{LUANTI}{LUANTI_CHECK}")).start().await;
     let game = UdpSocket::bind((host(1), 0)).await.unwrap();
     let mut fields = start(game.local_addr().unwrap().port());
@@ -165,7 +165,7 @@ async fn a_check_goes_to_the_sender_and_gives_back_its_place() {
 
     let mut buffer = [0; 64];
     for expected in ["4f45740300000001", "4f4574031234000003"] {
-        let received = tokio::time::timeout(PATIENCE, game.recv_from(&mut buffer)).await;
+        let received = tokio::time::timeout(WAIT_TIMEOUT, game.recv_from(&mut buffer)).await;
         let (length, tracker) = received.unwrap().unwrap();
         assert_eq!(hex::encode(&buffer[..length]), expected);
         game.send_to(&hex::decode("4f45740300010003ffdc00011234").unwrap(), tracker).await.unwrap();

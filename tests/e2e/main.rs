@@ -1,4 +1,6 @@
-//! Drives the real binary over real sockets, on the embedded store and on real Redis.
+//! The end-to-end tests. They run the real binary and talk to it over real sockets, with the embedded store
+//! and with real Redis. Each module tests one topic, except `support` and `every_protocol`, which are
+//! helpers.
 
 #![allow(clippy::unwrap_used)]
 
@@ -9,30 +11,40 @@ mod admin;
 mod announcing;
 mod bans;
 mod checks;
+mod crash;
+mod crowds;
 mod damage;
 mod disk;
+mod docs;
 mod durability;
 mod events;
+mod every_protocol;
 mod faults;
 mod fields;
-mod finding;
 mod fleet;
 mod gate;
 mod healing;
 mod identity;
+mod isolation;
 mod joining;
+mod later_release;
 mod layout;
 mod listeners;
 mod lists;
 mod luanti;
+mod machine;
+mod migration;
 mod operating;
 mod private;
 mod proxies;
 mod publishers;
 mod quake3;
 mod queries;
+mod recovery;
 mod red_faction;
+mod redis_errors;
 mod released;
+mod searching;
 mod servers;
 mod skullrush;
 mod starting;

@@ -1,4 +1,4 @@
-//! Reloads, logs and metrics.
+//! Tests settings reloads, logs, metrics and the command line's help.
 
 use std::cell::Cell;
 
@@ -43,12 +43,12 @@ async fn a_certificate_swapped_under_traffic_fails_no_request() {
     }));
     let swap = async {
         write("cert.pem", &new_cert);
-        assert!(!hang_up(&muster).await, "half a pair is refused");
+        assert!(!reload_by_sighup(&muster).await, "half a pair is refused");
         for via in vias {
             assert!(trusting("new.pem", via).try_send("GET", LIST, "").await.is_err());
         }
         write("key.pem", &new_key);
-        assert!(hang_up(&muster).await);
+        assert!(reload_by_sighup(&muster).await);
         for via in vias {
             trusting("new.pem", via).get(LIST).await.expect(200);
         }
@@ -118,7 +118,7 @@ async fn logs_can_be_json_and_a_flood_does_not_flood_them() {
 }
 
 #[tokio::test]
-async fn strangers_cannot_make_series() {
+async fn unauthenticated_callers_cannot_add_unlimited_metric_series() {
     let muster = launch().settings("[games.configured]").start().await;
     let series = async || {
         let text = muster.admin().get("/metrics").await.text();

@@ -1,4 +1,4 @@
-//! Servers that only their code finds.
+//! Tests private servers, which players can find only by their join code.
 
 use muster_rigs::{LOCALHOST, Launch, Muster, Process, Quake3, RedFaction, Udp, eventually, host};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use crate::support::*;
 
 on_both_stores!(leaves_no_trace, is_seen_by_admins_and_bound_by_bans_and_quotas);
 
-/// The last has no public server.
+/// The games that get a private server. The last of them has no public server.
 const GAMES: [&str; 6] = ["game", "luanti", "redfaction", "skullrush", "Quake3Arena", "unheard-of"];
 
 fn fields(word: &str) -> Value {
@@ -22,7 +22,7 @@ async fn list(muster: &Muster, n: u32, game: &str, fields: &Value) -> Value {
     muster.from(host(n)).key(KEY).send("PUT", &path, fields).await.expect(201)
 }
 
-/// What every public route and protocol gives to someone who knows a server's address and ids.
+/// Returns the replies of every public route and protocol to a caller who knows a server's address and ids.
 async fn all_that_is_public(muster: &Muster, ids: &[String]) -> Vec<String> {
     let (player, address) = (muster.from(LOCALHOST), format!("{}:7777", host(1)));
     let documented = player.get("/openapi.json").await.json()["paths"].take();

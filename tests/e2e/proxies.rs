@@ -1,4 +1,4 @@
-//! Whom Muster believes about a client's address.
+//! Tests that Muster accepts a forwarded client address only from a trusted proxy.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -21,7 +21,7 @@ fn version_2(client: &str, tls: bool) -> Vec<u8> {
     header
 }
 
-/// The reply to `request`, sent after `header`.
+/// Connects from `source`, sends the PROXY protocol `header` and then `request`, and returns the reply.
 async fn exchange(muster: &Muster, source: IpAddr, header: &[u8], request: &str) -> String {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind((source, 0).into()).unwrap();

@@ -1,4 +1,4 @@
-//! Servers that a studio vouches for.
+//! Tests servers that register with a publisher's token, which shows that a game's studio vouches for them.
 
 use muster_rigs::{Launch, Muster, Reply, eventually, host};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! The protocol of Quake III and DarkPlaces.
+//! Tests the master server protocol of Quake III and DarkPlaces.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -75,7 +75,7 @@ async fn only_a_timely_answer_from_the_same_address_lists_on_any_front_end() {
     let a = launch().redis(&redis.url()).start().await;
     let b = launch().redis(&redis.url()).start().await;
     let server = Quake3(Udp::new(host(1), a.udp).await);
-    // The same secret on a clock that is behind gives a challenge from the past.
+    // To get an expired challenge, ask a front end that has the same secret and a clock that is 4 s behind.
     let secret: String = redis.query(&["HGET", &redis.keys("*:control")[0], "secret"]);
     let behind = launch().env("MUSTER_SECRETS", secret).date_off_by("-4").start().await;
     server.0.turn_to(behind.udp).await;

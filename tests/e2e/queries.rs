@@ -1,4 +1,4 @@
-//! Filters, sorts and cursors, against a naive reference.
+//! Compares the results of filters, sorts and cursors with those of a naive reference implementation.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Pieces of names, and how each reads to a search.
+/// Fragments from which server names are built, each with the normalized text that a search compares.
 const PIECES: [(&str, &str); 9] = [
     ("Éa", "ea"),
     ("ea", "ea"),
@@ -22,6 +22,7 @@ const PIECES: [(&str, &str); 9] = [
     ("Ж", "ж"),
 ];
 
+/// A server that the test has registered, as the reference implementation sees it.
 struct Known {
     ip: IpAddr,
     fields: Value,
@@ -68,7 +69,8 @@ fn sort(servers: &mut [&Known], order: &str) {
     }
 }
 
-/// Every page, each from the next of `players`. Returns the IPs and each page's total.
+/// Reads every page of a list, using the callers in `players` in rotation. Returns the servers' IPs, and the
+/// `total` that each page reported.
 async fn read_pages(players: &[Caller], query: &str) -> (Vec<IpAddr>, Vec<u64>) {
     let mut ips = Vec::new();
     let mut totals = Vec::new();
@@ -101,7 +103,7 @@ async fn every_filter_and_sort_agrees_with_a_naive_reference() {
     let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
     let word = |random: &mut fastrand::Rng| random.choice(["", "a", "a", "A", "a&b"]).unwrap();
     let mut servers = Vec::new();
-    // Enough for the game to have an index.
+    // Register enough servers that the directory builds an index for the game.
     for n in 0..1200 {
         let ip = if n % 5 == 0 {
             IpAddr::from([0x2001, 0xdb8, n as u16, 0, 0, 0, 0, 1])

@@ -1,4 +1,4 @@
-//! Red Faction's protocol.
+//! Tests Red Faction's tracker protocol.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ async fn pings_and_stops_touch_only_its_own_listings(launch: Launch) {
 }
 
 #[tokio::test]
-async fn only_a_proven_address_draws_the_list_and_only_once() {
+async fn only_a_verified_address_gets_the_list_and_only_once() {
     let muster = launch().start().await;
     for n in 0..100 {
         RedFaction::server(host(n), muster.udp).await;

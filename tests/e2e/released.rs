@@ -1,76 +1,19 @@
-//! What earlier releases stored, and the names that they had. `tests/released` holds both.
+//! Tests that the routes, metrics, flags and settings of the last release still exist. `tests/released` lists
+//! them.
 
-#[path = "../released/0.1.0/items.rs"]
+#[path = "../released/0.1.1/items.rs"]
 mod items;
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
 
-use flate2::read::GzDecoder;
-use muster_rigs::release::{self, Sample};
-use muster_rigs::{LOCALHOST, Launch, Redis};
-use serde_json::json;
+use muster_rigs::{LOCALHOST, host, release};
 use toml::Value;
 
 use crate::support::*;
 
-const FORMATS: [u32; 2] = [1, 2];
-
-fn file(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
-}
-
 fn read(name: &str) -> String {
-    fs::read_to_string(file(name)).unwrap()
-}
-
-/// Each start reads what the one before has written, and the third finds the latest format.
-async fn assert_opens(launch: &Launch, sample: &str) {
-    let sample: Sample = serde_json::from_str(&read(sample)).unwrap();
-    let muster = launch.start().await;
-    sample.assert_kept(&muster).await;
-    muster.stop().await;
-
-    let muster = launch.start().await;
-    sample.assert_kept(&muster).await;
-    let mut before = export(&muster).await;
-    let ban = json!({"target": "192.0.2.77", "reason": "", "game": "other"});
-    let ban = muster.admin().send("POST", "/admin/v1/bans", ban).await.expect(201);
-    let path = format!("/admin/v1/bans/{}", ban["id"].as_str().unwrap());
-    muster.admin().send("DELETE", &path, "").await.expect(204);
-    muster.stop().await;
-
-    let mut after = export(&launch.start().await).await;
-    let [before_audit, after_audit] = [&mut before, &mut after].map(|it| it["audit"].take());
-    let [before_audit, after_audit] =
-        [&before_audit, &after_audit].map(|it| it.as_array().unwrap());
-    assert_eq!(after, before);
-    assert_eq!(after_audit.len(), before_audit.len() + 2);
-    assert!(before_audit.iter().all(|entry| after_audit.contains(entry)));
-}
-
-#[tokio::test]
-async fn a_data_directory_of_every_format_opens_whole() {
-    for format in FORMATS {
-        let launch = launch().settings(&release::settings(format));
-        fs::create_dir(launch.data_dir()).unwrap();
-        let packed = File::open(file(&format!("format-{format}/store.redb.gz"))).unwrap();
-        let mut store = File::create(launch.data_dir().join("store.redb")).unwrap();
-        std::io::copy(&mut GzDecoder::new(packed), &mut store).unwrap();
-        assert_opens(&launch, &format!("format-{format}/store.json")).await;
-    }
-}
-
-#[tokio::test]
-async fn a_redis_dump_of_every_format_opens_whole() {
-    for format in FORMATS {
-        let mut redis = Redis::start("").await;
-        fs::copy(file(&format!("format-{format}/dump.rdb")), redis.dump()).unwrap();
-        redis.restart().await;
-        let launch = launch().settings(&release::settings(format)).redis(&redis.url());
-        assert_opens(&launch, &format!("format-{format}/dump.json")).await;
-    }
+    fs::read_to_string(released_file(name)).unwrap()
 }
 
 #[track_caller]
@@ -82,26 +25,33 @@ fn assert_has_all(present: &BTreeSet<String>, list: &str) {
 
 #[tokio::test]
 async fn every_released_route_metric_and_flag_is_still_there() {
-    let muster = launch().start().await;
-    assert_has_all(&release::routes(&muster).await, "0.1.0/routes.txt");
-    assert_has_all(&release::metric_names(&muster).await, "0.1.0/metrics.txt");
-    assert_has_all(&release::commands(&muster.launch), "0.1.0/commands.txt");
+    let muster = launch().settings(LUANTI).start().await;
+    assert_has_all(&release::routes(&muster).await, "0.1.1/routes.txt");
+    assert_has_all(&release::metric_names(&muster).await, "0.1.1/metrics.txt");
+    assert_has_all(&release::commands(&muster.launch), "0.1.1/commands.txt");
 
-    // A document could name a route that nothing answers, and leaves out the pages.
-    let pages = read("0.1.0/pages.txt");
-    for route in read("0.1.0/routes.txt").lines().chain(pages.lines()) {
+    muster.from(host(1)).key(KEY).send("PUT", "/v1/games/game/servers/1", "").await.expect(201);
+    // Also request each route, because the OpenAPI document could list a route that has no handler, and it
+    // does not list the HTML pages.
+    let pages = read("0.1.1/pages.txt");
+    for route in read("0.1.1/routes.txt").lines().chain(pages.lines()) {
         let words: Vec<_> = route.split(' ').collect();
         let caller = if words[0] == "admin" { muster.admin() } else { muster.from(LOCALHOST) };
-        let method = if words[1] == "GET" { "HEAD" } else { words[1] };
-        let path = words[2].replace("{name}", "no!").replace(['{', '}'], "");
+        // Use HEAD for an event stream, because its body never ends.
+        let method = if words[2].ends_with("/events") { "HEAD" } else { words[1] };
+        let path = words[2]
+            .replace("{name}", "no!")
+            .replace("{server}", &format!("{}:1", host(1)))
+            .replace(['{', '}'], "");
         let reply = caller.send(method, &path, "").await;
-        let is_unknown =
-            reply.text().contains("no such route") || (method == "HEAD" && reply.status == 404);
-        assert!(!is_unknown && reply.status != 405, "{route}: {reply:?}");
+        let is_unknown = reply.text().contains("no such route")
+            || (method == "HEAD" && reply.status == 404)
+            || reply.text().contains("no such page");
+        assert!(!is_unknown && reply.status != 405 && reply.status < 500, "{route}: {reply:?}");
     }
 }
 
-/// Whether `printed` has every value of `written`. Secrets are printed masked.
+/// Returns whether `printed` contains every value in `written`. A masked secret matches any value.
 fn holds(printed: &Value, written: &Value) -> bool {
     match (printed, written) {
         (Value::Table(printed), Value::Table(written)) => written
@@ -119,12 +69,36 @@ fn every_released_setting_is_still_read() {
     let launch = ["UDP", "HTTP", "HTTPS", "ADMIN", "ADMIN_TOKEN"]
         .iter()
         .fold(launch(), |launch, name| launch.without_env(&format!("MUSTER_{name}")))
-        .env("MUSTER_CONFIG", file("0.1.0/settings.toml").display());
+        .env("MUSTER_CONFIG", released_file("0.1.1/settings.toml").display());
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     fs::write(launch.directory().join("cert.pem"), identity.cert.pem()).unwrap();
     fs::write(launch.directory().join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
 
+    fs::copy(
+        released_file("../../fuzz/seeds/stored/countries"),
+        launch.directory().join("countries.mmdb"),
+    )
+    .unwrap();
+
     let printed = run(&launch, &["check-config"]).unwrap();
-    let written = toml::from_str(&read("0.1.0/settings.toml")).unwrap();
+    let written = toml::from_str(&read("0.1.1/settings.toml")).unwrap();
     assert!(holds(&toml::from_str(&printed).unwrap(), &written), "{printed}");
+}
+
+/// A client that is generated from an OpenAPI document takes its type names from the schemas.
+#[tokio::test]
+async fn every_released_schema_keeps_its_name() {
+    let muster = launch().start().await;
+    let of_game_api = "Caller Endpoint Facets GameCounts GameList JoinOffer Listed LookUp Problem Server \
+        ServerList Tally WholeServer";
+    let of_admin_api = "Audit AuditEntry Backup Ban BanMade Bans Blocklist BlocklistMatch Blocklists \
+        Endpoint Explanation Found FrontEnd GameCounts Hit Hits Id Identity Imported Incident IncidentKind \
+        ListedServer Outage Pause Problem Protocol Quotas RankedSubnet Ranking Replaced Role Rule RuleMade \
+        Rules Stats StoreState WholeBlocklist";
+    for (caller, names) in [(muster.from(LOCALHOST), of_game_api), (muster.admin(), of_admin_api)] {
+        let document = caller.get("/openapi.json").await.expect(200);
+        for name in names.split(' ') {
+            assert!(document["components"]["schemas"][name].is_object(), "{name} is missing");
+        }
+    }
 }

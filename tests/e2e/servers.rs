@@ -1,4 +1,4 @@
-//! The life of a game server.
+//! Tests the life cycle of a game server's listing: registration, pings, updates, restarts and removal.
 
 use std::time::Duration;
 
@@ -150,16 +150,6 @@ async fn a_clean_restart_keeps_listings_keys_and_tickets(launch: Launch) {
         .send("PUT", &format!("{LIST}/1"), "")
         .await
         .refused(409, "quota_exceeded");
-}
-
-#[tokio::test]
-async fn a_crash_does_not_bring_back_old_keys() {
-    let launch = launch();
-    let muster = launch.start().await;
-    register(&muster, host(1), json!({})).await;
-    muster.stop().await;
-    launch.start().await.process.kill();
-    launch.start().await.from(host(1)).key(OTHER_KEY).send("PUT", SERVER, "").await.expect(201);
 }
 
 async fn no_key_is_ever_logged(launch: Launch) {

@@ -1,4 +1,4 @@
-//! SkullRush's routes, asked exactly as the game asks them.
+//! Tests SkullRush's routes with exactly the requests that the game sends.
 
 use muster_rigs::{LOCALHOST, Launch, Muster, eventually, host};
 use serde_json::{Value, json};
@@ -69,4 +69,21 @@ async fn the_setters_do_not_renew() {
         game.send("POST", "//s/setplayers/1/2/key", "").await.status == 404
     })
     .await;
+}
+
+#[tokio::test]
+async fn after_a_lost_pulse_a_later_one_keeps_the_server_and_its_name() {
+    let launch = launch().date_off_by("+0");
+    let muster = launch.start().await;
+    let game = muster.from(LOCALHOST);
+    game.send("POST", "//s/new/Kept/first", "").await.expect(200);
+    game.send("POST", "//s/pulse/third/fourth", "").await.refused(403, "wrong_key");
+    let _launch = launch.date_off_by("+46");
+    eventually("it is overdue", async || {
+        game.send("POST", "//s/pulse/third/fourth", "").await.status == 200
+    })
+    .await;
+    assert_eq!(jsoned(&muster).await[0]["Name"], "Kept");
+    game.send("POST", "//s/pulse/wrong/stolen", "").await.refused(403, "wrong_key");
+    game.send("POST", "//s/pulse/fourth/fifth", "").await.expect(200);
 }

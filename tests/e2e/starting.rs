@@ -1,6 +1,6 @@
-//! Settings, and what stops a front end from starting.
+//! Tests how settings are checked, and the errors that stop a front end from starting.
 
-use muster_rigs::{Launch, Process, Redis, free_ports, private_host};
+use muster_rigs::{Launch, Process, Redis, free_ports, random_loopback_ip};
 
 use crate::support::*;
 
@@ -71,7 +71,7 @@ async fn a_port_or_a_data_directory_in_use_is_one_line() {
 
 #[tokio::test]
 async fn a_redis_that_cannot_be_used_is_one_line() {
-    let [nobody] = free_ports(private_host());
+    let [nobody] = free_ports(random_loopback_ip());
     fails_with(&launch().redis(&format!("redis://:hunter2@{nobody}")), "Connection refused");
 
     let locked = Redis::start("requirepass right").await;
@@ -80,8 +80,8 @@ async fn a_redis_that_cannot_be_used_is_one_line() {
 
     let redis = Redis::start("").await;
     let mut running = launch().redis(&redis.url()).start().await;
-    redis.run(&["HSET", &redis.keys("*:control")[0], "format", "3"]);
-    fails_with(&launch().redis(&redis.url()), "format 3, from a newer release");
+    redis.run(&["HSET", &redis.keys("*:control")[0], "format", "4"]);
+    fails_with(&launch().redis(&redis.url()), "format 4, from a newer release");
     assert!(!running.process.wait().await.success());
 }
 

@@ -1,4 +1,5 @@
-//! Tokens, bans and rules that are kept to some games, and what a team needs to work together.
+//! Tests tokens, bans and rules that are restricted to some games, and the features that let several admins
+//! work together.
 
 use std::time::Duration;
 
@@ -25,12 +26,12 @@ async fn put(muster: &Muster, n: u32, game: &str, fields: Value) -> Reply {
     muster.from(host(n)).key(KEY).send("PUT", &path, fields).await
 }
 
-/// What a team that has only `frost` gets from each route.
+/// How an admin route must answer a token that is restricted to the game `frost`.
 enum Answer {
     Forbidden,
-    /// The same, whatever other games have.
+    /// The route only reads. Its replies to these paths must not depend on other games' data.
     OwnOnly(&'static [&'static str]),
-    /// Forbidden for any game but its own.
+    /// The route makes a change, which must be forbidden for any game but `frost`.
     OwnChanges,
 }
 
@@ -57,7 +58,8 @@ fn answer_of(method: &str, path: &str) -> Answer {
     }
 }
 
-/// Servers, bans, rules, refusals and audit entries of `game`. Returns the paths that remove some.
+/// Creates servers, a ban, a rule, a refusal and audit entries in `game`. Returns the admin paths that delete
+/// the ban, the rule and one of the servers.
 async fn populate(muster: &Muster, caller: &Caller, game: &str) -> [String; 3] {
     for n in [1, 2] {
         put(muster, n, game, json!({"name": "a secret", "players": 3})).await.expect(201);
@@ -271,7 +273,7 @@ async fn wrong_tokens_from_its_own_host_do_not_queue_before_an_admin() {
     let guesser = muster.admin().key("a-wrong-token-of-some-length");
     eventually("it is limited", async || ask(&guesser, "GET", "stats", "").await.status == 429)
         .await;
-    // In a queue, these would take 25 s.
+    // Each guess is delayed by 250 ms. If the delays ran one after another, these would take 25 s.
     let guesses = join_all((0..100).map(|_| ask(&guesser, "GET", "stats", "")));
     let both = async {
         tokio::join!(biased; guesses, async { ask(&muster.admin(), "GET", "stats", "").await })

@@ -1,4 +1,4 @@
-//! Any front end can say what the fleet did with a host.
+//! Tests `muster why`, with which any front end can report what all the front ends did with a host.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ async fn it_tells_of_another_front_ends_refusals_by_port_and_of_outages() {
     assert!(refused.starts_with("127.1.1.1:7778 is not listed."), "{refused}");
     assert!(refused.contains("(quota_exceeded)") && !refused.contains("7779"), "{refused}");
 
-    redis.skip_an_outage(Duration::from_secs(90));
+    redis.simulate_outage(Duration::from_secs(90));
     until_told(&other, "127.1.1.1", "No front end could reach the store for 9").await;
     redis.process.signal("STOP");
     until_told(&other, "127.1.1.1", "cannot reach its store").await;
@@ -66,7 +66,7 @@ async fn it_tells_of_removals(launch: Launch) {
 async fn redis_keeps_only_a_shards_latest_refusals_and_not_for_ever() {
     let redis = Redis::start("").await;
     let muster = launch().redis(&redis.url()).start().await;
-    // One subnet is in one shard.
+    // All these hosts are in one subnet, so their refusals are stored in one shard.
     for last in 1..=150 {
         let ip = format!("127.9.9.{last}").parse().unwrap();
         muster.from(ip).send("PUT", SERVER, "[]").await.refused(401, "missing_key");

@@ -1,4 +1,5 @@
-// A game on the C# client, which `csharp.rs` drives: URL and a command as arguments, and news as lines.
+// A test game that uses the C# client, and is run by `csharp.rs`. Its arguments are the tracker's URL and a
+// command, and it prints one line for each event.
 
 using System;
 using System.Linq;
@@ -12,7 +13,8 @@ using Muster;
 
 static class Game
 {
-    // Mono's own shutdown now and then waits for an idle pool thread, for longer than a test does.
+    // Exit without Mono's own shutdown, which sometimes waits for an idle pool thread until the test times
+    // out.
     [DllImport("libc", EntryPoint = "_exit")]
     static extern void ExitAtOnce(int status);
 
@@ -41,11 +43,22 @@ static class Game
             case "announce":
                 await Announce(tracker.Announce("game", 7777, new Fields { Name = words[0], Tags = words.Skip(1).ToList() }));
                 break;
+            case "describe":
+                await Announce(tracker.Announce("game", 7777, new Fields { Description = words[0] }));
+                break;
             case "host":
                 var listing = tracker.Announce("example", 7777, new Fields { Private = true });
                 listing.GameSocket = socket;
                 listing.Listed += (_, code) => Console.WriteLine("code " + code);
                 await Task.WhenAny(listing.RunAsync(CancellationToken.None), Task.Run(() => Welcome(listing, socket)));
+                break;
+            case "recode":
+                var hidden = tracker.Announce("game", 7777, new Fields { Private = true });
+                hidden.Listed += (_, code) => Console.WriteLine("code " + code);
+                var running = hidden.RunAsync(CancellationToken.None);
+                Console.ReadLine();
+                hidden.ReplaceJoinCode();
+                await running;
                 break;
             case "play":
                 var host = await tracker.JoinAsync("example", words[0], socket);
@@ -72,7 +85,8 @@ static class Game
         }
     }
 
-    // Each line of the input is a new map, and an empty one stops it.
+    // Keeps the server listed. Each line of standard input sets a new map, and an empty line stops the
+    // server.
     static async Task Announce(Listing listing)
     {
         listing.Listed += (server, _) => Console.WriteLine($"listed {server.Name}");

@@ -1,5 +1,5 @@
-//! Real balancers, with the files in `deploy/balancers` as they are, in three namespaces:
-//! clients (198.18.1.x), the balancer, and two front ends (198.18.2.x).
+//! Tests real load balancers with the unmodified files in `deploy/balancers`. There are three network
+//! namespaces: the clients (198.18.1.x), the balancer, and two front ends (198.18.2.x).
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::Command;
@@ -14,6 +14,7 @@ use crate::support::*;
 const STREAM_MODULE: &str = "/usr/lib/nginx/modules/ngx_stream_module.so";
 const CLIENTS: u8 = 24;
 
+/// The three namespaces, with two front ends and their Redis running in `backends`.
 pub(crate) struct Site {
     pub clients: Namespace,
     balancer: Namespace,
@@ -35,7 +36,8 @@ fn file(name: &str) -> String {
 }
 
 impl Site {
-    /// Leaves this thread in the balancer's namespace.
+    /// Creates the namespaces and starts the front ends. The calling thread is left in the balancer's
+    /// namespace.
     async fn build(proxy: &str) -> Self {
         let clients = Namespace::enter_new();
         let backends = Namespace::enter_new();
@@ -72,7 +74,8 @@ impl Site {
         Self { clients, balancer, backends, front_ends, _redis: redis }
     }
 
-    /// `clients` may also route for networks of its own.
+    /// Builds a site with nftables as its balancer. The balancer's default route goes to the `clients`
+    /// namespace, so a test can put more networks behind that one.
     pub(crate) async fn behind_nftables() -> Self {
         let site = Self::build("").await;
         shell(&format!("nft -f {}; ip route add default via {}", file("nftables.conf"), client(0)));
@@ -91,7 +94,7 @@ impl Site {
         for muster in &self.front_ends {
             let caller = muster.from(muster.http.ip());
             eventually("it answers", async || {
-                // A code may be tried only so often.
+                // Pause between attempts, because look-ups of join codes are rate-limited.
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 caller.get(path).await.status == 200
             })
@@ -108,7 +111,7 @@ impl Site {
         caller.key(KEY).header("x-forwarded-for", "203.0.113.1")
     }
 
-    /// Registers every client, each over the next of `vias`, and returns the tickets.
+    /// Registers a server for every client, using the transports in `vias` in rotation. Returns the tickets.
     async fn register_all(&self, vias: &[Via]) -> Vec<Vec<u8>> {
         let mut tickets = Vec::new();
         for (n, &via) in (0..CLIENTS).zip(vias.iter().cycle()) {
@@ -192,7 +195,7 @@ async fn haproxy_works_with_version_1_and_a_forged_header_is_not_believed() {
     let _haproxy = site.start_haproxy(&settings).await;
     site.register_all(&[Via::Http, Via::Https]).await;
 
-    // The same balancer, run by a client.
+    // A client runs its own HAProxy with the same settings, to send PROXY headers from an untrusted address.
     site.clients.enter();
     let path = site.front_ends[0].launch.directory().join("rogue.cfg");
     std::fs::write(

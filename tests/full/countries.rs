@@ -1,4 +1,5 @@
-//! Countries, against ip-location-db's public-domain database of the registries' own records.
+//! Tests country look-ups with ip-location-db's public-domain database, which is built from the Internet
+//! registries' own records.
 
 use std::fs;
 
@@ -20,7 +21,7 @@ async fn me(muster: &Muster, ip: &str) -> Value {
 
 #[tokio::test]
 async fn servers_and_callers_get_their_country_in_both_families() {
-    // Nothing is sent to these addresses: a proxy only names them.
+    // Nothing is sent to these addresses. They appear only in the `X-Forwarded-For` header.
     let networks = [
         ("129.187.0.1", "DE", "EU"),
         ("2001:4ca0::1", "DE", "EU"),
@@ -111,7 +112,7 @@ async fn a_bad_file_stops_a_start_and_leaves_a_running_tracker_its_old_one() {
         fs::write(&path, bytes).unwrap();
         let error = run(&launch, &["check-config"]).unwrap_err();
         assert!(error.contains(cause), "{error}");
-        assert!(!hang_up(&muster).await);
+        assert!(!reload_by_sighup(&muster).await);
         assert_eq!(me(&muster, "133.11.0.1").await["country"], "JP");
     }
 }

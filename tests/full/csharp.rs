@@ -1,4 +1,4 @@
-//! The C# client under Mono. `punching.rs` has it host and join through routers.
+//! Tests the C# client under Mono. `punching.rs` tests its hosting and joining through routers.
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use muster_rigs::{LOCALHOST, Muster, Process, eventually, host, private_host};
+use muster_rigs::{LOCALHOST, Muster, Process, eventually, host, random_loopback_ip};
 use serde_json::json;
 
 use crate::namespace::{Namespace, shell};
@@ -15,7 +15,7 @@ use crate::support::*;
 
 const NAME: &str = "Мир 世界 سلام 🎮 \"/\\<";
 
-/// Runs `Game.cs`. The compiler's warnings are errors.
+/// The path of a script that runs `Game.cs`. The first use compiles the game, with warnings as errors.
 pub(crate) static GAME: LazyLock<PathBuf> = LazyLock::new(|| {
     let (root, game) =
         (env!("CARGO_MANIFEST_DIR"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("csharp"));
@@ -47,8 +47,9 @@ async fn until_map(muster: &Muster, map: &str) {
 
 #[tokio::test]
 async fn stays_listed_through_a_restart_a_refused_update_and_a_ban() {
-    let launch =
-        launch().settings("games.game.ttl = '3s'").listen_on(&format!("{}:0", private_host()));
+    let launch = launch()
+        .settings("games.game.ttl = '3s'")
+        .listen_on(&format!("{}:0", random_loopback_ip()));
     let mut muster = launch.start().await;
     let mut game = start(&muster.url(), &["announce", NAME, "eu"]);
     game.until_logged(&format!("listed {NAME}")).await;
@@ -79,7 +80,7 @@ async fn stays_listed_through_a_restart_a_refused_update_and_a_ban() {
 
 #[tokio::test]
 async fn lists_every_page_and_looks_up_within_a_rate_limit() {
-    // The rig lifts the limits for 127.0.0.1.
+    // The test settings exempt 127.0.0.1 from rate limits, so use another address, in a new namespace.
     let _alone = Namespace::enter_new();
     shell("ip address add 198.18.0.1/32 dev lo");
     let slow = "limits.lists = { per_second = 1, burst = 1 }";
@@ -89,7 +90,8 @@ async fn lists_every_page_and_looks_up_within_a_rate_limit() {
         let fields = json!({"name": name, "map": map, "description": "Дом", "meta": {"a b": "ü"}});
         register(&muster, host(n), fields).await;
     }
-    // Each of these would break the serializer, and with it every player's list.
+    // Unless the client handles them, U+FFFF and the key `__type` each make .NET's JSON parser fail. One
+    // server could then break every player's list.
     register(
         &muster,
         host(1002),
@@ -102,7 +104,7 @@ async fn lists_every_page_and_looks_up_within_a_rate_limit() {
     assert_eq!(output(&url, &["list", "limit=2"]).await.lines().count(), 2);
     assert_eq!(output(&url, &["list", "map=a&b é", "map=x"]).await, format!("{last} {NAME}\n"));
     assert_eq!(output(&url, &["lookup", &last, "127.9.9.9:1"]).await, "Дом [a b, ü]\nnone\n");
-    // Had it not waited as it was told, each request would have been refused many times.
+    // The client must obey `Retry-After`. If it retried sooner, each request would be refused many times.
     let refused =
         muster.metric("muster_requests_total{op=\"lookup\",outcome=\"rate_limited\"").await;
     assert!((1.0..=2.0).contains(&refused), "{refused}");
@@ -121,4 +123,27 @@ async fn waits_as_long_as_it_is_told_and_can_be_cancelled() {
     let silent = TcpListener::bind((LOCALHOST, 0)).unwrap();
     let told = output(&format!("http://{}", silent.local_addr().unwrap()), &["cancel"]).await;
     assert!(told.starts_with("OperationCanceledException"), "{told}");
+}
+
+#[tokio::test]
+async fn tells_the_game_of_a_field_that_was_left_out() {
+    let muster = launch().settings("limits.large_field_bytes = 1").start().await;
+    let mut game = start(&muster.url(), &["describe", "Welcome"]);
+    game.until_logged("rejected RefusedException full: the tracker has no room for description")
+        .await;
+    assert_eq!(muster.list("game").await["total"], 1);
+}
+
+#[tokio::test]
+async fn replaces_its_join_code() {
+    let muster = launch().start().await;
+    let mut game = start(&muster.url(), &["recode"]);
+    let last_code = |game: &Process| game.log().rsplit("code ").next().unwrap().trim().to_owned();
+    game.until_logged("code ").await;
+    let old = last_code(&game);
+    writeln!(game.stdin()).unwrap();
+    eventually("it has a new code", async || last_code(&game) != old).await;
+    for (code, status) in [(old, 404), (last_code(&game), 200)] {
+        muster.from(LOCALHOST).get(&format!("/v1/games/game/lookup/{code}")).await.expect(status);
+    }
 }

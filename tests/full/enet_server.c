@@ -1,4 +1,4 @@
-/* A libenet server with one place, which pings a tracker from its game socket.
+/* A libenet server with one peer slot, which pings a tracker from its game socket.
  *
  *   enet_server PORT TRACKER_IP TRACKER_PORT TICKET
  */

@@ -1,4 +1,4 @@
-//! `muster announce` on a host that has IPv4 and IPv6.
+//! Tests `muster announce` on a host that has both IPv4 and IPv6.
 
 use std::io::Write;
 

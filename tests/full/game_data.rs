@@ -1,4 +1,4 @@
-//! The least game data with which the real servers start a map, called `void`.
+//! Generates the minimal game data that the real game servers need to start a map, which is called `void`.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,8 @@ fn floats(numbers: &[f32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 
-/// `start`, a table with the offset and the given count of each part, `end`, and then the parts.
+/// Builds a file in the layout that both maps and QuakeC programs use: the bytes of `start`, a table with
+/// each part's offset and count, the bytes of `end`, and then the parts, each padded to four bytes.
 fn container(start: &[u8], parts: &[(Vec<u8>, usize)], end: &[u8]) -> Vec<u8> {
     let (mut table, mut body) = (start.to_vec(), Vec::new());
     for (part, count) in parts {
@@ -25,7 +26,7 @@ fn container(start: &[u8], parts: &[(Vec<u8>, usize)], end: &[u8]) -> Vec<u8> {
     [table, end.into(), body].concat()
 }
 
-/// A Quake III map: one plane that splits empty space into two leaves, and a place to spawn.
+/// Returns a Quake III map that has a spawn point, and one plane that splits empty space into two leaves.
 fn map() -> Vec<u8> {
     let bounds = [-256, -256, -256, 256, 256, 256];
     let mut lumps = vec![Vec::new(); 17];
@@ -39,7 +40,7 @@ fn map() -> Vec<u8> {
     container(&[b"IBSP".as_slice(), &words(&[46])].concat(), &lumps, &[])
 }
 
-/// A QuakeC program in which every function that the engine calls returns at once.
+/// Returns a compiled QuakeC program in which every function that the engine calls returns at once.
 fn program() -> Vec<u8> {
     const VERSION_AND_CRC: [i32; 2] = [6, 5927];
     const WORDS: usize = 128;
@@ -62,7 +63,8 @@ fn program() -> Vec<u8> {
     container(&words(&VERSION_AND_CRC), &parts, &words(&[WORDS as i32]))
 }
 
-/// `tiny` is for ioquake3, and `id1` for DarkPlaces, which runs `startup` first.
+/// Writes two game folders under `root`: `tiny` for ioquake3, and `id1` for DarkPlaces. DarkPlaces runs the
+/// console commands in `startup` when it starts.
 pub(crate) fn write(root: &Path, startup: &str) {
     let modules =
         fs::read_dir("/usr/lib/ioquake3/baseq3").unwrap().map(|entry| entry.unwrap().path());

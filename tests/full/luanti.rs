@@ -1,5 +1,5 @@
-//! The real server and client. Their defaults name a public list, so they run in a namespace that has only
-//! loopback.
+//! Tests the real Luanti server and client. By default they contact a public server list, so they run in a
+//! namespace that has only loopback.
 
 use std::path::Path;
 use std::process::Command;
@@ -23,7 +23,7 @@ async fn list(muster: &Muster) -> Value {
     muster.from(LOCALHOST).get("/list").await.expect(200)["list"].take()
 }
 
-/// The words that the display shows. Its picture is left in the build's folder, to be looked at.
+/// Returns the text on an X display, as read by OCR. The screenshot stays in the build folder for debugging.
 fn read_screen(display: &str) -> String {
     let picture = Path::new(env!("CARGO_TARGET_TMPDIR")).join("luanti.png");
     let script =

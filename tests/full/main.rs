@@ -1,4 +1,5 @@
-//! The suites that need balancers, game servers or namespaces. `tests/run --full` runs them.
+//! The tests that need load balancers, real game servers or network namespaces. `tests/run --full` runs them.
+//! Each module tests one topic, except `game_data` and `namespace`, which are helpers.
 
 #![allow(clippy::unwrap_used)]
 

@@ -1,4 +1,4 @@
-//! Network namespaces, which end with the test that made them.
+//! Creates network namespaces, which last only as long as the test that made them.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -9,8 +9,8 @@ use nix::sched::{CloneFlags, setns, unshare};
 pub(crate) struct Namespace(File);
 
 impl Namespace {
-    /// Moves this thread, and so the sockets and processes that it makes, into a new namespace that
-    /// has only loopback.
+    /// Moves this thread into a new namespace that has only loopback. The sockets and processes that the
+    /// thread creates from then on are in that namespace too.
     pub(crate) fn enter_new() -> Self {
         unshare(CloneFlags::CLONE_NEWNET)
             .expect("the right to make namespaces, which `tests/run --full` arranges");
@@ -22,7 +22,7 @@ impl Namespace {
         setns(&self.0, CloneFlags::CLONE_NEWNET).unwrap();
     }
 
-    /// As `ip` takes it after `netns`.
+    /// Returns a path to the namespace, which the `ip` command accepts after `netns`.
     pub(crate) fn path(&self) -> String {
         format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
     }

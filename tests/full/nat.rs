@@ -1,5 +1,5 @@
-//! Checks of a real libenet server, in three namespaces: the tracker (203.0.113.1), a home router
-//! (203.0.113.2), and the host behind it, for which only port 7777 is forwarded.
+//! Tests reachability checks of a real libenet server. There are three namespaces: the tracker (203.0.113.1),
+//! a home router (203.0.113.2), and a host behind the router, to which only port 7777 is forwarded.
 
 use std::process::Command;
 use std::time::Duration;
@@ -77,7 +77,8 @@ async fn libenet_is_reachable_through_a_forwarded_port_and_not_through_its_pings
     };
     until_result(7777, KEY, true).await;
     until_result(7778, KEY, false).await;
-    // A new registration is checked anew, which shows that the server's one place is free again.
+    // A new registration triggers a new check. The server has only one peer slot, so this check succeeds only
+    // if the first one freed that slot.
     until_result(7777, OTHER_KEY, true).await;
     assert!(games.iter_mut().all(|game| !game.has_ended() && game.log().is_empty()));
 }

@@ -1,5 +1,5 @@
-//! Floods against a front end whose memory is capped, in a namespace that has only loopback. Through
-//! each, known servers stay listed and a player is served.
+//! Floods a front end whose memory is capped, in a namespace that has only loopback. During each flood, the
+//! servers that were already registered must stay listed, and a player must still get the list.
 
 use std::io::IoSlice;
 use std::net::{IpAddr, Ipv4Addr};
@@ -18,6 +18,7 @@ use crate::support::*;
 
 const KNOWN: u32 = 20;
 
+/// The front end that is flooded, and the well-behaved servers that must stay listed on it.
 struct Victim {
     muster: Muster,
     servers: Servers,
@@ -27,7 +28,8 @@ struct Victim {
 impl Victim {
     async fn start(settings: &str) -> Self {
         let namespace = Namespace::enter_new();
-        // Past the cap an allocation fails, and the process aborts. The allocator must not reserve it all at once.
+        // An allocation beyond this 512 MiB cap fails, and the process aborts. mimalloc is told to reserve
+        // memory in small steps, so that it does not use up the cap at once.
         let launch =
             launch().under(&["prlimit", "--data=536870912"]).env("MIMALLOC_ARENA_RESERVE", "32MiB");
         let settings = format!("listen.udp_workers = 1\ngames.game.ttl = \"8s\"\n{settings}");
@@ -56,7 +58,8 @@ impl Victim {
         socket.connect(self.muster.http).await
     }
 
-    /// Sends the `datagrams` in turn, one from each of `addresses`, no faster than they are read.
+    /// Sends one datagram from each of `addresses` loopback addresses, cycling through `datagrams`. It waits
+    /// for a reply after every 125, so that it sends no faster than the front end reads.
     async fn flood(&self, addresses: u32, datagrams: &[&[u8]]) {
         let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
         let target = SockaddrStorage::from(self.muster.udp);
@@ -183,7 +186,8 @@ async fn an_endless_body_a_slow_one_and_endless_http3_frames() {
         1.0
     );
 
-    // HEADERS on a request's stream, and an unknown frame after SETTINGS on the control stream.
+    // Send two HTTP/3 frames that announce a huge length: first HEADERS on a request stream, and then a frame
+    // of unknown type after SETTINGS on the control stream.
     for (count, start) in [(1.0, &[0x01][..]), (2.0, &[0x00, 0x04, 0x00, 0x21])] {
         let quic = victim.muster.caller(host(1002), Via::Http3).quic().await.unwrap();
         let mut stream = if count == 1.0 {
@@ -232,9 +236,11 @@ async fn waiting_hosts_guesses_and_large_announcements() {
         json!({"action": "start", "port": 1, "mods": vec!["m".repeat(63); 900]}).to_string();
     let mut taken = 0;
     for n in 5000..5400 {
-        taken += u32::from(announce_luanti(&muster.from(host(n)), &large).await.status == 200);
+        let reply = announce_luanti(&muster.from(host(n)), &large).await;
+        assert_eq!(reply.status, 200);
+        taken += u32::from(reply.text() == "ok\n");
     }
-    assert_eq!(taken, 16_000_000 / (64 * 900));
+    assert_eq!(taken, 16_000_000 / 4 * 3 / (64 * 900));
     let mut readers = Vec::new();
     for n in 6000..6200 {
         readers.push(victim.connect(host(n)).await.unwrap());

@@ -1,4 +1,5 @@
-//! The example games join through real routers, with two front ends behind the nftables balancer.
+//! Tests NAT hole punching. The example games join through real Linux routers, using two front ends behind
+//! the nftables balancer.
 //!
 //! ```text
 //! host ─ router ─┬─ internet ─ balancer ─ front ends
@@ -16,14 +17,16 @@ use tempfile::TempDir;
 use crate::balancers::{Site, public};
 use crate::namespace::{Namespace, shell};
 
+/// The NAT behaviour of a home router.
 #[derive(Clone, Copy)]
 struct Router {
-    /// It gives each flow another outside port.
+    /// Whether the router gives each flow a different, random outside port.
     is_random: bool,
-    /// It takes a stranger's datagram for itself, and with it the port.
+    /// Whether the router itself accepts a datagram that arrives before the host has sent one to that peer.
+    /// The router then tracks that flow as its own, so the host cannot use the same outside port for it.
     takes_early: bool,
     forwards_7777: bool,
-    /// Where flows from port 7777 leave, unless it is random.
+    /// The outside port of flows from inside port 7777, unless `is_random` is set.
     outside_port: u16,
 }
 
@@ -31,17 +34,20 @@ const USUAL: Router =
     Router { is_random: false, takes_early: false, forwards_7777: false, outside_port: 7777 };
 const RANDOM: Router = Router { is_random: true, ..USUAL };
 const TAKING: Router = Router { takes_early: true, ..USUAL };
-/// So that only the port which the host has located can work.
+/// A router that maps port 7777 to another port. A join can work only through the outside port that the
+/// tracker learned from the host's `locate` datagram.
 const REMAPPING: Router = Router { outside_port: 40_000, ..USUAL };
-/// So that only the forwarded port can work.
+/// A router that forwards port 7777 and randomizes outgoing flows, so that only the forwarded port can work.
 const FORWARDING: Router = Router { forwards_7777: true, ..RANDOM };
 
+/// The tracker's site, and the network that connects the homes to it.
 struct Internet {
     site: Site,
     homes: u8,
     programs: TempDir,
 }
 
+/// A private network behind its own NAT router.
 struct Home {
     inside: Namespace,
     public_ip: String,
@@ -117,7 +123,8 @@ impl Home {
         ]))
     }
 
-    /// Returns the code too.
+    /// Starts `game` as a host, and waits until both front ends know it. Returns the process and its join
+    /// code.
     async fn host(&self, game: &Path, site: &Site) -> (Process, String) {
         let mut host = self.start(game, "host", "7777");
         host.until_logged("code ").await;
@@ -126,7 +133,7 @@ impl Home {
         (host, code)
     }
 
-    /// Returns what the player was told, and after how long.
+    /// Runs `game` as a player who joins by `code`. Returns the game's output and how long it ran.
     async fn play(&self, game: &Path, code: &str) -> (String, Duration) {
         let (started, mut player) = (Instant::now(), self.start(game, "play", code));
         player.wait().await;
@@ -146,7 +153,8 @@ async fn a_player_gets_in_through_every_router_that_allows_it() {
             let (_host, code) = hosts.host(&game, &internet.site).await;
             let welcome = format!("{}:{port} says welcome\n", hosts.public_ip);
             assert_eq!(players.play(&game, &code).await.0, welcome, "{game:?}");
-            // None of these routers loops its public IP back.
+            // A player in the host's own home must use the LAN address, because these routers have no hairpin
+            // NAT.
             assert_eq!(hosts.play(&game, &code).await.0, "192.168.1.2:7777 says welcome\n");
         }
     }
@@ -173,7 +181,7 @@ async fn behind_a_random_router_the_player_is_told_what_to_do() {
 #[tokio::test]
 async fn ninety_nine_joins_of_a_hundred_are_in_time_with_and_without_loss() {
     let mut internet = Internet::build().await;
-    // One player makes them all.
+    // Turn off the rate limits for the homes, because one player makes all the joins.
     let unlimited = "[[limits.overrides]]\nnetwork = '198.19.0.0/16'\nrate_limited = false";
     internet.site.reload(&format!("listen.drain = '4s'\n{unlimited}")).await;
     let (game, hosts, players) =

@@ -1,5 +1,5 @@
-//! Real game servers and a real list reader. Their defaults name public masters, so each test runs
-//! in a namespace that has only loopback, and overrides those names as well.
+//! Tests real Quake III and DarkPlaces servers, and the list reader `quakestat`. By default they contact
+//! public master servers, so each test overrides those names and runs in a namespace that has only loopback.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -12,7 +12,7 @@ use crate::game_data;
 use crate::namespace::{Namespace, shell};
 use crate::support::*;
 
-/// What `quakestat` lists for a query of `GAME PROTOCOL` or `PROTOCOL`.
+/// Returns the servers that `quakestat` lists. `query` has the form `GAME PROTOCOL` or `PROTOCOL`.
 fn quakestat(muster: &Muster, query: &str) -> BTreeSet<String> {
     let directory = muster.launch.directory();
     std::fs::write(
@@ -50,7 +50,8 @@ async fn real_servers_register_with_heartbeat_and_answer_on_different_front_ends
         launch().redis(&redis.url()).env("MUSTER_UDP", format!("127.0.0.1:{port}")).start().await
     };
     let (first, second) = (on(27950).await, on(27951).await);
-    // An `infoResponse`, which begins with "info" after the four FF bytes, goes to the second.
+    // Redirect each `infoResponse` to the second front end. The rule matches "info" after the four 0xFF
+    // bytes.
     shell(
         "nft -f - <<END
          table ip split {

@@ -1,10 +1,12 @@
-//! Valkey, in place of Redis.
+//! Tests Muster with Valkey instead of Redis.
 
-use muster_rigs::{LOCALHOST, Launch, RedFaction, RedisGroup, eventually, host, private_host};
+use muster_rigs::{
+    LOCALHOST, Launch, RedFaction, RedisGroup, eventually, host, random_loopback_ip,
+};
 
 #[tokio::test]
 async fn a_valkey_cluster_works_and_is_told_from_a_single_node() {
-    let cluster = RedisGroup::cluster_of("valkey-server", private_host(), false, "").await;
+    let cluster = RedisGroup::cluster_of("valkey-server", random_loopback_ip(), false, "").await;
     let launch =
         Launch::new(env!("CARGO_BIN_EXE_muster")).settings("games.redfaction.ttl = \"3s\"");
     let mut mistaken = launch.clone().redis(&cluster.nodes[0].url()).command();

@@ -1,17 +1,19 @@
-"""Real browsers, and what every page must do in them."""
+"""Launches real browsers, and has the assertions that apply to every page."""
 
 import shutil
 
+from playwright.sync_api import Error
 from rig import TARGET, TOOLS
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-# Playwright adds a style with this hash to a page in Firefox for a screenshot, and the page's policy refuses it.
+# The hash of a style that Playwright injects in Firefox to take a screenshot. The page's Content Security
+# Policy refuses the style, and the tests ignore that one error.
 SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
 FIREFOX_SETTINGS = {
-    # A mouse, which a Firefox without a screen says that it lacks.
+    # Report a mouse. Headless Firefox otherwise tells pages that there is none.
     "ui.primaryPointerCapabilities": 6,
     "ui.allPointerCapabilities": 6,
-    # Playwright cannot follow a page that comes back from memory.
+    # Turn off the back/forward cache, because Playwright loses track of a page that is restored from it.
     "browser.sessionhistory.max_total_viewers": 0,
     "fission.bfcacheInParent": False,
     "dom.events.testing.asyncClipboard": True,
@@ -24,6 +26,21 @@ def launch(playwright, name, scheme):
     path = shutil.which("firefox-esr")
     settings = FIREFOX_SETTINGS | {"layout.css.prefers-color-scheme.content-override": ["dark", "light"].index(scheme)}
     return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=settings)
+
+
+def visit(page, url):
+    """Navigates from the current page to `url`.
+
+    If the page is still loading, Firefox can give the new navigation two ids. Playwright then reports that it was
+    interrupted by a navigation to the very same URL, though the page does load.
+    """
+    page.wait_for_load_state()
+    try:
+        page.goto(url)
+    except Error as error:
+        if f'is interrupted by another navigation to "{url}"' not in error.message:
+            raise
+        page.wait_for_url(url)
 
 
 def name_of(page):
@@ -45,8 +62,8 @@ def expect_no_overflow(page):
     assert page.locator("html").evaluate("html => html.scrollWidth") <= page.viewport_size["width"]
 
 
-def expect_whole_buttons(page):
-    """None reaches beyond the page, or beyond its cell, which would clip it."""
+def expect_unclipped_buttons(page):
+    """Asserts that no button extends beyond the window, or beyond its table cell, which would clip it."""
     beyond = """buttons => buttons.map((it) => {
         const edge = it.closest("td")?.getBoundingClientRect().right ?? Infinity;
         return it.getBoundingClientRect().right - Math.min(edge, innerWidth);

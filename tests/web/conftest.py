@@ -1,4 +1,4 @@
-"""A tracker for each test, and pages in each browser."""
+"""Fixtures that give each test its own tracker, and open pages in each browser."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ from browsers import SCREENSHOT_STYLE, launch
 from playwright.sync_api import expect, sync_playwright
 from rig import run_muster, run_redis
 
-# Pages ask the tracker again every two seconds, or less often if it is slow.
+# The timeout is long because pages poll the tracker only every two seconds, or less often if it is slow.
 expect.set_options(timeout=15_000)
 
 
@@ -25,14 +25,14 @@ def redis(tmp_path):
 
 @pytest.fixture(scope="session", params=["chromium", "firefox"])
 def browser_for(request):
-    """Gives a browser for a colour scheme, which Firefox takes only as it starts."""
+    """Yields a function that returns a browser for a colour scheme. Firefox can set its scheme only at launch."""
     with sync_playwright() as playwright:
         yield cache(lambda scheme: launch(playwright, request.param, scheme))
 
 
 @pytest.fixture
 def open_page(browser_for):
-    """Opens pages, and fails the test if one runs injected script or asks another host."""
+    """Yields a function that opens a page. The test fails if a page runs injected script or contacts another host."""
     contexts, faults = [], []
 
     def open_page(url, has_script=True, width=1200, color_scheme="light"):
@@ -42,7 +42,8 @@ def open_page(browser_for):
         if browser.browser_type.name == "chromium":
             context.grant_permissions(["clipboard-read", "clipboard-write"])
         elif not has_script:
-            # Playwright cannot drive a Firefox whose JavaScript is off. No page has script of its own.
+            # Playwright cannot control Firefox with JavaScript turned off. Blocking the script files has the
+            # same effect, because no page has an inline script.
             context.route("**/*.js", lambda route: route.abort())
         page = context.new_page()
         origin = "/".join(url.split("/")[:3])

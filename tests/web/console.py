@@ -1,4 +1,4 @@
-"""What the tests of the admin console share."""
+"""Helpers shared by the tests of the admin console."""
 
 from playwright.sync_api import expect
 from rig import Muster

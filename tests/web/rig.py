@@ -1,4 +1,4 @@
-"""A real Muster, and a real Redis."""
+"""Starts real Muster and Redis processes for the browser tests."""
 
 import http.client
 import json
@@ -42,8 +42,15 @@ class Muster:
         (self.folder / "muster.toml").write_text(settings)
         self.process.send_signal(signal.SIGHUP)
 
+    def until_saved(self, text):
+        """Waits until the embedded store has written `text` to a log file."""
+        deadline = time.monotonic() + 30
+        while not any(text.encode() in log.read_bytes() for log in self.folder.glob("muster-data/servers-*.log")):
+            assert time.monotonic() < deadline, f"{text} was not saved"
+            time.sleep(0.05)
+
     def ask(self, method, path, body=None):
-        """The admin API's answer to another admin."""
+        """Calls the admin API directly, as another admin would, and returns the JSON reply."""
         connection = http.client.HTTPConnection(self.admin, timeout=30)
         text = body if body is None or isinstance(body, str) else json.dumps(body)
         connection.request(method, f"/admin/v1/{path}", text, {"Authorization": f"Bearer {self.token}"})
@@ -54,7 +61,7 @@ class Muster:
         return json.loads(answer or "null")
 
     def register_all(self, servers, **headers):
-        """Each is its game, its address and its fields. They come by way of a proxy, so any address will do."""
+        """Registers each (game, IP, fields) tuple. The requests come from a trusted proxy, so any IP works."""
         connection = http.client.HTTPConnection(self.http, source_address=("127.0.0.2", 0), timeout=30)
         for game, ip, fields in servers:
             own = {"Authorization": f"Bearer {self.key}", "X-Forwarded-For": ip, **headers}
@@ -76,10 +83,10 @@ class Muster:
 
 
 @contextmanager
-def run_muster(folder, *flags, admin="127.0.0.1:0"):
+def run_muster(folder, *flags, admin="127.0.0.1:0", http="127.0.0.1:0"):
     folder.mkdir(exist_ok=True)
     (folder / "muster.toml").write_text(SETTINGS)
-    listeners = [f"--admin={admin}", *(f"--{name}=127.0.0.1:0" for name in ("udp", "http", "https"))]
+    listeners = [f"--admin={admin}", f"--http={http}", "--udp=127.0.0.1:0", "--https=127.0.0.1:0"]
     command = [TARGET / "debug/muster", "--config=muster.toml", f"--admin-token={Muster.token}", *listeners, *flags]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env={}) as process:
         try:
@@ -88,7 +95,7 @@ def run_muster(folder, *flags, admin="127.0.0.1:0"):
                 addresses.update(re.findall(r"protocol=(\w+) address=(\S+)", line))
                 if "admin" in addresses:
                     break
-            # A full pipe would stop it.
+            # Keep reading the log, because Muster would block once the pipe was full.
             threading.Thread(target=process.stderr.read, daemon=True).start()
             yield Muster(addresses, process, folder)
         finally:
@@ -97,8 +104,8 @@ def run_muster(folder, *flags, admin="127.0.0.1:0"):
 
 @contextmanager
 def run_redis(folder):
-    """Gives its process, and the flag that makes a Muster use it."""
-    # To Redis, port 0 means no port.
+    """Starts Redis. Yields its process, and the command-line flag that makes Muster use it."""
+    # Find a free port first, because Redis takes port 0 to mean that it should not listen on TCP.
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
@@ -111,7 +118,7 @@ def run_redis(folder):
 
 
 class SlowLink:
-    """Passes connections on to `target`. Replies come late, and not at all while they are held."""
+    """A TCP proxy to `target` that delays the replies. Inside `held()`, it holds them back until the block ends."""
 
     LATENCY = 0.1
 

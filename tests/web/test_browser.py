@@ -1,6 +1,6 @@
-"""The server browser, used as a player uses it."""
+"""Tests the server browser as a player uses it."""
 
-from browsers import expect_no_overflow, screenshot
+from browsers import expect_no_overflow, screenshot, visit
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)><b>\"'&amp;"
@@ -55,7 +55,7 @@ def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     expect(names(page)).to_have_text([MARKUP])
     assert page.locator("main img, main b").count() == 0
 
-    page.goto(f"http://{muster.http}/games/arena?limit=2")
+    visit(page, f"http://{muster.http}/games/arena?limit=2")
     page.get_by_role("link", name="Players").click()
     page.get_by_label("Has room").check()
     page.get_by_role("button", name="Search").click()
@@ -64,7 +64,7 @@ def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     expect(names(page)).to_have_text(["Київ Instagib 24/7", "Clan practice"])
 
 
-def test_the_keyboard_copies_an_address_and_keeps_its_place_through_updates(muster, open_page):
+def test_the_keyboard_copies_an_address_and_keeps_its_focus_through_updates(muster, open_page):
     fill(muster)
     page = open_page(f"http://{muster.http}/games/arena?sort=players")
     button = page.get_by_role("button", name="Copy 127.20.0.9:7777")
@@ -96,7 +96,7 @@ def test_it_fits_a_desktop_and_a_phone_in_light_and_dark(muster, open_page):
         for scheme in ["light", "dark"]:
             page = open_page(f"http://{muster.http}/games/wide", width=width, color_scheme=scheme)
             expect_no_overflow(page)
-            page.goto(f"http://{muster.http}/games/arena?sort=players")
+            visit(page, f"http://{muster.http}/games/arena?sort=players")
             expect(page.get_by_text("Live")).to_be_visible()
             backgrounds.add(page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor"))
             screenshot(page, f"{device}-{scheme}")

@@ -1,4 +1,4 @@
-"""A moderator's work, from start to end, in the console."""
+"""Tests a moderator's tasks in the admin console, each from start to end."""
 
 import json
 import re
@@ -93,7 +93,7 @@ def test_a_preview_gives_the_real_target_and_says_what_would_be_refused(muster, 
     expect(page.get_by_role("button", name="Apply")).to_be_disabled()
 
 
-def test_servers_are_narrowed_sorted_read_whole_and_unlisted(muster, open_page):
+def test_servers_are_narrowed_sorted_read_in_full_and_unlisted(muster, open_page):
     whole = {"name": "Ours", "players": 9, "bots": 2, "tags": ["eu"], "description": MARKUP, "mods": ["instagib"]}
     muster.register_all([("arena", "133.11.0.1", whole)], **{"Muster-Publisher": "the-token-of-the-studio"})
     muster.register_all(
@@ -175,7 +175,10 @@ def test_a_block_list_is_previewed_imported_saved_removed_and_brought_back(muste
 
 
 def downloaded(page, button):
-    """Playwright hears nothing of Firefox's downloads, so this reads what the page hands to the browser."""
+    """Presses a download button, and returns the file's text.
+
+    Playwright does not report downloads in Firefox, so there this reads the blob that the page gives the browser.
+    """
     page.evaluate("""() => {
         const make = URL.createObjectURL;
         window.saved = new Promise((resolve) => (URL.createObjectURL = (blob) => (resolve(blob.text()), make(blob))));
@@ -210,7 +213,7 @@ def test_registration_is_paused_and_a_backup_is_saved_and_imported(muster, open_
     muster.register("arena", "127.4.0.1")
 
 
-def test_the_keyboard_does_it_all_and_keeps_its_place(muster, open_page):
+def test_the_keyboard_does_it_all_and_keeps_its_focus(muster, open_page):
     for n in range(60):
         ban(muster, f"192.0.2.{n}")
     page = open_page(f"http://{muster.admin}/")

@@ -1,10 +1,11 @@
-"""The console while things change under it, on a slow link, and when the tracker fails."""
+"""Tests the admin console while its data changes, on a slow link, and when the tracker fails."""
 
 import re
 import signal
 from contextlib import closing
 
 import pytest
+from browsers import visit
 from console import TOKENS, ban, banned, confirm, flood, open_console, press, rows, search, sign_in, subjects
 from playwright.sync_api import expect
 from rig import SETTINGS, SlowLink, run_muster
@@ -34,7 +35,7 @@ def test_a_double_click_removes_one_and_there_is_a_way_back(muster, open_page):
     assert [restored[it] for it in ("target", "reason", "game")] == ["192.0.2.2/32", "spam", "arena"]
     assert restored["expires_at"][:10] == original["expires_at"][:10]
 
-    page.goto(f"http://{muster.admin}/admin/servers")
+    visit(page, f"http://{muster.admin}/admin/servers")
     page.get_by_role("button", name="Unlist").first.dblclick()
     page.keyboard.type("fake")
     page.get_by_role("dialog").get_by_role("button", name="Unlist").dblclick()
@@ -110,7 +111,7 @@ def test_a_bad_search_keeps_its_error_to_itself(muster, open_page):
     press(page, "Search")
     expect(page.get_by_role("alert")).to_have_count(0)
 
-    page.goto(f"http://{muster.admin}/admin/why?address=nonsense&fbclid=x")
+    visit(page, f"http://{muster.admin}/admin/why?address=nonsense&fbclid=x")
     expect(page.get_by_role("searchbox")).to_have_accessible_description(re.compile("is not an IP"))
 
 
@@ -157,7 +158,7 @@ def test_signing_out_during_a_search_stays_signed_out(muster, link, open_page):
     with link.held():
         search(page, "free")
         press(page, "Sign out")
-    # It comes by the same link, and so after the search's answer.
+    # These requests use the same slow link, so the search's reply has arrived by the time that they finish.
     page.evaluate("fetch('/healthz').then(() => fetch('/healthz'))")
     expect(page.get_by_label("Admin token")).to_be_visible()
     assert "127.66.6" not in page.content()

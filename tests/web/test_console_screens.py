@@ -1,14 +1,15 @@
-"""Every screen of the console with more rows than a page holds, for each role, wide and narrow."""
+"""Tests every console screen with more than a page of rows, for each role, in a wide and a narrow window."""
 
 import pytest
-from browsers import expect_accessible, expect_no_overflow, expect_whole_buttons, screenshot
+from browsers import expect_accessible, expect_no_overflow, expect_unclipped_buttons, screenshot, visit
 from console import MARKUP, ban, go, open_console, press, rows, search, subjects
 from playwright.sync_api import expect
 from rig import run_muster
 
 LONG = "x" * 120 + " and a reason that goes on" * 14
 NAMES = ["Honest Arena", "Friday Night Frags", "Київ Instagib 24/7", "Café São Paulo", "Clan practice"]
-# Each screen's table, its rows in all and in the game arena, a search, and the one row that it finds.
+# Each screen has: its table's id, its row count for all games, its row count for the game "arena", a search,
+# and the one row that the search finds.
 SCREENS = {
     "Overview": ("subnets", "2,001 subnets", "1,001 subnets", "Frags 1996", "10.7.246.0/24"),
     "Servers": ("servers", "2,001 servers", "1,001 servers", "Frags 1996", "Friday Night Frags 1996"),
@@ -50,7 +51,7 @@ def busy(tmp_path_factory):
 
 def expect_readable(page, name):
     expect_no_overflow(page)
-    expect_whole_buttons(page)
+    expect_unclipped_buttons(page)
     expect_accessible(page)
     screenshot(page, name, full_page=False)
 
@@ -95,7 +96,7 @@ def test_each_role_pages_and_searches_and_is_offered_only_what_it_may_do(busy, o
     assert changes_offered(page) == (set() if role == "viewer" else {"Ban", "Unlist"})
     if role == "team":
         expect(page.get_by_role("link", name="Block lists")).to_have_count(0)
-        page.goto(f"http://{busy.admin}/admin/blocklists")
+        visit(page, f"http://{busy.admin}/admin/blocklists")
         expect(page.locator("#screen")).to_have_text("This screen needs a token for all games.")
     else:
         go(page, "Block lists")

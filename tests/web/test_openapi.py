@@ -1,4 +1,4 @@
-"""Both APIs against their own OpenAPI documents."""
+"""Tests that the game API and the admin API conform to their OpenAPI documents."""
 
 import subprocess
 import sys
@@ -23,7 +23,7 @@ def schemathesis(address, bearer, directory, *options):
 
 def test_the_game_api(muster, tmp_path):
     muster.register("mygame", "127.1.0.1", name="One", meta={"a": "b"})
-    # A stream has no end for it to wait for.
+    # Exclude the event streams, because Schemathesis would wait for them to end.
     schemathesis(muster.http, muster.key, tmp_path, "--exclude-path-regex=(events|port./joins)$")
 
 

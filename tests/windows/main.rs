@@ -1,4 +1,4 @@
-//! The Windows build under Wine, and the README in PowerShell. `tests/platforms` runs them.
+//! Tests the Windows build under Wine, and the README's commands in PowerShell. `tests/platforms` runs these.
 
 #![allow(clippy::unwrap_used)]
 
@@ -20,7 +20,7 @@ fn under_wine() -> Launch {
     let program =
         std::env::var("WINDOWS_MUSTER").expect("the build, which `tests/platforms` makes");
     let launch = Launch::new(program).under(&["wine"]);
-    // Wine adds a folder's rights to a file's even when it is told not to.
+    // Make the folders private, because Wine gives a file its folder's permissions even when told not to.
     for folder in [launch.directory(), &launch.data_dir()] {
         std::fs::create_dir_all(folder).unwrap();
         std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).unwrap();
@@ -28,13 +28,13 @@ fn under_wine() -> Launch {
     launch
 }
 
-/// Wine turns SIGINT into Ctrl-C.
+/// Stops the process with SIGINT, which Wine delivers as Ctrl-C, and asserts that it exits successfully.
 async fn press_ctrl_c(process: &mut Process) {
     process.signal("INT");
     assert!(process.wait().await.success());
 }
 
-/// Wine shows "only this user" as mode 770, and makes any other file 644.
+/// Asserts that only its owner can access the file. Wine maps that to mode 770, and gives other files 644.
 #[track_caller]
 fn assert_private(file: &Path) {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o770, "{file:?}");
@@ -74,7 +74,7 @@ async fn registers_pings_lists_bans_reloads_and_restarts() {
     let admin = muster.launch.clone().env("MUSTER_ADMIN", muster.admin);
     assert!(run(&admin, &["status"]).unwrap().contains("Servers: 1."));
     run(&admin, &["check-config"]).unwrap();
-    for name in ["admin-token", "key.pem", "store.redb"] {
+    for name in ["admin-token", "key.pem", "store.redb", "servers-2.log"] {
         assert_private(&muster.launch.data_dir().join(name));
     }
 }

@@ -1,4 +1,4 @@
-/* Wine 8 has no bcryptprimitives.dll, from which Rust takes its random numbers. */
+/* A substitute for bcryptprimitives.dll. Rust gets its random numbers from that DLL, and Wine 8 lacks it. */
 #include <windows.h>
 
 #include <ntsecapi.h>

@@ -1,52 +1,66 @@
-//! Breaks a fleet in a seeded order while servers ping and bans are added, and checks that it heals.
+//! The `chaos` command. It injects faults in an order chosen by a seed, while servers of every protocol are
+//! listed and bans are being added. It checks that no running server is ever missing from a list, that no
+//! unlisted server reappears, and that every key, ticket and join code still works at the end.
+//!
+//! `deployment` starts the processes, and `fault` disrupts them. `population` assigns a protocol to each
+//! simulated server. `pings` sends the servers' UDP traffic, and `servers` and `leavers` send their HTTP
+//! requests through `balancer`. `monitor` polls the front ends and adds the bans.
 
+mod balancer;
+mod deployment;
 mod fault;
+mod leavers;
+mod monitor;
 mod pings;
-mod site;
-mod watch;
+mod population;
+mod servers;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use serde::Serialize;
 use tokio::time::sleep;
 
-use self::fault::{Fault, Kind};
-use self::pings::Pings;
-use self::site::{Site, Topology};
-use self::watch::{Sightings, Watch};
+use self::balancer::Balancer;
+use self::deployment::{Deployment, Topology};
+use self::fault::{Fault, FaultKind};
+use self::leavers::Leavers;
+use self::monitor::{FrontEndStatus, Monitor};
+use self::population::Population;
+use self::servers::{Credentials, HttpServers};
 use crate::fleet::Fleet;
 use crate::table::{self, Row};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// For the lists to be whole after a fault. If it emptied Redis, every server must register again.
-const LONGEST_HEALING: Duration = Duration::from_secs(180);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub(crate) struct Chaos {
-    /// One run for each. A seed chooses the kind of Redis and the faults
+    /// The seeds to run, one run each. A seed chooses the Redis topology and the faults
     #[arg(required = true)]
     seeds: Vec<u64>,
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(2..=64))]
     front_ends: u8,
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(100..))]
     servers: u32,
-    /// The servers' TTL in seconds. They ping a little over three times in it
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(9..=600))]
-    ttl: u64,
-    /// How many faults a run has
+    /// The TTL in seconds for all games. Servers then send a heartbeat every 0.3 TTLs [default: each
+    /// protocol's own TTL and interval]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(9..=100))]
+    ttl: Option<u64>,
+    /// Use one front end with the embedded store, and kill it at random moments
+    #[arg(long)]
+    embedded: bool,
+    /// The number of faults in each run
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=100))]
     faults: u8,
-    /// Make every fault of this kind
+    /// Inject only this kind of fault
     #[arg(long)]
-    only: Option<Kind>,
+    only: Option<FaultKind>,
     /// Make every fault last this many seconds [default: 2 to 8]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: Option<u64>,
-    /// The `muster` to run [default: the one beside this program]
+    /// The `muster` binary to run [default: the one in this program's directory]
     #[arg(long)]
     muster: Option<PathBuf>,
     /// Print JSON instead of a table
@@ -54,16 +68,17 @@ pub(crate) struct Chaos {
     json: bool,
 }
 
+/// The result of the run for one seed.
 #[derive(Serialize)]
 struct Outcome {
     seed: u64,
     topology: Topology,
     faults: Vec<Fault>,
-    /// The longest time from the end of a fault until every front end had Redis.
+    /// The longest time from the end of a fault until every front end could reach its store.
     recovery_seconds: f64,
-    /// The same, until every list was fresh and whole.
+    /// The longest time from the end of a fault until Redis had every record and every list was up to date.
     healing_seconds: f64,
-    /// How often a front end lost Redis between one recovery and the next fault.
+    /// The number of times that a front end lost its store again after a recovery, before the next fault.
     relapses: u32,
     bans: usize,
     failure: Option<String>,
@@ -73,8 +88,9 @@ impl Chaos {
     pub(crate) async fn run(self) -> Result<()> {
         let mut outcomes = Vec::new();
         for &seed in &self.seeds {
-            let topologies = Topology::value_variants();
-            let topology = topologies[seed as usize % topologies.len()];
+            let on_redis =
+                [Topology::Single, Topology::Sentinel, Topology::Cluster][seed as usize % 3];
+            let topology = if self.embedded { Topology::Embedded } else { on_redis };
             let mut faults = fault::schedule(seed, topology, self.only, self.faults)?;
             for fault in &mut faults {
                 fault.seconds = self.seconds.unwrap_or(fault.seconds);
@@ -89,7 +105,8 @@ impl Chaos {
                 bans: 0,
                 failure: None,
             };
-            outcome.failure = self.play(&mut outcome).await.err().map(|error| format!("{error:#}"));
+            outcome.failure =
+                self.run_seed(&mut outcome).await.err().map(|error| format!("{error:#}"));
             eprintln!("{}", outcome.cells().replace('\t', "  "));
             outcomes.push(outcome);
         }
@@ -98,57 +115,135 @@ impl Chaos {
         Ok(())
     }
 
-    async fn play(&self, outcome: &mut Outcome) -> Result<()> {
-        let (fleet, ttl) = (Fleet::on_loopback(self.servers)?, Duration::from_secs(self.ttl));
-        let pings = Pings::start(fleet, ttl.mul_f64(0.3))?;
-        let muster = crate::muster_path(self.muster.clone())?;
-        let mut site = Site::start(&muster, outcome.topology, ttl, pings).await;
-        let watch = Watch::new(fleet.size);
-        let acknowledged = RefCell::new(Vec::new());
-        let stage = RefCell::new(("the start".to_owned(), Instant::now()));
-        let play = async {
-            for _ in 0..self.front_ends {
-                watch.add(site.add_front_end().await);
-                watch.until("every server is listed", LONGEST_WAIT, |seen| seen.is_whole()).await?;
+    async fn run_seed(&self, outcome: &mut Outcome) -> Result<()> {
+        let ttl = self.ttl.map(Duration::from_secs);
+        let population = Population { fleet: Fleet::on_loopback(self.servers)?, ttl };
+        let (muster, balancer) = (crate::muster_path(self.muster.clone())?, Balancer::default());
+        let mut deployment =
+            Deployment::start(&muster, outcome.topology, population, &balancer).await?;
+        let run = Run {
+            servers: HttpServers { population, balancer: &balancer },
+            monitor: Monitor::new(population),
+            leavers: Leavers::default(),
+            bans: RefCell::default(),
+            stage: RefCell::new(("the start".into(), Instant::now())),
+        };
+        run.monitor.add(deployment.add_front_end().await);
+        let credentials = run.servers.register_native(&deployment.pings).await?;
+        run.servers.register_others().await?;
+
+        let stages = async {
+            run.start_front_ends(&mut deployment, if self.embedded { 1 } else { self.front_ends })
+                .await?;
+            for fault in outcome.faults.clone() {
+                run.inject(fault, &mut deployment, outcome).await?;
             }
-            for fault in &outcome.faults {
-                stage.replace((fault.to_string(), Instant::now()));
-                watch.expect_trouble(true);
-                fault.inflict(&mut site, &watch).await;
-                let ended = Instant::now();
-                watch.until("every front end has Redis", LONGEST_WAIT, Sightings::is_up).await?;
-                outcome.recovery_seconds =
-                    outcome.recovery_seconds.max(ended.elapsed().as_secs_f64());
-                watch.expect_trouble(false);
-                watch
-                    .until("every list is fresh and whole", LONGEST_HEALING, Sightings::is_whole)
-                    .await?;
-                outcome.healing_seconds =
-                    outcome.healing_seconds.max(ended.elapsed().as_secs_f64());
-                sleep(Duration::from_secs(1)).await;
-            }
-            // While these expire, so would any live server whose renewals a fault has cost.
-            let living = fleet.size - fleet.size / 100;
-            stage.replace(("the silence".to_owned(), Instant::now()));
-            watch.expect_servers(living);
-            site.pings.silence_all_but(living);
-            sleep(ttl).await;
-            watch.until("the silent servers have expired", LONGEST_WAIT, Sightings::is_whole).await
+            run.check_final_state(&mut deployment, &credentials).await
         };
         let result = tokio::select! {
-            result = play => result,
-            error = watch.keep_looking() => Err(error),
-            never = watch.keep_banning(&acknowledged) => never,
+            result = stages => result,
+            error = run.monitor.keep_polling() => Err(error),
+            Err(error) = run.servers.keep_announcing() => Err(error),
+            Err(error) = run.servers.keep_pulsing(self.embedded) => Err(error),
+            Err(error) = run.leavers.keep_leaving(&balancer) => Err(error),
+            never = run.monitor.keep_banning(&run.bans) => never,
         };
-        (outcome.relapses, outcome.bans) = (watch.relapses(), acknowledged.borrow().len());
-        let (stage, began) = stage.into_inner();
-        result.with_context(|| format!("{:.1?} after {stage} began", began.elapsed()))?;
-        site.check_agreement(&acknowledged.take()).await
+        (outcome.relapses, outcome.bans) = (run.monitor.relapses(), run.bans.borrow().len());
+        let (stage, began) = run.stage.into_inner();
+        result.with_context(|| format!("{:.1?} after {stage} began", began.elapsed()))
+    }
+}
+
+/// The simulated servers, players and admins of one run.
+struct Run<'a> {
+    servers: HttpServers<'a>,
+    monitor: Monitor,
+    leavers: Leavers,
+    /// The targets of the bans that a front end has acknowledged.
+    bans: RefCell<Vec<String>>,
+    /// The name and start time of the run's current stage, for use in an error message.
+    stage: RefCell<(String, Instant)>,
+}
+
+impl Run<'_> {
+    /// Waits until the first front end lists every server, and then starts the other front ends.
+    async fn start_front_ends(
+        &self,
+        deployment: &mut Deployment<'_>,
+        front_ends: u8,
+    ) -> Result<()> {
+        self.monitor
+            .until("every server is listed", LONGEST_WAIT, FrontEndStatus::is_up_to_date)
+            .await?;
+        deployment.pings.state().are_all_listed = true;
+        self.monitor.are_all_listed.set(true);
+        for _ in 1..front_ends {
+            self.monitor.add(deployment.add_front_end().await);
+        }
+        Ok(())
+    }
+
+    /// Injects `fault`, waits until the front ends and Redis have fully recovered, and records how long that
+    /// took.
+    async fn inject(
+        &self,
+        fault: Fault,
+        deployment: &mut Deployment<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        sleep(Duration::from_millis(fault.delay_ms)).await;
+        let began = Instant::now();
+        self.stage.replace((fault.to_string(), began));
+        self.monitor.expect_outage(true);
+        fault.inject(deployment, &self.monitor).await;
+        let ended = Instant::now();
+        if outcome.topology == Topology::Embedded {
+            self.leavers.forget_around(began);
+        }
+        self.monitor
+            .until("every front end has its store", LONGEST_WAIT, FrontEndStatus::is_store_up)
+            .await?;
+        outcome.recovery_seconds = outcome.recovery_seconds.max(ended.elapsed().as_secs_f64());
+        self.monitor.expect_outage(false);
+        loop {
+            self.monitor
+                .until("every list is fresh", LONGEST_WAIT, FrontEndStatus::is_up_to_date)
+                .await?;
+            if deployment.is_store_complete() {
+                break;
+            }
+            ensure!(ended.elapsed() < LONGEST_WAIT, "Redis still lacks servers");
+        }
+        outcome.healing_seconds = outcome.healing_seconds.max(ended.elapsed().as_secs_f64());
+        deployment.check_leavers(&self.leavers).await
+    }
+
+    /// Stops 1% of the servers, waits for them to expire, and checks the final state. The wait also exposes
+    /// lost renewals: a running server whose renewals no longer reach the store would expire in that time
+    /// too.
+    async fn check_final_state(
+        &self,
+        deployment: &mut Deployment<'_>,
+        credentials: &[Credentials],
+    ) -> Result<()> {
+        let stopped = self.servers.population.fleet.size / 100;
+        self.stage.replace(("the silence".into(), Instant::now()));
+        self.monitor.stopped.set(stopped);
+        deployment.pings.state().stopped = stopped;
+        self.servers.check(credentials, stopped).await?;
+        self.monitor
+            .until("the silent servers have expired", LONGEST_WAIT, FrontEndStatus::is_up_to_date)
+            .await?;
+        let (bans, refused) =
+            (self.bans.borrow().clone(), deployment.pings.state().refused_tickets);
+        ensure!(refused == 0, "{refused} pings were told to register again");
+        deployment.check_agreement(stopped, &bans).await?;
+        deployment.check_leavers(&self.leavers).await
     }
 }
 
 impl Row for Outcome {
-    const HEADER: &str = "SEED\tREDIS\tFAULTS\tRECOVERY\tHEALING\tRELAPSES\tBANS\tRESULT";
+    const HEADER: &str = "SEED\tSTORE\tFAULTS\tRECOVERY\tHEALING\tRELAPSES\tBANS\tRESULT";
 
     fn cells(&self) -> String {
         let Self { seed, topology, recovery_seconds, healing_seconds, relapses, bans, .. } = self;

@@ -1,7 +1,8 @@
-//! The method: servers on one core, the load on another, and CPU time read around short runs.
+//! The benchmarks' shared method and helpers. The program under test runs on one core and the load generator
+//! on another, and the program's CPU time is read before and after each short run.
 
 use std::cell::RefCell;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -19,14 +20,16 @@ use crate::table::bar;
 pub(crate) const SERVER_CORE: &str = "0";
 pub(crate) const LOAD_CORE: &str = "1";
 pub(crate) const GAME: &str = "bench";
-/// For renewals that are still on their way when a run ends.
-const SETTLING: Duration = Duration::from_millis(120);
+/// How long to wait after a run before reading the CPU time, so that the work of pending renewals is counted.
+const SETTLE_TIME: Duration = Duration::from_millis(120);
 
+/// The parameters that all the benchmarks share.
 pub(crate) struct Bench {
     muster: PathBuf,
     pub fleet: Fleet,
+    /// The number of times that Muster and its baseline each run.
     pairs: u32,
-    pub run: Duration,
+    pub run_time: Duration,
 }
 
 impl Bench {
@@ -34,14 +37,16 @@ impl Bench {
         muster: Option<PathBuf>,
         fleet: Fleet,
         pairs: u32,
-        run: Duration,
+        run_time: Duration,
     ) -> Result<Self> {
         let muster = crate::muster_path(muster)?;
         pin(std::process::id(), LOAD_CORE)?;
-        Ok(Self { muster, fleet, pairs, run })
+        Ok(Self { muster, fleet, pairs, run_time })
     }
 
-    /// Default settings, but for letting one connection register for a whole fleet.
+    /// Prepares a front end that is pinned to [`SERVER_CORE`], with `settings` added to the defaults. It
+    /// trusts 127.0.0.1 as a proxy, so that one connection can register servers at many IPs with
+    /// `X-Forwarded-For`.
     pub(crate) fn launch(&self, settings: &str) -> Launch {
         Launch::new(&self.muster)
             .under(&["taskset", "-c", SERVER_CORE])
@@ -51,7 +56,7 @@ impl Bench {
             ))
     }
 
-    /// An echo, and a pinger for it that sends `payloads`.
+    /// Starts a UDP echo server, and returns it with a pinger that sends `payloads` to it.
     pub(crate) async fn echo(&self, payloads: Vec<Vec<u8>>) -> Result<(Process, Pinger)> {
         let [address] = free_ports(LOCALHOST);
         let mut echo =
@@ -61,7 +66,8 @@ impl Bench {
         Ok((echo, Pinger::new(address, self.fleet, pings)?))
     }
 
-    /// Calls `round` once for each pair, and returns its figures as series.
+    /// Calls `round` `self.pairs` times. Each call runs every program under test once and returns `N` values.
+    /// Returns `N` series, each with one value from every call.
     pub(crate) async fn alternate<const N: usize>(
         &self,
         what: &'static str,
@@ -76,14 +82,15 @@ impl Bench {
         Ok(series)
     }
 
-    /// Good answers per CPU-second of `server`, in one run.
-    pub(crate) async fn pings(&self, server: &Process, pinger: &mut Pinger) -> Result<f64> {
-        let [rate] = per_cpu_second([server], async { pinger.run_for(self.run) }).await?;
+    /// Pings `server` for one run, and returns the number of correct replies per second of its CPU time.
+    pub(crate) async fn ping_rate(&self, server: &Process, pinger: &mut Pinger) -> Result<f64> {
+        let [rate] = per_cpu_second([server], async { pinger.run_for(self.run_time) }).await?;
         Ok(rate)
     }
 }
 
-/// The count that `work` returns, divided by the CPU time that each process took meanwhile.
+/// Runs `work`, which returns a count of operations. Returns, for each process, that count divided by the CPU
+/// seconds that the process used meanwhile.
 pub(crate) async fn per_cpu_second<const N: usize>(
     processes: [&Process; N],
     work: impl Future<Output = Result<u64>>,
@@ -91,10 +98,11 @@ pub(crate) async fn per_cpu_second<const N: usize>(
     let before = processes.map(Process::cpu_time);
     let count = work.await?;
     ensure!(count > 0, "nothing was answered");
-    tokio::time::sleep(SETTLING).await;
+    tokio::time::sleep(SETTLE_TIME).await;
     Ok(std::array::from_fn(|n| count as f64 / (processes[n].cpu_time() - before[n]).as_secs_f64()))
 }
 
+/// Returns a command that runs `program` on [`SERVER_CORE`].
 pub(crate) fn pinned(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new("taskset");
     command.args(["-c", SERVER_CORE]).arg(program);
@@ -110,7 +118,7 @@ pub(crate) fn pin(process: u32, core: &str) -> Result<()> {
     Ok(())
 }
 
-/// Lists the fleet as Red Faction servers.
+/// Registers the fleet as Red Faction servers by pinging from each, and returns the pinger.
 pub(crate) async fn list_red_faction(muster: &Muster, fleet: Fleet) -> Result<Pinger> {
     let mut pinger = Pinger::new(muster.udp, fleet, Pings::red_faction())?;
     for _ in 0..3 {
@@ -122,16 +130,20 @@ pub(crate) async fn list_red_faction(muster: &Muster, fleet: Fleet) -> Result<Pi
     anyhow::bail!("not every server was listed")
 }
 
-/// A write by one of the fleet, as a trusted proxy would pass it on.
+/// Encodes a request from one server of the fleet to its own listing, as a trusted proxy would forward it.
 pub(crate) fn write(fleet: Fleet, server: u32, method: &str, suffix: &str, body: &str) -> Vec<u8> {
     let headers =
         format!("Authorization: Bearer {KEY}\r\nX-Forwarded-For: {}\r\n", fleet.address(server));
     http1::request(method, &format!("/v1/games/{GAME}/servers/7777{suffix}"), &headers, body)
 }
 
-/// A player's request, from the one address that has no rate limit.
+/// Encodes a player's GET request from 127.0.0.1, which is the only address that has no rate limit.
 pub(crate) fn read(path: &str, headers: &str) -> Vec<u8> {
-    http1::request("GET", path, &format!("X-Forwarded-For: {LOCALHOST}\r\n{headers}"), "")
+    read_from(LOCALHOST, path, headers)
+}
+
+pub(crate) fn read_from(player: IpAddr, path: &str, headers: &str) -> Vec<u8> {
+    http1::request("GET", path, &format!("X-Forwarded-For: {player}\r\n{headers}"), "")
 }
 
 /// Registers the fleet over HTTP, and returns the tickets.
@@ -150,7 +162,8 @@ pub(crate) async fn register(
     .await
 }
 
-/// Makes a request for each of the fleet, and returns the bytes of a hexadecimal `member` of each reply.
+/// Sends one request for each server of the fleet. Returns the hex-decoded value of the JSON member `member`
+/// from each reply, indexed by server number.
 pub(crate) async fn ask_for_each(
     http: SocketAddr,
     fleet: Fleet,

@@ -1,4 +1,5 @@
-//! How quick the admin console's screens are on a full tracker, and what open consoles cost it.
+//! Measures how fast the admin console's screens load on a full tracker, and the CPU time that open consoles
+//! use.
 
 use std::time::{Duration, Instant};
 
@@ -9,10 +10,10 @@ use tokio::time::sleep;
 
 use super::bench::{Bench, GAME, register};
 use super::moderation::{cpu_time, import};
-use super::result::{Finding, Target, median};
+use super::result::{Measurement, Target, median};
 use crate::fleet::fields;
 
-/// What each of ten consoles has open.
+/// The admin API request for the screen that each of the ten consoles shows.
 const SCREENS: [&str; 10] = [
     "subnets?limit=50",
     "subnets?limit=50&max_age=1h",
@@ -25,53 +26,62 @@ const SCREENS: [&str; 10] = [
     "audit?limit=50",
     "addresses/127.1.0.1",
 ];
-/// As in the console's script.
+/// The interval at which a console polls, which matches `POLL_MS` in `console.js`.
 const POLL: Duration = Duration::from_secs(2);
-/// Longer than any console waits to load its table again.
-const WATCH: Duration = Duration::from_secs(300);
+/// How long the consoles stay open. This is longer than any console waits between reloads of its table.
+const OPEN_TIME: Duration = Duration::from_secs(300);
 
-pub(super) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let muster = bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).start().await;
     register(muster.http, bench.fleet, fields).await?;
     import(&muster).await;
-    let (admin, mut findings) = (muster.admin(), Vec::new());
-    let mut rests = Vec::new();
+    let (admin, mut measurements) = (muster.admin(), Vec::new());
+    let mut poll_afters = Vec::new();
     for screen in SCREENS {
-        let (mut waits, mut rest) = (Vec::new(), Duration::ZERO);
+        let (mut waits, mut poll_after) = (Vec::new(), Duration::ZERO);
         for _ in 0..5 {
             let asked = Instant::now();
-            rest = load(&admin, screen).await?;
+            poll_after = load(&admin, screen).await?;
             waits.push(asked.elapsed().as_secs_f64() * 1000.0);
         }
-        findings.push(Finding::figure(screen, "ms", median(&waits), Target::AtMost(1000.0)));
-        rests.push(rest);
+        measurements.push(Measurement::figure(
+            screen,
+            "ms",
+            median(&waits),
+            Target::AtMost(1000.0),
+        ));
+        poll_afters.push(poll_after);
     }
 
     let (started, mut outcome) = (Instant::now(), Ok(Vec::new()));
-    let consoles = SCREENS.iter().zip(rests).map(|(screen, rest)| watch(&admin, screen, rest));
+    let consoles = SCREENS
+        .iter()
+        .zip(poll_afters)
+        .map(|(screen, poll_after)| simulate_console(&admin, screen, poll_after));
     let busy = cpu_time(&muster, async { outcome = try_join_all(consoles).await }).await;
     outcome?;
     let share = 100.0 * busy / started.elapsed().as_secs_f64();
     let what = "A front end with ten open consoles";
-    findings.push(Finding::figure(what, "% of a core", share, Target::AtMost(5.0)));
-    Ok(findings)
+    measurements.push(Measurement::figure(what, "% of a core", share, Target::AtMost(5.0)));
+    Ok(measurements)
 }
 
-/// Returns how long the tracker asks for before the next.
+/// Requests `path`, and returns how long the `Muster-Poll-After` header says to wait before repeating it.
 async fn load(admin: &Caller, path: &str) -> Result<Duration> {
     let reply = admin.get(&format!("/admin/v1/{path}")).await;
     anyhow::ensure!(reply.status == 200, "{path}: {}", reply.text());
     Ok(Duration::from_secs(reply.header("muster-poll-after").parse()?))
 }
 
-/// Does what an open console does, from half-way through its first `rest`.
-async fn watch(admin: &Caller, screen: &str, rest: Duration) -> Result<()> {
-    let (end, mut due) = (Instant::now() + WATCH, Instant::now() + rest / 2);
+/// Makes the requests of an open console: it polls the stats, and reloads `screen` as often as the tracker
+/// allows. The first reload comes after half of `poll_after`.
+async fn simulate_console(admin: &Caller, screen: &str, poll_after: Duration) -> Result<()> {
+    let (end, mut due) = (Instant::now() + OPEN_TIME, Instant::now() + poll_after / 2);
     while Instant::now() < end {
         load(admin, "stats").await?;
         if Instant::now() >= due {
-            let rest = load(admin, screen).await?;
-            due = Instant::now() + rest;
+            let poll_after = load(admin, screen).await?;
+            due = Instant::now() + poll_after;
         }
         sleep(POLL).await;
     }

@@ -1,4 +1,5 @@
-//! How long players wait beside a host that asks for all that it may, or a flood of Quake III queries.
+//! Measures how long players wait for lists while one host requests large lists as fast as its rate limit
+//! allows, and during a flood of Quake III queries.
 
 use std::time::{Duration, Instant};
 
@@ -8,19 +9,19 @@ use muster_rigs::{LOCALHOST, Muster, Udp, host};
 use tokio::time::sleep;
 
 use super::bench::GAME;
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 
 const QUERIES: u32 = 150;
-/// The default of `limits.lists` allows one request in this time.
+/// The interval between requests at the default rate of `limits.lists`.
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) async fn run(muster: &Muster) -> Result<Vec<Finding>> {
+pub(super) async fn run(muster: &Muster) -> Result<Vec<Measurement>> {
     let greedy = muster
         .from(LOCALHOST)
         .header("x-forwarded-for", "192.0.2.1")
         .header("accept-encoding", "gzip");
     let ask_greedily = async |turn: u32| {
-        // The burst at once, and then the rate.
+        // The first requests go at once, as a burst. The rest follow at the permitted rate.
         sleep(PAUSE * turn.saturating_sub(40)).await;
         let (sort, limit) = (["name", "players"][turn as usize % 2], 10_000 - turn);
         let _ = greedy
@@ -46,8 +47,9 @@ pub(super) async fn run(muster: &Muster) -> Result<Vec<Finding>> {
     Ok([beside_greed?, beside_flood?].into_iter().flatten().collect())
 }
 
-/// By turns a default list and a search, each uncached and from another host.
-async fn players(muster: &Muster, beside: &str) -> Result<[Finding; 2]> {
+/// Times players' requests, which alternate between a default list and a search. Each comes from a different
+/// host and misses the cache. `beside` names the competing load in the results.
+async fn players(muster: &Muster, beside: &str) -> Result<[Measurement; 2]> {
     let ask = async |turn: u32| {
         sleep(PAUSE * turn).await;
         let wanted =
@@ -65,13 +67,13 @@ async fn players(muster: &Muster, beside: &str) -> Result<[Finding; 2]> {
     let refused = answers.iter().filter(|&&(_, status)| status != 200).count();
     let ninth_decile = answers[answers.len() * 9 / 10].0.as_secs_f64() * 1000.0;
     Ok([
-        Finding::figure(
+        Measurement::figure(
             &format!("90% of answers, beside {beside}"),
             "ms",
             ninth_decile,
             Target::AtMost(250.0),
         ),
-        Finding::figure(
+        Measurement::figure(
             &format!("Refusals, beside {beside}"),
             "of 150",
             refused as f64,

@@ -1,4 +1,4 @@
-//! HTTP heartbeats and lists, beside nginx.
+//! Compares Muster's HTTP heartbeats and lists with nginx's replies to similar requests.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -9,13 +9,13 @@ use futures_util::future::try_join_all;
 use muster_rigs::{Caller, LOCALHOST, Muster, Process, eventually, free_ports};
 
 use super::bench::{Bench, GAME, per_cpu_second, pinned, read, register, write};
-use super::result::Finding;
+use super::result::Measurement;
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
 
 const CONNECTIONS: usize = 64;
 
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let launch = || bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
     let small = launch().start().await;
     let large = launch().start().await;
@@ -35,7 +35,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let nginx_etag =
         Caller::plain(LOCALHOST, address).get("/plain").await.header("etag").to_owned();
 
-    let contest =
+    let compare =
         async |what, muster: &Muster, requests: [&dyn Fn(u32) -> Vec<u8>; 2], status, target| {
             let turn = Cell::new(0);
             let round = async || {
@@ -54,11 +54,11 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
             bench
                 .alternate(what, round)
                 .await
-                .map(|[ours, theirs]| Finding::speed(what, &ours, &theirs, target))
+                .map(|[ours, theirs]| Measurement::speed(what, &ours, &theirs, target))
         };
     let heartbeat = |n| write(bench.fleet, n % bench.fleet.size, "POST", "/heartbeat", "");
-    let mut findings =
-        vec![contest("HTTP heartbeat / nginx", &large, [&heartbeat, &heartbeat], 200, 0.7).await?];
+    let mut measurements =
+        vec![compare("HTTP heartbeat / nginx", &large, [&heartbeat, &heartbeat], 200, 0.7).await?];
     let unchanged = |etag: &str| format!("If-None-Match: {etag}\r\n");
     for (what, file, headers, status, target) in [
         ("List of 1,000 / nginx", "/plain", [String::new(), String::new()], 200, 1.0),
@@ -79,14 +79,15 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     ] {
         let ours = read(&path, &headers[0]);
         let theirs = read(file, &headers[1]);
-        findings.push(
-            contest(what, &small, [&|_| ours.clone(), &|_| theirs.clone()], status, target).await?,
+        measurements.push(
+            compare(what, &small, [&|_| ours.clone(), &|_| theirs.clone()], status, target).await?,
         );
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
-/// Returns how many requests were answered in one run.
+/// Sends requests on [`CONNECTIONS`] connections for one run, and returns how many were answered. `turn`
+/// counts the requests, and its value is passed to `request`.
 pub(super) async fn load(
     bench: &Bench,
     server: SocketAddr,
@@ -95,7 +96,7 @@ pub(super) async fn load(
     status: u16,
 ) -> Result<u64> {
     let first = turn.get();
-    let end = Instant::now() + bench.run;
+    let end = Instant::now() + bench.run_time;
     let keep_asking = async |_| {
         let mut connection = Connection::open(server).await?;
         while Instant::now() < end {
@@ -103,7 +104,8 @@ pub(super) async fn load(
         }
         anyhow::Ok(())
     };
-    // A client that sleeps would charge the server for waking it, which a remote one does not.
+    // Keep this thread from sleeping. On loopback the server would spend CPU time to wake it, which does not
+    // happen with a remote client.
     let stay_awake = async {
         loop {
             tokio::task::yield_now().await;

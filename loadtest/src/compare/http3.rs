@@ -1,4 +1,5 @@
-//! A gzip list over HTTP/3, beside Caddy with the same bytes and the same certificate.
+//! Compares Muster with Caddy for a gzip list over HTTP/3. Both serve the same bytes with the same
+//! certificate.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -9,50 +10,51 @@ use futures_util::future::try_join_all;
 use muster_rigs::{Caller, LOCALHOST, Muster, Process, Site, Via, free_ports};
 
 use super::bench::{Bench, GAME, per_cpu_second, pinned, register};
-use super::result::Finding;
+use super::result::Measurement;
 use crate::fleet::{Fleet, fields};
 
 const AT_ONCE: usize = 16;
 
-struct Contender<'a> {
+struct ServerUnderTest<'a> {
     process: &'a Process,
     site: Site,
     path: &'a str,
 }
 
-pub(super) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let muster = bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).start().await;
     register(muster.http, Fleet::on_loopback(1000)?, fields).await?;
     let (path, trusted) =
         (format!("/v1/games/{GAME}/servers"), std::fs::read(muster.certificate())?);
     let site = |address| Site::new(address, "localhost", &trusted);
-    let ours = Contender { process: &muster.process, site: site(muster.https), path: &path };
+    let ours = ServerUnderTest { process: &muster.process, site: site(muster.https), path: &path };
     let list = ours.caller().get(&path).await.body;
     let (caddy, address) = caddy(&muster, &list).await?;
-    let theirs = Contender { process: &caddy, site: site(address), path: "/list" };
+    let theirs = ServerUnderTest { process: &caddy, site: site(address), path: "/list" };
 
-    let mut findings = Vec::new();
+    let mut measurements = Vec::new();
     for (connection, is_new) in [("a new", true), ("an open", false)] {
-        let rate = async |contender: &Contender<'_>| {
-            let work = contender.load(bench, is_new, &list);
-            per_cpu_second([contender.process], work).await.map(|[rate]| rate)
+        let rate = async |server: &ServerUnderTest<'_>| {
+            let work = server.load(bench, is_new, &list);
+            per_cpu_second([server.process], work).await.map(|[rate]| rate)
         };
         let round = async || Ok([rate(&ours).await?, rate(&theirs).await?]);
         let [ours, theirs] = bench.alternate("HTTP/3", round).await?;
         let what = format!("HTTP/3 list, {connection} connection / Caddy");
-        findings.push(Finding::speed(&what, &ours, &theirs, 1.5));
+        measurements.push(Measurement::speed(&what, &ours, &theirs, 1.5));
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
-impl Contender<'_> {
+impl ServerUnderTest<'_> {
     fn caller(&self) -> Caller {
         Caller::new(LOCALHOST, &self.site, Via::Http3).header("accept-encoding", "gzip")
     }
 
-    /// Returns how many lists came in one run.
+    /// Requests the list repeatedly for one run, and returns the number of replies. If `is_new`, each request
+    /// uses a new connection.
     async fn load(&self, bench: &Bench, is_new: bool, list: &[u8]) -> Result<u64> {
-        let (end, count) = (Instant::now() + bench.run, Cell::new(0));
+        let (end, count) = (Instant::now() + bench.run_time, Cell::new(0));
         let keep_asking = async |_| {
             let open = self.caller();
             while Instant::now() < end {

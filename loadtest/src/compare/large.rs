@@ -1,4 +1,4 @@
-//! What large fields cost a change that does not touch them.
+//! Measures whether a server's large fields add to the Redis traffic of a change that does not touch them.
 
 use std::time::Duration;
 
@@ -7,15 +7,16 @@ use muster_rigs::{Link, Redis};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, GAME, register, write};
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
 
 const SERVERS: u32 = 1000;
 const ROUNDS: u32 = 4;
 
-/// The even servers have 16 KiB of large fields, and the odd ones none.
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+/// Compares the bytes between Redis and a second front end when `players` changes. The even-numbered servers
+/// have 16 KiB of large fields, and the odd-numbered ones have none.
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let (redis, fleet) = (Redis::start("").await, Fleet::on_loopback(SERVERS)?);
     let link = Link::to(redis.address).await;
     let settings = format!("games.{GAME}.ttl = \"1h\"");
@@ -41,12 +42,12 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         tokio::time::sleep(Duration::from_millis(500)).await;
         anyhow::Ok((link.bytes() - before) as f64 / f64::from(rounds * SERVERS / 2))
     };
-    // Until the registrations have crossed.
+    // Discard a first round, whose byte count may include the registrations that are still being sent.
     change(0, 1).await?;
     let round = async || Ok([change(0, ROUNDS).await?, change(1, ROUNDS).await?]);
     let [large, plain] = bench.alternate("large fields", round).await?;
     let what = "A change of players with 16 KiB of large fields, to another front end";
-    Ok(vec![Finding::ratio(what, "bytes", &large, &plain, Target::AtMost(1.2))])
+    Ok(vec![Measurement::ratio(what, "bytes", &large, &plain, Target::AtMost(1.2))])
 }
 
 fn with_large(server: u32) -> String {

@@ -1,19 +1,28 @@
-//! Measures Muster beside its baselines.
+//! The `compare` command, which benchmarks Muster against baselines such as nginx. `bench` has the shared
+//! method, and `result` the rows of the report. `limit_values`, `probe` and `sqlite` are helpers, and the
+//! other files each hold one or more benchmarks.
 //!
-//! A shared machine's speed drifts by more than any difference here, so only ratios of short runs
-//! that alternate are reported.
+//! A shared machine's speed drifts by more than the differences that are measured here. Muster and its
+//! baseline therefore alternate in short runs, and their speeds are compared as a ratio within each pair of
+//! runs.
 
 mod bench;
 mod consoles;
+mod costliest;
 mod fairness;
 mod http;
 mod http3;
+mod isolation;
 mod joins;
 mod large;
+mod limit_values;
+mod migration;
 mod moderation;
 mod pages;
 mod pings;
+mod probe;
 mod queries;
+mod readers;
 mod redis;
 mod release;
 mod result;
@@ -34,22 +43,25 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// What to measure [default: all but the last three]
+    /// The benchmarks to run [default: all except tenfold, soak, release and migration]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
-    /// How many times each contender runs
+    /// The number of times that Muster and its baseline each run
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=1000))]
     pairs: u32,
     /// The length of one run, in milliseconds
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(100..=10_000))]
     run_ms: u64,
-    /// The `muster` to measure [default: the one beside this program]
+    /// The `muster` binary to measure [default: the one in this program's directory]
     #[arg(long)]
     muster: Option<PathBuf>,
-    /// The earlier `muster` that `release`, and the searches of `queries`, measure this one against
-    #[arg(long, required_if_eq("groups", "release"))]
+    /// An earlier `muster` binary to compare with, in `release`, `migration` and the searches of `queries`
+    #[arg(long, required_if_eq_any([("groups", "release"), ("groups", "migration")]))]
     released: Option<PathBuf>,
+    /// The random seed for `costliest`
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -57,42 +69,49 @@ pub(crate) struct Compare {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Group {
-    /// Pings and memory on the embedded store, beside a bare echo
+    /// Pings and memory on the embedded store, compared with a bare UDP echo server
     Pings,
     /// Pings and memory on Redis
     Redis,
     /// Memory on Redis, for servers with keys and fields
     Sizing,
-    /// The bytes that a change takes through Redis, for servers with large fields
+    /// The Redis traffic of a change, for servers with large fields
     Large,
     /// Filtered pages, searches, fairness and event readers, in a game of 100,000 servers
     Queries,
-    /// Pings beside aquatic_udp and opentracker
+    /// Delays to other callers, facets and 2,000 event readers, in a game of 100,000 servers whose values are
+    /// all distinct
+    Isolation,
+    /// A seeded search for the costliest requests, among 100,000 servers whose fields are at their limits
+    Costliest,
+    /// Pings, compared with aquatic_udp and opentracker
     Peers,
     /// Pings with a million bans, and with a tenth of the servers
     Conditions,
     /// Pings while servers change and lists are read
     Churn,
-    /// HTTP heartbeats and lists, beside nginx
+    /// HTTP heartbeats and lists, compared with nginx
     Http,
-    /// A gzip list over HTTP/3, beside Caddy
+    /// A gzip list over HTTP/3, compared with Caddy
     Http3,
-    /// Memory a minute after every server has gone
+    /// Memory a minute after every server has been unlisted
     Exodus,
-    /// The cost of each primary and each front end as there are more of them
+    /// The CPU time of each Redis primary and each front end as more of them are added
     Scaling,
-    /// Changes with 49,000 bans and half the servers, and a stream of bans over a slow link
+    /// Adding and lifting bans with 49,000 bans and half the servers, and a stream of bans over a slow link
     Moderation,
     /// The admin console's screens with 49,000 bans, and five minutes of ten open consoles
     Consoles,
-    /// 10,000 hosts that wait for introductions, and joins beside HTTP heartbeats
+    /// 10,000 hosts that wait for introductions, and joins compared with HTTP heartbeats
     Joins,
-    /// Ten times the servers, on a cluster
+    /// Ten times the servers, on a Redis Cluster
     Tenfold,
     /// Ten minutes of pings, churn, queries, bans and checks on Redis
     Soak,
-    /// Pings, heartbeats, lists and memory, beside an earlier build
+    /// Pings, heartbeats, lists and memory, compared with an earlier build
     Release,
+    /// The time to migrate a store that an earlier build has filled
+    Migration,
 }
 
 impl Compare {
@@ -101,13 +120,17 @@ impl Compare {
         let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
         let mut results = Vec::new();
         let is_wanted = |group: &&Group| {
-            let is_usual = !matches!(group, Group::Tenfold | Group::Soak | Group::Release);
+            let is_usual =
+                !matches!(group, Group::Tenfold | Group::Soak | Group::Release | Group::Migration);
             self.groups.contains(group) || (self.groups.is_empty() && is_usual)
         };
+        let released = || self.released.as_deref().context("give --released");
         for group in Group::value_variants().iter().filter(is_wanted) {
             results.extend(match group {
                 Group::Pings => pings::embedded(&bench).await?,
                 Group::Queries => queries::run(&bench, self.released.as_deref()).await?,
+                Group::Isolation => isolation::run(&bench).await?,
+                Group::Costliest => costliest::run(&bench, self.seed).await?,
                 Group::Redis => redis::run(&bench).await?,
                 Group::Sizing => redis::sizing(&bench).await?,
                 Group::Large => large::run(&bench).await?,
@@ -123,9 +146,8 @@ impl Compare {
                 Group::Consoles => consoles::run(&bench).await?,
                 Group::Joins => joins::run(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
-                Group::Release => {
-                    release::run(&bench, self.released.as_ref().context("give --released")?).await?
-                }
+                Group::Release => release::run(&bench, released()?).await?,
+                Group::Migration => migration::run(&bench, released()?).await?,
             });
         }
         table::print(&results, self.json)

@@ -1,4 +1,4 @@
-//! What a ban costs when there are many, and how soon it holds.
+//! Measures the cost of a ban when many already exist, and how soon a ban takes effect on every front end.
 
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::bench::{Bench, GAME, register};
-use super::result::{Finding, Target, median};
+use super::result::{Measurement, Target, median};
 use crate::fleet::Fleet;
 
 const BANS: u32 = 49_000;
@@ -18,27 +18,33 @@ const BANS_A_ROUND: u32 = 200;
 const BANS_A_SECOND: u32 = 45;
 const STREAM_SECONDS: u32 = 90;
 const STARTS: u32 = 20;
-/// For bans of 1 s to have ended, and the second look after each to be over.
-const AFTERMATH: Duration = Duration::from_millis(1400);
+/// Long enough for a 1 s ban to expire, and for the front end to finish the second of the two scans for
+/// banned servers that follow a new ban.
+const BAN_SETTLE_TIME: Duration = Duration::from_millis(1400);
 
-/// In a subnet of its own, and no server's.
+/// Returns the `n`th IP to ban. Each is in a different /24 subnet, and no server uses it.
 fn address(n: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(0x0b00_0001 + (n << 8))
 }
 
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let stores = [Redis::start("").await, Redis::start("").await];
     let launch = |url: &str| bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).redis(url);
     let (full, empty) =
         (launch(&stores[0].url()).start().await, launch(&stores[1].url()).start().await);
     import(&full).await;
-    sleep(AFTERMATH).await;
-    let idle = cpu_time(&full, sleep(10 * bench.run)).await / (10 * bench.run).as_secs_f64();
+    sleep(BAN_SETTLE_TIME).await;
     let idle =
-        Finding::figure("Idle, with 49,000 bans", "% of a core", 100.0 * idle, Target::AtMost(2.0));
+        cpu_time(&full, sleep(10 * bench.run_time)).await / (10 * bench.run_time).as_secs_f64();
+    let idle = Measurement::figure(
+        "Idle, with 49,000 bans",
+        "% of a core",
+        100.0 * idle,
+        Target::AtMost(2.0),
+    );
 
     let link = Link::slow(stores[0].address, Duration::from_millis(4)).await;
-    let mut findings = stream(|| launch(&format!("redis://{}", link.entrance))).await;
+    let mut measurements = stream(|| launch(&format!("redis://{}", link.entrance))).await;
 
     register(full.http, Fleet::on_loopback(bench.fleet.size / 2)?, |_| String::new()).await?;
     let round = async || {
@@ -50,12 +56,13 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         [("Adding a ban", "ms"), ("Lifting a ban", "ms"), ("A ban's start and end", "CPU-ms")];
     for ((what, unit), [full, empty]) in rows.into_iter().zip(series.as_chunks().0) {
         let what = format!("{what}, with 49,000 bans and the servers / with none");
-        findings.push(Finding::ratio(&what, unit, full, empty, Target::AtMost(3.0)));
+        measurements.push(Measurement::ratio(&what, unit, full, empty, Target::AtMost(3.0)));
     }
-    findings.push(idle);
-    Ok(findings)
+    measurements.push(idle);
+    Ok(measurements)
 }
 
+/// Adds [`BANS`] permanent bans by importing a backup.
 pub(super) async fn import(muster: &Muster) {
     let ban = |n| {
         json!({
@@ -68,7 +75,7 @@ pub(super) async fn import(muster: &Muster) {
     muster.admin().send("POST", "/admin/v1/import", backup).await.expect(200);
 }
 
-/// Returns the ban's path.
+/// Adds a ban, and returns its path in the admin API.
 async fn ban(admin: &Caller, n: u32, duration: &str) -> String {
     let ban = json!({"target": address(BANS + n), "reason": "more", "duration": duration});
     let id = admin.send("POST", "/admin/v1/bans", ban).await.expect(201)["id"].take();
@@ -81,8 +88,9 @@ pub(super) async fn cpu_time(muster: &Muster, work: impl Future<Output = ()>) ->
     (muster.process.cpu_time() - before).as_secs_f64()
 }
 
-/// In milliseconds: the wait for a ban, the wait for a lift, and the processor time of a ban that
-/// runs its course, beyond that of an idle front end.
+/// Returns three costs in milliseconds: the median latency of adding a ban, the median latency of lifting
+/// one, and the CPU time of a ban that is added and then expires. The last excludes the CPU time of an idle
+/// front end.
 async fn costs(muster: &Muster) -> [f64; 3] {
     let (admin, mut adds, mut lifts) = (muster.admin(), Vec::new(), Vec::new());
     for n in 0..BANS_A_ROUND {
@@ -93,20 +101,21 @@ async fn costs(muster: &Muster) -> [f64; 3] {
         adds.push((added - started).as_secs_f64());
         lifts.push(added.elapsed().as_secs_f64());
     }
-    sleep(AFTERMATH).await;
+    sleep(BAN_SETTLE_TIME).await;
     let started = Instant::now();
     let busy = cpu_time(muster, async {
         for n in 0..BANS_A_ROUND {
             ban(&admin, n, "1s").await;
         }
-        sleep(AFTERMATH).await;
+        sleep(BAN_SETTLE_TIME).await;
     });
     let work = busy.await - cpu_time(muster, sleep(started.elapsed())).await;
     [median(&adds), median(&lifts), work / f64::from(BANS_A_ROUND)].map(|seconds| seconds * 1000.0)
 }
 
-/// Bans go through each of 8 front ends in turn while others start, and a start that fails is a panic.
-async fn stream(launch: impl Fn() -> muster_rigs::Launch) -> Vec<Finding> {
+/// Adds a steady stream of bans through 8 front ends in turn, and measures how long a ban takes to be
+/// enforced by all of them. Meanwhile it starts more front ends, and panics if one fails to start.
+async fn stream(launch: impl Fn() -> muster_rigs::Launch) -> Vec<Measurement> {
     let mut fleet = Vec::new();
     for _ in 0..8 {
         fleet.push(launch().start().await);
@@ -115,7 +124,7 @@ async fn stream(launch: impl Fn() -> muster_rigs::Launch) -> Vec<Finding> {
         sleep(Duration::from_secs(1) * n / BANS_A_SECOND).await;
         ban(&fleet[n as usize % fleet.len()].admin(), n, "10s").await;
         let (acknowledged, banned) = (Instant::now(), address(BANS + n).to_string());
-        // Asking about every ban would take more of the machine than the bans do.
+        // Check only every fifth ban, because checking them all would use more CPU time than the bans do.
         for muster in fleet.iter().filter(|_| n.is_multiple_of(5)) {
             let caller = muster.from(LOCALHOST).header("x-forwarded-for", &banned);
             eventually("it holds", async || caller.get("/v1/games").await.status == 403).await;
@@ -135,13 +144,13 @@ async fn stream(launch: impl Fn() -> muster_rigs::Launch) -> Vec<Finding> {
         tokio::join!(join_all((0..STREAM_SECONDS * BANS_A_SECOND).map(delay)), starts);
     let longest = delays.into_iter().max().unwrap_or_default().as_secs_f64();
     vec![
-        Finding::figure(
+        Measurement::figure(
             "Longest until a ban holds on 8 front ends",
             "s",
             longest,
             Target::AtMost(1.0),
         ),
-        Finding::figure(
+        Measurement::figure(
             "Starts under that stream of bans",
             "starts",
             starts,

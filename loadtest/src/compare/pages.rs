@@ -1,4 +1,5 @@
-//! Uncached pages of 50 in a large game, beside a small game, SQLite and an earlier build.
+//! Measures uncached pages of 50 servers in a large game. The baselines are a small game, SQLite and an
+//! earlier build.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -11,12 +12,15 @@ use serde_json::Value;
 
 use super::bench::{Bench, GAME, per_cpu_second, read, register};
 use super::http::load;
-use super::result::Finding;
+use super::result::{Measurement, Target};
 use super::sqlite::Database;
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
 
-/// Each as a URL's parameters, and as SQL's condition and order.
+/// A query that matches one server in 1,000. It has no target against SQLite, because five times SQLite's
+/// rate would be faster than an empty HTTP reply.
+const RAREST_QUERY: &str = "map=map_7&password=true&min_free=15&sort=name";
+/// The queries to measure, each as URL parameters and as the equivalent SQL `WHERE` and `ORDER BY` clauses.
 const QUERIES: [(&str, &str, &str); 6] = [
     ("not_full=true", "free >= 1", "address"),
     (
@@ -30,11 +34,7 @@ const QUERIES: [(&str, &str, &str); 6] = [
         "map IN ('map_1', 'map_5') AND version GLOB '1.4*' AND players >= 2",
         "players DESC, address",
     ),
-    (
-        "map=map_7&password=true&min_free=15&sort=name",
-        "map = 'map_7' AND password = 1 AND free >= 15",
-        "name, address",
-    ),
+    (RAREST_QUERY, "map = 'map_7' AND password = 1 AND free >= 15", "name, address"),
     (
         "mode=deathmatch&not_empty=true&sort=random",
         "mode = 'deathmatch' AND players >= 1",
@@ -42,6 +42,7 @@ const QUERIES: [(&str, &str, &str); 6] = [
     ),
 ];
 
+/// Starts a front end, from `binary` if it is given, and registers `fleet` with typical fields.
 pub(super) async fn game(bench: &Bench, fleet: Fleet, binary: Option<&Path>) -> Result<Muster> {
     let launch = bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
     let muster = binary.map_or(launch.clone(), |binary| launch.binary(binary)).start().await;
@@ -49,12 +50,17 @@ pub(super) async fn game(bench: &Bench, fleet: Fleet, binary: Option<&Path>) -> 
     Ok(muster)
 }
 
-pub(super) async fn filtered(bench: &Bench, large: &Muster, fleet: Fleet) -> Result<Vec<Finding>> {
+pub(super) async fn filtered(
+    bench: &Bench,
+    large: &Muster,
+    fleet: Fleet,
+) -> Result<Vec<Measurement>> {
     let small = game(bench, Fleet::on_loopback(1000)?, None).await?;
     let database = Database::of(fleet)?;
-    let (mut findings, turn) = (Vec::new(), Cell::new(0));
+    let (mut measurements, turn) = (Vec::new(), Cell::new(0));
     for (parameters, condition, order) in QUERIES {
-        // A tag that no server has makes each another list, so that none comes from the cache.
+        // Each request excludes a different tag that no server has. The matches are the same, but the request
+        // misses the cache.
         let next = || request(&format!("{parameters}&not_tag={}", turn.replace(turn.get() + 1)));
         let total = page(large, parameters).await?["total"].as_u64();
         ensure!(
@@ -62,26 +68,35 @@ pub(super) async fn filtered(bench: &Bench, large: &Muster, fleet: Fleet) -> Res
             "SQLite disagrees on {parameters}"
         );
         let round = async || {
-            let sqlite = database.pages_per_second(condition, order, bench.run)?;
+            let sqlite = database.pages_per_second(condition, order, bench.run_time)?;
             Ok([rate(bench, large, next).await?, rate(bench, &small, next).await?, sqlite])
         };
         let [ours, among_few, sqlite] = bench.alternate("pages", round).await?;
-        findings.extend([
-            Finding::speed(&format!("{parameters} / among 1,000"), &ours, &among_few, 0.3),
-            Finding::speed(&format!("{parameters} / SQLite"), &ours, &sqlite, 5.0),
+        let target = if parameters == RAREST_QUERY { Target::None } else { Target::AtLeast(5.0) };
+        measurements.extend([
+            Measurement::speed(&format!("{parameters} / among 1,000"), &ours, &among_few, 0.3),
+            Measurement::ratio(
+                &format!("{parameters} / SQLite"),
+                "per CPU-second",
+                &ours,
+                &sqlite,
+                target,
+            ),
         ]);
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
-/// The earlier build answers each search with `q`, which finds the same servers here.
+/// Compares searches and full pages with an earlier build. That build is always queried with `q`, which for
+/// these words finds the same servers as `search`.
 pub(super) async fn beside_earlier(
     bench: &Bench,
     ours: &Muster,
     earlier: &Muster,
-) -> Result<Vec<Finding>> {
-    let (mut findings, turn) = (Vec::new(), Cell::new(0u32));
-    // A cursor before every server makes each another list, in a way that every release takes.
+) -> Result<Vec<Measurement>> {
+    let (mut measurements, turn) = (Vec::new(), Cell::new(0u32));
+    // Each request has a different cursor that sorts before every server. The page is the same, but the
+    // request misses the cache. Unlike `not_tag`, a cursor works in every release.
     let cursor = || {
         let [a, b, c, d] = turn.replace(turn.get() + 1).to_be_bytes();
         BASE64_URL_SAFE_NO_PAD.encode([0, 0, 0, 6, 0, 0, a, b, c, d])
@@ -97,7 +112,7 @@ pub(super) async fn beside_earlier(
             };
             let [ours, theirs] = bench.alternate("searches", round).await?;
             let what = format!("{parameter} that finds {share} / the earlier q");
-            findings.push(Finding::speed(&what, &ours, &theirs, 3.0));
+            measurements.push(Measurement::speed(&what, &ours, &theirs, 3.0));
         }
     }
     for (form, headers) in [("JSON", ""), ("gzip", "Accept-Encoding: gzip\r\n")] {
@@ -108,12 +123,13 @@ pub(super) async fn beside_earlier(
             async || Ok([rate(bench, ours, next).await?, rate(bench, earlier, next).await?]);
         let [ours, theirs] = bench.alternate("full pages", round).await?;
         let what = format!("A fresh page of 1,000, {form} / earlier");
-        findings.push(Finding::speed(&what, &ours, &theirs, 1.0));
+        measurements.push(Measurement::speed(&what, &ours, &theirs, 1.0));
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
-/// Pages a CPU-second, each for the `next` request.
+/// Returns the pages served per CPU-second in one run, with `next` making each request. Fails if any page
+/// came from the cache.
 async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> Vec<u8>) -> Result<f64> {
     let built = muster.metric("muster_lists_built_total").await;
     let (turn, request) = (Cell::new(0), |_| next());

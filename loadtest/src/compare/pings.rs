@@ -1,16 +1,16 @@
-//! UDP pings and memory, on the embedded store.
+//! Measures the speed of UDP pings and the memory for each server, on the embedded store.
 
 use anyhow::Result;
 use muster_rigs::Muster;
 
 use super::bench::{Bench, GAME, list_red_faction, register};
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 use crate::pinger::{Pinger, Pings};
 
-/// The bytes that a front end may spend on a server with no fields.
-pub(super) const ADDRESS_ONLY: Target = Target::AtMost(250.0);
+/// The target for a front end's memory, in bytes for each server that has no fields.
+pub(super) const BARE_SERVER_MEMORY: Target = Target::AtMost(250.0);
 
-pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Measurement>> {
     let muster = bench.launch("").start().await;
     let pinger = list_red_faction(&muster, bench.fleet).await?;
     let red_faction = beside_echo(
@@ -21,10 +21,11 @@ pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Finding>> {
         Pings::red_faction().payloads,
     )
     .await?;
-    let memory = memory("Front-end memory, embedded", bench, &muster, ADDRESS_ONLY);
+    let memory = memory("Front-end memory, embedded", bench, &muster, BARE_SERVER_MEMORY);
     drop(muster);
 
-    // The default TTL may be over before a slow machine has registered everyone.
+    // Use a long TTL, because on a slow machine the first servers could expire before the last have
+    // registered.
     let muster = bench.launch(&format!("games.{GAME}.ttl = \"10m\"")).start().await;
     let tickets = register(muster.http, bench.fleet, |_| String::new()).await?;
     let pinger = Pinger::new(muster.udp, bench.fleet, Pings::native(tickets.clone()))?;
@@ -41,20 +42,20 @@ async fn beside_echo(
     muster: &Muster,
     mut pinger: Pinger,
     payloads: Vec<Vec<u8>>,
-) -> Result<Finding> {
+) -> Result<Measurement> {
     let (echo, mut echo_pinger) = bench.echo(payloads).await?;
     let round = async || {
         Ok([
-            bench.pings(&muster.process, &mut pinger).await?,
-            bench.pings(&echo, &mut echo_pinger).await?,
+            bench.ping_rate(&muster.process, &mut pinger).await?,
+            bench.ping_rate(&echo, &mut echo_pinger).await?,
         ])
     };
     let [ours, baseline] = bench.alternate(what, round).await?;
-    Ok(Finding::speed(what, &ours, &baseline, 0.9))
+    Ok(Measurement::speed(what, &ours, &baseline, 0.9))
 }
 
-/// The whole process, divided by its servers.
-pub(super) fn memory(what: &str, bench: &Bench, muster: &Muster, target: Target) -> Finding {
+/// Measures the front end's total resident memory, divided by the number of servers.
+pub(super) fn memory(what: &str, bench: &Bench, muster: &Muster, target: Target) -> Measurement {
     let bytes = muster.process.resident_bytes() as f64 / f64::from(bench.fleet.size);
-    Finding::figure(what, "bytes a server", bytes, target)
+    Measurement::figure(what, "bytes a server", bytes, target)
 }

@@ -1,4 +1,4 @@
-//! The cost of filtered pages and of event readers, in one game of 100,000 servers.
+//! Measures the cost of filtered pages and of event readers, in one game of 100,000 servers.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,41 +8,41 @@ use muster_rigs::{LOCALHOST, Muster};
 use serde_json::json;
 
 use super::bench::{Bench, GAME, per_cpu_second, read, write};
-use super::result::{Finding, Target, median};
+use super::result::{Measurement, Target, median};
 use super::{fairness, pages};
 use crate::fleet::Fleet;
 use crate::http1::Connection;
 
 const READERS: usize = 1000;
 
-pub(crate) async fn run(bench: &Bench, released: Option<&Path>) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench, released: Option<&Path>) -> Result<Vec<Measurement>> {
     let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
     let muster = pages::game(bench, fleet, None).await?;
-    let mut findings = pages::filtered(bench, &muster, fleet).await?;
+    let mut measurements = pages::filtered(bench, &muster, fleet).await?;
     if let Some(released) = released {
         let earlier = pages::game(bench, fleet, Some(&released.canonicalize()?)).await?;
-        findings.extend(pages::beside_earlier(bench, &muster, &earlier).await?);
+        measurements.extend(pages::beside_earlier(bench, &muster, &earlier).await?);
     }
-    findings.extend(fairness::run(&muster).await?);
+    measurements.extend(fairness::run(&muster).await?);
     for filter in [
         "map=map_3&not_full=true",
         "q=cafe&sort=players",
         "meta.region=eu&not_empty=true&sort=name",
     ] {
-        findings.push(page(bench, &muster, filter).await?);
+        measurements.push(page(bench, &muster, filter).await?);
     }
-    findings.push(readers(&muster, fleet).await?);
-    Ok(findings)
+    measurements.push(readers(&muster, fleet).await?);
+    Ok(measurements)
 }
 
-async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
+async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Measurement> {
     const PAGES: u64 = 50;
     let mut connection = Connection::open(muster.http).await?;
     let mut limit = 1000;
     let round = async || {
         let pages = async {
             for _ in 0..PAGES {
-                // Each has another size, so that none comes from the cache.
+                // Each request has a different `limit`, so that none is answered from the cache.
                 limit += 1;
                 let path =
                     format!("/v1/games/{GAME}/servers?{filter}&limit={}", 500 + limit % 1000);
@@ -59,7 +59,7 @@ async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
         Ok([1000.0 / rate])
     };
     let [times] = bench.alternate("filtered pages", round).await?;
-    Ok(Finding::figure(
+    Ok(Measurement::figure(
         &format!("A page of {filter}"),
         "ms of CPU",
         median(&times),
@@ -67,8 +67,9 @@ async fn page(bench: &Bench, muster: &Muster, filter: &str) -> Result<Finding> {
     ))
 }
 
-/// Each reads a snapshot of 1,000 servers, and then 500 changes.
-async fn readers(muster: &Muster, fleet: Fleet) -> Result<Finding> {
+/// Measures the front end's memory for each event reader. Every reader receives a snapshot of 1,000 servers,
+/// and then 500 changes.
+async fn readers(muster: &Muster, fleet: Fleet) -> Result<Measurement> {
     const CHANGES: u32 = 500;
     let before = muster.process.resident_bytes();
     let player = muster.from(LOCALHOST).header("x-forwarded-for", "127.0.0.1");
@@ -93,5 +94,10 @@ async fn readers(muster: &Muster, fleet: Fleet) -> Result<Finding> {
     let each = while_busy.max(muster.process.resident_bytes()).saturating_sub(before) as f64
         / READERS as f64
         / 1000.0;
-    Ok(Finding::figure("Memory of 1,000 event readers", "KB a reader", each, Target::AtMost(100.0)))
+    Ok(Measurement::figure(
+        "Memory of 1,000 event readers",
+        "KB a reader",
+        each,
+        Target::AtMost(100.0),
+    ))
 }

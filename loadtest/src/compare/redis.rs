@@ -1,4 +1,5 @@
-//! Muster on Redis: each side's CPU and memory, the time to load, and how both grow with a fleet.
+//! Measures Muster on Redis: the CPU time and memory of the front end and of Redis, the time that a new front
+//! end takes to load, and how the CPU time changes as front ends and primaries are added.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -9,13 +10,14 @@ use muster_rigs::{Muster, Redis, RedisGroup};
 use super::bench::{
     Bench, GAME, LOAD_CORE, SERVER_CORE, list_red_faction, per_cpu_second, pin, register,
 };
-use super::pings::{ADDRESS_ONLY, memory};
-use super::result::{Finding, Target};
+use super::pings::{BARE_SERVER_MEMORY, memory};
+use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::pinger::Pings;
 
-/// Redis shares the load's core, where it takes no time from the front end.
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+/// Measures pings, memory, idle traffic and loading time. Redis runs on the load generator's core, so it
+/// takes no CPU time from the front end.
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let idle = idle_traffic(bench).await;
     let redis = Redis::start("").await;
     let bare = Redis::start("").await;
@@ -28,12 +30,12 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
     let renewals_before = muster.metric("muster_renewals_total").await;
     let mut answered = 0;
     let round = async || {
-        let run = async { pinger.run_for(bench.run).inspect(|count| answered += count) };
+        let run = async { pinger.run_for(bench.run_time).inspect(|count| answered += count) };
         let [front_end, store] = per_cpu_second([&muster.process, &redis.process], run).await?;
         let [sets] =
             per_cpu_second([&bare.process], async { set_keys(&bare, bench.fleet, 200_000) })
                 .await?;
-        Ok([front_end, bench.pings(&echo, &mut echo_pinger).await?, store, sets])
+        Ok([front_end, bench.ping_rate(&echo, &mut echo_pinger).await?, store, sets])
     };
     let [front_end, echoed, store, sets] = bench.alternate("pings on Redis", round).await?;
     let renewed = muster.metric("muster_renewals_total").await - renewals_before;
@@ -41,10 +43,10 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         renewed >= answered as f64,
         "{answered} pings were answered, but only {renewed} reached Redis"
     );
-    let mut findings = vec![
-        Finding::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.7),
-        Finding::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
-        memory("Front-end memory, Redis", bench, &muster, ADDRESS_ONLY),
+    let mut measurements = vec![
+        Measurement::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.7),
+        Measurement::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
+        memory("Front-end memory, Redis", bench, &muster, BARE_SERVER_MEMORY),
         stored("Redis memory", bench, &redis, Target::AtMost(300.0))?,
         idle,
     ];
@@ -61,49 +63,61 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         Ok([ready, read_all(&redis)?.as_secs_f64()])
     };
     let [ready, scanned] = bench.alternate("loading", round).await?;
-    findings.push(Finding::ratio(
+    measurements.push(Measurement::ratio(
         "A new front end ready / SCAN + MGET",
         "s",
         &ready,
         &scanned,
         Target::AtMost(2.0),
     ));
-    Ok(findings)
+    Ok(measurements)
 }
 
-async fn idle_traffic(bench: &Bench) -> Finding {
+async fn idle_traffic(bench: &Bench) -> Measurement {
     let redis = RedisGroup::single().await;
     let _muster = bench.launch("").redis(&redis.url).start().await;
     let traffic = redis.idle_traffic().await / 1e3;
-    Finding::figure("An idle front end's traffic with Redis", "kB/s", traffic, Target::AtMost(10.0))
+    Measurement::figure(
+        "An idle front end's traffic with Redis",
+        "kB/s",
+        traffic,
+        Target::AtMost(10.0),
+    )
 }
 
-/// Memory when every server has a key, a name and the other fields.
-pub(crate) async fn sizing(bench: &Bench) -> Result<Vec<Finding>> {
+/// Measures the memory of the front end and of Redis when every server has a key, a name and the other usual
+/// fields.
+pub(crate) async fn sizing(bench: &Bench) -> Result<Vec<Measurement>> {
     let with_identity =
         |server| fields(server).replacen('{', &format!("{{\"identity\":\"{server:016}\","), 1);
-    let kinds: [(_, &dyn Fn(u32) -> String); 2] =
-        [("with fields", &fields), ("with fields and an identity", &with_identity)];
-    let mut findings = Vec::new();
-    for (kind, fields) in kinds {
+    let kinds: [(_, &dyn Fn(u32) -> String, _); 2] =
+        [("with fields", &fields, 600.0), ("with fields and an identity", &with_identity, 760.0)];
+    let mut measurements = Vec::new();
+    for (kind, fields, most_bytes) in kinds {
         let redis = Redis::start("").await;
         let muster =
             bench.launch(&format!("games.{GAME}.ttl = \"1h\"")).redis(&redis.url()).start().await;
         register(muster.http, bench.fleet, fields).await?;
-        findings.extend([
-            memory(&format!("Front-end memory, {kind}"), bench, &muster, Target::AtMost(700.0)),
+        measurements.extend([
+            memory(
+                &format!("Front-end memory, {kind}"),
+                bench,
+                &muster,
+                Target::AtMost(most_bytes),
+            ),
             stored(&format!("Redis memory, {kind}"), bench, &redis, Target::None)?,
         ]);
     }
-    Ok(findings)
+    Ok(measurements)
 }
 
-fn stored(what: &str, bench: &Bench, redis: &Redis, target: Target) -> Result<Finding> {
+fn stored(what: &str, bench: &Bench, redis: &Redis, target: Target) -> Result<Measurement> {
     let bytes = redis.info("used_memory").parse::<f64>()? / f64::from(bench.fleet.size);
-    Ok(Finding::figure(what, "bytes a server", bytes, target))
+    Ok(Measurement::figure(what, "bytes a server", bytes, target))
 }
 
-/// Pipelined, on as many keys as the fleet has, and as long.
+/// Runs `count` pipelined `SET` commands as a baseline for renewals, and returns `count`. The keys match the
+/// fleet's records in number and in length.
 fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
     let ip = redis.address.ip();
     let port = redis.address.port();
@@ -121,7 +135,8 @@ fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
     Ok(count)
 }
 
-/// From the core that a front end would have.
+/// Times a read of every record with `SCAN` and `MGET`, as a baseline for a front end's start. It runs on the
+/// front end's core, to make the comparison fair.
 fn read_all(redis: &Redis) -> Result<Duration> {
     pin(std::process::id(), SERVER_CORE)?;
     let started = Instant::now();
@@ -142,12 +157,12 @@ fn read_all(redis: &Redis) -> Result<Duration> {
     pin(std::process::id(), LOAD_CORE).map(|()| time)
 }
 
-/// The same pings, spread over more primaries and more front ends. If heartbeats do not fan out,
-/// each one's share of the cost falls.
-pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Finding>> {
+/// Spreads the same pings over more Redis primaries and more front ends. Each process's CPU time per ping
+/// should fall, because a ping should reach only one front end and one primary.
+pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Measurement>> {
     const ROUNDS: u32 = 10;
     let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
-    let mut findings = Vec::new();
+    let mut measurements = Vec::new();
     for (primaries, count) in [(1, 1), (3, 1), (1, 2), (1, 4)] {
         let group = if primaries == 1 {
             RedisGroup::single().await
@@ -176,7 +191,7 @@ pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Finding>> {
         let answered = (0..ROUNDS).map(|_| pinger.round()).sum::<Result<u64>>()?;
         for (n, who) in ["Each front end", "Each primary"].into_iter().enumerate() {
             let cost = (times()[n] - before[n]).as_secs_f64() * 1e6 / answered as f64;
-            findings.push(Finding::figure(
+            measurements.push(Measurement::figure(
                 &format!("{who}, with {count} on {primaries}"),
                 "µs a ping to any",
                 cost,
@@ -184,5 +199,5 @@ pub(crate) async fn scaling(bench: &Bench) -> Result<Vec<Finding>> {
             ));
         }
     }
-    Ok(findings)
+    Ok(measurements)
 }

@@ -1,20 +1,27 @@
-//! This build beside an earlier one, so that a change cannot cost speed or memory unnoticed.
+//! Compares this build with an earlier one, to detect regressions in speed or memory.
 
 use std::cell::Cell;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use muster_rigs::{Muster, Redis};
+use tokio::time::sleep;
 
-use super::bench::{Bench, GAME, per_cpu_second, read, register, write};
+use super::bench::{Bench, GAME, ask_for_each, per_cpu_second, read, register, write};
 use super::http::load;
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::pinger::{Pinger, Pings};
 
 const TOLERANCE: f64 = 0.03;
+/// The lowest acceptable ratio of registration rates. It allows for a larger slowdown than [`TOLERANCE`],
+/// because release 0.1.1 did not save servers to disk while it ran.
+const MIN_REGISTRATION_RATIO: f64 = 0.85;
+/// Long enough for the embedded store to write a batch of changes to disk.
+const SAVE_TIME: Duration = Duration::from_millis(300);
 
-pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Measurement>> {
     let released = released.canonicalize()?;
     let stores = [Redis::start("").await, Redis::start("").await];
     let launch = || bench.launch(&format!("games.{GAME}.ttl = \"1h\""));
@@ -22,9 +29,9 @@ pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Finding>> 
         let on = |url: Option<String>| url.map_or_else(launch, |url| launch().redis(&url));
         [on(ours).start().await, on(theirs).binary(&released).start().await]
     };
-    let mut findings = writes(bench, "embedded", &start([None, None]).await).await?;
+    let mut measurements = writes(bench, "embedded", &start([None, None]).await).await?;
     let on_redis = start(stores.each_ref().map(|redis| Some(redis.url()))).await;
-    findings.extend(writes(bench, "on Redis", &on_redis).await?);
+    measurements.extend(writes(bench, "on Redis", &on_redis).await?);
     drop(on_redis);
 
     let pair = start([None, None]).await;
@@ -32,11 +39,41 @@ pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Finding>> 
         register(muster.http, Fleet::on_loopback(1000)?, fields).await?;
     }
     let list = read(&format!("/v1/games/{GAME}/servers"), "");
-    findings.push(requests(bench, "List of 1,000", &pair, &|_| list.clone()).await?);
-    Ok(findings)
+    measurements.push(requests(bench, "List of 1,000", &pair, &|_| list.clone()).await?);
+    measurements.push(registrations(bench, &start([None, None]).await).await?);
+    Ok(measurements)
 }
 
-async fn writes(bench: &Bench, store: &str, pair: &[Muster; 2]) -> Result<Vec<Finding>> {
+/// Compares the rates of registration. Each round registers new servers, and includes the CPU time for saving
+/// them.
+async fn registrations(bench: &Bench, pair: &[Muster; 2]) -> Result<Measurement> {
+    const EACH_ROUND: u32 = 20_000;
+    let (fleet, mut first) = (Fleet::on_loopback(1 << 23)?, 0);
+    let round = async || {
+        let rate = async |muster: &Muster| {
+            let work = async {
+                let put = |n| write(fleet, first + n, "PUT", "", &fields(first + n));
+                ask_for_each(muster.http, Fleet::on_loopback(EACH_ROUND)?, put, 201, "ping")
+                    .await?;
+                sleep(SAVE_TIME).await;
+                Ok(EACH_ROUND.into())
+            };
+            per_cpu_second([&muster.process], work).await.map(|[rate]| rate)
+        };
+        let rates = [rate(&pair[0]).await?, rate(&pair[1]).await?];
+        first += EACH_ROUND;
+        Ok(rates)
+    };
+    let [ours, theirs] = bench.alternate("registrations", round).await?;
+    Ok(Measurement::speed(
+        "Registration, embedded / release",
+        &ours,
+        &theirs,
+        MIN_REGISTRATION_RATIO,
+    ))
+}
+
+async fn writes(bench: &Bench, store: &str, pair: &[Muster; 2]) -> Result<Vec<Measurement>> {
     let pinger = async |muster: &Muster| {
         let tickets = register(muster.http, bench.fleet, |_| String::new()).await?;
         Pinger::new(muster.udp, bench.fleet, Pings::native(tickets))
@@ -44,16 +81,16 @@ async fn writes(bench: &Bench, store: &str, pair: &[Muster; 2]) -> Result<Vec<Fi
     let mut pingers = [pinger(&pair[0]).await?, pinger(&pair[1]).await?];
     let round = async || {
         Ok([
-            bench.pings(&pair[0].process, &mut pingers[0]).await?,
-            bench.pings(&pair[1].process, &mut pingers[1]).await?,
+            bench.ping_rate(&pair[0].process, &mut pingers[0]).await?,
+            bench.ping_rate(&pair[1].process, &mut pingers[1]).await?,
         ])
     };
     let [ours, theirs] = bench.alternate("pings", round).await?;
     let bytes = |n: usize| [pair[n].process.resident_bytes() as f64 / f64::from(bench.fleet.size)];
     let heartbeat = |n| write(bench.fleet, n % bench.fleet.size, "POST", "/heartbeat", "");
     Ok(vec![
-        Finding::speed(&format!("Ping, {store} / release"), &ours, &theirs, 1.0 - TOLERANCE),
-        Finding::ratio(
+        Measurement::speed(&format!("Ping, {store} / release"), &ours, &theirs, 1.0 - TOLERANCE),
+        Measurement::ratio(
             &format!("Memory, {store} / release"),
             "bytes a server",
             &bytes(0),
@@ -69,7 +106,7 @@ async fn requests(
     what: &str,
     pair: &[Muster; 2],
     request: &dyn Fn(u32) -> Vec<u8>,
-) -> Result<Finding> {
+) -> Result<Measurement> {
     let turns = [Cell::new(0), Cell::new(0)];
     let rate = async |n: usize| {
         let work = load(bench, pair[n].http, request, &turns[n], 200);
@@ -77,5 +114,5 @@ async fn requests(
     };
     let round = async || Ok([rate(0).await?, rate(1).await?]);
     let [ours, theirs] = bench.alternate("requests", round).await?;
-    Ok(Finding::speed(&format!("{what} / release"), &ours, &theirs, 1.0 - TOLERANCE))
+    Ok(Measurement::speed(&format!("{what} / release"), &ours, &theirs, 1.0 - TOLERANCE))
 }

@@ -1,9 +1,10 @@
-//! One line of the comparison.
+//! The result of one benchmark, which is one row of the report.
 
 use serde::Serialize;
 
 use crate::table::Row;
 
+/// The bound that a measurement's `result` should meet.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
@@ -13,20 +14,21 @@ pub(crate) enum Target {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Finding {
+pub(crate) struct Measurement {
     what: String,
     unit: &'static str,
-    /// Medians, in `unit`.
+    /// The median of Muster's values, in `unit`. `baseline` is the same for the baseline's values.
     muster: f64,
     baseline: Option<f64>,
-    /// The median of the pairs' ratios or, with no baseline, the figure itself.
+    /// The median of the ratios of Muster to the baseline in each pair of runs. If there is no baseline, this
+    /// is the measured value itself.
     result: f64,
     target: Target,
     met: bool,
 }
 
-impl Finding {
-    /// `muster` and `baseline` hold a figure for each pair of runs.
+impl Measurement {
+    /// Compares Muster with a baseline. `muster` and `baseline` each hold one value for each pair of runs.
     pub(crate) fn ratio(
         what: &str,
         unit: &'static str,
@@ -36,14 +38,15 @@ impl Finding {
     ) -> Self {
         let ratios: Vec<_> =
             muster.iter().zip(baseline).map(|(muster, baseline)| muster / baseline).collect();
-        let finding = Self::figure(what, unit, median(&ratios), target);
-        Self { muster: median(muster), baseline: Some(median(baseline)), ..finding }
+        let measurement = Self::figure(what, unit, median(&ratios), target);
+        Self { muster: median(muster), baseline: Some(median(baseline)), ..measurement }
     }
 
     pub(crate) fn speed(what: &str, muster: &[f64], baseline: &[f64], at_least: f64) -> Self {
         Self::ratio(what, "per CPU-second", muster, baseline, Target::AtLeast(at_least))
     }
 
+    /// Creates a measurement that has no baseline.
     pub(crate) fn figure(what: &str, unit: &'static str, result: f64, target: Target) -> Self {
         let met = match target {
             Target::AtLeast(bound) => result >= bound,
@@ -60,7 +63,7 @@ pub(crate) fn median(figures: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-impl Row for Finding {
+impl Row for Measurement {
     const HEADER: &str = "WHAT\tMUSTER\tBASELINE\tUNIT\tRATIO\tTARGET";
 
     fn cells(&self) -> String {
@@ -90,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_ratio_is_the_median_of_the_pairs_and_not_the_ratio_of_the_medians() {
-        let finding = Finding::speed("", &[1.0, 4.0, 90.0], &[2.0, 100.0, 100.0], 0.6);
-        assert_eq!((finding.result, finding.met), (0.5, false));
+        let measurement = Measurement::speed("", &[1.0, 4.0, 90.0], &[2.0, 100.0, 100.0], 0.6);
+        assert_eq!((measurement.result, measurement.met), (0.5, false));
     }
 }

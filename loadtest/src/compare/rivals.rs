@@ -1,4 +1,4 @@
-//! Pings beside two BitTorrent trackers, and beside Muster itself under other conditions.
+//! Compares Muster's pings with two BitTorrent trackers, and with its own pings under other conditions.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -7,15 +7,16 @@ use anyhow::{Result, ensure};
 use muster_rigs::{LOCALHOST, Process, Udp, eventually, free_ports};
 
 use super::bench::{Bench, GAME, list_red_faction, per_cpu_second, pinned, read, register, write};
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 use crate::fleet::Fleet;
 use crate::http1::Connection;
 use crate::pinger::{Pinger, Pings};
 
-/// BitTorrent's `connect`, their cheapest request: it looks nothing up and stores nothing.
+/// BitTorrent's `connect` request. It is a tracker's cheapest request, because it looks nothing up and stores
+/// nothing.
 const CONNECT: [u8; 16] = [0, 0, 0x04, 0x17, 0x27, 0x10, 0x19, 0x80, 0, 0, 0, 0, 1, 2, 3, 4];
 
-pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Measurement>> {
     let launch = bench.launch("");
     let muster = launch.start().await;
     let addresses = free_ports::<2>(LOCALHOST);
@@ -50,22 +51,22 @@ pub(crate) async fn peers(bench: &Bench) -> Result<Vec<Finding>> {
         pingers.push(Pinger::new(address, bench.fleet, pings)?);
     }
     let round = async || {
-        let ours = bench.pings(&muster.process, &mut pinger).await?;
+        let ours = bench.ping_rate(&muster.process, &mut pinger).await?;
         Ok([
             ours,
-            bench.pings(&peers[0], &mut pingers[0]).await?,
-            bench.pings(&peers[1], &mut pingers[1]).await?,
+            bench.ping_rate(&peers[0], &mut pingers[0]).await?,
+            bench.ping_rate(&peers[1], &mut pingers[1]).await?,
         ])
     };
     let [ours, aquatic, opentracker] = bench.alternate("peers", round).await?;
     Ok(vec![
-        Finding::speed("Ping / aquatic_udp", &ours, &aquatic, 1.2),
-        Finding::speed("Ping / opentracker", &ours, &opentracker, 1.2),
+        Measurement::speed("Ping / aquatic_udp", &ours, &aquatic, 1.2),
+        Measurement::speed("Ping / opentracker", &ours, &opentracker, 1.2),
     ])
 }
 
-/// With a million bans, and with a tenth of the servers.
-pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
+/// Measures how the cost of a ping changes with a million banned IPs, and with a tenth of the servers.
+pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Measurement>> {
     let fleet = bench.fleet;
     let tenth = Fleet::on_loopback(bench.fleet.size.div_ceil(10))?;
     let [plain, banning, small] = [
@@ -73,7 +74,8 @@ pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
         bench.launch("").start().await,
         bench.launch("").start().await,
     ];
-    // Among the fleet's own addresses, so that every ping must search them.
+    // The banned IPs are interleaved with the fleet's own, so that every ping needs a real search of the
+    // block list.
     let mut file = String::new();
     (fleet.size..fleet.size + 1_000_000)
         .try_for_each(|other| writeln!(file, "{}", fleet.address(other)))?;
@@ -90,9 +92,9 @@ pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
     let round = async || {
         let [a, b, c] = &mut pingers;
         Ok([
-            bench.pings(&plain.process, a).await?,
-            bench.pings(&banning.process, b).await?,
-            bench.pings(&small.process, c).await?,
+            bench.ping_rate(&plain.process, a).await?,
+            bench.ping_rate(&banning.process, b).await?,
+            bench.ping_rate(&small.process, c).await?,
         ])
     };
     let [usual, with_bans, with_tenth] = bench.alternate("bans and sizes", round).await?;
@@ -100,15 +102,15 @@ pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
     let memory =
         |process: &Process, fleet: Fleet| [process.resident_bytes() as f64 / f64::from(fleet.size)];
     Ok(vec![
-        Finding::speed("Ping with 1,000,000 bans / none", &with_bans, &usual, 0.93),
-        Finding::ratio(
+        Measurement::speed("Ping with 1,000,000 bans / none", &with_bans, &usual, 0.93),
+        Measurement::ratio(
             "CPU a ping / at a tenth of the servers",
             "µs",
             &cost(&usual),
             &cost(&with_tenth),
             Target::AtMost(1.3),
         ),
-        Finding::ratio(
+        Measurement::ratio(
             "Memory / at a tenth of the servers",
             "bytes a server",
             &memory(&plain.process, fleet),
@@ -118,8 +120,9 @@ pub(crate) async fn conditions(bench: &Bench) -> Result<Vec<Finding>> {
     ])
 }
 
-/// Pings while 1% of the servers change over HTTP each second, and 100 lists a second are read.
-pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Finding>> {
+/// Measures pings while 1% of the servers change over HTTP each second, and one list is read for every 100
+/// changes.
+pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Measurement>> {
     let muster = bench.launch(&format!("games.{GAME}.ttl = \"10m\"")).start().await;
     let fleet = bench.fleet;
     let mut pinger = Pinger::new(
@@ -127,33 +130,33 @@ pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Finding>> {
         fleet,
         Pings::native(register(muster.http, fleet, |_| String::new()).await?),
     )?;
-    let changes = (f64::from(fleet.size) / 100.0 * bench.run.as_secs_f64()) as u32;
+    let changes = (f64::from(fleet.size) / 100.0 * bench.run_time.as_secs_f64()) as u32;
     let mut next = 0;
     let round = async || {
-        let disturbed = async {
+        let pings_with_churn = async {
             next += changes;
             let http = muster.http;
-            let run = bench.run;
+            let run = bench.run_time;
             let others = std::thread::spawn(move || {
                 tokio::runtime::Builder::new_current_thread()
                     .enable_all()
                     .build()?
-                    .block_on(disturb(http, fleet, next - changes..next, run))
+                    .block_on(change_and_list(http, fleet, next - changes..next, run))
             });
-            let answered = pinger.run_for(bench.run)?;
+            let answered = pinger.run_for(bench.run_time)?;
             others
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
                 .map(|()| answered)
         };
-        let [with_churn] = per_cpu_second([&muster.process], disturbed).await?;
-        Ok([with_churn, bench.pings(&muster.process, &mut pinger).await?])
+        let [with_churn] = per_cpu_second([&muster.process], pings_with_churn).await?;
+        Ok([with_churn, bench.ping_rate(&muster.process, &mut pinger).await?])
     };
     let [with_churn, alone] = bench.alternate("churn", round).await?;
-    Ok(vec![Finding::speed("Ping with changes and lists / alone", &with_churn, &alone, 0.8)])
+    Ok(vec![Measurement::speed("Ping with changes and lists / alone", &with_churn, &alone, 0.8)])
 }
 
-async fn disturb(
+async fn change_and_list(
     http: std::net::SocketAddr,
     fleet: Fleet,
     changes: std::ops::Range<u32>,

@@ -1,4 +1,5 @@
-//! A tracker that shrinks to nothing, and one that grows tenfold.
+//! Measures the memory that a front end releases after all its servers have gone, and its costs with ten
+//! times the usual number of servers.
 
 use std::time::{Duration, Instant};
 
@@ -6,47 +7,67 @@ use anyhow::{Result, bail};
 use muster_rigs::{Muster, Redis, RedisGroup, within};
 use tokio::time::sleep;
 
-use super::bench::{Bench, GAME, register};
-use super::result::{Finding, Target};
-use crate::fleet::{Fleet, fields};
+use super::bench::{Bench, GAME, ask_for_each, register};
+use super::result::{Measurement, Target};
+use crate::fleet::{Fleet, KEY, fields};
+use crate::http1;
 use crate::pinger::{Pinger, Pings};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) async fn exodus(bench: &Bench) -> Result<Vec<Finding>> {
+/// Registers servers, unlists them all by reloading settings that disallow their games, and compares the
+/// memory a minute later with the peak.
+pub(super) async fn exodus(bench: &Bench) -> Result<Vec<Measurement>> {
     let (redis, launch) =
         (Redis::start("").await, bench.launch(&format!("games.{GAME}.ttl = \"1h\"")));
-    let pair = [launch.start().await, launch.clone().redis(&redis.url()).start().await];
-    let mut peaks = Vec::new();
-    for muster in &pair {
-        register(muster.http, bench.fleet, fields).await?;
-        peaks.push(muster.process.resident_bytes());
-    }
+    let deployments = [
+        ("embedded", launch.start().await),
+        ("on Redis", launch.clone().redis(&redis.url()).start().await),
+        ("50,000 games of one server", launch.start().await),
+    ];
+    let [(_, embedded), (_, on_redis), (_, many_games)] = &deployments;
+    register(embedded.http, bench.fleet, fields).await?;
+    register(on_redis.http, bench.fleet, fields).await?;
+    register_a_game_each(many_games, Fleet::on_loopback(50_000)?).await?;
+    let peaks = deployments.each_ref().map(|(_, muster)| muster.process.resident_bytes());
     launch.settings("allowed_games = [\"another\"]").write_settings();
-    for muster in &pair {
+    for (_, muster) in &deployments {
         muster.process.signal("HUP");
-        within(PATIENCE, "all have gone", async || muster.metric("muster_servers{").await == 0.0)
-            .await;
+        within(WAIT_TIMEOUT, "all have gone", async || {
+            muster.metric("muster_servers{").await == 0.0
+        })
+        .await;
     }
     sleep(Duration::from_secs(60)).await;
-    let finding = |((store, muster), peak): ((_, &Muster), u64)| {
+    let measurement = |((deployment, muster), peak): (&(_, Muster), u64)| {
         let [now, peak] = [muster.process.resident_bytes(), peak].map(|bytes| [bytes as f64 / 1e6]);
-        let what = format!("Memory a minute after all have gone, {store} / peak");
-        Finding::ratio(&what, "MB", &now, &peak, Target::AtMost(0.3))
+        let what = format!("Memory a minute after all have gone, {deployment} / peak");
+        Measurement::ratio(&what, "MB", &now, &peak, Target::AtMost(0.3))
     };
-    Ok(["embedded", "on Redis"].into_iter().zip(&pair).zip(peaks).map(finding).collect())
+    Ok(deployments.iter().zip(peaks).map(measurement).collect())
 }
 
-/// Red Faction servers on a cluster of three.
-struct Site {
+async fn register_a_game_each(muster: &Muster, fleet: Fleet) -> Result<()> {
+    let request = |server| {
+        let from = fleet.address(server);
+        let headers = format!("Authorization: Bearer {KEY}\r\nX-Forwarded-For: {from}\r\n");
+        let path = format!("/v1/games/game-{server}/servers/7777");
+        http1::request("PUT", &path, &headers, &fields(server))
+    };
+    ask_for_each(muster.http, fleet, request, 201, "ping").await.map(drop)
+}
+
+/// A front end on a Redis Cluster of three primaries, filled with Red Faction servers.
+struct ClusterDeployment {
     muster: Muster,
-    /// Loopback has too few addresses, so each has a server on two ports.
+    /// The loopback network has too few IPs, so each IP has two servers. Each pinger sends from one of the
+    /// two ports.
     pingers: [Pinger; 2],
     servers: f64,
     cluster: RedisGroup,
 }
 
-impl Site {
+impl ClusterDeployment {
     async fn fill(bench: &Bench, servers: u32) -> Result<Self> {
         let cluster = RedisGroup::cluster(false, "cluster-node-timeout 60000").await;
         let settings = format!(
@@ -69,35 +90,37 @@ impl Site {
 
     async fn microseconds_a_ping(&mut self, bench: &Bench) -> Result<f64> {
         self.pingers.reverse();
-        Ok(1e6 / bench.pings(&self.muster.process, &mut self.pingers[0]).await?)
+        Ok(1e6 / bench.ping_rate(&self.muster.process, &mut self.pingers[0]).await?)
     }
 }
 
-pub(super) async fn tenfold(bench: &Bench) -> Result<Vec<Finding>> {
-    let mut small = Site::fill(bench, bench.fleet.size).await?;
-    let mut large = Site::fill(bench, 10 * bench.fleet.size).await?;
+pub(super) async fn tenfold(bench: &Bench) -> Result<Vec<Measurement>> {
+    let mut small = ClusterDeployment::fill(bench, bench.fleet.size).await?;
+    let mut large = ClusterDeployment::fill(bench, 10 * bench.fleet.size).await?;
     let round = async || {
         Ok([large.microseconds_a_ping(bench).await?, small.microseconds_a_ping(bench).await?])
     };
     let [many, few] = bench.alternate("pings", round).await?;
-    let bytes = |site: &Site| [site.muster.process.resident_bytes() as f64 / site.servers];
+    let bytes = |deployment: &ClusterDeployment| {
+        [deployment.muster.process.resident_bytes() as f64 / deployment.servers]
+    };
     let stored = large.cluster.nodes.iter().map(|node| node.info("used_memory").parse::<f64>());
     let stored = stored.sum::<Result<f64, _>>()? / large.servers;
 
     let (started, newcomer) = (Instant::now(), large.muster.launch.start_unready().await);
     let is_ready = async || newcomer.admin().get("/readyz").await.status == 200;
-    within(PATIENCE, "a new front end is ready", is_ready).await;
+    within(WAIT_TIMEOUT, "a new front end is ready", is_ready).await;
     let (ready, at_most) = (started.elapsed().as_secs_f64(), Target::AtMost(1.3));
     Ok(vec![
-        Finding::ratio("CPU for a ping, tenfold / the servers", "µs", &many, &few, at_most),
-        Finding::ratio(
+        Measurement::ratio("CPU for a ping, tenfold / the servers", "µs", &many, &few, at_most),
+        Measurement::ratio(
             "Memory, tenfold / the servers",
             "bytes a server",
             &bytes(&large),
             &bytes(&small),
             at_most,
         ),
-        Finding::figure("Redis memory, tenfold", "bytes a server", stored, Target::None),
-        Finding::figure("A new front end ready, tenfold", "s", ready, Target::None),
+        Measurement::figure("Redis memory, tenfold", "bytes a server", stored, Target::None),
+        Measurement::figure("A new front end ready, tenfold", "s", ready, Target::None),
     ])
 }

@@ -1,5 +1,6 @@
-//! Ten minutes on Redis: the fleet pings every 20 s, while 500 other servers a second come, are checked
-//! and expire. Each second also has five searches, and a ban that lasts for ten.
+//! A ten-minute soak test on Redis. Every server of the fleet pings every 20 s. Each second, 500 other
+//! servers register, which then get a reachability check and expire. Each second also has five queries, and
+//! one ban that lasts 10 s.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use muster_rigs::{Muster, Redis};
 use serde_json::json;
 
 use super::bench::{Bench, GAME, list_red_faction, read, write};
-use super::result::{Finding, Target};
+use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
 use crate::table::bar;
@@ -19,7 +20,7 @@ const SECONDS: u32 = 600;
 const ARRIVALS: u32 = 500;
 const CONNECTIONS: u32 = 20;
 
-pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
+pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let redis = Redis::start("").await;
     let settings =
         format!("games.{GAME} = {{ ttl = \"10s\", check = \"tcp\" }}\nchecks.allow_private = true");
@@ -51,17 +52,18 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Finding>> {
         progress.inc(1);
     }
     ensure!(muster.metric("muster_checks_total{").await > 0.0, "nothing was checked");
-    // One that was unlisted between two looks would have registered a second time.
+    // The count is sampled only once a second. A server that was unlisted and came back between two samples
+    // shows up as an extra registration.
     let again = muster.metric("muster_servers_registered_total").await
         - f64::from(bench.fleet.size + visitors.size);
     let unlisted = again.max(f64::from(bench.fleet.size) - fewest);
     let growth = |what, n: usize| {
         let [middle, end] =
             [memory.len() / 2, memory.len() - 1].map(|second| [memory[second][n] / 1e6]);
-        Finding::ratio(what, "MB", &end, &middle, Target::AtMost(1.05))
+        Measurement::ratio(what, "MB", &end, &middle, Target::AtMost(1.05))
     };
     Ok(vec![
-        Finding::figure("Live servers unlisted", "servers", unlisted, Target::AtMost(0.0)),
+        Measurement::figure("Live servers unlisted", "servers", unlisted, Target::AtMost(0.0)),
         growth("Front-end memory, end / middle", 0),
         growth("Redis memory, end / middle", 1),
     ])

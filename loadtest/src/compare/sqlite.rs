@@ -1,4 +1,5 @@
-//! The same servers in SQLite, in memory and in this process, so that it pays for no HTTP or JSON.
+//! The SQLite baseline for list queries. It holds the same servers in memory in this process, so it has no
+//! HTTP or JSON costs.
 
 use std::hint::black_box;
 use std::net::IpAddr;
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use crate::fleet::{Fleet, fields};
 
-/// For each query, one that covers its count and one in its order.
+/// The columns of each index. Each query has a covering index for its count, and an index in its sort order.
 const INDEXES: [&str; 9] = [
     "free",
     "map, free",
@@ -59,7 +60,7 @@ impl Database {
         Ok(Self(connection))
     }
 
-    /// Reads a page of 50, and returns how many match in all.
+    /// Reads a page of 50 servers, and returns the total number of matches.
     pub(super) fn page(&self, condition: &str, order: &str) -> Result<u64> {
         let first =
             format!("SELECT address FROM servers WHERE {condition} ORDER BY {order} LIMIT 50");
@@ -74,7 +75,8 @@ impl Database {
         Ok(count.query_row([], |row| row.get::<_, u32>(0))?.into())
     }
 
-    /// It never waits, so its seconds are CPU-seconds.
+    /// Repeats a query for `run`, and returns the pages per second. SQLite never blocks here, so the elapsed
+    /// time equals its CPU time.
     pub(super) fn pages_per_second(
         &self,
         condition: &str,

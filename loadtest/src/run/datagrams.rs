@@ -1,4 +1,5 @@
-//! One socket that plays many addresses, and hands each answer to the one that it was sent to.
+//! Lets many simulated servers share one UDP socket. Each sends from its own IP, and receives the replies
+//! that are addressed to that IP.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,24 +10,25 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::Interest;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::mmsg::{self, Inbox, Outbox, Path};
+use crate::mmsg::{self, DatagramPath, Inbox, Outbox};
 use crate::pinger::fleet_socket;
 
-pub(super) struct Datagrams {
+/// The socket, with a channel for each IP that is waiting for replies.
+pub(super) struct SharedSocket {
     socket: UdpSocket,
     outbox: RefCell<Outbox>,
     listening: RefCell<HashMap<IpAddr, UnboundedSender<Vec<u8>>>>,
 }
 
-/// The sole use of one address, until it is dropped.
-pub(super) struct Speaker<'a> {
-    datagrams: &'a Datagrams,
+/// Sends and receives the datagrams of one IP. No other handle can use that IP until this one is dropped.
+pub(super) struct AddressHandle<'a> {
+    datagrams: &'a SharedSocket,
     pub ip: IpAddr,
     target: SocketAddr,
     answers: UnboundedReceiver<Vec<u8>>,
 }
 
-impl Datagrams {
+impl SharedSocket {
     pub(super) fn start(port: u16) -> Result<Rc<Self>> {
         let socket = fleet_socket(port).with_context(|| format!("--source-port {port}"))?;
         let socket = mmsg::prepare(socket)?;
@@ -37,6 +39,7 @@ impl Datagrams {
         Ok(datagrams)
     }
 
+    /// Receives datagrams forever, and passes each to the handle for its destination IP, if there is one.
     async fn deliver(self: Rc<Self>, readiness: tokio::net::UdpSocket) -> std::io::Result<()> {
         let mut inbox = Inbox::new();
         loop {
@@ -56,21 +59,25 @@ impl Datagrams {
         }
     }
 
-    /// `None` if the address is in use.
-    pub(super) fn speaker(&self, ip: IpAddr, target: SocketAddr) -> Option<Speaker<'_>> {
+    /// Returns a handle that sends from `ip` to `target`, or `None` if another handle is using `ip`.
+    pub(super) fn reserve_address(
+        &self,
+        ip: IpAddr,
+        target: SocketAddr,
+    ) -> Option<AddressHandle<'_>> {
         let (mut listening, (listener, answers)) =
             (self.listening.borrow_mut(), unbounded_channel());
         (!listening.contains_key(&ip)).then(|| {
             listening.insert(ip, listener);
-            Speaker { datagrams: self, ip, target, answers }
+            AddressHandle { datagrams: self, ip, target, answers }
         })
     }
 }
 
-impl Speaker<'_> {
+impl AddressHandle<'_> {
     pub(super) fn send(&self, datagram: &[u8]) -> Result<()> {
         let mut outbox = self.datagrams.outbox.borrow_mut();
-        outbox.push(Path { peer: self.target, local: Some(self.ip) }, datagram);
+        outbox.push(DatagramPath { peer: self.target, local: Some(self.ip) }, datagram);
         ensure!(
             outbox.flush(&self.datagrams.socket) == 0,
             "cannot send from {}; see --sources",
@@ -89,7 +96,7 @@ impl Speaker<'_> {
     }
 }
 
-impl Drop for Speaker<'_> {
+impl Drop for AddressHandle<'_> {
     fn drop(&mut self) {
         self.datagrams.listening.borrow_mut().remove(&self.ip);
     }

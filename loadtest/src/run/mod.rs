@@ -1,7 +1,9 @@
-//! Offers a deployment load at a fixed rate, and reports what became of it.
+//! The `run` command, which sends requests to a deployment at a fixed rate and reports the results. This file
+//! schedules the requests, `operations` performs them, `datagrams` carries those that use UDP, and `report`
+//! counts the results.
 //!
-//! A request's time runs from when it was due, not from when it was sent, so a stall counts against
-//! every request that it held up.
+//! Latency is measured from when a request was due to be sent, not from when it was sent. A stall therefore
+//! shows in the latency of every request that it delayed.
 
 mod datagrams;
 mod operations;
@@ -21,16 +23,16 @@ use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, interval, sleep, timeout, timeout_at};
 
-use self::operations::{Operation, World};
-use self::report::{Line, Tally};
+use self::operations::{Operation, Simulation};
+use self::report::{OperationReport, ResultRecorder};
 use crate::fleet::LOOPBACK;
 use crate::table::{self, bar};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-const SILENCE: &str =
+const NO_ANSWER: &str =
     "no answer: the tracker is out of reach, or a quota or a ban refuses these addresses";
 const MAX_IN_FLIGHT: usize = 10_000;
-/// How often a server must be heard from, at the default TTL.
+/// The interval between a server's heartbeats at the default TTL.
 const HEARTBEAT_SECONDS: f64 = 20.0;
 
 #[derive(clap::Args)]
@@ -38,27 +40,28 @@ pub(crate) struct Run {
     scenario: Scenario,
     #[arg(long, default_value = "http://127.0.0.1:8080")]
     url: String,
-    /// For HTTP/3 lists, on the URL's host
+    /// The port for HTTP/3 lists, on the host of --url
     #[arg(long, default_value_t = 8443)]
     http3_port: u16,
     /// The PEM certificates to trust
     #[arg(long, default_value = "/etc/ssl/certs/ca-certificates.crt")]
     ca: PathBuf,
-    /// Where datagrams go. With several, each address keeps to one
+    /// The tracker's UDP address. If you give several, each simulated server always uses the same one
     #[arg(long, default_value = "127.0.0.1:18444")]
     udp: Vec<SocketAddr>,
-    /// Addresses that this machine may send from, and that the tracker's answers come back to
+    /// The network of the simulated servers. This machine must be able to send from its addresses, and to
+    /// receive the tracker's replies to them
     #[arg(long, default_value = LOOPBACK)]
     sources: Ipv4Net,
-    /// Where datagrams come from. It is fixed so that a second run renews the first one's Red Faction
-    /// and Quake III servers, which fill their addresses' quotas
+    /// The UDP port to send from. It is fixed so that a second run renews the first run's Red Faction and
+    /// Quake III servers. New servers on another port would exceed their IPs' quotas
     #[arg(long, default_value_t = 17_777)]
     source_port: u16,
     #[arg(long, default_value = "loadtest")]
     game: String,
     #[arg(long, default_value_t = 10_000)]
     servers: u32,
-    /// Requests a second
+    /// Requests per second
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     rate: u32,
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..=86_400))]
@@ -80,33 +83,34 @@ enum Scenario {
     Register,
     /// HTTP heartbeats that change a field, each on a new connection
     Heartbeat,
-    /// A list's first page over HTTP, each on a new connection
+    /// The first page of a list over HTTP, each on a new connection
     List,
-    /// The same over HTTP/3
+    /// The first page of a list over HTTP/3
     ListHttp3,
-    /// Red Faction's whole list
+    /// Red Faction's full list
     RedFactionList,
-    /// Quake III's whole list
+    /// Quake III's full list
     Quake3List,
     /// Mostly pings, with heartbeats, lists, and servers that leave and come back
     Mix,
 }
 
 impl Scenario {
-    /// Each operation and its rate. A scenario of lists also keeps its servers alive.
+    /// Returns the scenario's operations, each with its rate per second. A scenario that reads lists also
+    /// sends enough heartbeats to keep the servers listed.
     fn plan(self, rate: f64, servers: u32) -> Vec<(Operation, f64)> {
         use Operation::*;
-        let upkeep = f64::from(servers) / HEARTBEAT_SECONDS;
+        let heartbeat_rate = f64::from(servers) / HEARTBEAT_SECONDS;
         match self {
             Self::Ping => vec![(Ping, rate)],
             Self::RedFaction => vec![(RedFaction, rate)],
             Self::Quake3 => vec![(Quake3, rate)],
             Self::Register => vec![(Register, rate)],
             Self::Heartbeat => vec![(Heartbeat, rate)],
-            Self::List => vec![(List, rate), (Ping, upkeep)],
-            Self::ListHttp3 => vec![(ListHttp3, rate), (Ping, upkeep)],
-            Self::RedFactionList => vec![(RedFactionList, rate), (RedFaction, upkeep)],
-            Self::Quake3List => vec![(Quake3List, rate), (Quake3, upkeep)],
+            Self::List => vec![(List, rate), (Ping, heartbeat_rate)],
+            Self::ListHttp3 => vec![(ListHttp3, rate), (Ping, heartbeat_rate)],
+            Self::RedFactionList => vec![(RedFactionList, rate), (RedFaction, heartbeat_rate)],
+            Self::Quake3List => vec![(Quake3List, rate), (Quake3, heartbeat_rate)],
             Self::Mix => vec![
                 (Ping, rate * 0.8),
                 (Heartbeat, rate * 0.1),
@@ -119,19 +123,24 @@ impl Scenario {
 
 impl Run {
     pub(crate) async fn run(self) -> Result<()> {
-        let lines = LocalSet::new().run_until(self.offer()).await?;
-        table::print(&lines, self.json)?;
-        ensure!(lines.iter().all(Line::is_clean), "some requests failed or were lost");
+        let reports = LocalSet::new().run_until(self.generate_load()).await?;
+        table::print(&reports, self.json)?;
+        ensure!(
+            reports.iter().all(OperationReport::all_succeeded),
+            "some requests failed or were lost"
+        );
         Ok(())
     }
 
-    async fn offer(&self) -> Result<Vec<Line>> {
-        let world = Rc::new(World::new(self).await?);
+    /// Registers the servers if the scenario needs them, and then runs all its operations concurrently.
+    async fn generate_load(&self) -> Result<Vec<OperationReport>> {
+        let simulation = Rc::new(Simulation::new(self).await?);
         let plan = self.scenario.plan(self.rate.into(), self.servers);
         if let Some(setup) = plan.iter().find_map(|(operation, _)| operation.setup()) {
             let progress = bar("listing the servers", self.servers.into());
             let list = |_| async {
-                let answer = timeout(TIMEOUT, world.perform(setup)).await.context(SILENCE)?;
+                let answer =
+                    timeout(TIMEOUT, simulation.perform(setup)).await.context(NO_ANSWER)?;
                 answer.map(|()| progress.inc(1))
             };
             let listed = stream::iter(0..self.servers)
@@ -150,7 +159,8 @@ impl Run {
             }
         });
         join_all(
-            plan.into_iter().map(|(operation, rate)| pace(world.clone(), operation, rate, length)),
+            plan.into_iter()
+                .map(|(operation, rate)| send_at_rate(simulation.clone(), operation, rate, length)),
         )
         .await
         .into_iter()
@@ -158,9 +168,15 @@ impl Run {
     }
 }
 
-async fn pace(world: Rc<World>, operation: Operation, rate: f64, length: Duration) -> Result<Line> {
-    let tally = Rc::new(Tally::new()?);
-    let places = std::sync::Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+/// Starts `operation` `rate` times a second for `length`, and then waits for the unfinished requests.
+async fn send_at_rate(
+    simulation: Rc<Simulation>,
+    operation: Operation,
+    rate: f64,
+    length: Duration,
+) -> Result<OperationReport> {
+    let recorder = Rc::new(ResultRecorder::new()?);
+    let permits = std::sync::Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     let start = Instant::now();
     let mut ticks = interval(Duration::from_millis(1));
     let mut offered = 0;
@@ -169,18 +185,18 @@ async fn pace(world: Rc<World>, operation: Operation, rate: f64, length: Duratio
     {
         while offered < ((due - start).as_secs_f64() * rate).ceil() as u64 {
             offered += 1;
-            let world = world.clone();
-            let tally = tally.clone();
-            let place = places.clone().acquire_owned().await?;
+            let simulation = simulation.clone();
+            let recorder = recorder.clone();
+            let permit = permits.clone().acquire_owned().await?;
             spawn_local(async move {
-                tally.record(
-                    timeout_at(due + TIMEOUT, world.perform(operation)).await.ok(),
+                recorder.record(
+                    timeout_at(due + TIMEOUT, simulation.perform(operation)).await.ok(),
                     due.elapsed(),
                 );
-                drop(place);
+                drop(permit);
             });
         }
     }
-    let _all = places.acquire_many(MAX_IN_FLIGHT as u32).await?;
-    Ok(tally.line(operation, offered, length))
+    let _all = permits.acquire_many(MAX_IN_FLIGHT as u32).await?;
+    Ok(recorder.to_report(operation, offered, length))
 }

@@ -1,4 +1,4 @@
-//! What simulated servers and players do, and the answers that they accept.
+//! The requests that simulated servers and players make, and the checks of the tracker's replies.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -10,7 +10,7 @@ use muster_rigs::{Caller, Quake3, RedFaction, Reply, Site, Via};
 use serde::Serialize;
 
 use super::Run;
-use super::datagrams::{Datagrams, Speaker};
+use super::datagrams::{AddressHandle, SharedSocket};
 use crate::fleet::{Fleet, KEY, fields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -21,7 +21,7 @@ pub(super) enum Operation {
     Quake3,
     Register,
     Heartbeat,
-    /// Unlists, and registers again.
+    /// Unlists a server, and then registers it again.
     Churn,
     List,
     ListHttp3,
@@ -30,7 +30,7 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    /// What every server must have done once before this can be measured.
+    /// Returns the operation that every server must perform once before this one can be measured.
     pub(super) fn setup(self) -> Option<Self> {
         match self {
             Self::Ping | Self::Heartbeat | Self::Churn => Some(Self::Register),
@@ -40,19 +40,21 @@ impl Operation {
     }
 }
 
-pub(super) struct World {
+/// The state that all the requests of a run share: the simulated servers, their tickets, and the tracker's
+/// addresses.
+pub(super) struct Simulation {
     fleet: Fleet,
     game: String,
     http: (Site, Via),
     http3: Site,
     udp: Vec<SocketAddr>,
-    datagrams: Rc<Datagrams>,
+    datagrams: Rc<SharedSocket>,
     tickets: RefCell<Vec<Vec<u8>>>,
-    /// The next server for each operation, so that each goes through the whole fleet.
-    turns: RefCell<HashMap<Operation, u32>>,
+    /// The next server to use for each operation. Each operation cycles through the whole fleet separately.
+    next_servers: RefCell<HashMap<Operation, u32>>,
 }
 
-impl World {
+impl Simulation {
     pub(super) async fn new(run: &Run) -> Result<Self> {
         let url = url::Url::parse(&run.url).context("--url")?;
         let mut addresses = url.socket_addrs(|| None).context("--url")?.into_iter();
@@ -78,12 +80,13 @@ impl World {
             ),
             http3: Site::new((address.ip(), run.http3_port).into(), name, &certificates),
             udp: run.udp.clone(),
-            datagrams: Datagrams::start(run.source_port)?,
+            datagrams: SharedSocket::start(run.source_port)?,
             tickets: vec![Vec::new(); run.servers as usize].into(),
-            turns: RefCell::default(),
+            next_servers: RefCell::default(),
         })
     }
 
+    /// Performs `operation` from the next free server's IP. Fails if the reply is not the expected one.
     pub(super) async fn perform(&self, operation: Operation) -> Result<()> {
         let (server, mut udp) = self.next_server(operation).await;
         let list = format!("/v1/games/{}/servers", self.game);
@@ -159,19 +162,19 @@ impl World {
         Ok(())
     }
 
-    /// The next one that is not in the middle of something else.
-    async fn next_server(&self, operation: Operation) -> (u32, Speaker<'_>) {
+    /// Returns the next server that has no request in progress, and a handle that reserves its IP.
+    async fn next_server(&self, operation: Operation) -> (u32, AddressHandle<'_>) {
         loop {
             let server = {
-                let mut turns = self.turns.borrow_mut();
-                let turn = turns.entry(operation).or_default();
-                std::mem::replace(turn, (*turn + 1) % self.fleet.size)
+                let mut next_servers = self.next_servers.borrow_mut();
+                let next = next_servers.entry(operation).or_default();
+                std::mem::replace(next, (*next + 1) % self.fleet.size)
             };
-            match self
-                .datagrams
-                .speaker(self.fleet.address(server), self.udp[server as usize % self.udp.len()])
-            {
-                Some(speaker) => return (server, speaker),
+            match self.datagrams.reserve_address(
+                self.fleet.address(server),
+                self.udp[server as usize % self.udp.len()],
+            ) {
+                Some(handle) => return (server, handle),
                 None => tokio::task::yield_now().await,
             }
         }
@@ -184,7 +187,8 @@ async fn ask(caller: &Caller, method: &str, path: &str, body: String) -> Result<
     Ok(reply)
 }
 
-async fn red_faction_list(udp: &mut Speaker<'_>) -> Result<()> {
+/// Fetches Red Faction's full list, and acknowledges each of its datagrams as the game does.
+async fn red_faction_list(udp: &mut AddressHandle<'_>) -> Result<()> {
     let mut datagram = udp.ask(&RedFaction::LIST).await?;
     let mut servers = 0;
     while let [2, 6, 6, _, _, _, _, _, _, _, count, ..] = datagram[..] {

@@ -1,4 +1,4 @@
-//! What became of one kind of request.
+//! Records the latencies and failures of one operation, and summarizes them as a row of the report.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -10,22 +10,22 @@ use serde::Serialize;
 use super::operations::Operation;
 use crate::table::Row;
 
-pub(super) struct Tally {
+pub(super) struct ResultRecorder {
     microseconds: RefCell<Histogram<u64>>,
     failed: Cell<u64>,
     first_failure: RefCell<Option<String>>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Line {
+pub(super) struct OperationReport {
     operation: Operation,
     offered: u64,
     succeeded_per_second: f64,
-    /// Refused, or answered wrongly.
+    /// The number of requests that were refused or got a wrong reply.
     failed: u64,
-    /// Not answered in time.
+    /// The number of requests that timed out.
     lost: u64,
-    /// Of those that succeeded.
+    /// The median latency. Like the other latencies, it covers only the requests that succeeded.
     p50_ms: f64,
     p99_ms: f64,
     p999_ms: f64,
@@ -33,7 +33,7 @@ pub(super) struct Line {
     first_failure: Option<String>,
 }
 
-impl Tally {
+impl ResultRecorder {
     pub(super) fn new() -> Result<Self> {
         Ok(Self {
             microseconds: Histogram::new(3)?.into(),
@@ -42,7 +42,7 @@ impl Tally {
         })
     }
 
-    /// `None` if no answer came.
+    /// Records one request. `result` is `None` if the request timed out.
     pub(super) fn record(&self, result: Option<Result<()>>, time: Duration) {
         match result {
             Some(Ok(())) => *self.microseconds.borrow_mut() += time.as_micros() as u64,
@@ -54,14 +54,19 @@ impl Tally {
         }
     }
 
-    pub(super) fn line(&self, operation: Operation, offered: u64, length: Duration) -> Line {
+    pub(super) fn to_report(
+        &self,
+        operation: Operation,
+        offered: u64,
+        length: Duration,
+    ) -> OperationReport {
         let times = self.microseconds.borrow();
         let failed = self.failed.get();
         let [p50_ms, p99_ms, p999_ms, max_ms] =
             [0.5, 0.99, 0.999, 1.0].map(|share| times.value_at_quantile(share) as f64 / 1000.0);
         let succeeded_per_second = times.len() as f64 / length.as_secs_f64();
         let lost = offered - times.len() - failed;
-        Line {
+        OperationReport {
             operation,
             offered,
             succeeded_per_second,
@@ -76,13 +81,13 @@ impl Tally {
     }
 }
 
-impl Line {
-    pub(super) fn is_clean(&self) -> bool {
+impl OperationReport {
+    pub(super) fn all_succeeded(&self) -> bool {
         self.failed + self.lost == 0
     }
 }
 
-impl Row for Line {
+impl Row for OperationReport {
     const HEADER: &str =
         "OPERATION\tOFFERED\tOK/S\tFAILED\tLOST\tP50 MS\tP99 MS\tP99.9 MS\tMAX MS\tFIRST FAILURE";
 

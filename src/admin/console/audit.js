@@ -1,8 +1,8 @@
-// Who did what.
+// The Audit screen, which lists the changes that admins have made.
 
 import { collection } from "./collection.js";
 import { input } from "./forms.js";
-import { quoted, tag, time } from "./parts.js";
+import { bidiIsolated, tag, time } from "./parts.js";
 
 /** @import { Column } from "./table.js" */
 /** @import { AuditEntry, Screen } from "./types.js" */
@@ -10,9 +10,9 @@ import { quoted, tag, time } from "./parts.js";
 /** @type {Column<AuditEntry>[]} */
 const columns = [
   ["Action", "subject main", (entry) => entry.action],
-  ["On", "text", ({ target, game }) => [quoted(target), game && " ", game && tag(game)]],
-  ["Reason", "text", ({ reason }) => reason && quoted(reason)],
-  ["By", "name", (entry) => quoted(entry.author)],
+  ["On", "text", ({ target, game }) => [bidiIsolated(target), game && " ", game && tag(game)]],
+  ["Reason", "text", ({ reason }) => reason && bidiIsolated(reason)],
+  ["By", "name", (entry) => bidiIsolated(entry.author)],
   ["When", "time", (entry) => time(entry.at)],
 ];
 

@@ -1,11 +1,11 @@
-// Bans: their screen, making one and lifting one.
+// The Bans screen, and the dialogs that add and lift a ban.
 
 import { ask, hasRole, seesAllGames } from "./api.js";
 import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { check, gameField, input, reasonField } from "./forms.js";
-import { tell } from "./notices.js";
-import { box, button, facts, link, quoted, time } from "./parts.js";
+import { showNotice } from "./notices.js";
+import { box, button, facts, link, bidiIsolated, time } from "./parts.js";
 import { propose } from "./preview.js";
 import { FORCE, counted, extentOf, splitAddress } from "./words.js";
 
@@ -21,14 +21,17 @@ const factsOf = (ban) => ({ Target: ban.target, Stops: extentOf(ban), Ends: endO
 /** @type {(ban: Ban, reason: string) => ReturnType<typeof ask>} */
 const lift = ({ id }, reason) => ask("DELETE", `bans/${id}`, { parameters: { reason } });
 
-/** @param {Ban} ban made again under a new id, to end when it would have */
+/**
+ * Undoes the lifting of a ban, by adding it again under a new id with its original expiry time.
+ * @param {Ban} ban
+ */
 async function restore({ target, reason, expires_at, game, hosting_only }) {
   const seconds = expires_at && Math.ceil((Date.parse(expires_at) - Date.now()) / 1000);
   const duration = expires_at ? `${Math.max(Number(seconds), 1)}s` : undefined;
   await ask("POST", "bans", { body: { target, reason, duration, game, hosting_only, force: true } });
 }
 
-/** @param {string} game the one to offer, if the token must name one */
+/** @param {string} game the game to preselect, if the token is restricted to some games */
 export function proposeBan(target = "", game = "") {
   const fields = [
     input("Target: an IP, a network or IP:PORT", "target", { value: target, required: true }),
@@ -45,7 +48,7 @@ export function proposeBan(target = "", game = "") {
     async function apply(reason) {
       /** @type {Ban & Outcome} */
       const ban = (await ask("POST", "bans", { body: { ...body, reason } })).answer;
-      tell(`Banned ${ban.target}, and unlisted ${counted(ban.hits.total, "server")}.`, () => lift(ban, "undone"));
+      showNotice(`Banned ${ban.target}, and unlisted ${counted(ban.hits.total, "server")}.`, () => lift(ban, "undone"));
     }
     return { outcome, facts: factsOf(outcome), apply };
   };
@@ -54,20 +57,20 @@ export function proposeBan(target = "", game = "") {
 
 /** @param {Ban} ban */
 function confirmLift(ban) {
-  const contents = [facts({ ...factsOf(ban), By: quoted(ban.author) }), facts({ "Banned for": quoted(ban.reason) }), reasonField()];
+  const contents = [facts({ ...factsOf(ban), By: bidiIsolated(ban.author) }), facts({ "Banned for": bidiIsolated(ban.reason) }), reasonField()];
   confirm(`Lift the ban of ${ban.target}`, contents, "Lift", async ({ reason }) => {
     const remaining = (await lift(ban, reason)).headers.get("Muster-Remaining-Bans")?.split(",").length;
     const others = remaining ? [" It is still held by ", link("bans", { q: ban.target.replace(/\/.*/, "") }, counted(remaining, "other ban")), "."] : [];
-    tell([`Lifted the ban of ${ban.target}.`, ...others], () => restore(ban));
+    showNotice([`Lifted the ban of ${ban.target}.`, ...others], () => restore(ban));
   });
 }
 
 /** @type {() => (Column<Ban> | false)[]} */
 export const banColumns = () => [
   ["Target", "address main", (ban) => ban.target],
-  ["Reason", "text", (ban) => quoted(ban.reason)],
+  ["Reason", "text", (ban) => bidiIsolated(ban.reason)],
   ["Stops", "name", extentOf],
-  ["By", "name", (ban) => quoted(ban.author)],
+  ["By", "name", (ban) => bidiIsolated(ban.author)],
   ["Made", "time", (ban) => time(ban.created_at)],
   ["Ends", "time", endOf],
   hasRole("moderator") && ["Actions", "actions one", (ban) => button("Lift…", () => confirmLift(ban), ban.target)],

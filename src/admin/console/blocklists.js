@@ -1,11 +1,11 @@
-// Block lists: their screen, importing one, saving one and removing one.
+// The Block lists screen, and the actions that import, download and remove a block list.
 
 import { ask, isAdminOfAll, segment } from "./api.js";
 import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { check, input, reasonField } from "./forms.js";
-import { attempt, tell } from "./notices.js";
-import { button, download, facts, quoted, time } from "./parts.js";
+import { attempt, showNotice } from "./notices.js";
+import { button, download, facts, bidiIsolated, time } from "./parts.js";
 import { fileOf, propose } from "./preview.js";
 import { FORCE, counted, grouped } from "./words.js";
 
@@ -35,7 +35,7 @@ function proposeImport(name = "") {
     /** @param {string} reason */
     async function apply(reason) {
       const { networks, hits } = (await ask("PUT", pathOf(name), { parameters: { force, reason }, body })).answer;
-      tell(`Imported ${counted(networks, "network")} as ${name}, and unlisted ${counted(hits.total, "server")}.`);
+      showNotice(`Imported ${counted(networks, "network")} as ${name}, and unlisted ${counted(hits.total, "server")}.`);
     }
     const replaces = old && `A list of ${counted(old.networks, "network")}`;
     return { outcome, facts: { Networks: grouped(outcome.networks), "Skipped lines": grouped(outcome.skipped), Replaces: replaces }, apply };
@@ -47,7 +47,7 @@ function confirmRemoval({ name, networks }) {
   confirm(`Remove the block list ${name}`, [facts({ Networks: grouped(networks) }), reasonField()], "Remove", async ({ reason }) => {
     const body = new TextEncoder().encode(await networksOf(name)).buffer;
     await ask("DELETE", pathOf(name), { parameters: { reason } });
-    tell(`Removed the block list ${name}.`, () => ask("PUT", pathOf(name), { parameters: { force: true, reason: "undone" }, body }));
+    showNotice(`Removed the block list ${name}.`, () => ask("PUT", pathOf(name), { parameters: { force: true, reason: "undone" }, body }));
   });
 }
 
@@ -58,7 +58,7 @@ const save = (name) => attempt("Fetching…", async () => download(`${name}.txt`
 const columns = () => [
   ["Name", "main", (list) => list.name],
   ["Networks", "number", (list) => grouped(list.networks)],
-  ["By", "name", (list) => quoted(list.author)],
+  ["By", "name", (list) => bidiIsolated(list.author)],
   ["Imported", "time", (list) => time(list.updated_at)],
   ["Actions", "actions three", (list) => [
     button("Download", () => save(list.name), list.name),

@@ -1,9 +1,10 @@
-// One of the API's collections as a search, a page of rows, and the way to its other pages.
+// Shows one of the admin API's collections as a search form, a table with one page of rows, and paging
+// buttons.
 
 import { element } from "./dom.js";
-import { Feed } from "./feed.js";
+import { PolledView } from "./polled_view.js";
 import { box, button, enable } from "./parts.js";
-import { inAddress, putInAddress, searchForm, searched } from "./search.js";
+import { urlParam, setUrlParams, searchForm, searched } from "./search.js";
 import { table } from "./table.js";
 import { counted, grouped } from "./words.js";
 
@@ -15,12 +16,12 @@ const ROWS = 50;
 /**
  * @template Row
  * @param {object} collection
- * @param {string} collection.name its path, and the member of the answer that has the rows
+ * @param {string} collection.name the API path, which is also the reply's field that holds the rows
  * @param {string} collection.noun
  * @param {HTMLElement[]} collection.fields
  * @param {(Column<Row> | false)[]} collection.columns
  * @param {(row: Row) => string} collection.keyOf
- * @param {(values: Values) => Values} [collection.parametersOf] where they are not just what the fields hold
+ * @param {(values: Values) => Values} [collection.parametersOf] maps form values to query parameters
  */
 export function collection({ name, noun, fields, columns, keyOf, parametersOf = (values) => values }) {
   /** @type {Position | undefined} */
@@ -29,19 +30,19 @@ export function collection({ name, noun, fields, columns, keyOf, parametersOf = 
   const first = button("First", () => turnTo(""));
   const previous = button("Previous", () => turnTo(position?.previous ?? ""));
   const next = button("Next", () => turnTo(position?.next ?? ""));
-  const form = searchForm(fields, () => feed.load(true));
+  const form = searchForm(fields, () => polledView.load(true));
 
   /** @param {string} cursor */
   function turnTo(cursor) {
-    putInAddress({ ...searched(form), cursor });
-    feed.load(true);
+    setUrlParams({ ...searched(form), cursor });
+    polledView.load(true);
     if (section.getBoundingClientRect().top < 0) section.scrollIntoView();
   }
 
   /** @param {(Position & Record<string, Row[]>) | undefined} answer */
   function render(answer) {
     position = answer;
-    enable(first, Boolean(inAddress("cursor")));
+    enable(first, Boolean(urlParam("cursor")));
     enable(previous, Boolean(answer?.offset));
     enable(next, Boolean(answer?.next));
     const [rows, offset, total] = [answer?.[name] ?? [], answer?.offset ?? 0, answer?.total ?? 0];
@@ -54,10 +55,10 @@ export function collection({ name, noun, fields, columns, keyOf, parametersOf = 
     return [table(name, columns, rows, keyOf), answer && !rows.length && element("p", { className: "empty" }, nothing)];
   }
 
-  const request = () => ({ path: name, parameters: { ...parametersOf(searched(form)), cursor: inAddress("cursor"), limit: String(ROWS) } });
-  const feed = new Feed({ form, request, render });
+  const request = () => ({ path: name, parameters: { ...parametersOf(searched(form)), cursor: urlParam("cursor"), limit: String(ROWS) } });
+  const polledView = new PolledView({ form, request, render });
   const pages = element("nav", { className: "bar", ariaLabel: "Pages" }, first, previous, next);
-  const section = element("section", { className: "panel" }, form, box("pager", count, pages, feed.controls), feed.body);
+  const section = element("section", { className: "panel" }, form, box("pager", count, pages, polledView.controls), polledView.body);
   render(undefined);
-  return { parts: [section], feed };
+  return { parts: [section], polledView };
 }

@@ -1,4 +1,5 @@
-// The admin console's frame: signing in, moving between screens, and whether the tracker answers.
+// The admin console's entry point. It handles sign-in and navigation between screens, and polls the tracker
+// to show whether it is responding.
 
 import { ask, events, hasToken, isAbandoned, seesAllGames, signIn, signOut, you } from "./api.js";
 import { audit } from "./audit.js";
@@ -27,7 +28,10 @@ const tokenField = byId("token", HTMLInputElement);
 
 /** @type {View | undefined} */
 let view;
-/** The last that came. @type {{stats: Stats, at: Date} | undefined} */
+/**
+ * The most recent stats from the tracker, and when they arrived.
+ * @type {{stats: Stats, at: Date} | undefined}
+ */
 let known;
 let [isPolling, isCurrent] = [false, false];
 
@@ -41,7 +45,7 @@ function setNote(id, text) {
 }
 
 function showScreen() {
-  view?.feed?.stop();
+  view?.polledView?.stop();
   closeDialogs();
   const screen = SCREENS.find(({ path }) => path === location.pathname.replace(/\/$/, "")) ?? overview;
   view = isOpen(screen) ? screen.build() : { parts: [element("p", { className: "notice" }, "This screen needs a token for all games.")] };
@@ -53,7 +57,7 @@ function showScreen() {
   part("actions").replaceChildren(...present(view.actions ?? []));
   part("screen").replaceChildren(...view.parts);
   if (known) view.showStats?.(known.stats, isCurrent);
-  view.feed?.load(true);
+  view.polledView?.load(true);
   part("title").focus({ preventScroll: true });
 }
 
@@ -72,7 +76,7 @@ const describe = ({ name, role, games, max_hits }) =>
 function showStats(stats) {
   known = { stats, at: new Date() };
   isCurrent = true;
-  // The settings may give a token another role while it is in use.
+  // Rebuild the screen at sign-in, and also if a settings change alters the token's role while it is in use.
   if (JSON.stringify(stats.you) !== JSON.stringify(you.identity)) {
     you.identity = stats.you;
     setNote("who", describe(stats.you));
@@ -83,8 +87,8 @@ function showStats(stats) {
   morph(part("games"), element("datalist", { id: "games" }, ...games.map((value) => element("option", { value }))), () => false);
   part("paused").hidden = !stats.paused;
   const { up, stale } = stats.store;
-  const doubt = !up ? "This front end cannot reach its store. It refuses changes, and what it shows may be stale." : "";
-  warn(doubt || (stale ? "The tracker is recovering from a fault, so some of these servers may have gone." : ""));
+  const outage = !up ? "This front end cannot reach its store. It refuses changes, and what it shows may be stale." : "";
+  warn(outage || (stale ? "The tracker is recovering from a fault, so some of these servers may have gone." : ""));
   view?.showStats?.(stats, true);
 }
 
@@ -99,7 +103,7 @@ async function poll() {
   isPolling = true;
   try {
     showStats((await ask("GET", "stats", { signal: AbortSignal.timeout(TIMEOUT_MS) })).answer);
-    view?.feed?.poll();
+    view?.polledView?.poll();
   } catch (error) {
     if (isAbandoned(error)) return;
     isCurrent = false;
@@ -136,7 +140,7 @@ part("sign-in").addEventListener("submit", (event) => {
 part("sign-out").addEventListener("click", () => signOut());
 events.addEventListener("signed-out", (event) => showSignIn(/** @type {CustomEvent<string>} */ (event).detail));
 events.addEventListener("changed", () => {
-  view?.feed?.load(true);
+  view?.polledView?.load(true);
   poll();
 });
 

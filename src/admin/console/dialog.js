@@ -1,9 +1,9 @@
-// Every change is made in a dialog that names what it acts on.
+// The modal dialog in which the admin confirms a change. Its title names what the change acts on.
 
 import { isAbandoned } from "./api.js";
 import { byId, element } from "./dom.js";
 import { clearErrors, showError, valuesOf } from "./forms.js";
-import { failureOfChange, tell } from "./notices.js";
+import { failureOfChange, showNotice } from "./notices.js";
 import { box, button, enable, present } from "./parts.js";
 
 /** @import { Content, Values } from "./types.js" */
@@ -40,9 +40,13 @@ export class Dialog {
     this.#element.showModal();
   }
 
-  /** The second half of a double click on the button that opened it must not press one of its own. */
+  /**
+   * Ignores the second click if the admin double-clicked the button that opened the dialog. That click could
+   * otherwise press one of the dialog's own buttons.
+   */
   #ignoreRestOfClick() {
-    // Firefox counts it as a first click on the backdrop, which would take the focus from the form.
+    // Firefox reports the second click as a single click on the backdrop, which would move the focus out of
+    // the form.
     this.#element.addEventListener("mousedown", (event) => event.target === this.#element && event.preventDefault());
     const used = new AbortController();
     const options = { capture: true, signal: used.signal };
@@ -71,7 +75,8 @@ export class Dialog {
   }
 
   /**
-   * A request cannot be called back. So from here the dialog can only be closed, and the outcome is told even then.
+   * Sends the change. The request cannot be cancelled, so the form is disabled and Cancel becomes Close. The
+   * result is reported even if the admin closes the dialog first.
    * @param {HTMLElement} pressed
    * @param {(values: Values) => Promise<void>} change
    */
@@ -87,7 +92,7 @@ export class Dialog {
     } catch (error) {
       if (isAbandoned(error)) return;
       this.#setApplying(pressed, false);
-      if (!this.#element.open) tell(`${this.#title}: ${failureOfChange(error)}`);
+      if (!this.#element.open) showNotice(`${this.#title}: ${failureOfChange(error)}`);
       else this.say(showError(this.form, error) ? "" : failureOfChange(error), true);
     }
   }
@@ -103,7 +108,7 @@ export class Dialog {
 }
 
 /**
- * Asks before a change that has no preview.
+ * Opens a dialog that asks the admin to confirm a change which has no preview.
  * @param {string} title
  * @param {Content[]} contents
  * @param {string} verb

@@ -1,4 +1,4 @@
-// Fields, what they hold, and the errors that belong beside them.
+// Builds form fields, reads their values, and shows errors beside them.
 
 import { Refusal, you } from "./api.js";
 import { element } from "./dom.js";
@@ -35,7 +35,10 @@ export const check = (label, name) =>
 export const reasonField = (label = "Reason, for the audit log", required = true) =>
   input(label, "reason", { required, maxLength: 500, spellcheck: true, pattern: ".*\\S.*" });
 
-/** A token that is kept to some games must choose one of them. */
+/**
+ * Builds the field for choosing a game. If the token is restricted to some games, the field is a menu of
+ * those games, because the admin must choose one of them.
+ */
 export function gameField(label = "Game", value = "") {
   const own = you.identity?.games;
   if (own) return menu(label, "game", own.map((game) => [game, game]), value);
@@ -59,21 +62,21 @@ export function clearErrors(form) {
 }
 
 /**
- * Shows a refusal beside the field that it names, or else beside `otherwise`.
+ * Shows an error from the tracker beside the field that its message names, or else beside `otherwise`.
  * @param {HTMLFormElement} form
  * @param {unknown} error
  * @param {string} [otherwise] the name of a field
- * @returns {boolean} whether it had a place
+ * @returns {boolean} whether the error was shown beside a field
  */
 export function showError(form, error, otherwise = "") {
   if (!(error instanceof Refusal)) return false;
   const [, name = "", rest = error.message] = /^(\w+): (.*)/s.exec(error.message) ?? [];
   const control = form.elements.namedItem(name) ?? form.elements.namedItem(otherwise);
-  const place = control instanceof HTMLElement && document.getElementById(`${control.id}-error`);
-  if (!place) return false;
-  // To write it again would have a screen reader say it again.
-  if (place.textContent !== sentence(rest)) place.textContent = sentence(rest);
-  place.hidden = false;
+  const errorText = control instanceof HTMLElement && document.getElementById(`${control.id}-error`);
+  if (!errorText) return false;
+  // Set the text only if it has changed, because a screen reader would announce it again.
+  if (errorText.textContent !== sentence(rest)) errorText.textContent = sentence(rest);
+  errorText.hidden = false;
   control.ariaInvalid = "true";
   return true;
 }

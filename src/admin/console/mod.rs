@@ -1,11 +1,17 @@
-//! The web console's files. They hold no data: the page asks the admin API with the admin's token.
+//! Serves the web console's static files, which are compiled into the binary. They contain no data, so they
+//! need no token: the page fetches everything from the admin API with the admin's token.
+//!
+//! `index.html` loads `console.js`, which handles sign-in and navigation. The screens are `overview.js`,
+//! `servers.js`, `bans.js`, `blocklists.js`, `rules.js`, `why.js` and `audit.js`. `api.js` sends the
+//! requests, and the other scripts are components and helpers that the screens share.
 
 use http::StatusCode;
 
 use crate::net::http::assets::{self, HTML, SCRIPT, STYLE};
 use crate::net::http::reply::{self, Reply};
 
-/// Under `/admin/`. They are all one page, whose script reads the address.
+/// The screens' paths under `/admin/`. Each is served the same HTML page, whose script picks the screen from
+/// the URL.
 const SCREENS: [&str; 6] = ["servers", "bans", "blocklists", "rules", "why", "audit"];
 
 pub(super) fn asset(path: &str) -> Option<Reply> {
@@ -32,7 +38,7 @@ fn script(name: &str) -> Option<&'static str> {
         "collection.js" => include_str!("collection.js"),
         "console.js" => include_str!("console.js"),
         "dialog.js" => include_str!("dialog.js"),
-        "feed.js" => include_str!("feed.js"),
+        "polled_view.js" => include_str!("polled_view.js"),
         "forms.js" => include_str!("forms.js"),
         "notices.js" => include_str!("notices.js"),
         "overview.js" => include_str!("overview.js"),

@@ -1,6 +1,7 @@
-// Tells what came of a change, and offers the way back. It stays until it is dismissed or replaced.
+// Shows a notice with the result of a change, and an Undo button if the change can be undone. The notice
+// stays until it is dismissed or replaced.
 
-import { Silence, isAbandoned } from "./api.js";
+import { NoResponseError, isAbandoned } from "./api.js";
 import { byId } from "./dom.js";
 import { box, button, present } from "./parts.js";
 import { sentence } from "./words.js";
@@ -18,7 +19,7 @@ export function dismiss() {
  * @param {Content | Content[]} news
  * @param {() => Promise<unknown>} [undo]
  */
-export function tell(news, undo) {
+export function showNotice(news, undo) {
   dismiss();
   const undoOnce = undo && button("Undo", () => attempt("Undoing…", undo, "Undone."));
   notice.append(box("notice bar", box("grow", ...present(news)), undoOnce, button("Dismiss", dismiss)));
@@ -26,20 +27,20 @@ export function tell(news, undo) {
 
 /** @type {(error: unknown) => string} */
 export const failureOfChange = (error) =>
-  error instanceof Silence ? `${error.message} The change may have been made all the same: the audit log will say.` : sentence(error);
+  error instanceof NoResponseError ? `${error.message} The change may have been made all the same: the audit log will say.` : sentence(error);
 
 /**
- * Does something that has no dialog.
- * @param {string} meanwhile
+ * Runs an action that has no dialog, and reports its progress and result in the notice.
+ * @param {string} meanwhile the text to show while `work` runs
  * @param {() => Promise<unknown>} work
- * @param {string} done
+ * @param {string} done the text to show if `work` succeeds
  */
 export async function attempt(meanwhile, work, done) {
-  tell(meanwhile);
+  showNotice(meanwhile);
   try {
     await work();
-    tell(done);
+    showNotice(done);
   } catch (error) {
-    if (!isAbandoned(error)) tell(`That failed. ${sentence(error)}`);
+    if (!isAbandoned(error)) showNotice(`That failed. ${sentence(error)}`);
   }
 }

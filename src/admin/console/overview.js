@@ -1,4 +1,5 @@
-// The tracker as a whole: its counts, its busiest subnets, its games and its front ends.
+// The Overview screen, which shows the tracker's counts, busiest subnets, largest games and front ends. It
+// also has the pause, export and import actions.
 
 import { ask, hasRole, isAdminOfAll, seesAllGames, you } from "./api.js";
 import { proposeBan } from "./bans.js";
@@ -6,8 +7,8 @@ import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { element } from "./dom.js";
 import { input, reasonField } from "./forms.js";
-import { attempt, tell } from "./notices.js";
-import { box, button, download, link, panel, quoted, time } from "./parts.js";
+import { attempt, showNotice } from "./notices.js";
+import { box, button, download, link, panel, bidiIsolated, time } from "./parts.js";
 import { fileOf } from "./preview.js";
 import { nameOf, serverFields, withoutPort } from "./servers.js";
 import { table, update } from "./table.js";
@@ -19,12 +20,12 @@ import { counted, grouped } from "./words.js";
 /** @type {(paused: boolean, reason: string) => Promise<unknown>} */
 const setPaused = (paused, reason) => ask("PUT", "pause", { body: { paused, reason } });
 
-/** @param {boolean} paused what it is to be */
+/** @param {boolean} paused true to pause registration, and false to resume it */
 function confirmPause(paused) {
   const [verb, effect] = paused ? ["Pause", "New servers will be refused, and known ones kept."] : ["Resume", "New servers will be taken again."];
   confirm(`${verb} registration`, [element("p", {}, effect), reasonField()], verb, async ({ reason }) => {
     await setPaused(paused, reason);
-    tell(`Registration is ${paused ? "paused" : "open"}.`, () => setPaused(!paused, "undone"));
+    showNotice(`Registration is ${paused ? "paused" : "open"}.`, () => setPaused(!paused, "undone"));
   });
 }
 
@@ -38,7 +39,7 @@ function confirmImport() {
   const contents = [element("p", {}, effect), input("File", "file", { type: "file", required: true }), reasonField()];
   confirm("Import a backup", contents, "Import", async ({ reason }, form) => {
     const { bans, rules, blocklists } = (await ask("POST", "import", { parameters: { reason }, body: await fileOf(form) })).answer;
-    tell(`Imported ${counted(bans, "ban")}, ${counted(rules, "rule")} and ${counted(blocklists, "block list")}.`);
+    showNotice(`Imported ${counted(bans, "ban")}, ${counted(rules, "rule")} and ${counted(blocklists, "block list")}.`);
   });
 }
 
@@ -61,7 +62,7 @@ const gameColumns = [
 
 /** @type {Column<Stats["frontends"][0]>[]} */
 const frontEndColumns = [
-  ["Host", "main", ({ host }) => quoted(host)],
+  ["Host", "main", ({ host }) => bidiIsolated(host)],
   ["Release", "name", ({ version }) => version],
   ["Started", "time", ({ started_at }) => time(started_at)],
 ];
@@ -107,7 +108,7 @@ export const overview = {
     return {
       actions: [isAdminOfAll() && pause, seesAllGames() && button("Export", exportAll), mayImport && button("Import…", confirmImport)],
       parts: [counts, halves, element("h2", {}, "Subnets, by their servers"), ...subnets.parts],
-      feed: subnets.feed,
+      polledView: subnets.polledView,
       showStats(stats, isCurrent) {
         isPaused = stats.paused;
         pause.textContent = isPaused ? "Resume registration…" : "Pause registration…";

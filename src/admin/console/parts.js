@@ -1,4 +1,4 @@
-// Small pieces that every screen is made of.
+// Helpers that build the small DOM elements which all screens use.
 
 import { element } from "./dom.js";
 import { moment } from "./words.js";
@@ -11,11 +11,14 @@ export const present = (contents) => [contents].flat().flatMap((content) => (con
 /** @type {(className: string, ...contents: Content[]) => HTMLElement} */
 export const box = (className, ...contents) => element("div", { className }, ...present(contents));
 
-/** A stranger's text, which cannot reorder what is around it. @type {(text: string) => HTMLElement} */
-export const quoted = (text) => element("bdi", {}, text);
+/**
+ * Wraps untrusted text in `<bdi>`, so that right-to-left characters in it cannot reorder the text around it.
+ * @type {(text: string) => HTMLElement}
+ */
+export const bidiIsolated = (text) => element("bdi", {}, text);
 
 /** @type {(text: string, kind?: string) => HTMLElement} */
-export const tag = (text, kind = "") => element("span", { className: `tag ${kind}` }, quoted(text));
+export const tag = (text, kind = "") => element("span", { className: `tag ${kind}` }, bidiIsolated(text));
 
 /** @type {(dateTime: string) => HTMLElement} */
 export const time = (dateTime) => element("time", { dateTime }, moment(dateTime));
@@ -27,7 +30,7 @@ export const link = (screen, values, ...contents) =>
 /**
  * @param {string} text
  * @param {() => unknown} act
- * @param {string} [object] what it acts on, for those who cannot see its row
+ * @param {string} [object] what the button acts on, which is added to its label for screen readers
  */
 export function button(text, act, object) {
   const ariaLabel = object ? `${text.replace("…", "")} ${object}` : null;
@@ -36,14 +39,20 @@ export function button(text, act, object) {
   return made;
 }
 
-/** A `disabled` button would drop the keyboard's focus. @type {(button: HTMLElement, isOn: boolean) => void} */
+/**
+ * Enables or disables a button. It sets `aria-disabled`, because a `disabled` button loses keyboard focus.
+ * @type {(button: HTMLElement, isOn: boolean) => void}
+ */
 export const enable = (button, isOn) => button.setAttribute("aria-disabled", String(!isOn));
 
 /** @type {(title: string, ...contents: Content[]) => HTMLElement} */
 export const panel = (title, ...contents) =>
   element("section", { className: "panel" }, box("bar", element("h2", {}, title)), ...present(contents));
 
-/** @param {Record<string, Content>} all by their titles; empty ones are left out */
+/**
+ * Builds a definition list.
+ * @param {Record<string, Content>} all the values by title; empty values are omitted
+ */
 export function facts(all) {
   const shown = Object.entries(all).flatMap(([title, value]) =>
     value ? [box("", element("dt", {}, title), element("dd", {}, value))] : [],

@@ -1,10 +1,11 @@
-// A change that unlists servers is first a dry run, and only what that showed can be applied.
+// The dialog for a change that can unlist servers. It previews the change with a dry run, and lets the admin
+// apply only the change that was previewed.
 
 import { isAbandoned } from "./api.js";
 import { Dialog } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
 import { clearErrors, showError, valuesOf } from "./forms.js";
-import { box, button, enable, facts, present, quoted } from "./parts.js";
+import { box, button, enable, facts, present, bidiIsolated } from "./parts.js";
 import { table } from "./table.js";
 import { counted, sentence } from "./words.js";
 
@@ -17,14 +18,14 @@ const TYPING_MS = 400;
  * @typedef {object} Preview
  * @property {Outcome} outcome
  * @property {Record<string, Content>} facts
- * @property {(reason: string) => Promise<void>} apply makes the very change that was previewed
+ * @property {(reason: string) => Promise<void>} apply makes exactly the change that was previewed
  */
 
 /** @param {Preview} preview */
 function render({ outcome: { hits, warnings }, facts: all }) {
   /** @type {(Column<Server> | false)[]} */
   const columns = [
-    ["Name", "main", (server) => quoted(server.name)],
+    ["Name", "main", (server) => bidiIsolated(server.name)],
     ["Address", "address", addressOf],
     ["Game", "name", (server) => server.game],
     hits.servers.some((server) => server.field) && ["Word in", "name", (server) => server.field],
@@ -43,7 +44,7 @@ function render({ outcome: { hits, warnings }, facts: all }) {
  * @param {string} title
  * @param {Content[]} fields
  * @param {(values: Values, signal: AbortSignal, form: HTMLFormElement) => Promise<Preview>} dryRun
- * @param {boolean} isFilled the fields say enough already, so the preview comes at once
+ * @param {boolean} isFilled whether the fields are already filled in, so that the preview starts immediately
  */
 export function propose(title, fields, dryRun, isFilled = false) {
   /** @type {Preview | undefined} */

@@ -1,11 +1,11 @@
-// Word rules: their screen, making one and removing one.
+// The Rules screen, and the dialogs that add and remove a word rule.
 
 import { ask, hasRole } from "./api.js";
 import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { gameField, input, reasonField } from "./forms.js";
-import { tell } from "./notices.js";
-import { button, facts, quoted, time } from "./parts.js";
+import { showNotice } from "./notices.js";
+import { button, facts, bidiIsolated, time } from "./parts.js";
 import { propose } from "./preview.js";
 import { counted } from "./words.js";
 
@@ -29,27 +29,27 @@ function proposeRule() {
     /** @param {string} reason */
     async function apply(reason) {
       const rule = await add({ word, reason, game });
-      tell(["Refused “", quoted(rule.word), `”, and unlisted ${counted(rule.hits.total, "server")}.`], () => remove(rule, "undone"));
+      showNotice(["Refused “", bidiIsolated(rule.word), `”, and unlisted ${counted(rule.hits.total, "server")}.`], () => remove(rule, "undone"));
     }
-    return { outcome, facts: { "Matches the word": quoted(outcome.word), In: gameOf(outcome) }, apply };
+    return { outcome, facts: { "Matches the word": bidiIsolated(outcome.word), In: gameOf(outcome) }, apply };
   });
 }
 
 /** @param {Rule} rule */
 function confirmRemoval(rule) {
-  const contents = [facts({ In: gameOf(rule), By: quoted(rule.author) }), facts({ "Refused for": quoted(rule.reason) }), reasonField()];
+  const contents = [facts({ In: gameOf(rule), By: bidiIsolated(rule.author) }), facts({ "Refused for": bidiIsolated(rule.reason) }), reasonField()];
   confirm(`Remove the rule for “${rule.word}”`, contents, "Remove", async ({ reason }) => {
     await remove(rule, reason);
-    tell(["Removed the rule for “", quoted(rule.word), "”."], () => add(rule));
+    showNotice(["Removed the rule for “", bidiIsolated(rule.word), "”."], () => add(rule));
   });
 }
 
 /** @type {() => (Column<Rule> | false)[]} */
 const columns = () => [
-  ["Word", "subject main", (rule) => quoted(rule.word)],
-  ["Reason", "text", (rule) => quoted(rule.reason)],
+  ["Word", "subject main", (rule) => bidiIsolated(rule.word)],
+  ["Reason", "text", (rule) => bidiIsolated(rule.reason)],
   ["In", "name", gameOf],
-  ["By", "name", (rule) => quoted(rule.author)],
+  ["By", "name", (rule) => bidiIsolated(rule.author)],
   ["Made", "time", (rule) => time(rule.created_at)],
   hasRole("moderator") && ["Actions", "actions one", (rule) => button("Remove…", () => confirmRemoval(rule), rule.word)],
 ];

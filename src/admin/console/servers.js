@@ -1,4 +1,4 @@
-// The servers of every game: their screen, and unlisting one.
+// The Servers screen, which searches the servers of all games, and the dialog that unlists a server.
 
 import { ask, hasRole, segment } from "./api.js";
 import { proposeBan } from "./bans.js";
@@ -6,8 +6,8 @@ import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
 import { input, menu, reasonField, suggestingGames } from "./forms.js";
-import { tell } from "./notices.js";
-import { box, button, facts, link, present, quoted, tag, time } from "./parts.js";
+import { showNotice } from "./notices.js";
+import { box, button, facts, link, present, bidiIsolated, tag, time } from "./parts.js";
 import { counted, splitAddress } from "./words.js";
 
 /** @import { Column } from "./table.js" */
@@ -16,7 +16,7 @@ import { counted, splitAddress } from "./words.js";
 const WAY_BACK = "It comes back if it registers again, as a running server does at its next heartbeat.";
 
 /** @type {(server: Server) => HTMLElement} */
-export const nameOf = ({ name }) => quoted(/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name) ? name : "Unnamed server");
+export const nameOf = ({ name }) => bidiIsolated(/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name) ? name : "Unnamed server");
 
 /** @type {(server: Server) => string} */
 export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
@@ -40,7 +40,7 @@ function confirmUnlisting(server) {
   const contents = [facts({ Name: nameOf(server), Game: game }), element("p", {}, WAY_BACK, " A ban keeps it out."), reasonField()];
   confirm(`Unlist ${addressOf(server)}`, contents, "Unlist", async ({ reason }) => {
     await ask("DELETE", `games/${segment(game)}/servers/${ip}/${port}`, { parameters: { reason } });
-    tell(`Unlisted ${addressOf(server)}. ${WAY_BACK}`);
+    showNotice(`Unlisted ${addressOf(server)}. ${WAY_BACK}`);
   });
 }
 
@@ -50,7 +50,7 @@ export const actionsOn = (server) => [
   button("Ban…", () => proposeBan(server.ip, server.game), server.ip),
 ];
 
-/** Those of a search for servers, or for their subnets. */
+/** Builds the search fields that the Servers screen and the Overview's subnet table share. */
 export const serverFields = () => [
   input("Text in any field", "q", { type: "search" }),
   suggestingGames(input("Game", "game")),
@@ -66,7 +66,7 @@ export const withoutPort = ({ network = "", ...others }) => ({ ...others, networ
 /** @type {() => (Column<Server> | false)[]} */
 const columns = () => [
   ["Server", "main", (server) => {
-    const playing = present([server.map, server.mode, server.version]).flatMap((text) => [" · ", quoted(String(text))]).slice(1);
+    const playing = present([server.map, server.mode, server.version]).flatMap((text) => [" · ", bidiIsolated(String(text))]).slice(1);
     return [link("why", { address: addressOf(server) }, nameOf(server)), box("quiet small", ...playing), marksOf(server)];
   }],
   ["Address", "address", addressOf],

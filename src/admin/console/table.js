@@ -1,13 +1,13 @@
-// Tables that stay current without moving under whoever is using them.
+// Builds tables and updates them in place, without moving rows that the admin is pointing at.
 
 import { byId, element } from "./dom.js";
-import { isAimedAt, morph } from "./morph.js";
+import { mayBeClicked, morph } from "./morph.js";
 import { present } from "./parts.js";
 
 /** @import { Content } from "./types.js" */
 
 /**
- * Its title; its kind, which gives its width; and what it shows of a row.
+ * A column's title, its CSS classes (which set its width), and a function that renders its cell for a row.
  * @template Row
  * @typedef {[string, string, (row: Row) => Content | Content[]]} Column
  */
@@ -26,7 +26,7 @@ export function table(id, columns, rows, keyOf) {
   const line = (row) => {
     const cells = shown.map(([title, className, show]) => {
       const cell = element("td", { className }, ...present(show(row)));
-      // A narrow screen has no row of titles.
+      // Narrow screens hide the header row, and the CSS shows this title in each cell instead.
       cell.dataset.title = title;
       return cell;
     });
@@ -40,21 +40,22 @@ export function table(id, columns, rows, keyOf) {
 const orderOf = (part) => [...part.querySelectorAll("tbody tr")].map((row) => row.id).join();
 
 /**
- * Makes `old` like `fresh`. If the row that had the focus has gone, the one in its place gets it.
+ * Updates `old` in place to match `fresh`. If the row that had the focus is removed, the focus moves to the
+ * row that takes its position.
  * @param {HTMLElement} old
  * @param {HTMLElement} fresh
- * @param {boolean} mayMove the admin asked for this, and expects rows to move
- * @returns {boolean} whether rows are being kept from their new places
+ * @param {boolean} mayMove whether rows may move under the pointer, as when the admin asked for the update
+ * @returns {boolean} whether rows were held in their old positions, so that some changes are not shown yet
  */
 export function update(old, fresh, mayMove) {
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
-  const [body, place] = [focused?.closest("tbody"), focused?.closest("tr")?.sectionRowIndex ?? 0];
+  const [body, rowIndex] = [focused?.closest("tbody"), focused?.closest("tr")?.sectionRowIndex ?? 0];
   const order = orderOf(fresh);
-  morph(old, fresh, (parent) => !mayMove && parent.matches("tbody") && parent.hasChildNodes() && isAimedAt(parent));
+  morph(old, fresh, (parent) => !mayMove && parent.matches("tbody") && parent.hasChildNodes() && mayBeClicked(parent));
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
-    const neighbour = body?.isConnected ? body.rows[Math.min(place, body.rows.length - 1)] : undefined;
-    const heir = focused.isConnected ? focused : (neighbour?.querySelector("button") ?? byId("title", HTMLElement));
-    heir.focus({ preventScroll: true });
+    const neighbour = body?.isConnected ? body.rows[Math.min(rowIndex, body.rows.length - 1)] : undefined;
+    const nextFocus = focused.isConnected ? focused : (neighbour?.querySelector("button") ?? byId("title", HTMLElement));
+    nextFocus.focus({ preventScroll: true });
   }
   return orderOf(old) !== order;
 }

@@ -1,4 +1,5 @@
-// What the admin API answers, as far as the console reads it. `/openapi.json` has it all.
+// JSDoc types for the console, including the parts of the admin API's replies that it reads. `/openapi.json`
+// describes the replies in full.
 
 /**
  * @typedef {object} Identity
@@ -49,7 +50,7 @@
  * @property {string} [description]
  * @property {string[]} [player_names]
  * @property {string[]} [mods]
- * @property {string} [field] in a preview, the one that has a rule's word
+ * @property {string} [field] in the preview of a rule, the field that contains the rule's word
  */
 
 /**
@@ -84,14 +85,14 @@
  * @property {boolean} rate_limited
  */
 
-/** @typedef {Record<string, string>} Values what a form or an address holds */
+/** @typedef {Record<string, string>} Values the values in a form or in a URL's query string */
 /** @typedef {Node | string | false | undefined} Content */
 
 /**
  * @typedef {object} View
  * @property {HTMLElement[]} parts
- * @property {Content[]} [actions] beside the title
- * @property {import("./feed.js").Feed} [feed]
+ * @property {Content[]} [actions] the buttons to show beside the screen's title
+ * @property {import("./polled_view.js").PolledView} [polledView]
  * @property {(stats: Stats, isCurrent: boolean) => void} [showStats]
  */
 
@@ -103,5 +104,5 @@
  * @property {() => View} build
  */
 
-// So that it is a module, which others can import from.
+// This empty export makes the file a module, so that other files can import its types.
 export {};

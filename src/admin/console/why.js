@@ -1,23 +1,24 @@
-// Why a host, or one of its servers, is or is not listed, and all that is known of it.
+// The Why screen, which explains why a host or one of its servers is or is not listed, and shows everything
+// that the tracker knows about it.
 
 import { hasRole, segment } from "./api.js";
 import { banColumns, proposeBan } from "./bans.js";
 import { addressOf, element } from "./dom.js";
-import { Feed } from "./feed.js";
+import { PolledView } from "./polled_view.js";
 import { input } from "./forms.js";
-import { box, button, facts, link, panel, quoted, time } from "./parts.js";
-import { inAddress, searchForm } from "./search.js";
+import { box, button, facts, link, panel, bidiIsolated, time } from "./parts.js";
+import { urlParam, searchForm } from "./search.js";
 import { actionsOn, marksOf, nameOf, playersOf } from "./servers.js";
 import { table } from "./table.js";
 import { counted, grouped, sentence, splitAddress } from "./words.js";
 
 /** @import { Content, Explanation, Quotas, Screen, Server } from "./types.js" */
 
-/** A hosting company's address may have thousands. */
+/** The maximum number of servers to show in detail. A hosting company's address may have thousands. */
 const MOST_SERVERS = 20;
 
 /** @type {(texts?: string[]) => Content} */
-const listed = (texts = []) => texts.length > 0 && element("ul", { className: "names" }, ...texts.map((text) => element("li", {}, quoted(text))));
+const listed = (texts = []) => texts.length > 0 && element("ul", { className: "names" }, ...texts.map((text) => element("li", {}, bidiIsolated(text))));
 
 /** @param {Server} server */
 function card(server) {
@@ -30,15 +31,15 @@ function card(server) {
       Address: address,
       Game: game,
       Players: playersOf(server) + (bots ? `, with ${counted(bots, "bot")}` : ""),
-      Map: map && quoted(map),
-      Mode: mode && quoted(mode),
-      Version: version && quoted(version),
+      Map: map && bidiIsolated(map),
+      Mode: mode && bidiIsolated(mode),
+      Version: version && bidiIsolated(version),
       Protocol: protocol,
       Registered: time(server.registered_at),
       Id: id,
-      ...Object.fromEntries(Object.entries(meta).map(([key, value]) => [`meta.${key}`, quoted(value)])),
+      ...Object.fromEntries(Object.entries(meta).map(([key, value]) => [`meta.${key}`, bidiIsolated(value)])),
     }),
-    box("wide", facts({ Description: description && quoted(description), "Playing now": listed(server.player_names), Mods: listed(server.mods) })),
+    box("wide", facts({ Description: description && bidiIsolated(description), "Playing now": listed(server.player_names), Mods: listed(server.mods) })),
   ];
   return element("section", { id: `card-${game}-${address}`, className: "panel padded stack" }, ...parts);
 }
@@ -47,7 +48,7 @@ function card(server) {
 function render(explanation) {
   if (!explanation) return [];
   const { ip, subnet, summary, listings, bans, quotas, used, rate_limited } = explanation;
-  const port = splitAddress(inAddress("address"))?.port;
+  const port = splitAddress(urlParam("address"))?.port;
   const own = listings.filter((server) => !port || server.port === Number(port));
   /** @type {(quota: keyof Quotas) => string} */
   const share = (quota) => `${grouped(used[quota])} of ${grouped(quotas[quota])}`;
@@ -72,7 +73,7 @@ function render(explanation) {
 }
 
 function request() {
-  const address = inAddress("address");
+  const address = urlParam("address");
   const { ip, port = "" } = splitAddress(address) ?? { ip: address };
   return address ? { path: `addresses/${segment(ip)}`, parameters: { port } } : undefined;
 }
@@ -82,8 +83,8 @@ export const why = {
   path: "/admin/why",
   title: "Why",
   build() {
-    const form = searchForm([input("An IP or IP:PORT, to learn why it is or is not listed", "address", { type: "search" })], () => feed.load(true), "Explain");
-    const feed = new Feed({ form, request, render });
-    return { parts: [box("panel", form), box("why", feed.controls, feed.body)], feed };
+    const form = searchForm([input("An IP or IP:PORT, to learn why it is or is not listed", "address", { type: "search" })], () => polledView.load(true), "Explain");
+    const polledView = new PolledView({ form, request, render });
+    return { parts: [box("panel", form), box("why", polledView.controls, polledView.body)], polledView };
   },
 };

@@ -1,8 +1,8 @@
-// Numbers, times, addresses and the tracker's messages, as the console words them.
+// Formats numbers, times and the tracker's messages for display, and parses addresses.
 
 /** @import { Ban } from "./types.js" */
 
-/** The label of the box that sets `force`. */
+/** The label of the checkbox that sets the API's `force` option. */
 export const FORCE = "Allow wide networks";
 
 /** @type {(count: number) => string} */
@@ -11,7 +11,11 @@ export const grouped = (count) => count.toLocaleString("en");
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-/** In UTC, as the logs and `muster` have it, so that a team in several zones means the same. @type {(time: string | Date) => string} */
+/**
+ * Formats a time in UTC, as the logs and the `muster` command do, so that admins in different time zones see
+ * the same times.
+ * @type {(time: string | Date) => string}
+ */
 export const moment = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 
 /** @type {(time: Date) => string} */
@@ -22,8 +26,9 @@ export const extentOf = ({ target, game, hosting_only }) =>
   game ? `Hosting in ${game}` : splitAddress(target)?.port ? "This server" : hosting_only ? "Hosting" : "Everything";
 
 /**
- * The tracker writes for the API and the command line, which have other names for things.
- * @param {unknown} message or an error that has one
+ * Turns a message from the tracker into a sentence for the console. Messages are written for the API and the
+ * command line, so this rewrites their option names and timestamps.
+ * @param {unknown} message a string, or an error whose message is used
  */
 export function sentence(message) {
   const text = (message instanceof Error ? message.message : String(message))

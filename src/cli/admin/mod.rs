@@ -1,7 +1,10 @@
-//! The admin API from a terminal.
+//! The admin commands, such as `muster ban`, which call a front end's admin API.
+//!
+//! This file declares the commands and their arguments. `run` turns each command into requests,
+//! `admin_client` sends them, and `show` prints the replies as text.
 
+mod admin_client;
 mod run;
-mod session;
 mod show;
 
 use std::path::PathBuf;
@@ -9,83 +12,83 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 #[derive(Subcommand)]
-pub(super) enum Command {
-    /// Show live counts, the front ends and the store
-    Status(With<Nothing>),
+pub(super) enum AdminCommand {
+    /// Show live counts, the running front ends and the state of the store
+    Status(WithCommonArgs<NoArgs>),
     /// Explain why an IP is or is not listed
-    Why(With<Why>),
+    Why(WithCommonArgs<WhyArgs>),
     /// Search the servers of every game
-    Servers(With<Search>),
-    /// Rank subnets by their servers
-    Subnets(With<Search>),
+    Servers(WithCommonArgs<ServerSearchArgs>),
+    /// Rank subnets by their number of servers
+    Subnets(WithCommonArgs<ServerSearchArgs>),
     /// Unlist one server, which may register again
-    Unlist(With<Unlist>),
+    Unlist(WithCommonArgs<UnlistArgs>),
     /// Add, list and lift bans
     #[command(subcommand)]
-    Ban(Ban),
+    Ban(BanCommand),
     /// Import, show and remove block lists
     #[command(subcommand)]
-    Blocklist(Blocklist),
+    Blocklist(BlocklistCommand),
     /// Add, list and remove word rules
     #[command(subcommand)]
-    Rule(Rule),
-    /// Refuse new servers, and keep the known ones
-    Pause(With<Reason>),
-    /// Take new servers again
-    Resume(With<Reason>),
-    /// Show who did what, the newest first
-    Audit(With<Find>),
-    /// Print everything that admins entered, as JSON
-    Export(With<Nothing>),
-    /// Add everything in an export
-    Import(With<Import>),
+    Rule(RuleCommand),
+    /// Refuse new servers, but keep those that are already listed
+    Pause(WithCommonArgs<ReasonArgs>),
+    /// Accept new servers again after a pause
+    Resume(WithCommonArgs<ReasonArgs>),
+    /// Show the audit log of admin actions, newest first
+    Audit(WithCommonArgs<TextSearchArgs>),
+    /// Print all moderation data (bans, rules, block lists, the pause and the audit log) as JSON
+    Export(WithCommonArgs<NoArgs>),
+    /// Add the moderation data from a file that `muster export` wrote
+    Import(WithCommonArgs<ImportArgs>),
 }
 
 #[derive(Subcommand)]
-pub(super) enum Ban {
+pub(super) enum BanCommand {
     /// Ban an IP, a network or one IP:PORT, and unlist its servers
-    Add(With<NewBan>),
-    /// Show the bans in force, the newest first
-    List(With<FindBans>),
+    Add(WithCommonArgs<NewBanArgs>),
+    /// Show the active bans, newest first
+    List(WithCommonArgs<BanSearchArgs>),
     /// Lift a ban by its id, or every ban of exactly this target
     #[command(alias = "remove")]
-    Lift(With<RemovalInGame>),
+    Lift(WithCommonArgs<RemoveInGameArgs>),
 }
 
 #[derive(Subcommand)]
-pub(super) enum Blocklist {
-    /// Replace a block list with a file
-    Import(With<NewBlocklist>),
+pub(super) enum BlocklistCommand {
+    /// Create or replace a block list from a file
+    Import(WithCommonArgs<NewBlocklistArgs>),
     /// Show the block lists
-    List(With<Limit>),
+    List(WithCommonArgs<LimitArgs>),
     /// Print a block list's networks
-    Show(With<Name>),
+    Show(WithCommonArgs<NameArgs>),
     /// Remove a block list by its name
-    Remove(With<Removal>),
+    Remove(WithCommonArgs<RemoveArgs>),
 }
 
 #[derive(Subcommand)]
-pub(super) enum Rule {
-    /// Unlist and refuse servers with this word in any text
-    Add(With<NewRule>),
+pub(super) enum RuleCommand {
+    /// Unlist and refuse servers that have this word in any text field
+    Add(WithCommonArgs<NewRuleArgs>),
     /// Show the word rules
-    List(With<Find>),
+    List(WithCommonArgs<TextSearchArgs>),
     /// Remove a rule by its id or its word
-    Remove(With<RemovalInGame>),
+    Remove(WithCommonArgs<RemoveInGameArgs>),
 }
 
-/// A command's own arguments, and those that every admin command has.
+/// The arguments of one admin command, together with the arguments that all admin commands share.
 #[derive(Args)]
-pub(super) struct With<T: Args> {
+pub(super) struct WithCommonArgs<T: Args> {
     #[command(flatten)]
     own: T,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
 }
 
 #[derive(Args)]
-pub(super) struct Common {
-    /// The admin listener [default: from --admin or the settings]
+pub(super) struct CommonArgs {
+    /// The admin listener's URL [default: from --admin or the settings]
     #[arg(long, env = "MUSTER_ADMIN_URL")]
     url: Option<String>,
     /// Print JSON instead of text
@@ -94,158 +97,158 @@ pub(super) struct Common {
 }
 
 #[derive(Args)]
-pub(super) struct Nothing {}
+pub(super) struct NoArgs {}
 
 #[derive(Args)]
-pub(super) struct Why {
+pub(super) struct WhyArgs {
     /// An IP, with or without a port
     ip: String,
 }
 
 #[derive(Args)]
-pub(super) struct Name {
+pub(super) struct NameArgs {
     name: String,
 }
 
 #[derive(Args)]
-pub(super) struct Limit {
-    /// The most rows to show
+pub(super) struct LimitArgs {
+    /// The maximum number of rows to show
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
 }
 
 #[derive(Args)]
-pub(super) struct Find {
-    /// Text in its target or word, its reason, its author or its game
+pub(super) struct TextSearchArgs {
+    /// Show only entries with this text in their target, word, reason, author or game
     text: Option<String>,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitArgs,
 }
 
 #[derive(Args)]
-pub(super) struct FindBans {
+pub(super) struct BanSearchArgs {
     /// Only the bans that cover this IP
     #[arg(long)]
     ip: Option<String>,
     #[command(flatten)]
-    find: Find,
+    find: TextSearchArgs,
 }
 
 #[derive(Args)]
-pub(super) struct Reason {
-    /// For the audit log
+pub(super) struct ReasonArgs {
+    /// The reason to record in the audit log
     #[arg(long)]
     reason: Option<String>,
 }
 
 #[derive(Args)]
-pub(super) struct Search {
-    /// Text in any field, or in the game's name
+pub(super) struct ServerSearchArgs {
+    /// Only servers with this text in any field, or in their game's name
     text: Option<String>,
     #[arg(long)]
     game: Option<String>,
-    /// An IP or a network
+    /// Only servers at this IP or in this network
     #[arg(long)]
     network: Option<String>,
-    /// Registered at most this long ago, such as 15m
+    /// Only servers that registered at most this long ago, such as 15m
     #[arg(long, value_name = "DURATION")]
     max_age: Option<String>,
-    /// Registered at least this long ago
+    /// Only servers that registered at least this long ago
     #[arg(long, value_name = "DURATION")]
     min_age: Option<String>,
     #[arg(long, value_name = "COUNT")]
     min_players: Option<String>,
-    /// The order of servers
+    /// The order in which to list servers
     #[arg(long, value_parser = ["address", "players"])]
     sort: Option<String>,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitArgs,
 }
 
 #[derive(Args)]
-pub(super) struct Unlist {
+pub(super) struct UnlistArgs {
     game: String,
     #[arg(value_name = "IP:PORT")]
     address: std::net::SocketAddr,
     #[command(flatten)]
-    reason: Reason,
+    reason: ReasonArgs,
 }
 
 #[derive(Args)]
-pub(super) struct Removal {
+pub(super) struct RemoveArgs {
     which: String,
     #[command(flatten)]
-    reason: Reason,
+    reason: ReasonArgs,
 }
 
 #[derive(Args)]
-pub(super) struct RemovalInGame {
+pub(super) struct RemoveInGameArgs {
     #[command(flatten)]
-    removal: Removal,
-    /// Only those that are for this game alone
+    removal: RemoveArgs,
+    /// Remove only entries that are limited to this game
     #[arg(long)]
     game: Option<String>,
 }
 
 #[derive(Args)]
-pub(super) struct Trial {
-    /// Show whom it would hit, and change nothing
+pub(super) struct DryRunArgs {
+    /// Show which servers would be unlisted, without changing anything
     #[arg(long)]
     dry_run: bool,
 }
 
 #[derive(Args)]
-pub(super) struct Justification {
-    /// The refused client is shown it
+pub(super) struct RestrictionArgs {
+    /// The reason, which is shown to refused clients
     #[arg(long, required_unless_present = "dry_run")]
     reason: Option<String>,
-    /// Only for the servers of this game
+    /// Apply only to the servers of this game
     #[arg(long)]
     game: Option<String>,
     #[command(flatten)]
-    trial: Trial,
+    dry_run: DryRunArgs,
 }
 
 #[derive(Args)]
-pub(super) struct NewBan {
-    /// An IP, a network such as 192.0.2.0/24, or IP:PORT for one server alone
+pub(super) struct NewBanArgs {
+    /// An IP, a network such as 192.0.2.0/24, or IP:PORT for a single server
     target: String,
-    /// Such as 90s, 15m or 7d [default: no end]
+    /// How long the ban lasts, such as 90s, 15m or 7d [default: no end]
     #[arg(long, alias = "for")]
     duration: Option<String>,
-    /// Let players at that address still read lists
+    /// Ban only hosting, so that players at that address can still read lists
     #[arg(long)]
     hosting_only: bool,
     /// Allow a network wider than a /8 (IPv6: /16)
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    justification: Justification,
+    restriction: RestrictionArgs,
 }
 
 #[derive(Args)]
-pub(super) struct NewRule {
+pub(super) struct NewRuleArgs {
     word: String,
     #[command(flatten)]
-    justification: Justification,
+    restriction: RestrictionArgs,
 }
 
 #[derive(Args)]
-pub(super) struct NewBlocklist {
+pub(super) struct NewBlocklistArgs {
     name: String,
     #[command(flatten)]
-    import: Import,
-    /// Also take networks wider than a /8 (IPv6: /16)
+    import: ImportArgs,
+    /// Allow networks wider than a /8 (IPv6: /16)
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    trial: Trial,
+    dry_run: DryRunArgs,
 }
 
 #[derive(Args)]
-pub(super) struct Import {
-    /// Or - for standard input
+pub(super) struct ImportArgs {
+    /// The file to import, or - for standard input
     file: PathBuf,
     #[command(flatten)]
-    reason: Reason,
+    reason: ReasonArgs,
 }

@@ -1,30 +1,32 @@
-//! The admin API's answers, for people.
+//! Prints the admin API's JSON replies as human-readable text and tables.
 
 use std::io::{Result, Write, stdout};
 
 use serde_json::Value;
 
-use crate::cli::output::{self, harmless};
+use crate::cli::output::{self, terminal_safe};
 
 /// Each column's title, and a JSON pointer to its value in a row.
-type Columns = &'static [(&'static str, &'static str)];
+type TableColumns = &'static [(&'static str, &'static str)];
 
+/// A marker used in place of a JSON pointer, for a column that shows the row's `ip` and `port` together.
 const ADDRESS: &str = "";
-/// What a ban or rule stops.
+/// A marker used in place of a JSON pointer, for a column that shows what a ban forbids: hosting one game,
+/// hosting any game, or all access.
 const EXTENT: &str = "extent";
-const SERVERS: Columns = &[
+const SERVERS: TableColumns = &[
     ("ADDRESS", ADDRESS),
     ("GAME", "/game"),
     ("PLAYERS", "/players"),
     ("REGISTERED", "/registered_at"),
     ("NAME", "/name"),
 ];
-const RULE_HITS: Columns =
+const RULE_HITS: TableColumns =
     &[("ADDRESS", ADDRESS), ("GAME", "/game"), ("FOUND IN", "/field"), ("NAME", "/name")];
 const HITS_SHOWN: usize = 20;
 
 pub(super) fn line(text: &str) -> Result<()> {
-    writeln!(stdout(), "{}", harmless(text))
+    writeln!(stdout(), "{}", terminal_safe(text))
 }
 
 pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -39,16 +41,16 @@ fn text(value: &Value) -> String {
     }
 }
 
-fn extent(measure: &Value) -> Option<String> {
-    let game = measure["game"].as_str().map(|game| format!("hosting {game}"));
-    game.or((measure["hosting_only"] == true).then(|| "hosting".into()))
+fn scope_text(restriction: &Value) -> Option<String> {
+    let game = restriction["game"].as_str().map(|game| format!("hosting {game}"));
+    game.or((restriction["hosting_only"] == true).then(|| "hosting".into()))
 }
 
-fn table<'a>(columns: Columns, rows: impl Iterator<Item = &'a Value>) -> Result<()> {
+fn table<'a>(columns: TableColumns, rows: impl Iterator<Item = &'a Value>) -> Result<()> {
     let cell = |row: &Value, pointer: &str| match (pointer, text(&row["ip"])) {
         (ADDRESS, ip) if ip.contains(':') => format!("[{ip}]:{}", row["port"]),
         (ADDRESS, ip) => format!("{ip}:{}", row["port"]),
-        (EXTENT, _) => extent(row).unwrap_or("all".into()),
+        (EXTENT, _) => scope_text(row).unwrap_or("all".into()),
         _ => text(row.pointer(pointer).unwrap_or(&Value::Null)),
     };
     let rows =
@@ -57,7 +59,7 @@ fn table<'a>(columns: Columns, rows: impl Iterator<Item = &'a Value>) -> Result<
 }
 
 pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
-    let columns: Columns = match name {
+    let columns: TableColumns = match name {
         "servers" => SERVERS,
         "subnets" => &[
             ("SUBNET", "/subnet"),
@@ -117,7 +119,7 @@ pub(super) fn status(stats: &Value) -> Result<()> {
     }
     let state = match (store["up"] == true, store["stale"] == true) {
         (false, _) => "DOWN, so lists are stale and writes are refused",
-        (true, true) => "up, and waiting for lost servers to register again",
+        (true, true) => "up, and putting back the servers that it lost",
         (true, false) => "up",
     };
     line(&format!("The store ({}) is {state}.", text(&store["kind"])))?;
@@ -146,27 +148,37 @@ pub(super) fn why(explanation: &Value) -> Result<()> {
 }
 
 pub(super) fn ban(ban: &Value) -> Result<()> {
-    let from = extent(ban).map(|extent| format!(" from {extent}")).unwrap_or_default();
+    let from = scope_text(ban).map(|scope_text| format!(" from {scope_text}")).unwrap_or_default();
     let until =
         ban["expires_at"].as_str().map_or(" with no end".into(), |end| format!(" until {end}"));
     let what = format!("{}{from}{until}", text(&ban["target"]));
-    sanction(ban, ["ban", "Banned"], &what, SERVERS)
+    restriction_outcome(ban, ["ban", "Banned"], &what, SERVERS)
 }
 
 pub(super) fn rule(rule: &Value) -> Result<()> {
-    let place = rule["game"].as_str().map(|game| format!(" in {game}")).unwrap_or_default();
-    sanction(rule, ["refuse", "Refusing"], &format!("the word {}{place}", rule["word"]), RULE_HITS)
+    let scope = rule["game"].as_str().map(|game| format!(" in {game}")).unwrap_or_default();
+    restriction_outcome(
+        rule,
+        ["refuse", "Refusing"],
+        &format!("the word {}{scope}", rule["word"]),
+        RULE_HITS,
+    )
 }
 
 pub(super) fn blocklist(list: &Value) -> Result<()> {
     line(&format!("Read {} networks, and skipped {} lines.", list["networks"], list["skipped"]))?;
     let what = format!("the block list {}", text(&list["name"]));
-    sanction(list, ["replace", "Replaced"], &what, SERVERS)
+    restriction_outcome(list, ["replace", "Replaced"], &what, SERVERS)
 }
 
-fn sanction(answer: &Value, [verb, done]: [&str; 2], what: &str, columns: Columns) -> Result<()> {
+fn restriction_outcome(
+    answer: &Value,
+    [verb, done]: [&str; 2],
+    what: &str,
+    columns: TableColumns,
+) -> Result<()> {
     for warning in items(&answer["warnings"]) {
-        eprintln!("warning: {}", harmless(&text(warning)));
+        eprintln!("warning: {}", terminal_safe(&text(warning)));
     }
     let (hits, total) = (&answer["hits"]["servers"], &answer["hits"]["total"]);
     let id = answer["id"].as_str().map(|id| format!(" (id {id})")).unwrap_or_default();

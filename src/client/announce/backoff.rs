@@ -1,4 +1,4 @@
-//! How long to wait before trying again.
+//! Exponential backoff for the announcer's retries.
 
 use std::time::Duration;
 
@@ -14,7 +14,9 @@ impl Backoff {
         Self(FIRST)
     }
 
-    /// With jitter, or every server would come back in the same instant.
+    /// Returns the delay before the next retry, and doubles the base delay, up to `LONGEST`. The result is
+    /// the error's `Retry-After` plus a random 50% to 100% of the base. Without that jitter, all servers
+    /// would retry at the same instant after an outage.
     pub(super) fn after(&mut self, error: &Error) -> Duration {
         let wait = self.0.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.0 = LONGEST.min(self.0 * 2);

@@ -1,7 +1,8 @@
-//! Lists a server over IPv4 and IPv6, where the tracker can be reached over both.
+//! Lists a server under both its IPv4 and its IPv6 address, if the tracker can be reached over both.
 //!
-//! A listing is made over whichever family a connection takes. So the first task starts as any client
-//! would, and only if the tracker then sees this machine in both families is each task held to one.
+//! The tracker lists the address that a request comes from, so each IP family needs its own task. The first
+//! task starts with an ordinary client, which may connect over either family. Only if the tracker turns out
+//! to see this machine over both is the second task started, and each task bound to one family.
 
 use std::future::pending;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -10,16 +11,17 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
-use super::task::Task;
+use super::task::ListingTask;
 use crate::client::{Builder, Client, Error};
 
-/// A machine may gain a family, and the tracker may have been away.
+/// The first delay before testing again whether both families work. The test is repeated because the machine
+/// may gain an address later, or the tracker may have been unreachable.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) async fn run(
-    mut first: Task,
-    mut second: Task,
+    mut first: ListingTask,
+    mut second: ListingTask,
     stopped: oneshot::Receiver<()>,
 ) -> Result<(), Error> {
     let (first_client, listed_at) = (first.client(), first.listed_at());
@@ -30,7 +32,7 @@ pub(super) async fn run(
         first_client.send_replace(own);
         second.client().send_replace(other);
         has_second = true;
-        // The first task reports whatever would stop this one.
+        // This returns only on a permanent error. The first task gets the same error and reports it.
         let _ = second.stay_listed(false).await;
         pending().await
     };
@@ -44,8 +46,9 @@ pub(super) async fn run(
     first.and(second)
 }
 
-/// A client for the family in which the server is listed, and one for the other. It returns only once
-/// there are both, and the tracker has given the listing an id by which to join them.
+/// Returns two clients: one bound to the family in which the server is already listed, and one bound to the
+/// other. This waits until both families work and the listing has an id, which the tracker needs to show the
+/// two listings as one server. It never returns if the URL has a literal IP or `local_address` is set.
 async fn split(client: &Client, mut listed_at: watch::Receiver<Option<IpAddr>>) -> [Client; 2] {
     let is_literal = client.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     if is_literal || client.settings.local_address.is_some() {
@@ -55,8 +58,8 @@ async fn split(client: &Client, mut listed_at: watch::Receiver<Option<IpAddr>>) 
     loop {
         if listed_at.wait_for(Option::is_some).await.is_ok()
             && let (Some(v4), Some(v6)) = tokio::join!(
-                held_to(client, Ipv4Addr::UNSPECIFIED.into()),
-                held_to(client, Ipv6Addr::UNSPECIFIED.into())
+                bound_to_family(client, Ipv4Addr::UNSPECIFIED.into()),
+                bound_to_family(client, Ipv6Addr::UNSPECIFIED.into())
             )
         {
             let is_ipv6 = listed_at.borrow().is_some_and(|ip| ip.is_ipv6());
@@ -67,10 +70,11 @@ async fn split(client: &Client, mut listed_at: watch::Receiver<Option<IpAddr>>) 
     }
 }
 
-/// A client that connects in the family of `any`, if the tracker sees it in that family. Through a
-/// translator or a proxy it may not.
-async fn held_to(client: &Client, any: IpAddr) -> Option<Client> {
-    let held = Builder::clone(&client.settings).local_address(any).build().ok()?;
-    let seen = held.me().await.ok()?.ip;
-    (seen.is_ipv4() == any.is_ipv4()).then_some(held)
+/// Returns a client that connects over the IP family of `any`, provided that the tracker sees its requests
+/// arrive in that family. Behind an address translator (such as NAT64) or a proxy, they may arrive in the
+/// other.
+async fn bound_to_family(client: &Client, any: IpAddr) -> Option<Client> {
+    let bound = Builder::clone(&client.settings).local_address(any).build().ok()?;
+    let seen = bound.me().await.ok()?.ip;
+    (seen.is_ipv4() == any.is_ipv4()).then_some(bound)
 }

@@ -1,8 +1,8 @@
-//! This folder's part of [`crate::fuzz`].
+//! The fuzz target for the announcer's private parsers. [`crate::fuzz`] calls it.
 
 use super::{hosting, keys};
 
-/// A stream of joins, or a key file.
+/// Parses `bytes` as the tracker's stream of join events, delivered in small chunks, and then as a key file.
 pub(crate) fn host_input(bytes: &[u8]) {
     let mut unread = Vec::new();
     for part in bytes.chunks(37) {

@@ -1,5 +1,8 @@
-//! Keeps one joinable listing ready for players: shows the tracker the game's outside port, and waits to
-//! be told of them.
+//! The host's side of an introduction, for one joinable listing.
+//!
+//! Two loops run side by side. One sends the tracker a "locate" datagram from the game's socket, which shows
+//! the tracker that socket's outside port. The other reads an HTTP event stream, on which the tracker sends
+//! the addresses of players who want to join.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -14,64 +17,72 @@ use tokio::time::sleep;
 
 use super::Event;
 use super::backoff::Backoff;
-use super::greeter::Greeter;
-use super::writer::Shared;
-use crate::client::types::Address;
-use crate::client::{Client, Error, parse, whole};
+use super::hole_puncher::HolePuncher;
+use super::writer::AnnouncerState;
+use crate::client::types::JsonAddress;
+use crate::client::{Client, Error, full_body, parse};
 
-/// After the first locate, which may be lost. Its answer goes to the game.
+/// The delays before the second and third locate datagrams. They are short because the first may be lost, and
+/// the announcer cannot tell: the tracker's answer arrives on the game's socket.
 const EARLY_LOCATES: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(1500)];
-/// Routers forget a quiet flow after 30 s.
+/// The delay between later locate datagrams. Routers drop a NAT mapping that has been idle for 30 s.
 const LOCATE_INTERVAL: Duration = Duration::from_secs(20);
-/// The tracker writes at least every 10 s.
+/// The read timeout of the event stream. A working tracker writes to the stream at least every 10 s.
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 const LONGEST_EVENT: usize = 4096;
 
-/// The listing as it was last written.
+/// The details that the hosting loops need about the listing, as of its last successful write.
 #[derive(Clone)]
-pub(super) struct Standing {
+pub(super) struct HostRegistration {
     pub client: Client,
     pub path: String,
     pub key: String,
-    /// It is new with each registration.
+    /// The locate datagram, which the tracker issues anew for each registration.
     pub locate: Vec<u8>,
+    /// The tracker's UDP address, if it is known.
     pub tracker: Option<SocketAddr>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Join {
-    addresses: Vec<Address>,
+pub(super) struct JoinEvent {
+    addresses: Vec<JsonAddress>,
 }
 
+/// Runs both hosting loops, and restarts them whenever the server registers anew, which shows as a change of
+/// `locate`. If the server is not joinable, this does nothing and never returns.
 pub(super) async fn run(
-    shared: &Shared,
-    mut news: watch::Receiver<Option<Standing>>,
+    shared: &AnnouncerState,
+    mut updates: watch::Receiver<Option<HostRegistration>>,
 ) -> Infallible {
-    let Some(greeter) = &shared.greeter else { return pending().await };
-    let latest = news.clone();
+    let Some(hole_puncher) = &shared.hole_puncher else { return pending().await };
+    let latest = updates.clone();
     loop {
-        let locate_of = |standing: &Option<Standing>| standing.as_ref().map(|it| it.locate.clone());
+        let locate_of = |registration: &Option<HostRegistration>| {
+            registration.as_ref().map(|it| it.locate.clone())
+        };
         let current = locate_of(&latest.borrow());
-        let host = Host { shared, greeter, latest: &latest };
+        let host = JoinableHost { shared, hole_puncher, latest: &latest };
         tokio::select! {
-            Ok(()) = async { news.wait_for(|it| locate_of(it) != current).await.map(drop) } => {}
+            Ok(()) = async { updates.wait_for(|it| locate_of(it) != current).await.map(drop) } => {}
             never = host.locate() => match never {},
             never = host.wait_for_players() => match never {},
         }
     }
 }
 
-struct Host<'a> {
-    shared: &'a Shared,
-    greeter: &'a Arc<Greeter>,
-    latest: &'a watch::Receiver<Option<Standing>>,
+struct JoinableHost<'a> {
+    shared: &'a AnnouncerState,
+    hole_puncher: &'a Arc<HolePuncher>,
+    latest: &'a watch::Receiver<Option<HostRegistration>>,
 }
 
-impl Host<'_> {
-    async fn standing(&self) -> Standing {
-        let standing = self.latest.borrow().clone();
-        match standing {
-            Some(standing) => standing,
+impl JoinableHost<'_> {
+    /// Returns the current registration. If there is none, this never returns, and `run` restarts the loops
+    /// once there is one.
+    async fn registration(&self) -> HostRegistration {
+        let registration = self.latest.borrow().clone();
+        match registration {
+            Some(registration) => registration,
             None => pending().await,
         }
     }
@@ -79,8 +90,10 @@ impl Host<'_> {
     async fn locate(&self) -> Infallible {
         let mut early = EARLY_LOCATES.into_iter();
         loop {
-            if let Standing { locate, tracker: Some(tracker), .. } = self.standing().await {
-                self.greeter.send(&locate, tracker);
+            if let HostRegistration { locate, tracker: Some(tracker), .. } =
+                self.registration().await
+            {
+                self.hole_puncher.send(&locate, tracker);
             }
             sleep(early.next().unwrap_or(LOCATE_INTERVAL)).await;
         }
@@ -97,9 +110,10 @@ impl Host<'_> {
     }
 
     async fn read_stream(&self, backoff: &mut Backoff) -> Result<Infallible, Error> {
-        let Standing { client, path, key, .. } = self.standing().await;
+        let HostRegistration { client, path, key, .. } = self.registration().await;
         let request = client.request(Method::GET, &format!("{path}/joins"), Some(&key));
-        let mut stream = client.in_time(client.open(request, whole(""))).await?.into_body();
+        let mut stream =
+            client.with_timeout(client.open(request, full_body(""))).await?.into_body();
         *backoff = Backoff::new();
         let mut unread = Vec::new();
         loop {
@@ -108,18 +122,19 @@ impl Host<'_> {
                 part.and_then(|part| part.ok_or("the stream of joins has ended".into()))
                     .map_err(|why| client.unreachable(why))
             };
-            unread.extend(client.within(LONGEST_SILENCE, part).await?);
-            for Join { addresses } in take_joins(&mut unread)? {
-                self.greeter.greet(addresses.iter().map(Into::into).collect());
+            unread.extend(client.with_time_limit(LONGEST_SILENCE, part).await?);
+            for JoinEvent { addresses } in take_joins(&mut unread)? {
+                self.hole_puncher.punch(addresses.iter().map(Into::into).collect());
             }
         }
     }
 }
 
-/// Removes the whole events from what has been read of the stream.
-pub(super) fn take_joins(unread: &mut Vec<u8>) -> Result<Vec<Join>, Error> {
-    let whole = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
-    let events = String::from_utf8_lossy(unread.drain(..whole).as_slice()).into_owned();
+/// Removes all complete server-sent events from the front of `unread`, and returns those that are joins. An
+/// incomplete event stays in the buffer, and is an error if it is longer than `LONGEST_EVENT`.
+pub(super) fn take_joins(unread: &mut Vec<u8>) -> Result<Vec<JoinEvent>, Error> {
+    let end = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
+    let events = String::from_utf8_lossy(unread.drain(..end).as_slice()).into_owned();
     if unread.len() > LONGEST_EVENT {
         return Err(Error::BadReply("an event has no end".into()));
     }

@@ -1,4 +1,4 @@
-//! A server's key, the one before it, and its identity.
+//! Generates, loads and saves a server's secrets: its current key, its previous key and its identity.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -7,15 +7,17 @@ use crate::client::Error;
 use crate::files::secret_file;
 use crate::net::has_secret_length;
 
-/// A rotation can be lost, in a crash or in the tracker's failover. The tracker then still has the
-/// previous key, with which the rotation is made again.
-pub(super) struct Keys {
+/// The key that authorizes writes to a listing, and the key that it replaced.
+///
+/// A rotation can be lost if this process crashes or the tracker's store fails over. The tracker then still
+/// expects the previous key, so that key is kept in order to repeat the rotation.
+pub(super) struct ServerKeys {
     pub current: String,
     pub previous: String,
     file: Option<PathBuf>,
 }
 
-impl Keys {
+impl ServerKeys {
     pub(super) fn open(file: Option<PathBuf>) -> Result<Self, Error> {
         let mut saved = read(file.as_deref(), "a key", 2)?.into_iter();
         let (current, previous) = (saved.next(), saved.next());
@@ -24,7 +26,8 @@ impl Keys {
         keys.save(&keys.current, &keys.previous).map(|()| keys)
     }
 
-    /// The new key is on disk before the tracker hears of it.
+    /// Replaces the current key with a new one. The new key is saved to the key file here, before the caller
+    /// sends it to the tracker, so that a crash cannot lose a key that the tracker expects.
     pub(super) fn rotate(&mut self) -> Result<(), Error> {
         let next = generate()?;
         self.save(&next, &self.current)?;
@@ -39,8 +42,11 @@ impl Keys {
     }
 }
 
-/// The identity in the file beside `key_file`, which is made if there is none. Each port has its own,
-/// or two servers that were given one key file would keep replacing each other.
+/// Loads the identity from the file next to `key_file`, and creates that file if it is missing. Without a key
+/// file, this returns a new random identity.
+///
+/// The file name includes the port. Otherwise two servers that were given the same key file would share an
+/// identity, and each registration would unlist the other server.
 pub(super) fn identity(key_file: Option<&Path>, port: u16) -> Result<String, Error> {
     let Some(path) = key_file.map(|path| path.with_added_extension(format!("{port}.identity")))
     else {
@@ -55,8 +61,9 @@ pub(super) fn identity(key_file: Option<&Path>, port: u16) -> Result<String, Err
     Ok(identity)
 }
 
-/// The secrets in a file, if there is one.
-fn read(path: Option<&Path>, what: &str, most: usize) -> Result<Vec<String>, Error> {
+/// Reads up to `max` secrets from a file. Returns none if there is no path or the file does not exist. `what`
+/// names the kind of secret in error messages.
+fn read(path: Option<&Path>, what: &str, max: usize) -> Result<Vec<String>, Error> {
     let Some(path) = path else { return Ok(Vec::new()) };
     let text = match std::fs::read_to_string(path) {
         Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -64,17 +71,18 @@ fn read(path: Option<&Path>, what: &str, most: usize) -> Result<Vec<String>, Err
         }
         text => text.unwrap_or_default(),
     };
-    secrets(&text, most).ok_or_else(|| {
+    secrets(&text, max).ok_or_else(|| {
         let why = format!("it holds something other than {what} of 16 to 256 characters");
         unusable(path, what, &why)
     })
 }
 
-/// `None` for some other file, which must not be sent to the tracker as a secret and then overwritten.
-pub(super) fn secrets(text: &str, most: usize) -> Option<Vec<String>> {
+/// Parses a file's text as up to `max` secrets, one on each line. Returns `None` if the text looks like some
+/// unrelated file, so that the file is not sent to the tracker as a secret and then overwritten.
+pub(super) fn secrets(text: &str, max: usize) -> Option<Vec<String>> {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
     let secrets: Vec<_> = lines.filter(|line| !line.is_empty()).map(String::from).collect();
-    let fits = secrets.len() <= most && secrets.first().is_none_or(|it| has_secret_length(it));
+    let fits = secrets.len() <= max && secrets.first().is_none_or(|it| has_secret_length(it));
     fits.then_some(secrets)
 }
 

@@ -1,10 +1,16 @@
-//! Keeps a server listed.
+//! Keeps a game server listed on a tracker.
+//!
+//! This file has the public API: `Announcement` collects the settings and starts a background task, and
+//! `Announcer` is the game's handle to that task. `families` runs one `ListingTask` (in `task`) for each IP
+//! family. A task sends HTTP requests through `writer`, authenticated with the secrets in `keys`, sends UDP
+//! pings through `ping`, and retries with `backoff`. For a joinable server, `hosting` receives players'
+//! addresses from the tracker, and `hole_puncher` sends datagrams to them from the game's socket.
 
 mod backoff;
 mod families;
 #[cfg(all(any(test, fuzzing), feature = "server"))]
 pub(crate) mod fuzz;
-mod greeter;
+mod hole_puncher;
 mod hosting;
 mod keys;
 mod ping;
@@ -19,13 +25,14 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
-use self::greeter::Greeter;
-use self::keys::Keys;
-use self::task::Task;
-use self::writer::Shared;
+use self::hole_puncher::HolePuncher;
+use self::keys::ServerKeys;
+use self::task::ListingTask;
+use self::writer::AnnouncerState;
 use super::{Client, Error, Fields, Problem, Server, datagrams};
 
-/// A server that is about to be announced. [`Client::announce`] makes one.
+/// A builder with the settings for listing a server. [`Client::announce`] creates it, and [`Self::start`]
+/// begins announcing.
 #[must_use]
 pub struct Announcement {
     client: Client,
@@ -42,7 +49,7 @@ pub struct Announcement {
 }
 
 impl Client {
-    /// Prepares to list the server that players join on `port`.
+    /// Prepares to list a server that players join on `port`. Nothing is sent until [`Announcement::start`].
     pub fn announce(&self, game: &str, port: u16, fields: Fields) -> Announcement {
         Announcement {
             client: self.clone(),
@@ -61,52 +68,60 @@ impl Client {
 }
 
 impl Announcement {
-    /// Keeps the key in this file, so that after a crash the server need not wait for its old
-    /// listing to expire. The identity is kept beside it, in `PATH.PORT.identity`, so that the server has
-    /// the same `id` every time.
+    /// Saves the server's key, the secret that authorizes changes to its listing, in this file. After a
+    /// crash, the server can then register again at once instead of waiting for its old listing to expire.
+    ///
+    /// The identity is saved next to the key, in `PATH.PORT.identity`, so that the server has the same `id`
+    /// after every restart.
     pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
         Self { key_file: Some(path.into()), ..self }
     }
 
-    /// The secret of 16 to 256 characters that gives the server its `id`, for a game that keeps it
-    /// itself. No two servers may share one. Without this or a key file, each start has a new one.
+    /// Sets the server's identity, a secret of 16 to 256 characters from which the tracker derives its `id`.
+    /// Use this if the game stores the identity itself. No two servers may share one. Without this or a key
+    /// file, the server gets a new identity, and so a new `id`, each time it starts.
     pub fn identity(self, identity: &str) -> Self {
         Self { identity: Some(identity.into()), ..self }
     }
 
-    /// Lists the server as this token's publisher's. Never ship the token to players.
+    /// Lists the server under the name of the publisher that owns this token. Never ship the token to
+    /// players.
     pub fn publisher_token(self, token: &str) -> Self {
         Self { publisher_token: Some(token.into()), ..self }
     }
 
-    /// The other way to come back at once: a clone of the socket that players join, from which the
-    /// old listing is then claimed. The tracker's answer, `MSTR` and one byte, goes to the game.
+    /// Gives the announcer a clone of the UDP socket that players connect to. This is an alternative to
+    /// [`Self::key_file`] for registering again at once after a crash: the announcer removes the old listing
+    /// by sending a signed datagram (a claim) from the game's port. The tracker's answer, `MSTR` plus one
+    /// byte, arrives on that socket, so the game will receive it.
     pub fn game_socket(self, socket: UdpSocket) -> Self {
         Self { game_socket: Some(socket), ..self }
     }
 
-    /// Lets players in through a router that forwards no port, if they call [`Client::join`]. It takes a
-    /// clone of the socket that they join, as [`Self::game_socket`] does. Pass what the game receives
-    /// through [`Announcer::intercept`].
+    /// Lets players who call [`Client::join`] reach this server even if its router forwards no port. `socket`
+    /// is a clone of the UDP socket that players connect to, as for [`Self::game_socket`]. The game must pass
+    /// each datagram that it receives to [`Announcer::intercept`].
     pub fn joinable(self, socket: UdpSocket) -> Self {
         Self { is_joinable: true, ..self.game_socket(socket) }
     }
 
-    /// Where pings go, as `HOST:PORT`, if not to the client's
-    /// [`ping_address`](super::Builder::ping_address). If they get no answer, HTTP heartbeats are sent.
+    /// Sets the `HOST:PORT` to which UDP pings are sent, overriding the client's
+    /// [`ping_address`](super::Builder::ping_address). If pings get no answer, the announcer sends its
+    /// heartbeats over HTTP instead.
     pub fn ping_address(self, address: &str) -> Self {
         Self { ping_address: Some(address.into()), ..self }
     }
 
-    /// How often the key is replaced: every 10 minutes unless it is set.
+    /// Sets how often the server's key is replaced with a new one. The default is every 10 minutes.
     pub fn rotate_every(self, rotation: Duration) -> Self {
         Self { rotation, ..self }
     }
 
-    /// Starts a task on the current Tokio runtime. It fails only if the key file or the socket cannot be used.
+    /// Starts announcing, in a task on the current Tokio runtime. This fails only if the key file or the
+    /// socket cannot be used.
     pub fn start(mut self) -> Result<Announcer, Error> {
-        let greeter = self.prepare_for_joins()?;
-        let keys = Keys::open(self.key_file.clone())?;
+        let hole_puncher = self.prepare_for_joins()?;
+        let keys = ServerKeys::open(self.key_file.clone())?;
         let identity = self
             .identity
             .clone()
@@ -114,103 +129,121 @@ impl Announcement {
         let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
         let (codes, join_code) = watch::channel(None);
         let updates: [watch::Sender<Fields>; 2] = Default::default();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(AnnouncerState {
             settings: self,
             identity,
             events: report,
             join_code: codes,
-            greeter: greeter.clone(),
+            hole_puncher: hole_puncher.clone(),
         });
-        let first = Task::new(shared.clone(), keys, updates[0].clone());
-        let second = Task::new(shared, Keys::open(None)?, updates[1].clone());
+        let first = ListingTask::new(shared.clone(), keys, updates[0].clone());
+        let second = ListingTask::new(shared, ServerKeys::open(None)?, updates[1].clone());
         let task = tokio::spawn(families::run(first, second, stopped));
-        Ok(Announcer { updates, events, join_code, greeter, stop, task })
+        Ok(Announcer { updates, events, join_code, hole_puncher, stop, task })
     }
 
-    fn prepare_for_joins(&mut self) -> Result<Option<Arc<Greeter>>, Error> {
+    /// If the server is joinable, creates its `HolePuncher`, adds the `joinable` and `lan` fields, and makes
+    /// HTTP requests come from the game socket's IP unless that socket is dual-stack.
+    fn prepare_for_joins(&mut self) -> Result<Option<Arc<HolePuncher>>, Error> {
         let Some(socket) = self.game_socket.as_ref().filter(|_| self.is_joinable) else {
             return Ok(None);
         };
-        let greeter =
-            Greeter::new(socket).map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
-        if !datagrams::is_dual_stack(greeter.own) {
-            self.client = self.client.beside(greeter.own.ip())?;
+        let hole_puncher =
+            HolePuncher::new(socket).map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
+        if !datagrams::is_dual_stack(hole_puncher.own) {
+            self.client = self.client.bound_to(hole_puncher.own.ip())?;
         }
         self.fields =
-            std::mem::take(&mut self.fields).joinable(datagrams::lan_address(greeter.own));
-        Ok(Some(greeter.into()))
+            std::mem::take(&mut self.fields).joinable(datagrams::lan_address(hole_puncher.own));
+        Ok(Some(hole_puncher.into()))
     }
 }
 
-/// Keeps a server listed: it registers, pings, rotates its key, registers again when it is told to,
-/// and backs off while the tracker is away. If the tracker's name leads to it over both IPv4 and IPv6,
-/// it lists both addresses. Dropping it unlists the server in the background.
+/// A handle to the background task that keeps a server listed.
+///
+/// The task registers the server, sends pings, rotates the key, registers again if the tracker has lost the
+/// listing, and retries with backoff while the tracker is unreachable. If the tracker's host name is
+/// reachable over both IPv4 and IPv6, the task lists both of the server's addresses.
+///
+/// Dropping the handle unlists the server in the background.
 pub struct Announcer {
-    /// For each family.
+    /// The field changes that have yet to be sent, kept separately for the `ListingTask` of each IP family.
     updates: [watch::Sender<Fields>; 2],
     events: mpsc::Receiver<Event>,
     join_code: watch::Receiver<Option<String>>,
-    greeter: Option<Arc<Greeter>>,
+    hole_puncher: Option<Arc<HolePuncher>>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<Result<(), Error>>,
 }
 
-/// News of an [`Announcer`], for a log.
+/// A status report from an [`Announcer`], which a game can log or show to the host.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// The server is listed, for the first time or again.
+    /// The server has been listed, either for the first time or again after a failure.
     Listed(Box<Server>),
-    /// What the host of a private or joinable server gives to friends. A new listing has a new one.
+    /// The join code of a private or joinable server, which its host gives to friends. The code stays the
+    /// same when the server's IP changes, but a server that has been unlisted gets a new one.
     JoinCode(String),
-    /// Something failed, and will be tried again.
+    /// A request failed, and the announcer will retry it.
     Retrying {
-        /// What failed.
+        /// The reason for the failure.
         error: Error,
-        /// How long until the next attempt.
+        /// The delay before the next attempt.
         wait: Duration,
     },
-    /// The tracker refused an update of one field, which keeps its old value.
+    /// The tracker refused an update of one field, which keeps its old value. If the code is `full`, the
+    /// tracker had no room for the field, and the announcer will send it again.
     Rejected(Problem),
-    /// The tracker has checked whether players can get in, for the first time or with a new result.
+    /// The tracker has checked whether players can reach the server. This is sent for the first result, and
+    /// whenever the result changes.
     #[non_exhaustive]
     Checked {
-        /// What it tried.
+        /// The address that the tracker tried to reach.
         address: SocketAddr,
-        /// Whether it tried TCP, and not UDP.
+        /// True if the check used TCP, and false if it used UDP.
         is_tcp: bool,
-        /// If not, the port is probably not forwarded.
+        /// Whether the server answered. If it did not, its port is probably not forwarded.
         reachable: bool,
     },
 }
 
 impl Announcer {
-    /// Changes the fields given. It never waits, so a game may call it every frame: changes are
-    /// merged, and sent at most five times a second.
+    /// Updates the given fields and leaves the others unchanged. This never blocks, so a game may call it
+    /// every frame. Changes are merged, and sent at most five times a second.
     pub fn update(&self, fields: Fields) {
         for updates in &self.updates {
             updates.send_modify(|pending| pending.merge(fields.clone()));
         }
     }
 
-    /// The latest of [`Event::JoinCode`], for a game that does not read every event.
+    /// Returns the code from the latest [`Event::JoinCode`], for a game that does not read every event.
     pub fn join_code(&self) -> Option<String> {
         self.join_code.borrow().clone()
     }
 
-    /// Whether a datagram that came to a [joinable](Announcement::joinable) socket is Muster's, and not
-    /// the game's. It answers a player who is looking for a way in, and never waits.
-    pub fn intercept(&self, datagram: &[u8], sender: SocketAddr) -> bool {
-        self.greeter.as_ref().is_some_and(|greeter| greeter.intercept(datagram, sender))
+    /// Asks the tracker for a new join code, which makes the old one stop working. The new code arrives as an
+    /// [`Event::JoinCode`].
+    pub fn replace_join_code(&self) {
+        self.update(Fields::code_request());
     }
 
-    /// The next event. They need not be read. `None` means that the tracker will never take this
-    /// server, and [`Self::stop`] says why.
+    /// Returns true if a datagram received on a [joinable](Announcement::joinable) socket belongs to Muster,
+    /// in which case the game should ignore it. If the datagram comes from a player who is trying to join,
+    /// this also sends the reply. It never blocks.
+    pub fn intercept(&self, datagram: &[u8], sender: SocketAddr) -> bool {
+        self.hole_puncher
+            .as_ref()
+            .is_some_and(|hole_puncher| hole_puncher.intercept(datagram, sender))
+    }
+
+    /// Waits for the next event. Reading events is optional. `None` means that the announcer has given up
+    /// because the tracker will never accept this server, and [`Self::stop`] then returns the reason.
     pub async fn next_event(&mut self) -> Option<Event> {
         self.events.recv().await
     }
 
-    /// Unlists the server.
+    /// Stops the background task and unlists the server.
     pub async fn stop(self) -> Result<(), Error> {
         drop(self.stop);
         self.task

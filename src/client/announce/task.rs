@@ -1,7 +1,8 @@
-//! The loop that keeps one listing.
+//! The loop that keeps one listing (one address of a server) registered and up to date.
 //!
-//! A `PUT` of every field registers, updates and renews alike, and is safe to repeat. So it is the
-//! answer to every doubt, and pings only save its cost while all is well.
+//! A `PUT` with all fields registers, updates or renews the listing as needed, and is safe to repeat. So the
+//! task sends one whenever it is unsure of the listing's state. UDP pings are only a cheaper way to renew the
+//! listing while nothing changes or fails.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -16,67 +17,89 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backoff::Backoff;
-use super::hosting::{self, Standing};
-use super::keys::Keys;
-use super::writer::{Shared, Writer};
+use super::hosting::{self, HostRegistration};
+use super::keys::ServerKeys;
+use super::writer::{AnnouncerState, ListingWriter};
 use super::{Event, ping};
-use crate::client::{Client, Error, Fields, Server, number, parse};
+use crate::client::{Client, Error, Fields, Problem, Server, numeric_header, parse};
 use crate::net::PING_PORT_HEADER;
 
-/// Half the default rate of writes.
+/// The minimum delay between updates. Five a second is half of the tracker's default rate limit for writes.
 const UPDATE_SPACING: Duration = Duration::from_millis(200);
-const PING_PATIENCE: Duration = Duration::from_secs(1);
-/// A body may be 64 KiB, and the identity needs some of that.
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
+/// The most bytes of JSON that the fields may take and still be sure to fit in a `PUT`. The tracker accepts a
+/// body of 64 KiB, and the identity takes up part of that.
 const LARGEST_PUT: usize = 62 << 10;
-/// A pong does not tell the result of a check, so while the host waits for one, the task writes.
+/// The shortest delay between HTTP writes that poll for the first result of the tracker's reachability check.
+/// Only the reply to a write contains the result; the answer to a ping does not.
 const FIRST_RESULT_POLL: Duration = Duration::from_secs(2);
+/// The delay between HTTP writes that poll for a new result after a reachability check has failed.
 const BAD_RESULT_POLL: Duration = Duration::from_secs(30);
+/// The delay before resending fields that the tracker left out because it had no room for them.
+const RESEND_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
-struct Listed {
+struct WriteReply {
     server: Server,
     heartbeat_interval: f64,
+    /// The ticket, in hex: the signed bytes that the server sends as its UDP ping.
     ping: String,
+    /// The kind of reachability check that the tracker runs on this server, if any.
     check: Option<String>,
     join_code: Option<String>,
     locate: Option<String>,
+    /// The names of the fields that the tracker had no room to store.
+    #[serde(default)]
+    left_out: Vec<String>,
 }
 
-pub(super) struct Task {
-    writer: Writer,
+/// The state of the loop that maintains a server's listing in one IP family.
+pub(super) struct ListingTask {
+    writer: ListingWriter,
     /// The fields that the tracker has accepted.
     fields: Fields,
+    /// The changes that the game has made and the tracker has not yet accepted.
     pending: watch::Sender<Fields>,
     rotated_at: Instant,
     ping_port: Option<u16>,
-    /// Its address, once the tracker has given it an id.
+    /// The IP under which the server is listed. It stays `None` until the tracker has given the listing an
+    /// id.
     listed_at: watch::Sender<Option<IpAddr>>,
-    /// When it was last listed anew, if it has ever been.
+    /// When `Event::Listed` was last reported, or `None` if the server has never been listed.
     listed_since: Option<Instant>,
     is_listed: bool,
-    /// Whether the next write is for a change, and not for a doubt.
-    is_sure: bool,
-    /// The other family's task meets the same refusals, and either's join code finds the server.
+    /// True if the next write is prompted by a field change or a timer, so that the server is presumably
+    /// still listed and a `PATCH` will do. False if the listing may be gone, which calls for a full `PUT`.
+    can_patch: bool,
+    /// True for the task that started first, which is the only one to report rejected fields and join codes.
+    /// The other family's task gets the same rejections, and either listing's join code finds the server.
     is_first: bool,
     reachable: Option<bool>,
-    standing: watch::Sender<Option<Standing>>,
+    /// When to send every field again, because the tracker has left some out.
+    resend_at: Option<Instant>,
+    registration: watch::Sender<Option<HostRegistration>>,
 }
 
-impl Task {
-    pub(super) fn new(shared: Arc<Shared>, keys: Keys, pending: watch::Sender<Fields>) -> Self {
+impl ListingTask {
+    pub(super) fn new(
+        shared: Arc<AnnouncerState>,
+        keys: ServerKeys,
+        pending: watch::Sender<Fields>,
+    ) -> Self {
         Self {
             fields: shared.settings.fields.clone(),
-            writer: Writer::new(shared, keys),
+            writer: ListingWriter::new(shared, keys),
             pending,
             rotated_at: Instant::now(),
             ping_port: None,
             listed_at: watch::Sender::default(),
             listed_since: None,
             is_listed: false,
-            is_sure: false,
+            can_patch: false,
             is_first: true,
             reachable: None,
-            standing: watch::Sender::default(),
+            resend_at: None,
+            registration: watch::Sender::default(),
         }
     }
 
@@ -88,7 +111,8 @@ impl Task {
         self.listed_at.subscribe()
     }
 
-    /// It tries even if no reply ever said that the server is listed, since one may have been lost.
+    /// Unlists the server. The `DELETE` is sent even if no registration was ever confirmed, because the reply
+    /// may have been lost. In that case an error is ignored.
     pub(super) async fn unlist(&self) -> Result<(), Error> {
         let result = self.writer.delete().await;
         if self.listed_since.is_some() { result } else { Ok(()) }
@@ -96,10 +120,10 @@ impl Task {
 
     pub(super) async fn stay_listed(&mut self, is_first: bool) -> Result<Infallible, Error> {
         self.is_first = is_first;
-        let (shared, standing) = (self.writer.shared.clone(), self.standing.subscribe());
+        let (shared, registration) = (self.writer.shared.clone(), self.registration.subscribe());
         tokio::select! {
             result = self.keep_writing() => result,
-            never = hosting::run(&shared, standing) => match never {},
+            never = hosting::run(&shared, registration) => match never {},
         }
     }
 
@@ -123,12 +147,13 @@ impl Task {
         }
     }
 
-    /// Writes the fields, and then pings until there is a reason to write again.
+    /// Writes the fields over HTTP, and then sends UDP pings until another write is needed: a field changes,
+    /// a ping fails, or a key rotation, a resend or a poll for the check's result is due.
     async fn write_and_ping(&mut self) -> Result<(), Error> {
         let reply = self.write().await?;
-        let listed: Listed = parse(reply.body())?;
-        self.ping_port = number(reply.headers(), PING_PORT_HEADER).or(self.ping_port);
-        self.note(&listed, reply.status() == StatusCode::CREATED);
+        let listed: WriteReply = parse(reply.body())?;
+        self.ping_port = numeric_header(reply.headers(), PING_PORT_HEADER).or(self.ping_port);
+        self.handle_reply(&listed, reply.status() == StatusCode::CREATED);
         let rotation = self.writer.shared.settings.rotation;
         if self.rotated_at.elapsed() >= rotation {
             self.rotated_at = Instant::now();
@@ -137,13 +162,14 @@ impl Task {
 
         let interval = Duration::try_from_secs_f64(listed.heartbeat_interval)
             .map_err(|why| Error::BadReply(why.to_string()))?;
-        let poll = self.result_poll(&listed);
+        let until_resend = self.resend_at.map_or(Duration::MAX, |at| at - Instant::now());
+        let poll = self.result_poll(&listed).min(until_resend);
         let ticket = hex::decode(&listed.ping).unwrap_or_default();
         let mut updates = self.pending.subscribe();
         let target = self.writer.ping_target(self.ping_port, listed.server.ip).await;
         let client = self.writer.client.borrow().clone();
         let local = client.settings.local_address;
-        self.standing.send_replace(listed.locate.map(|locate| Standing {
+        self.registration.send_replace(listed.locate.map(|locate| HostRegistration {
             client,
             path: self.writer.path.clone(),
             key: self.writer.key().into(),
@@ -156,24 +182,28 @@ impl Task {
                 let Some(target) = target.filter(|_| self.rotated_at.elapsed() < rotation) else {
                     break;
                 };
-                if !ping::is_listed(&ticket, target, local, PING_PATIENCE.min(interval)).await {
+                if !ping::is_listed(&ticket, target, local, PING_TIMEOUT.min(interval)).await {
                     break;
                 }
             }
         };
-        let news = async {
+        let changes_arrive = async {
             sleep(UPDATE_SPACING).await;
             let _ = timeout(poll, updates.wait_for(|fields| !fields.0.is_empty())).await;
         };
-        self.is_sure = tokio::select! {
+        self.can_patch = tokio::select! {
             () = pings => false,
-            () = news => true,
+            () = changes_arrive => true,
         };
         Ok(())
     }
 
-    /// Reports what is new in a reply.
-    fn note(&mut self, Listed { server, check, join_code, .. }: &Listed, is_new: bool) {
+    /// Updates the task's state from the reply to a write, and reports an event for each thing that changed.
+    fn handle_reply(
+        &mut self,
+        WriteReply { server, check, join_code, left_out, .. }: &WriteReply,
+        is_new: bool,
+    ) {
         if !std::mem::replace(&mut self.is_listed, true) || is_new {
             self.listed_since = Some(Instant::now());
             self.report(Event::Listed(server.clone().into()));
@@ -184,6 +214,12 @@ impl Task {
         {
             self.report(Event::JoinCode(code.clone()));
         }
+        if !left_out.is_empty() && self.resend_at.is_none() {
+            self.resend_at = Some(Instant::now() + RESEND_INTERVAL);
+            if self.is_first {
+                self.report(Event::Rejected(Problem::left_out(left_out, RESEND_INTERVAL)));
+            }
+        }
         self.listed_at.send_replace(server.id.as_ref().map(|_| server.ip));
         if let Some(reachable) = server.reachable
             && self.reachable.replace(reachable) != Some(reachable)
@@ -193,8 +229,9 @@ impl Task {
         }
     }
 
-    /// How soon to ask for the result of a check. It asks ever less often for one that does not come.
-    fn result_poll(&self, listed: &Listed) -> Duration {
+    /// Returns how long to wait before writing again to learn the result of the reachability check. While
+    /// there is no result, the delay grows with the time already waited. `Duration::MAX` means no polling.
+    fn result_poll(&self, listed: &WriteReply) -> Duration {
         let waited = self.listed_since.map_or(Duration::ZERO, |since| since.elapsed());
         match listed.check.as_ref().map(|_| listed.server.reachable) {
             Some(None) => FIRST_RESULT_POLL.max(waited / 4),
@@ -203,15 +240,22 @@ impl Task {
         }
     }
 
-    /// Sends the accepted fields with the pending changes. One bad field does not take the rest
-    /// with it, and nothing is lost while the tracker is away.
+    /// Sends the accepted fields together with the pending changes. If the tracker refuses the changes, they
+    /// are retried one at a time, so that one invalid field does not block the others. If the tracker is
+    /// unreachable, the changes stay pending.
     async fn write(&mut self) -> Result<Response<Bytes>, Error> {
-        let changes = self.pending.borrow().clone();
-        // Large fields are not sent again with every change of `players`. But nothing is accepted that
-        // could not be, since any doubt calls for a `PUT`.
-        if std::mem::take(&mut self.is_sure)
+        let mut changes = self.pending.borrow().clone();
+        if let Some(request) = changes.take_code_request() {
+            self.replace_code(&request).await;
+        }
+        let must_resend = self.resend_at.take_if(|at| *at <= Instant::now()).is_some();
+        // Use a `PATCH` if there are large fields, so that they are not resent with every change of
+        // `players`. Do so only if all the fields together would still fit in one `PUT`, because the task
+        // needs a `PUT` to recover from any failure.
+        if std::mem::take(&mut self.can_patch)
+            && !must_resend
             && self.fields.has_large()
-            && json!(self.with(&changes)).to_string().len() <= LARGEST_PUT
+            && json!(self.fields_with(&changes)).to_string().len() <= LARGEST_PUT
             && let Ok(reply) = self.writer.patch(&changes).await
         {
             self.accept(&changes);
@@ -219,7 +263,8 @@ impl Task {
         }
         match self.put(&changes).await {
             Err(error) if error.may_be_about_fields() && !changes.0.is_empty() => {
-                // If the accepted fields are refused too, the changes are not to blame.
+                // First send only the fields that were already accepted. If even those are refused, the
+                // changes are not the cause, so they stay pending and the error is returned.
                 let mut reply = self.put(&Fields::new()).await?;
                 for change in
                     changes.0.into_iter().map(|field| Fields([field].into_iter().collect()))
@@ -229,10 +274,7 @@ impl Task {
                         Err(ref error @ Error::Refused(ref problem))
                             if error.may_be_about_fields() =>
                         {
-                            if self.is_first {
-                                self.report(Event::Rejected(problem.clone()));
-                            }
-                            self.settle(&change);
+                            self.reject(&change, problem);
                         }
                         result => reply = result?,
                     }
@@ -243,13 +285,32 @@ impl Task {
         }
     }
 
+    async fn replace_code(&self, request: &Fields) {
+        match self.writer.patch(request).await {
+            Ok(_) => self.forget_pending(request),
+            Err(ref error @ Error::Refused(ref problem)) if error.may_be_about_fields() => {
+                self.reject(request, problem);
+            }
+            // The request stays pending. The write that follows will either report the same failure or
+            // register the server again.
+            Err(_) => {}
+        }
+    }
+
+    fn reject(&self, change: &Fields, problem: &Problem) {
+        if self.is_first {
+            self.report(Event::Rejected(problem.clone()));
+        }
+        self.forget_pending(change);
+    }
+
     async fn put(&mut self, changes: &Fields) -> Result<Response<Bytes>, Error> {
-        let reply = self.writer.put(&self.with(changes)).await?;
+        let reply = self.writer.put(&self.fields_with(changes)).await?;
         self.accept(changes);
         Ok(reply)
     }
 
-    fn with(&self, changes: &Fields) -> Fields {
+    fn fields_with(&self, changes: &Fields) -> Fields {
         let mut fields = self.fields.clone();
         fields.merge(changes.clone());
         fields
@@ -257,11 +318,12 @@ impl Task {
 
     fn accept(&mut self, changes: &Fields) {
         self.fields.merge(changes.clone());
-        self.settle(changes);
+        self.forget_pending(changes);
     }
 
-    /// Forgets these pending changes, but not later ones to the same fields.
-    fn settle(&self, changes: &Fields) {
+    /// Removes `changes` from the pending changes. A field that the game has since set to a different value
+    /// stays pending.
+    fn forget_pending(&self, changes: &Fields) {
         self.pending.send_modify(|pending| {
             pending.0.retain(|name, value| changes.0.get(name) != Some(value))
         });

@@ -1,4 +1,4 @@
-//! The HTTP requests of one listing.
+//! Sends the HTTP requests for one listing: registering, updating, rotating the key and unlisting.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -8,59 +8,59 @@ use bytes::Bytes;
 use http::{Method, Response};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use super::greeter::Greeter;
-use super::keys::Keys;
+use super::hole_puncher::HolePuncher;
+use super::keys::ServerKeys;
 use super::{Announcement, Event};
-use crate::client::{Client, Error, Fields, Problem, datagrams, segment, whole};
+use crate::client::{Client, Error, Fields, Problem, datagrams, encode_path_segment, full_body};
 use crate::net::PUBLISHER_HEADER;
 
-/// For a claim to reach the store.
+/// How long to wait after sending a claim, so that the tracker has removed the old listing from its store
+/// before the `PUT` is retried.
 const AFTER_CLAIM: Duration = Duration::from_millis(500);
-/// Until a tracker that took no identity is offered it again, in case it has been upgraded.
-const WITHOUT_IDENTITY: Duration = Duration::from_secs(600);
 
-/// What the listings of both families have in common.
-pub(super) struct Shared {
+/// The state that a server's IPv4 and IPv6 listing tasks share.
+pub(super) struct AnnouncerState {
     pub settings: Announcement,
     pub identity: String,
     pub events: mpsc::Sender<Event>,
     pub join_code: watch::Sender<Option<String>>,
-    /// If it takes introductions.
-    pub greeter: Option<Arc<Greeter>>,
+    /// This is `Some` only if the server is joinable.
+    pub hole_puncher: Option<Arc<HolePuncher>>,
 }
 
-impl Shared {
+impl AnnouncerState {
     pub(super) fn report(&self, event: Event) {
-        // Nobody has to read them.
+        // The game does not have to read events, so an event is dropped if the channel is full or closed.
         let _ = self.events.try_send(event);
     }
 }
 
-pub(super) struct Writer {
-    pub shared: Arc<Shared>,
-    /// It is replaced if the listing is to keep to one family.
+pub(super) struct ListingWriter {
+    pub shared: Arc<AnnouncerState>,
+    /// The client that sends the requests. If the server is listed over both IPv4 and IPv6, `families::run`
+    /// replaces it with a client that is bound to one family.
     pub client: watch::Sender<Client>,
-    keys: Keys,
+    keys: ServerKeys,
     pub path: String,
-    offer_identity_at: Instant,
 }
 
-impl Writer {
-    pub(super) fn new(shared: Arc<Shared>, keys: Keys) -> Self {
+impl ListingWriter {
+    pub(super) fn new(shared: Arc<AnnouncerState>, keys: ServerKeys) -> Self {
         let Announcement { client, game, port, .. } = &shared.settings;
         Self {
             client: watch::Sender::new(client.clone()),
-            path: format!("/v1/games/{}/servers/{port}", segment(game)),
+            path: format!("/v1/games/{}/servers/{port}", encode_path_segment(game)),
             shared,
             keys,
-            offer_identity_at: Instant::now(),
         }
     }
 
-    /// Registers, and takes the address back from an earlier self if it must.
-    pub(super) async fn put(&mut self, fields: &Fields) -> Result<Response<Bytes>, Error> {
+    /// Registers or updates the listing with a `PUT`. If the tracker answers `address_taken`, the listing
+    /// there may be this server's own, under an older key. This then repeats the last key rotation or,
+    /// failing that, sends a claim, and retries the `PUT` once.
+    pub(super) async fn put(&self, fields: &Fields) -> Result<Response<Bytes>, Error> {
         let reply = self.put_once(fields).await;
         if let Err(taken @ Error::Refused(problem)) = &reply
             && taken.code() == Some("address_taken")
@@ -71,17 +71,10 @@ impl Writer {
         reply
     }
 
-    async fn put_once(&mut self, fields: &Fields) -> Result<Response<Bytes>, Error> {
+    async fn put_once(&self, fields: &Fields) -> Result<Response<Bytes>, Error> {
         let mut body = json!(fields);
-        if Instant::now() >= self.offer_identity_at {
-            body["identity"] = self.shared.identity.as_str().into();
-            match self.send(Method::PUT, "", &self.keys.current, &body).await {
-                Err(error) if error.is_too_old_for_identity() => {}
-                reply => return reply,
-            }
-            self.offer_identity_at = Instant::now() + WITHOUT_IDENTITY;
-        }
-        self.send(Method::PUT, "", &self.keys.current, &json!(fields)).await
+        body["identity"] = self.shared.identity.as_str().into();
+        self.send(Method::PUT, "", &self.keys.current, &body).await
     }
 
     pub(super) async fn patch(&self, changes: &Fields) -> Result<Response<Bytes>, Error> {
@@ -93,7 +86,8 @@ impl Writer {
         self.send_rotation().await
     }
 
-    /// A rotation may have been cut short, so either key may be the tracker's.
+    /// Unlists the server. If the current key is refused, this tries the previous one, because the last
+    /// rotation may not have reached the tracker.
     pub(super) async fn delete(&self) -> Result<(), Error> {
         for key in [&self.keys.current, &self.keys.previous] {
             match self.send(Method::DELETE, "", key, &json!({})).await {
@@ -105,7 +99,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Where the tracker takes the pings of a server at `own`, given the port that it has named.
+    /// Resolves the tracker's UDP address in the same IP family as `own`. `port` comes from the tracker's
+    /// `Muster-Ping-Port` header, and is used unless a ping address is configured.
     pub(super) async fn ping_target(&self, port: Option<u16>, own: IpAddr) -> Option<SocketAddr> {
         let settings = &self.shared.settings;
         let address = settings.ping_address.clone().or_else(|| settings.client.ping_address(port));
@@ -121,17 +116,21 @@ impl Writer {
         self.send(Method::POST, "/heartbeat", &self.keys.previous, &body).await.map(drop)
     }
 
+    /// Sends the claim from an `address_taken` refusal out of the game's socket. That proves to the tracker
+    /// that this process owns the port, so it removes the old listing. Returns `None` if there is no game
+    /// socket or no claim.
     async fn claim(&self, problem: &Problem) -> Option<()> {
         let socket = self.shared.settings.game_socket.as_ref()?;
         let claim = hex::decode(problem.claim.as_ref()?).ok()?;
         let own = socket.local_addr().ok()?;
-        // Either family may be the listed one if the socket is dual-stack. The other does nothing.
+        // A dual-stack socket may be listed under IPv4 or IPv6, so the claim is sent over both. The copy that
+        // is sent over the wrong family has no effect.
         for family in [Some(own.ip()), own.is_ipv6().then_some(Ipv4Addr::UNSPECIFIED.into())]
             .into_iter()
             .flatten()
         {
             if let Some(target) = self.ping_target(problem.ping_port, family).await {
-                let _ = socket.send_to(&claim, datagrams::as_seen_from(own, target));
+                let _ = socket.send_to(&claim, datagrams::to_socket_family(own, target));
             }
         }
         sleep(AFTER_CLAIM).await;
@@ -151,6 +150,6 @@ impl Writer {
         if let Some(token) = token {
             request = request.header(PUBLISHER_HEADER, token);
         }
-        client.exchange(request, whole(body.to_string())).await
+        client.exchange(request, full_body(body.to_string())).await
     }
 }

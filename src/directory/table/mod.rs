@@ -1,45 +1,59 @@
-//! One game's servers.
+//! The table of one game's servers.
 //!
-//! Each has a *slot*, a number below the count of servers, so any choice of servers is a set of bits
-//! that is quick to combine and to count. When a server goes, the last one moves into its slot.
+//! Each server has a *slot*, a number below the count of servers, so any subset of the servers is a bit set,
+//! which is fast to combine and to count. When a server is removed, the last one moves into its slot.
+//!
+//! `rows` stores the rows by slot, with their searchable text in `texts` and their address order in `sorted`.
+//! A large game also has an `index`, made of `postings` for attributes and `bit_sliced` for numbers. A query
+//! finds its matches with `scan`, which `active_scans` tells about concurrent changes, and then picks a page
+//! of them with `top_rows` or `random`.
 
-mod first;
+mod active_scans;
+mod bit_sliced;
 mod index;
 mod postings;
 mod random;
 mod rows;
-mod slices;
+mod scan;
 mod sorted;
 mod texts;
+mod top_rows;
 
-use std::cmp::Reverse;
+use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
-use self::index::Index;
-use self::rows::Rows;
-use super::attribute::Attribute;
+use self::active_scans::ActiveScans;
+use self::index::TableIndex;
+use self::postings::Postings;
+use self::rows::RowStorage;
+pub(super) use self::scan::FilterScan;
+use super::attribute::{FilterAttribute, protocol_value};
+use super::display::PublicListing;
 use super::filter::Filter;
-use super::presentation::Shown;
-use super::row::{OwnedRow, View, second_address};
-use crate::model::{Endpoint, least_by};
+use super::order::{ListOrder, SortKey};
+use super::row::{ChangedTexts, OwnedRow, Row};
+use crate::model::{Endpoint, Protocol};
+use crate::scheduler::time_for;
 
-pub(super) type Slot = u32;
+pub(super) type RowSlot = u32;
 
-/// An index takes some kilobytes, and anyone can make a game, so a small one is read row by row.
+/// The number of servers at which a game gets an index. Smaller games are scanned row by row, because an
+/// index takes several kilobytes and anyone can create a game.
 const INDEXED_FROM: usize = 128;
 
 #[derive(Default)]
-pub(super) struct Table {
-    rows: Rows,
-    index: Option<Box<Index>>,
+pub(super) struct ServerTable {
+    rows: RowStorage,
+    index: Option<Box<TableIndex>>,
+    active_scans: ActiveScans,
 }
 
 pub(super) fn count(slots: &FixedBitSet) -> usize {
     slots.as_slice().iter().map(|word| word.count_ones() as usize).sum()
 }
 
-/// The bits that are set in `words`, or `enough` as soon as there are that many.
+/// Counts the set bits in `words`, but stops and returns `enough` as soon as the count reaches it.
 fn count_up_to(enough: usize, words: impl Iterator<Item = usize>) -> usize {
     let mut count = 0;
     for word in words.filter(|&word| word != 0) {
@@ -51,105 +65,147 @@ fn count_up_to(enough: usize, words: impl Iterator<Item = usize>) -> usize {
     count
 }
 
-impl Table {
-    /// Sets or removes the row of `endpoint`, and returns the one that was there.
-    pub(super) fn replace(
+impl ServerTable {
+    /// Inserts or replaces a server's row. `second` is its address in the other IP family. If this changes
+    /// anything, it calls `on_change` with the old row, if any, and the new row.
+    pub(super) fn insert(
         &mut self,
-        endpoint: Endpoint,
-        new: Option<&OwnedRow>,
-    ) -> Option<OwnedRow> {
+        row: Row,
+        second: Option<Endpoint>,
+        on_change: impl FnOnce(Option<&Row>, &Row),
+    ) {
+        let (position, slot) = self.rows.find(row.endpoint);
+        let old = slot.map(|slot| self.rows.row(slot));
+        if old == Some(&row) && slot.and_then(|slot| self.rows.second(slot)) == second {
+            return;
+        }
+        let texts = ChangedTexts::of(old.map(|old| &*old.details), &row.details);
+        let slot = slot.unwrap_or(self.rows.len() as RowSlot);
+        let old = self.set(slot, row, second, &texts);
+        if old.is_none() {
+            self.rows.place_last(position);
+            if self.index.is_none() && self.rows.len() >= INDEXED_FROM {
+                self.index = Some(TableIndex::of(&self.rows).into());
+            }
+        }
+        on_change(old.as_ref(), self.rows.row(slot));
+    }
+
+    /// Removes and returns the row at `endpoint`. The last row moves into the freed slot.
+    pub(super) fn remove(&mut self, endpoint: Endpoint) -> Option<Row> {
         let (position, slot) = self.rows.find(endpoint);
-        let old = slot.map(|slot| self.rows.view(slot).to_owned());
-        let (old_view, end) = (old.as_ref().map(OwnedRow::view), self.rows.len() as Slot);
-        match (slot, new) {
-            (Some(slot), Some(new)) => self.set(slot, old_view, new.view()),
-            (None, Some(new)) => {
-                self.set(end, None, new.view());
-                self.rows.place_last(position);
-            }
-            (Some(slot), None) => {
-                self.rows.by_address.remove(position);
-                let last = self.rows.view(end - 1).to_owned();
-                if let Some(index) = &mut self.index {
-                    index.replace(&self.rows, end - 1, Some(last.view()), None);
-                }
-                if slot != end - 1 {
-                    self.rows.by_address.set(self.rows.find(last.row.endpoint).0, slot);
-                    self.set(slot, old_view, last.view());
-                }
-                self.rows.pop();
-            }
-            (None, None) => {}
-        }
-        match self.rows.len() {
-            INDEXED_FROM.. if self.index.is_none() => {
-                self.index = Some(Index::of(&self.rows).into())
-            }
-            servers if servers < INDEXED_FROM / 2 => self.index = None,
-            _ => {}
-        }
-        old
-    }
-
-    fn set(&mut self, slot: Slot, old: Option<View<'_>>, new: View<'_>) {
+        let (slot, last_slot) = (slot?, self.rows.len() as RowSlot - 1);
+        self.rows.by_address.remove(position);
+        let OwnedRow { row: last, second, texts } = self.rows.copy(last_slot);
         if let Some(index) = &mut self.index {
-            index.replace(&self.rows, slot, old, Some(new));
+            index.replace_row(last_slot, Some(&last), None, self.rows.len());
+            index.replace_name(&self.rows, last_slot, Some((&texts.name, last.endpoint)), None);
         }
-        self.rows.set(slot, new);
+        let mut replaced = None;
+        if slot != last_slot {
+            self.rows.by_address.set(self.rows.find(last.endpoint).0, slot);
+            replaced = self.set(slot, last, second, &texts.map(|text| Some(text.clone())));
+        }
+        self.active_scans.note(last_slot);
+        let last = self.rows.pop();
+        if self.rows.len() < INDEXED_FROM / 2 {
+            self.index = None;
+        }
+        replaced.or(last)
     }
 
-    pub(super) fn view(&self, slot: Slot) -> View<'_> {
-        self.rows.view(slot)
+    /// Writes a row to `slot`, updates the index, and returns the previous row. `slot` must be in use, or be
+    /// the first unused slot.
+    fn set(
+        &mut self,
+        slot: RowSlot,
+        row: Row,
+        second: Option<Endpoint>,
+        texts: &ChangedTexts,
+    ) -> Option<Row> {
+        if let Some(index) = &mut self.index {
+            let rows = &self.rows;
+            let old = (slot < rows.len() as RowSlot).then(|| rows.row(slot));
+            index.replace_row(slot, old, Some(&row), rows.len());
+            if let Some(name) = &texts.name {
+                let old = old.map(|old| (rows.names.get(slot), old.endpoint));
+                index.replace_name(rows, slot, old, Some((name, row.endpoint)));
+            }
+        }
+        self.active_scans.note(slot);
+        self.rows.set(slot, row, second, texts)
     }
 
-    /// This and [`Self::addresses`] read less memory than [`Self::view`].
-    pub(super) fn shown(&self, slot: Slot) -> Shown {
-        self.rows.row(slot).shown(self.rows.pairs.get(slot))
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.len() == 0
     }
 
-    pub(super) fn addresses(&self, slot: Slot) -> (Endpoint, Option<Endpoint>) {
-        (self.rows.endpoint(slot), second_address(self.rows.pairs.get(slot)))
+    pub(super) fn copy(&self, endpoint: Endpoint) -> Option<OwnedRow> {
+        self.rows.find(endpoint).1.map(|slot| self.rows.copy(slot))
     }
 
-    pub(super) fn in_address_order(
+    pub(super) fn public_listing(&self, slot: RowSlot) -> PublicListing {
+        self.rows.row(slot).public_listing(self.rows.second(slot))
+    }
+
+    pub(super) fn addresses(&self, slot: RowSlot) -> (Endpoint, Option<Endpoint>) {
+        (self.rows.endpoint(slot), self.rows.second(slot))
+    }
+
+    pub(super) fn rank(&self, slot: RowSlot, order: ListOrder) -> SortKey<&str> {
+        order.rank(self.rows.row(slot), || self.rows.names.get(slot))
+    }
+
+    /// Returns up to `limit` addresses that come after `after`, in address order, of the servers that
+    /// registered through `protocol`.
+    pub(super) fn addresses_after(
         &self,
+        protocol: Protocol,
         after: Option<Endpoint>,
-    ) -> impl Iterator<Item = View<'_>> {
-        self.rows.runs_after(after).flatten().map(|&slot| self.view(slot))
-    }
-
-    /// `named` gives the endpoints of the servers that the filter names, if any.
-    pub(super) fn matches(
-        &self,
-        filter: &Filter,
-        named: impl Iterator<Item = Endpoint>,
-    ) -> FixedBitSet {
-        let is_match = |slot| filter.matches(self.view(slot));
-        if !filter.servers.is_empty() {
-            let slots = named.filter_map(|endpoint| Some(self.rows.find(endpoint).1? as usize));
-            return self.rows.chosen(slots, is_match);
-        }
-        match &self.index {
-            Some(index) => index.matches(&self.rows, filter),
-            None => self.rows.chosen(0..self.rows.len(), is_match),
-        }
-    }
-
-    /// For each attribute, its `limit` commonest values and how many servers have each.
-    pub(super) fn commonest<const N: usize>(
-        &self,
-        attributes: [Attribute; N],
         limit: usize,
-    ) -> [Vec<(String, usize)>; N] {
-        let made = self.index.is_none().then(|| Index::of(&self.rows));
-        let index = self.index.as_deref().or(made.as_ref());
-        attributes.map(|attribute| {
-            let values = index.into_iter().flat_map(|it| it.postings(attribute).starting_with(""));
-            let values = values.filter(|(value, _)| !value.is_empty());
-            let mut counts: Vec<_> =
-                values.map(|(value, it)| (Reverse(it.count()), value)).collect();
-            let commonest = least_by(&mut counts, limit, Ord::cmp).iter();
-            commonest.map(|&(Reverse(count), value)| (value.into(), count)).collect()
+    ) -> Vec<Endpoint> {
+        let is_mixed = |index: &&TableIndex| {
+            let own = index.postings(FilterAttribute::Protocol).get(&protocol_value(protocol));
+            own.is_none_or(|own| own.count() < self.rows.len())
+        };
+        // Walking the rows in address order is fastest if the game is small or all its servers use this
+        // protocol. Otherwise the walk might have to skip any number of rows, so the index is used.
+        let Some(index) = self.index.as_deref().filter(is_mixed) else {
+            let rows = self.rows.runs_after(after).flatten().map(|&slot| self.rows.row(slot));
+            let own = rows.filter(|row| row.protocol == protocol);
+            return own.map(|row| row.endpoint).take(limit).collect();
+        };
+        let own = index.matches(&self.rows, &Filter::of_protocol(protocol));
+        let slots = self.first_by_address(&own, after, limit);
+        slots.into_iter().map(|slot| self.rows.endpoint(slot)).collect()
+    }
+
+    /// Returns an upper estimate of the time needed to evaluate `filter` on the index, and to find and copy
+    /// the first `wanted` matches. Neither of these can be split into scheduler steps.
+    pub(super) fn time_to_select(&self, filter: &Filter, wanted: usize) -> Duration {
+        let servers = self.rows.len();
+        let index = self.index.as_ref().filter(|_| !filter.version_prefix.is_empty());
+        let versions = index.map_or(0, |index| index.postings(FilterAttribute::Version).len());
+        time_for(servers + filter.sets() * servers / 32, 1)
+            + time_for(versions, 30)
+            + time_for(wanted.min(servers), 100)
+    }
+
+    /// Returns, for each facet, its `limit` most common values and the number of servers that have each.
+    pub(super) fn commonest(
+        &self,
+        limit: usize,
+    ) -> [Vec<(String, usize)>; FilterAttribute::FACETS.len()] {
+        FilterAttribute::FACETS.map(|attribute| {
+            if let Some(index) = &self.index {
+                return index.postings(attribute).commonest(limit);
+            }
+            let (mut postings, servers) = (Postings::new(true), self.rows.len());
+            for slot in 0..servers as RowSlot {
+                let values = attribute.values(self.rows.row(slot));
+                values.for_each(|value| postings.set(value, slot, true, servers));
+            }
+            postings.commonest(limit)
         })
     }
 }

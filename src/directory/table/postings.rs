@@ -1,23 +1,33 @@
-//! The slots that have each value of one attribute.
+//! An inverted index of one attribute, which maps each value to the slots that have it.
 
-use std::collections::BTreeMap;
-use std::ops::Bound::{Included, Unbounded};
+use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use compact_str::CompactString;
 use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
 
-use super::Slot;
+use super::RowSlot;
 
-/// A value is kept as a bit for every slot once one server in this many has it, and as a list again
-/// below a quarter of that. So no choice of values takes more than 32 bytes a server.
+/// A posting changes from a list to a bit set when more than one server in this many has its value, and back
+/// to a list below a quarter of that share. So whatever values servers choose, a posting takes at most 32
+/// bytes for each server in it.
 const COMMON: usize = 64;
 
-#[derive(Default)]
-pub(super) struct Postings(BTreeMap<CompactString, Posting>);
+pub(super) struct Postings {
+    by_value: BTreeMap<CompactString, Posting>,
+    /// The values that at least two servers have, most common first. It is `None` unless the attribute is a
+    /// facet. Values of a single server are left out, so that a game whose values are all distinct does not
+    /// store each of them twice.
+    by_count: Option<BTreeSet<(Reverse<usize>, CompactString)>>,
+}
 
+/// The set of slots that have one value: a list if they are few, or a bit set if they are many.
 pub(super) enum Posting {
-    /// In order.
-    Few(Vec<Slot>),
+    /// The slots in ascending order.
+    Few(SmallVec<[RowSlot; 4]>),
     Many {
         slots: FixedBitSet,
         count: usize,
@@ -25,32 +35,70 @@ pub(super) enum Posting {
 }
 
 impl Postings {
-    /// `servers` is the size of the game.
-    pub(super) fn insert(&mut self, value: CompactString, slot: Slot, servers: usize) {
-        let posting = self.0.entry(value).or_insert(Posting::Few(Vec::new()));
-        posting.set(slot, true);
-        posting.suit(servers);
+    /// Creates an empty index. [`Self::commonest`] works only if `is_facet` is true.
+    pub(super) fn new(is_facet: bool) -> Self {
+        Self { by_value: BTreeMap::new(), by_count: is_facet.then(BTreeSet::new) }
     }
 
-    pub(super) fn remove(&mut self, value: &str, slot: Slot, servers: usize) {
-        let Some(posting) = self.0.get_mut(value) else { return };
-        posting.set(slot, false);
-        posting.suit(servers);
-        if posting.count() == 0 {
-            self.0.remove(value);
+    /// Records whether `slot` has `value`. `servers` is the number of servers in the game.
+    pub(super) fn set(
+        &mut self,
+        value: CompactString,
+        slot: RowSlot,
+        has_it: bool,
+        servers: usize,
+    ) {
+        let mut entry = match self.by_value.entry(value) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(Posting::Few(SmallVec::new())),
+        };
+        let before = entry.get().count();
+        entry.get_mut().set(slot, has_it);
+        entry.get_mut().choose_representation(servers);
+        let after = entry.get().count();
+        if let Some(by_count) = &mut self.by_count
+            && before.max(after) > 1
+            && !entry.key().is_empty()
+        {
+            let mut ranked = (Reverse(before), entry.key().clone());
+            by_count.remove(&ranked);
+            ranked.0 = Reverse(after);
+            by_count.extend((after > 1).then_some(ranked));
+        }
+        if after == 0 {
+            entry.remove();
         }
     }
 
-    pub(super) fn get(&self, value: &str) -> Option<&Posting> {
-        self.0.get(value)
+    /// Returns the number of distinct values.
+    pub(super) fn len(&self) -> usize {
+        self.by_value.len()
     }
 
-    /// In the order of their values.
-    pub(super) fn starting_with(&self, prefix: &str) -> impl Iterator<Item = (&str, &Posting)> {
-        let later = self.0.range::<str, _>((Included(prefix), Unbounded));
-        later
-            .map(|(value, posting)| (value.as_str(), posting))
-            .take_while(move |(value, _)| value.starts_with(prefix))
+    pub(super) fn get(&self, value: &str) -> Option<&Posting> {
+        self.by_value.get(value)
+    }
+
+    /// Returns the postings of all values that start with `prefix`. It computes the first string after that
+    /// range by incrementing the prefix's last character, so it does not have to compare each value.
+    pub(super) fn starting_with(&self, prefix: &str) -> impl Iterator<Item = &Posting> {
+        let stem = prefix.trim_end_matches(char::MAX);
+        let end = stem
+            .char_indices()
+            .next_back()
+            .and_then(|(at, last)| Some(format!("{}{}", &stem[..at], (last..=char::MAX).nth(1)?)));
+        let end = end.as_deref().map_or(Unbounded, Excluded);
+        self.by_value.range::<str, _>((Included(prefix), end)).map(|(_, posting)| posting)
+    }
+
+    /// Returns the `limit` most common non-empty values with their counts. Ties are ordered by value.
+    pub(super) fn commonest(&self, limit: usize) -> Vec<(String, usize)> {
+        let shared = self.by_count.iter().flatten().map(|(Reverse(count), value)| (value, *count));
+        // Values of a single server are not in `by_count`, so they come from a scan of all values. That scan
+        // runs only if fewer than `limit` values are shared, so it has few entries to skip.
+        let all = self.by_value.iter().map(|(value, posting)| (value, posting.count()));
+        let single = all.filter(|&(value, count)| count == 1 && !value.is_empty());
+        shared.chain(single).take(limit).map(|(value, count)| (value.to_string(), count)).collect()
     }
 }
 
@@ -81,7 +129,7 @@ impl Posting {
         }
     }
 
-    /// `set` must have room for every slot.
+    /// Removes this posting's slots from `set`, which must be long enough to hold every slot of the table.
     pub(super) fn remove_from(&self, set: &mut FixedBitSet) {
         match self {
             Self::Few(slots) => slots.iter().for_each(|&slot| set.remove(slot as usize)),
@@ -89,11 +137,11 @@ impl Posting {
         }
     }
 
-    fn set(&mut self, slot: Slot, has_it: bool) {
+    fn set(&mut self, slot: RowSlot, has_it: bool) {
         match self {
             Self::Few(slots) => match (slots.binary_search(&slot), has_it) {
-                (Err(place), true) => slots.insert(place, slot),
-                (Ok(place), false) => drop(slots.remove(place)),
+                (Err(offset), true) => slots.insert(offset, slot),
+                (Ok(offset), false) => drop(slots.remove(offset)),
                 _ => {}
             },
             Self::Many { slots, count } => {
@@ -104,15 +152,17 @@ impl Posting {
         }
     }
 
-    fn suit(&mut self, servers: usize) {
+    fn choose_representation(&mut self, servers: usize) {
         match self {
             Self::Few(slots) if slots.len() * COMMON > servers => {
                 let (count, slots) = (slots.len(), slots.iter().map(|&slot| slot as usize));
                 *self = Self::Many { slots: slots.collect(), count };
             }
-            Self::Few(slots) if slots.len() < slots.capacity() / 4 => slots.shrink_to_fit(),
+            Self::Few(slots) if slots.spilled() && slots.len() < slots.capacity() / 4 => {
+                slots.shrink_to_fit()
+            }
             Self::Many { slots, count } if *count * 4 * COMMON < slots.len() => {
-                *self = Self::Few(slots.ones().map(|slot| slot as Slot).collect());
+                *self = Self::Few(slots.ones().map(|slot| slot as RowSlot).collect());
             }
             _ => {}
         }

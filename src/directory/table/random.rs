@@ -1,16 +1,16 @@
-//! An even draw from a set of slots.
+//! Draws a uniform random sample from a set of slots, for `sort=random`.
 
 use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
 
-use super::{Slot, count};
+use super::{RowSlot, count};
 
-/// Any `wanted` of the slots, or all of them, in no telling order.
-pub(super) fn draw(slots: &FixedBitSet, wanted: usize) -> Vec<Slot> {
+/// Returns `wanted` randomly chosen slots, or all of them if there are no more than that, in random order.
+pub(super) fn draw(slots: &FixedBitSet, wanted: usize) -> Vec<RowSlot> {
     let total = count(slots);
     let mut drawn: Vec<_> = if wanted >= total {
-        slots.ones().map(|slot| slot as Slot).collect()
+        slots.ones().map(|slot| slot as RowSlot).collect()
     } else {
         at_ranks(slots, distinct_below(total, wanted))
     };
@@ -18,7 +18,8 @@ pub(super) fn draw(slots: &FixedBitSet, wanted: usize) -> Vec<Slot> {
     drawn
 }
 
-/// Floyd's way, whose work does not grow with `end`.
+/// Picks `wanted` distinct random numbers below `end` with Floyd's sampling algorithm, whose cost does not
+/// depend on `end`.
 fn distinct_below(end: usize, wanted: usize) -> BTreeSet<usize> {
     let mut numbers = BTreeSet::new();
     for highest in end - wanted..end {
@@ -29,8 +30,8 @@ fn distinct_below(end: usize, wanted: usize) -> BTreeSet<usize> {
     numbers
 }
 
-/// The slots that have so many others before them.
-fn at_ranks(slots: &FixedBitSet, ranks: BTreeSet<usize>) -> Vec<Slot> {
+/// Returns, for each rank n in `ranks`, the slot of the nth set bit in `slots`, counting from 0.
+fn at_ranks(slots: &FixedBitSet, ranks: BTreeSet<usize>) -> Vec<RowSlot> {
     let (words, mut word, mut before) = (slots.as_slice(), 0, 0);
     let slot = |rank: usize| {
         while before + words[word].count_ones() as usize <= rank {
@@ -38,7 +39,7 @@ fn at_ranks(slots: &FixedBitSet, ranks: BTreeSet<usize>) -> Vec<Slot> {
             word += 1;
         }
         let rest = (before..rank).fold(words[word], |bits, _| bits & (bits - 1));
-        word as Slot * usize::BITS + rest.trailing_zeros()
+        word as RowSlot * usize::BITS + rest.trailing_zeros()
     };
     ranks.into_iter().map(slot).collect()
 }

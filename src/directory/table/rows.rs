@@ -1,62 +1,82 @@
-//! A game's rows by slot, and the slots in address order.
+//! Stores a game's rows and their searchable texts by slot, and keeps the slots sorted by address.
+
+use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::Slot;
-use super::sorted::{Position, Sorted};
-use super::texts::Texts;
+use super::RowSlot;
+use super::sorted::{SortedPosition, SortedSlots};
+use super::texts::{DeduplicatedTextColumn, TextColumn};
 use crate::directory::order::sort_name;
-use crate::directory::row::{Row, View};
+use crate::directory::row::{ChangedTexts, OwnedRow, Row, RowTexts, RowView};
 use crate::model::Endpoint;
 
 #[derive(Default)]
-pub(super) struct Rows {
+pub(super) struct RowStorage {
     rows: Vec<Row>,
-    pub names: Texts,
-    pub pairs: Texts,
-    pub by_address: Sorted<Endpoint>,
+    /// The second address of each server that has both an IPv4 and an IPv6 address.
+    seconds: BTreeMap<RowSlot, Endpoint>,
+    pub names: TextColumn,
+    pub keywords: DeduplicatedTextColumn,
+    pub pairs: DeduplicatedTextColumn,
+    pub by_address: SortedSlots<Endpoint>,
 }
 
-impl Rows {
+impl RowStorage {
     pub(super) fn len(&self) -> usize {
         self.rows.len()
     }
 
-    pub(super) fn row(&self, slot: Slot) -> &Row {
+    pub(super) fn row(&self, slot: RowSlot) -> &Row {
         &self.rows[slot as usize]
     }
 
-    pub(super) fn endpoint(&self, slot: Slot) -> Endpoint {
+    pub(super) fn endpoint(&self, slot: RowSlot) -> Endpoint {
         self.row(slot).endpoint
     }
 
-    pub(super) fn view(&self, slot: Slot) -> View<'_> {
-        View { row: self.row(slot), name: self.names.get(slot), pairs: self.pairs.get(slot) }
+    pub(super) fn second(&self, slot: RowSlot) -> Option<Endpoint> {
+        self.seconds.get(&slot).copied()
     }
 
-    /// Where the endpoint is in `by_address` and its slot, or else where it belongs.
-    pub(super) fn find(&self, endpoint: Endpoint) -> (Position, Option<Slot>) {
+    pub(super) fn view(&self, slot: RowSlot) -> RowView<'_> {
+        let (name, keywords) = (self.names.get(slot), self.keywords.get(slot));
+        RowView {
+            row: self.row(slot),
+            texts: RowTexts { name, keywords, pairs: self.pairs.get(slot) },
+        }
+    }
+
+    pub(super) fn copy(&self, slot: RowSlot) -> OwnedRow {
+        let RowView { row, texts } = self.view(slot);
+        OwnedRow { row: row.clone(), second: self.second(slot), texts: texts.map(|&it| it.into()) }
+    }
+
+    /// Returns the position in `by_address` at which `endpoint` is or would be inserted, and its slot if it
+    /// has one.
+    pub(super) fn find(&self, endpoint: Endpoint) -> (SortedPosition, Option<RowSlot>) {
         let position = self.seek(|other| other < endpoint);
         (position, self.by_address.get(position).filter(|&slot| self.endpoint(slot) == endpoint))
     }
 
-    /// The slots in address order.
-    pub(super) fn runs_after(&self, after: Option<Endpoint>) -> impl Iterator<Item = &[Slot]> {
+    /// Returns the slots whose address comes after `after`, in address order, as a series of slices.
+    pub(super) fn runs_after(&self, after: Option<Endpoint>) -> impl Iterator<Item = &[RowSlot]> {
         self.by_address.runs_from(self.seek(|other| Some(other) <= after))
     }
 
-    fn seek(&self, is_before: impl Fn(Endpoint) -> bool) -> Position {
+    fn seek(&self, is_before: impl Fn(Endpoint) -> bool) -> SortedPosition {
         self.by_address.seek(|&fence| is_before(fence), |slot| is_before(self.endpoint(slot)))
     }
 
-    /// Gives the last slot its place in `by_address`.
-    pub(super) fn place_last(&mut self, position: Position) {
+    /// Inserts the last slot, which holds a newly added row, into `by_address` at `position`.
+    pub(super) fn place_last(&mut self, position: SortedPosition) {
         let endpoint = |slot| self.rows[slot as usize].endpoint;
-        self.by_address.insert(position, self.rows.len() as Slot - 1, endpoint);
+        self.by_address.insert(position, self.rows.len() as RowSlot - 1, endpoint);
     }
 
-    /// What the order of names compares. It is empty for a server that has no name to be sorted by.
-    pub(super) fn name_key(&self, slot: Slot) -> (&str, Endpoint) {
+    /// Returns the slot's key for sorting by name. The name in it is empty if the server's name has no letter
+    /// or digit.
+    pub(super) fn name_key(&self, slot: RowSlot) -> (&str, Endpoint) {
         (sort_name(self.names.get(slot)).unwrap_or_default(), self.endpoint(slot))
     }
 
@@ -66,33 +86,42 @@ impl Rows {
         slots
     }
 
-    pub(super) fn chosen(
-        &self,
-        slots: impl Iterator<Item = usize>,
-        is_wanted: impl Fn(Slot) -> bool,
-    ) -> FixedBitSet {
-        let mut chosen = FixedBitSet::with_capacity(self.len());
-        slots.for_each(|slot| chosen.set(slot, is_wanted(slot as Slot)));
-        chosen
+    /// Writes a row to `slot`, and returns the previous row. `slot` must be in use, or be the first unused
+    /// slot. The caller must update `by_address`.
+    pub(super) fn set(
+        &mut self,
+        slot: RowSlot,
+        row: Row,
+        second: Option<Endpoint>,
+        texts: &ChangedTexts,
+    ) -> Option<Row> {
+        self.set_columns(slot, second, texts);
+        let Some(old) = self.rows.get_mut(slot as usize) else {
+            self.rows.push(row);
+            return None;
+        };
+        Some(std::mem::replace(old, row))
     }
 
-    /// `slot` is in use, or the next one. `by_address` is left to the caller.
-    pub(super) fn set(&mut self, slot: Slot, view: View<'_>) {
-        match self.rows.get_mut(slot as usize) {
-            Some(row) => row.clone_from(view.row),
-            None => self.rows.push(view.row.clone()),
-        }
-        self.names.set(slot, view.name);
-        self.pairs.set(slot, view.pairs);
-    }
-
-    /// Frees the last slot.
-    pub(super) fn pop(&mut self) {
-        self.rows.pop();
-        self.names.set(self.len() as Slot, "");
-        self.pairs.set(self.len() as Slot, "");
+    /// Frees the last slot, and returns its row.
+    pub(super) fn pop(&mut self) -> Option<Row> {
+        let last = self.rows.pop();
+        let empty = || Some("".into());
+        let texts = ChangedTexts { name: empty(), keywords: empty(), pairs: empty() };
+        self.set_columns(self.len() as RowSlot, None, &texts);
         if self.len() < self.rows.capacity() / 4 {
             self.rows.shrink_to(2 * self.len());
         }
+        last
+    }
+
+    fn set_columns(&mut self, slot: RowSlot, second: Option<Endpoint>, texts: &ChangedTexts) {
+        match second {
+            Some(second) => self.seconds.insert(slot, second),
+            None => self.seconds.remove(&slot),
+        };
+        texts.name.iter().for_each(|name| self.names.set(slot, name));
+        texts.keywords.iter().for_each(|keywords| self.keywords.set(slot, keywords));
+        texts.pairs.iter().for_each(|pairs| self.pairs.set(slot, pairs));
     }
 }

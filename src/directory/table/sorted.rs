@@ -1,63 +1,68 @@
-//! Slots in the order of their keys, at little more than four bytes each: only one key a run is held.
+//! A list of slots, sorted by a key that the rows hold. The list is split into short vectors, called runs,
+//! and stores only one key per run, so it takes little more than four bytes per slot.
 
-use super::Slot;
+use super::RowSlot;
 
-/// Short enough to shift for every change.
+/// The maximum number of slots in a run. It is small enough that shifting a run on every insertion or removal
+/// is cheap.
 const LONGEST_RUN: usize = 256;
 
-pub(super) struct Sorted<Key> {
-    /// None is empty.
-    runs: Vec<Vec<Slot>>,
-    /// One between each two runs: no key before it is greater, and all after it are. So finding a
-    /// run reads none of the rows, which lie all over memory.
+pub(super) struct SortedSlots<Key> {
+    /// The slots in sorted order, split into runs. No run is empty.
+    runs: Vec<Vec<RowSlot>>,
+    /// The separator keys. Every key in `runs[i]` is at most `fences[i]`, and every key in later runs is
+    /// greater. A search can therefore find the right run without reading rows, which are scattered in
+    /// memory.
     fences: Vec<Key>,
 }
 
-impl<Key> Default for Sorted<Key> {
+impl<Key> Default for SortedSlots<Key> {
     fn default() -> Self {
         Self { runs: Vec::new(), fences: Vec::new() }
     }
 }
 
-/// A run, and a place in it or just after it.
+/// The index of a run, and an offset in that run. The offset may be one past the run's last slot.
 #[derive(Clone, Copy)]
-pub(super) struct Position(usize, usize);
+pub(super) struct SortedPosition(usize, usize);
 
-impl<Key> Sorted<Key> {
-    /// Where a key is or belongs, given tests for the fences and the slots that come before it.
+impl<Key> SortedSlots<Key> {
+    /// Returns the position at which a key is or would be inserted. The two predicates say whether a fence,
+    /// or a slot's key, sorts before that key.
     pub(super) fn seek(
         &self,
         fence_is_before: impl Fn(&Key) -> bool,
-        slot_is_before: impl Fn(Slot) -> bool,
-    ) -> Position {
+        slot_is_before: impl Fn(RowSlot) -> bool,
+    ) -> SortedPosition {
         let run = partition_point(&self.fences, fence_is_before);
         let slots = self.runs.get(run).map_or(&[][..], Vec::as_slice);
-        Position(run, partition_point(slots, |&slot| slot_is_before(slot)))
+        SortedPosition(run, partition_point(slots, |&slot| slot_is_before(slot)))
     }
 
-    pub(super) fn get(&self, Position(run, place): Position) -> Option<Slot> {
-        self.runs.get(run)?.get(place).copied()
+    pub(super) fn get(&self, SortedPosition(run, offset): SortedPosition) -> Option<RowSlot> {
+        self.runs.get(run)?.get(offset).copied()
     }
 
-    /// The slots from there on.
+    /// Returns the slots from the given position to the end, one slice per run.
     pub(super) fn runs_from(
         &self,
-        Position(run, place): Position,
-    ) -> impl Iterator<Item = &[Slot]> {
-        let first = self.runs.get(run).map(|run| &run[place..]);
+        SortedPosition(run, offset): SortedPosition,
+    ) -> impl Iterator<Item = &[RowSlot]> {
+        let first = self.runs.get(run).map(|run| &run[offset..]);
         first.into_iter().chain(self.runs.iter().skip(run + 1).map(Vec::as_slice))
     }
 
-    pub(super) fn set(&mut self, Position(run, place): Position, slot: Slot) {
-        self.runs[run][place] = slot;
+    pub(super) fn set(&mut self, SortedPosition(run, offset): SortedPosition, slot: RowSlot) {
+        self.runs[run][offset] = slot;
     }
 
-    /// `key_of` is asked only about the other slots.
+    /// Inserts `slot` at the given position, first splitting the run if it is full. `key_of` supplies the new
+    /// fence for a split, and is never called with `slot` itself.
     pub(super) fn insert(
         &mut self,
-        Position(mut run, mut place): Position,
-        slot: Slot,
-        key_of: impl FnOnce(Slot) -> Key,
+        SortedPosition(mut run, mut offset): SortedPosition,
+        slot: RowSlot,
+        key_of: impl FnOnce(RowSlot) -> Key,
     ) {
         const HALF: usize = LONGEST_RUN / 2;
         let Some(slots) = self.runs.get_mut(run) else { return self.runs.push(vec![slot]) };
@@ -66,16 +71,16 @@ impl<Key> Sorted<Key> {
             upper.extend(slots.drain(HALF..));
             self.fences.insert(run, key_of(slots[HALF - 1]));
             self.runs.insert(run + 1, upper);
-            if place >= HALF {
-                (run, place) = (run + 1, place - HALF);
+            if offset >= HALF {
+                (run, offset) = (run + 1, offset - HALF);
             }
         }
-        self.runs[run].insert(place, slot);
+        self.runs[run].insert(offset, slot);
     }
 
-    pub(super) fn remove(&mut self, Position(run, place): Position) {
+    pub(super) fn remove(&mut self, SortedPosition(run, offset): SortedPosition) {
         let slots = &mut self.runs[run];
-        slots.remove(place);
+        slots.remove(offset);
         if slots.is_empty() {
             self.runs.remove(run);
             if !self.fences.is_empty() {
@@ -87,7 +92,8 @@ impl<Key> Sorted<Key> {
     }
 }
 
-/// As the slice's own, but it tries several items at a step, so that their waits for memory overlap.
+/// Like `slice::partition_point`, but it tests up to eight items per round, so that their cache misses
+/// overlap.
 fn partition_point<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
     const TRIES: usize = 8;
     let (mut start, mut end) = (0, items.len());
@@ -108,7 +114,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_set_as_runs_split_and_empty() {
-        let (mut sorted, mut set) = (Sorted::default(), BTreeSet::new());
+        let (mut sorted, mut set) = (SortedSlots::default(), BTreeSet::new());
         let mut random = fastrand::Rng::with_seed(1);
         for round in 0..60 {
             let (start, is_adding) = (random.u32(..3000), round % 3 != 2);

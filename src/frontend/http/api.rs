@@ -1,64 +1,77 @@
-//! The public routes: admits each request, answers it, and counts it once.
+//! The entry point for public HTTP requests. It routes each request, applies bans and rate limits, calls the
+//! route's handler, and records the outcome in the metrics once.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ALT_SVC,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ALT_SVC, CONNECTION,
 };
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode, Uri, Version};
 use hyper::body::Body as _;
 
 use super::player::Player;
-use super::routes::{Gated, Resource, Route};
-use super::{browser, document, events, joins, lists, look_up, servers};
-use crate::directory::Document;
-use crate::gate::{self, Allowance};
-use crate::metrics::{By, Operation, RequestCounter, Transport};
-use crate::model::{Code, Game, Ip, Protocol, Refusal};
+use super::routes::{GatedRoute, ReadRoute, Route};
+use super::{browser, events, joins, lists, look_up, route_table, servers};
+use crate::directory::ListRequest;
+use crate::gate::{self, RateLimitKind};
+use crate::metrics::{HttpTransport, Operation, PerLabel, RequestCounter};
+use crate::model::{ErrorCode, Game, Ip, Protocol, Refusal};
 use crate::net::PING_PORT_HEADER;
 use crate::net::http::body::{self, RequestBody};
 use crate::net::http::reply::{self, Reply};
 use crate::net::http::server::Handler;
-use crate::net::http::{Origin, Peer, authority, health};
+use crate::net::http::{Peer, PeerOrigin, authority, health};
 use crate::protocols::http::{HttpAdapter, HttpAnswer, HttpRequest};
 use crate::tracker::Tracker;
 
-pub(crate) struct Api {
+/// The request handler of the public HTTP, HTTPS and HTTP/3 listeners.
+pub(crate) struct PublicApi {
     tracker: Arc<Tracker>,
     adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
-    counters: By<Transport, By<Operation, Option<RequestCounter>>>,
-    /// Where this front end takes pings, which a registration and a join are told.
+    counters: PerLabel<HttpTransport, PerLabel<Operation, Option<RequestCounter>>>,
+    /// The UDP port on which this front end receives pings. Replies to registrations and joins give it in the
+    /// `Muster-Ping-Port` header.
     ping_port: Option<u16>,
     has_http3: bool,
 }
 
-impl<B: RequestBody> Handler<B> for Api {
+impl<B: RequestBody> Handler<B> for PublicApi {
     async fn handle(&self, peer: &Peer, request: Request<B>) -> Reply {
         let started = Instant::now();
         let metrics = self.tracker.metrics();
         let (head, body) = request.into_parts();
-        let route = Route::parse(&head.method, &head.uri, || self.protocol_route(&head.uri));
+        let route = route_table::find(&head.method, &head.uri, || self.protocol_route(&head.uri));
         let operation = route.operation();
         let counter = match &route {
-            Route::Gated(Gated::Protocol(_, route)) => Some(route.counter),
+            Route::Gated(GatedRoute::Protocol(_, route)) => Some(route.counter),
             _ => self.counters[peer.transport][operation].as_ref(),
         };
         let is_read =
-            matches!(&route, Route::Gated(route) if route.allowance() == Allowance::Lists);
+            matches!(&route, Route::Gated(route) if route.limit_kind() == RateLimitKind::Lists);
         let explain = explainer(&route);
 
         let mut body = pin!(body);
         let result = self.answer(route, peer, &head, body.as_mut()).await;
-        if head.version == Version::HTTP_2 && !body.is_end_stream() {
-            Box::pin(body::discard(body)).await;
-        }
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
+        let is_fully_read =
+            body.is_end_stream() || Box::pin(body::discard(&head, body, refusal)).await;
         let mut reply = result.unwrap_or_else(|it| explain(reply::problem(&it), &it, &head));
+        // Send `Connection: close` if the request was refused by a connection limit, so that the connection
+        // does not stay open and idle. Also send it if the body was not fully read. The connection will close
+        // anyway in that case, and a proxy that is not told would send another client's request on it.
+        let is_stream = matches!(operation, Operation::Events | Operation::AwaitJoins);
+        if (!is_fully_read
+            || peer.is_over_host_limit
+            || (is_stream && refusal == Some(ErrorCode::Full)))
+            && head.version == Version::HTTP_11
+        {
+            reply = reply::with(reply, [(CONNECTION, "close")]);
+        }
         if let Some(offer) = http3_offer(peer, &head).filter(|_| self.has_http3) {
             reply.headers_mut().insert(ALT_SVC, offer);
         }
@@ -74,7 +87,7 @@ impl<B: RequestBody> Handler<B> for Api {
             reply = reply::with(reply, cors);
         }
 
-        // The labels only: a path may hold a key.
+        // Log the operation and not the path, because a path may contain a secret key.
         tracing::debug!(?operation, status = reply.status().as_u16(), "request");
         counter.inspect(|counter| counter.count(refusal));
         metrics.sent_bytes[peer.transport.into()].inc_by(reply.body().size_hint().lower());
@@ -83,19 +96,21 @@ impl<B: RequestBody> Handler<B> for Api {
     }
 }
 
-impl Api {
+impl PublicApi {
     pub(crate) fn new(
         tracker: Arc<Tracker>,
         adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
         ping_port: Option<u16>,
         has_http3: bool,
     ) -> Self {
-        let counters = By::from_fn(|transport: Transport| {
-            By::from_fn(|operation: Operation| {
+        let counters = PerLabel::from_fn(|transport: HttpTransport| {
+            PerLabel::from_fn(|operation: Operation| {
                 let counter = || tracker.metrics().request_counter(transport.into(), operation);
                 (!operation.needs_datagram()).then(counter)
             })
         });
+        // Build the OpenAPI document now. It takes a few milliseconds, which would otherwise delay a request.
+        LazyLock::force(&route_table::OPENAPI);
         Self { tracker, adapters, counters, ping_port, has_http3 }
     }
 
@@ -103,10 +118,11 @@ impl Api {
         &self.tracker
     }
 
-    fn protocol_route(&self, uri: &Uri) -> Option<Gated<'_>> {
+    /// Returns the route if the URI belongs to an enabled game-specific protocol, such as Luanti's.
+    fn protocol_route(&self, uri: &Uri) -> Option<GatedRoute<'_>> {
         let policy = self.tracker.gate().policy();
-        let mut spoken = self.adapters.iter().filter(|(protocol, _)| policy.speaks(*protocol));
-        spoken.find_map(|(_, adapter)| Some(Gated::Protocol(&**adapter, adapter.route(uri)?)))
+        let mut enabled = self.adapters.iter().filter(|(protocol, _)| policy.is_enabled(*protocol));
+        enabled.find_map(|(_, adapter)| Some(GatedRoute::Protocol(&**adapter, adapter.route(uri)?)))
     }
 
     async fn answer(
@@ -123,9 +139,11 @@ impl Api {
             Route::Gated(route) => route,
         };
         let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;
-        let is_write = route.allowance() == Allowance::Writes;
+        let is_write = route.limit_kind() == RateLimitKind::Writes;
         let (game, port) = match route {
-            Gated::Write { game, port, .. } | Gated::AwaitJoins { game, port } => (game, port),
+            GatedRoute::Write { game, port, .. } | GatedRoute::AwaitJoins { game, port } => {
+                (game, port)
+            }
             _ => ("", ""),
         };
         self.serve(route, client, peer, head, body).await.inspect_err(|refusal| {
@@ -142,61 +160,63 @@ impl Api {
 
     async fn serve(
         &self,
-        route: Gated<'_>,
+        route: GatedRoute<'_>,
         client: Ip,
         peer: &Peer,
         head: &Parts,
         body: impl RequestBody,
     ) -> Result<Reply, Refusal> {
         let tracker = &self.tracker;
-        self.admit(client, peer, head, route.allowance())?;
+        self.admit(client, peer, head, route.limit_kind())?;
         let player = Player { tracker, ip: client };
         match route {
-            Gated::Write { verb, game, port } => {
-                let sender = servers::Sender::new(client, parse_game(game)?, port, &head.headers)?;
+            GatedRoute::Write { verb, game, port } => {
+                let sender =
+                    servers::WritingServer::new(client, parse_game(game)?, port, &head.headers)?;
                 let body = self.read(peer, body).await?;
-                sender.write(verb, tracker, &head.headers, &body).await
+                sender.write(verb, tracker, &head.headers, body).await
             }
-            Gated::Join { game } => {
+            GatedRoute::Join { game } => {
                 let (game, body) = (parse_game(game)?, self.read(peer, body).await?);
                 Box::pin(joins::ask(&player, game, &body)).await
             }
-            Gated::AwaitJoins { game, port } => {
-                let sender = servers::Sender::new(client, parse_game(game)?, port, &head.headers)?;
+            GatedRoute::AwaitJoins { game, port } => {
+                let sender =
+                    servers::WritingServer::new(client, parse_game(game)?, port, &head.headers)?;
                 Box::pin(joins::wait(tracker, sender.into_target(), peer)).await
             }
-            Gated::Read(Resource::Servers { game }) => {
+            GatedRoute::Read(ReadRoute::Servers { game }) => {
                 lists::servers(&player, parse_game(game)?, head).await
             }
-            Gated::Read(Resource::Games) => lists::games(&player, head).await,
-            Gated::Read(Resource::Facets { game }) => {
+            GatedRoute::Read(ReadRoute::Games) => lists::games(&player, head).await,
+            GatedRoute::Read(ReadRoute::Facets { game }) => {
                 lists::facets(&player, parse_game(game)?, head).await
             }
-            Gated::Read(Resource::Page(page)) => {
+            GatedRoute::Read(ReadRoute::Page(page)) => {
                 Box::pin(browser::page(&player, page, peer, head)).await
             }
-            Gated::Read(Resource::Events { game }) => {
+            GatedRoute::Read(ReadRoute::Events { game }) => {
                 Box::pin(events::stream(tracker, parse_game(game)?, client, peer, head)).await
             }
-            Gated::Read(Resource::LookUp { game, server }) => {
+            GatedRoute::Read(ReadRoute::LookUp { game, server }) => {
                 Box::pin(look_up::server(&player, parse_game(game)?, server)).await
             }
-            Gated::Read(Resource::Me) => Ok(look_up::me(tracker, client)),
-            Gated::Read(Resource::Asset { name }) => browser::asset(name),
-            Gated::Read(Resource::OpenApi) => {
-                Ok(reply::bytes(StatusCode::OK, reply::JSON, document::OPENAPI.clone()))
+            GatedRoute::Read(ReadRoute::Me) => Ok(look_up::me(tracker, client)),
+            GatedRoute::Read(ReadRoute::Asset { name }) => browser::asset(name),
+            GatedRoute::Read(ReadRoute::OpenApi) => {
+                Ok(reply::bytes(StatusCode::OK, reply::JSON, route_table::OPENAPI.clone()))
             }
-            Gated::Protocol(adapter, route) => {
+            GatedRoute::Protocol(adapter, route) => {
                 let body = if route.has_body { self.read(peer, body).await? } else { Bytes::new() };
                 match adapter.answer(HttpRequest { client, head, body }).await? {
                     HttpAnswer::Reply(reply) => Ok(reply),
                     HttpAnswer::List(query) => {
-                        lists::send(&player, Document::Servers(query), &head.headers).await
+                        lists::send(&player, ListRequest::Servers(query), &head.headers).await
                     }
                 }
             }
-            Gated::Preflight => Ok(preflight()),
-            Gated::Refused(refusal) => Err(refusal),
+            GatedRoute::Preflight => Ok(preflight()),
+            GatedRoute::Refused(refusal) => Err(refusal),
         }
     }
 
@@ -211,16 +231,19 @@ impl Api {
         client: Ip,
         peer: &Peer,
         head: &Parts,
-        allowance: Allowance,
+        limit_kind: RateLimitKind,
     ) -> Result<(), Refusal> {
         let gate = self.tracker.gate();
-        gate.admit(client, allowance)?;
-        if allowance == Allowance::Writes
+        if peer.is_over_host_limit {
+            return Err(gate.too_many_connections());
+        }
+        gate.admit(client, limit_kind)?;
+        if limit_kind == RateLimitKind::Writes
             && gate.policy().settings.tls.required
             && !gate::used_tls(peer, &head.headers)
         {
             return Err(Refusal::new(
-                Code::TlsRequired,
+                ErrorCode::TlsRequired,
                 "this tracker takes writes only over HTTPS or HTTP/3",
             ));
         }
@@ -228,21 +251,27 @@ impl Api {
     }
 }
 
-/// What turns a refusal's JSON into the form that the route's callers can read.
+/// Returns the function that converts a JSON error reply into the format that this route's clients expect: an
+/// HTML page for browsers, plain text for some game protocols, and otherwise the JSON unchanged.
 fn explainer(route: &Route<'_>) -> fn(Reply, &Refusal, &Parts) -> Reply {
     match route {
-        Route::Gated(Gated::Read(Resource::Page(_)) | Gated::Refused(_)) => browser::explain,
-        Route::Gated(Gated::Protocol(adapter, _)) if adapter.refuses_in_text() => {
+        Route::Gated(GatedRoute::Read(ReadRoute::Page(_)) | GatedRoute::Refused(_)) => {
+            browser::explain
+        }
+        Route::Gated(GatedRoute::Protocol(adapter, _)) if adapter.refuses_in_text() => {
             |problem, refusal, _| reply::as_line(problem, refusal)
         }
         _ => |problem, _, _| problem,
     }
 }
 
-/// HTTP/3 shares the port of HTTPS, and the one that the client dialled is the one that it can reach:
-/// a balancer may map it to another here. A proxy that ends the connection carries no QUIC.
+/// Returns the `Alt-Svc` value that advertises HTTP/3 to an HTTPS client.
+///
+/// HTTP/3 uses the same port number as HTTPS. The header gives the port that the client connected to, not the
+/// one that we listen on, because a load balancer may map one to the other. Nothing is advertised through a
+/// trusted proxy, because a proxy that terminates the connection does not forward QUIC.
 fn http3_offer(peer: &Peer, head: &Parts) -> Option<HeaderValue> {
-    if peer.transport != Transport::Https || !matches!(peer.origin, Origin::Direct(_)) {
+    if peer.transport != HttpTransport::Https || !matches!(peer.origin, PeerOrigin::Direct(_)) {
         return None;
     }
     format!("h3=\":{}\"", authority(head)?.port_u16().unwrap_or(443)).try_into().ok()

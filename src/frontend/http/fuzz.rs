@@ -1,4 +1,4 @@
-//! This folder's part of [`crate::fuzz`].
+//! Fuzzing entry points for the parsers in this folder. [`crate::fuzz`] calls them.
 
 use http::HeaderMap;
 

@@ -1,4 +1,6 @@
-//! Introductions: a player's request, and a host's stream.
+//! The HTTP routes for introductions, which tell a player and a game server behind NAT each other's
+//! addresses. `ask` handles the player's request, and `wait` opens the event stream on which the game server
+//! is told.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,65 +14,70 @@ use tokio::time::sleep;
 
 use super::player::Player;
 use super::sse;
-use crate::directory::encode::{Server, event};
-use crate::gate::Permit;
-use crate::introductions::Wait;
+use crate::directory::encode::{ServerJson, event};
+use crate::gate::ConnectionPermit;
+use crate::introductions::WaitingHost;
 use crate::model::json::{self, without_bom};
-use crate::model::{Endpoint, Game, Lan, Refusal};
+use crate::model::{Endpoint, Game, LanAddress, Refusal};
 use crate::net::http::Peer;
 use crate::net::http::reply::{self, Reply};
 use crate::protocols::native;
-use crate::registry::Target;
+use crate::registry::WriteTarget;
 use crate::tracker::Tracker;
 
-/// Between the writes that find out whether a host which has closed its side has gone.
+/// The interval between keep-alives once the game server has closed its sending side. Only a failed write
+/// shows that it has disconnected completely, so keep-alives are sent more often than usual.
 const AFTER_HANG_UP: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JoinRequest {
-    /// Its `id`, its join code or its `IP:PORT`.
+    /// The server to join, given as its `id`, its join code or its `IP:PORT`.
     server: String,
-    /// The player's `IP:PORT` in a private range, for a host behind the same router.
+    /// The player's `IP:PORT` on its local network, in a private range. The host is told it only if both are
+    /// behind the same router.
     lan: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JoinOffer<'a> {
-    server: Server<'a>,
-    /// In hexadecimal. Send these bytes from the game's socket within 30 s.
+    server: ServerJson<'a>,
+    /// The join ticket, in hexadecimal. Within 30 s, send its bytes to the tracker from the game's UDP
+    /// socket.
     ticket: String,
-    /// Where to try the host: the listed port, the outside one, and behind one router, its `lan`.
+    /// The addresses at which to try the host: its listed port, its outside port as the tracker saw it, and
+    /// its `lan` address if the player is behind the same router.
     addresses: Vec<Endpoint>,
 }
 
-/// The event `join`.
+/// The data of a `join` event, which tells a game server the addresses of a player who wants to join.
 #[derive(Serialize)]
-struct Join {
+struct JoinEvent {
     addresses: Vec<Endpoint>,
 }
 
-/// The server that a request names, and the player's `lan`.
-pub(super) fn read(body: &[u8]) -> Result<(String, Option<Lan>), Refusal> {
+/// Parses the body of a join request. Returns the text that identifies the server, and the player's LAN
+/// address.
+pub(super) fn read(body: &[u8]) -> Result<(String, Option<LanAddress>), Refusal> {
     let request: JoinRequest = serde_json::from_slice(without_bom(body)).map_err(|why| {
         let why = json::explain(&why);
         Refusal::invalid(format_args!("the body must be as {{\"server\": \"K7QM2XWD\"}}: {why}"))
     })?;
-    let lan = Lan::parse(&request.lan.unwrap_or_default())
+    let lan = LanAddress::parse(&request.lan.unwrap_or_default())
         .map_err(|why| Refusal::invalid(format_args!("the field \"lan\" {why}")))?;
     Ok((request.server, lan))
 }
 
 pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<Reply, Refusal> {
     let (server, lan) = read(body)?;
-    let (tracker, sought) = (player.tracker, player.seek(&server)?);
-    let offer = tracker.introductions().offer(&game, sought, player.ip, lan).await?;
+    let (tracker, host) = (player.tracker, player.find(&game, &server).await?);
+    let offer = tracker.introductions().offer(host, player.ip, lan)?;
 
     let signer = tracker.gate().signer();
     let ticket =
         native::codec::join_ticket(&offer.host, player.ip, offer.lan, tracker.now(), &signer);
-    let shown = tracker.directory().show(&offer.host);
-    let (server, addresses) = (Server::new(&shown), offer.addresses);
+    let public_listing = tracker.directory().show(&offer.host);
+    let (server, addresses) = (ServerJson::new(&public_listing), offer.addresses);
     Ok(reply::json(
         StatusCode::CREATED,
         &JoinOffer { server, ticket: hex::encode(ticket), addresses },
@@ -79,36 +86,39 @@ pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<
 
 pub(super) async fn wait(
     tracker: &Arc<Tracker>,
-    target: Target,
+    target: WriteTarget,
     peer: &Peer,
 ) -> Result<Reply, Refusal> {
-    let _permit = sse::admit(tracker, target.id.endpoint.ip)?;
+    let _permit = sse::admit(tracker, target.id.endpoint.ip, peer)?;
     let wait = tracker.introductions().wait(&target).await?;
-    let host = Host { tracker: tracker.clone(), wait, peer: peer.clone(), _permit };
+    let host = JoinEventStream { tracker: tracker.clone(), wait, peer: peer.clone(), _permit };
     let joins = stream::unfold(host, async |mut host| Some((host.next().await?, host)));
-    // Some proxies pass on no headers until a part of the body has come.
+    // Start with an SSE comment, because some proxies do not forward the headers until the body has begun.
     Ok(sse::reply(tracker, peer, stream::iter([sse::COMMENT]).chain(joins)))
 }
 
-struct Host {
+struct JoinEventStream {
     tracker: Arc<Tracker>,
-    wait: Wait,
+    wait: WaitingHost,
     peer: Peer,
-    _permit: Permit,
+    _permit: ConnectionPermit,
 }
 
-impl Host {
-    /// `None` ends the stream. A waiting host wakes only for its keep-alives, since there may be many.
+impl JoinEventStream {
+    /// Returns the next `join` event or keep-alive, or `None` to end the stream. There may be many waiting
+    /// servers, so an idle stream does not poll. It checks that its server is still joinable only when a
+    /// keep-alive is due.
     async fn next(&mut self) -> Option<Bytes> {
         let Self { tracker, wait, peer, .. } = self;
-        // This is called only when the connection has room for more, which is progress.
+        // This method is called only when the connection can take more data, which shows that the client is
+        // reading. That counts as progress, so extend the idle deadline.
         peer.idle_deadline.renew(0);
         let has_hung_up = async {
-            peer.hang_up.until_seen().await;
+            peer.client_closed.until_seen().await;
             sleep(AFTER_HANG_UP).await;
         };
         tokio::select! {
-            player = wait.next() => return Some(event("join", &Join { addresses: player? }).into()),
+            player = wait.next() => return Some(event("join", &JoinEvent { addresses: player? }).into()),
             () = tracker.stopping().cancelled() => return None,
             () = sleep(sse::keep_alive(peer)) => {}
             () = has_hung_up => {}

@@ -1,4 +1,4 @@
-//! Lists, with their ETags and compression.
+//! Serves the lists of servers, games and facets, with ETags, caching headers and gzip compression.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::player::Player;
-use crate::directory::{Document, Format, Freshness, Query, Sort, parameters};
+use crate::directory::{Freshness, ListFormat, ListQuery, ListRequest, Sort, parameters};
 use crate::model::{Game, Refusal};
 use crate::net::http::assets::HTML;
 use crate::net::http::reply::{self, JSON, Reply};
@@ -17,7 +17,8 @@ pub(super) async fn servers(
     game: Game,
     head: &Parts,
 ) -> Result<Reply, Refusal> {
-    send(player, Document::Servers(player.query(game, head.uri.query())?), &head.headers).await
+    let query = player.query(game, head.uri.query()).await?;
+    send(player, ListRequest::Servers(query), &head.headers).await
 }
 
 pub(super) async fn facets(
@@ -28,44 +29,44 @@ pub(super) async fn facets(
     if head.uri.query().is_some_and(|parameters| !parameters.is_empty()) {
         return Err(Refusal::invalid("facets count the whole game, and take no parameters"));
     }
-    send(player, Document::Facets(game), &head.headers).await
+    send(player, ListRequest::Facets(game), &head.headers).await
 }
 
 pub(super) async fn games(player: &Player<'_>, head: &Parts) -> Result<Reply, Refusal> {
     let limit = parameters::limit_alone(head.uri.query().unwrap_or_default())?;
-    send(player, Document::Games { limit }, &head.headers).await
+    send(player, ListRequest::Games { limit }, &head.headers).await
 }
 
 pub(super) async fn send(
     player: &Player<'_>,
-    document: Document,
+    request: ListRequest,
     headers: &HeaderMap,
 ) -> Result<Reply, Refusal> {
-    let content_type = match document {
-        Document::Servers(Query { format: Format::Compact, .. }) => "application/octet-stream",
-        Document::Rendered(..) => HTML,
+    let content_type = match request {
+        ListRequest::Servers(ListQuery { format: ListFormat::Compact, .. }) => {
+            "application/octet-stream"
+        }
+        ListRequest::Rendered(..) => HTML,
         _ => JSON,
     };
     let max_age = player.tracker.gate().policy().settings.lists.max_age;
-    let (caching, gzip) = (caching(document.sort(), max_age), accepts_gzip(headers));
-    let list =
-        player.tracker.directory().encoded(player, document, gzip, Freshness::Recent).await?;
+    let (caching, gzip) = (caching(request.sort(), max_age), accepts_gzip(headers));
+    let (directory, requester) = (player.tracker.directory(), player.requester());
+    let list = directory.encoded(&requester, request, gzip, Freshness::Recent).await?;
     let mut reply = if is_cached(headers, list.etag.as_bytes()) {
         reply::empty(StatusCode::NOT_MODIFIED)
-    } else if gzip {
-        reply::with(
-            reply::bytes(StatusCode::OK, content_type, list.body),
-            [(CONTENT_ENCODING, "gzip")],
-        )
     } else {
-        reply::bytes(StatusCode::OK, content_type, list.body)
+        let reply =
+            reply::bytes(StatusCode::OK, content_type, directory.send(&requester, list.body)?);
+        if gzip { reply::with(reply, [(CONTENT_ENCODING, "gzip")]) } else { reply }
     };
     reply.headers_mut().insert(ETAG, list.etag);
     reply.headers_mut().insert(CACHE_CONTROL, caching);
     Ok(reply::with(reply, [(VARY, "Accept-Encoding")]))
 }
 
-/// What depends on the caller or on chance is never shared.
+/// Returns a list's `Cache-Control` value. Shared caches must not store a list in random order, or a list
+/// sorted by distance, which depends on the caller's location.
 fn caching(sort: Option<Sort>, max_age: Duration) -> HeaderValue {
     match (sort, max_age.as_secs()) {
         (Some(Sort::Random), _) => HeaderValue::from_static("no-store"),
@@ -94,7 +95,7 @@ pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
     })
 }
 
-/// RFC 9110's weak comparison.
+/// Returns true if `If-None-Match` matches `etag`. It uses RFC 9110's weak comparison, which ignores `W/`.
 pub(super) fn is_cached(headers: &HeaderMap, etag: &[u8]) -> bool {
     fn opaque(etag: &[u8]) -> &[u8] {
         etag.strip_prefix(b"W/").unwrap_or(etag)

@@ -1,4 +1,5 @@
-//! One server with its large fields, and the caller's own address.
+//! Handles the look-up of a single server, including the large fields that lists omit, and `/v1/me`, which
+//! returns the caller's own address and location.
 
 use http::StatusCode;
 use http::header::CACHE_CONTROL;
@@ -7,35 +8,44 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::player::Player;
-use crate::directory::encode::{LargeFields, Server};
+use crate::directory::encode::{LargeFields, ServerJson};
 use crate::model::{Continent, Country, Game, Ip, Refusal};
 use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct LookUp<'a> {
-    server: WholeServer<'a>,
+#[schemars(rename = "LookUp")]
+pub(super) struct LookUpReply<'a> {
+    server: ServerWithLargeFields<'a>,
 }
 
-/// A listed server, with its large fields.
+/// A listed server, including the large fields that lists omit: `description`, `player_names` and `mods`.
 #[derive(Serialize, JsonSchema)]
-struct WholeServer<'a> {
+#[schemars(rename = "WholeServer")]
+struct ServerWithLargeFields<'a> {
     #[serde(flatten)]
-    listed: Server<'a>,
+    listed: ServerJson<'a>,
     #[serde(flatten)]
     large: LargeFields<'a>,
 }
 
 pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Result<Reply, Refusal> {
-    let sought = player.seek(&percent_decode_str(name).decode_utf8_lossy())?;
-    let (shown, details) = player.tracker.directory().look_up(&game, sought).await?;
-    let server = WholeServer { listed: Server::new(&shown), large: LargeFields::of(&details) };
-    Ok(reply::with(reply::json(StatusCode::OK, &LookUp { server }), [(CACHE_CONTROL, "no-cache")]))
+    let listing = player.find(&game, &percent_decode_str(name).decode_utf8_lossy()).await?;
+    let public_listing = player.tracker.directory().show(&listing);
+    let server = ServerWithLargeFields {
+        listed: ServerJson::new(&public_listing),
+        large: LargeFields::of(&listing.details),
+    };
+    Ok(reply::with(
+        reply::json(StatusCode::OK, &LookUpReply { server }),
+        [(CACHE_CONTROL, "no-cache")],
+    ))
 }
 
-/// The caller, as the tracker sees it.
+/// The caller's IP address as the tracker sees it, and its location if that is known.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Caller {
+#[schemars(rename = "Caller")]
+pub(super) struct CallerInfo {
     ip: Ip,
     #[serde(skip_serializing_if = "Option::is_none")]
     country: Option<Country>,
@@ -44,8 +54,9 @@ pub(super) struct Caller {
 }
 
 pub(super) fn me(tracker: &Tracker, ip: Ip) -> Reply {
-    let place = tracker.directory().place(ip);
-    let (country, continent) = (place.map(|it| it.country), place.and_then(|it| it.continent));
-    let reply = reply::json(StatusCode::OK, &Caller { ip, country, continent });
+    let location = tracker.directory().location(ip);
+    let (country, continent) =
+        (location.map(|it| it.country), location.and_then(|it| it.continent));
+    let reply = reply::json(StatusCode::OK, &CallerInfo { ip, country, continent });
     reply::with(reply, [(CACHE_CONTROL, "no-store")])
 }

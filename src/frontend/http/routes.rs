@@ -1,56 +1,53 @@
-//! What a method and a path ask for.
-//!
-//! Heartbeats and lists come this way, so it is a `match` that borrows from the URL, and not the
-//! admin API's router, which boxes each request's future and body.
+//! The kinds of request that the public listeners accept. `route_table` maps a method and a path to one of
+//! them.
 
-use arrayvec::ArrayVec;
-use http::{Method, Uri};
-
-use crate::gate::Allowance;
+use crate::gate::RateLimitKind;
 use crate::metrics::Operation;
 use crate::model::Refusal;
-use crate::net::http::reply::{not_found, wrong_method};
+
 use crate::protocols::http::{HttpAdapter, HttpRoute};
 
 pub(crate) enum Route<'a> {
     Alive,
     Ready,
-    Gated(Gated<'a>),
+    Gated(GatedRoute<'a>),
 }
 
-/// Everything but the health routes, which are open to all.
-pub(crate) enum Gated<'a> {
+/// A route that is subject to bans and rate limits. That is every route except the health checks.
+pub(crate) enum GatedRoute<'a> {
     Write {
-        verb: Verb,
+        verb: WriteVerb,
         game: &'a str,
         port: &'a str,
     },
-    Read(Resource<'a>),
-    /// A player asks for an introduction.
+    Read(ReadRoute<'a>),
+    /// A player asks to be introduced to a game server that is behind NAT.
     Join {
         game: &'a str,
     },
-    /// A host waits for them.
+    /// A game server opens an event stream, on which it is told the addresses of players who ask to join.
     AwaitJoins {
         game: &'a str,
         port: &'a str,
     },
-    /// A browser asks whether a page of another origin may read.
+    /// A browser's CORS preflight, which asks whether a page from another origin may use a read route.
     Preflight,
-    /// A route of one of the games' own protocols.
+    /// A route of a game-specific protocol, such as Luanti's, which that protocol's adapter handles.
     Protocol(&'a dyn HttpAdapter, HttpRoute<'a>),
+    /// The path or method matches no route. The request gets this error, and still counts against a rate
+    /// limit.
     Refused(Refusal),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verb {
+pub(crate) enum WriteVerb {
     Register,
     Update,
     Heartbeat,
     Remove,
 }
 
-pub(crate) enum Resource<'a> {
+pub(crate) enum ReadRoute<'a> {
     Games,
     Servers { game: &'a str },
     Events { game: &'a str },
@@ -59,104 +56,47 @@ pub(crate) enum Resource<'a> {
     Me,
     OpenApi,
     Asset { name: &'a str },
-    Page(Page<'a>),
+    Page(BrowserPage<'a>),
 }
 
-/// Of the server browser.
-pub(crate) enum Page<'a> {
+/// An HTML page of the server browser.
+pub(crate) enum BrowserPage<'a> {
     Home,
     Game { game: &'a str },
     Server { game: &'a str, server: &'a str },
 }
 
-/// One more segment than the longest route has, so that a longer path matches none.
-const LONGEST: usize = 7;
-
-/// A path's segments, without the slashes at its ends.
-fn segments(path: &str) -> ArrayVec<&str, LONGEST> {
-    path.trim_matches('/').splitn(LONGEST, '/').collect()
-}
-
-impl<'a> Route<'a> {
-    /// `other_protocols` is asked about a path that is not one of Muster's own.
-    pub(crate) fn parse(
-        method: &Method,
-        uri: &'a Uri,
-        other_protocols: impl FnOnce() -> Option<Gated<'a>>,
-    ) -> Self {
-        let read = |resource| match *method {
-            Method::GET | Method::HEAD => Gated::Read(resource),
-            Method::OPTIONS => Gated::Preflight,
-            _ => Gated::Refused(wrong_method("GET, HEAD, OPTIONS")),
-        };
-        Self::Gated(match segments(uri.path())[..] {
-            ["v1", "games", game, "servers", port, "heartbeat"] => match *method {
-                Method::POST => Gated::Write { verb: Verb::Heartbeat, game, port },
-                _ => Gated::Refused(wrong_method("POST")),
-            },
-            ["v1", "games", game, "servers", port] => match *method {
-                // Some engines have only GET and POST.
-                Method::PUT | Method::POST => Gated::Write { verb: Verb::Register, game, port },
-                Method::PATCH => Gated::Write { verb: Verb::Update, game, port },
-                Method::DELETE => Gated::Write { verb: Verb::Remove, game, port },
-                _ => Gated::Refused(wrong_method("PUT, POST, PATCH, DELETE")),
-            },
-            ["v1", "games", game, "servers"] => read(Resource::Servers { game }),
-            ["v1", "games", game, "servers", port, "joins"] => match *method {
-                Method::GET => Gated::AwaitJoins { game, port },
-                _ => Gated::Refused(wrong_method("GET")),
-            },
-            ["v1", "games", game, "joins"] => match *method {
-                Method::POST => Gated::Join { game },
-                _ => Gated::Refused(wrong_method("POST")),
-            },
-            ["v1", "games", game, "events"] => read(Resource::Events { game }),
-            ["v1", "games", game, "facets"] => read(Resource::Facets { game }),
-            ["v1", "games", game, "lookup", server] => read(Resource::LookUp { game, server }),
-            ["v1", "me"] => read(Resource::Me),
-            ["openapi.json"] => read(Resource::OpenApi),
-            ["assets", name] => read(Resource::Asset { name }),
-            ["v1", "games"] => read(Resource::Games),
-            [""] | ["games"] => read(Resource::Page(Page::Home)),
-            ["games", game] => read(Resource::Page(Page::Game { game })),
-            ["games", game, "servers", server] => {
-                read(Resource::Page(Page::Server { game, server }))
-            }
-            // With any method: HAProxy checks with OPTIONS unless it is told otherwise.
-            ["healthz"] => return Self::Alive,
-            ["readyz"] => return Self::Ready,
-            _ => other_protocols().unwrap_or_else(|| Gated::Refused(not_found())),
-        })
-    }
-
+impl Route<'_> {
     pub(crate) fn operation(&self) -> Operation {
         let Self::Gated(route) = self else { return Operation::Health };
         match route {
-            Gated::Write { verb: Verb::Register, .. } => Operation::Register,
-            Gated::Write { verb: Verb::Update, .. } => Operation::Update,
-            Gated::Write { verb: Verb::Heartbeat, .. } => Operation::Heartbeat,
-            Gated::Write { verb: Verb::Remove, .. } => Operation::Remove,
-            Gated::Read(Resource::Games) => Operation::Games,
-            Gated::Read(Resource::Servers { .. }) => Operation::List,
-            Gated::Read(Resource::Facets { .. }) => Operation::Facets,
-            Gated::Read(Resource::Events { .. }) => Operation::Events,
-            Gated::Read(Resource::LookUp { .. }) => Operation::Lookup,
-            Gated::Read(Resource::Me) => Operation::Me,
-            Gated::Read(_) => Operation::Page,
-            Gated::Join { .. } => Operation::Join,
-            Gated::AwaitJoins { .. } => Operation::AwaitJoins,
-            Gated::Protocol(..) | Gated::Preflight | Gated::Refused(_) => Operation::Other,
+            GatedRoute::Write { verb: WriteVerb::Register, .. } => Operation::Register,
+            GatedRoute::Write { verb: WriteVerb::Update, .. } => Operation::Update,
+            GatedRoute::Write { verb: WriteVerb::Heartbeat, .. } => Operation::Heartbeat,
+            GatedRoute::Write { verb: WriteVerb::Remove, .. } => Operation::Remove,
+            GatedRoute::Read(ReadRoute::Games) => Operation::Games,
+            GatedRoute::Read(ReadRoute::Servers { .. }) => Operation::List,
+            GatedRoute::Read(ReadRoute::Facets { .. }) => Operation::Facets,
+            GatedRoute::Read(ReadRoute::Events { .. }) => Operation::Events,
+            GatedRoute::Read(ReadRoute::LookUp { .. }) => Operation::Lookup,
+            GatedRoute::Read(ReadRoute::Me) => Operation::Me,
+            GatedRoute::Read(_) => Operation::Page,
+            GatedRoute::Join { .. } => Operation::Join,
+            GatedRoute::AwaitJoins { .. } => Operation::AwaitJoins,
+            GatedRoute::Protocol(..) | GatedRoute::Preflight | GatedRoute::Refused(_) => {
+                Operation::Other
+            }
         }
     }
 }
 
-impl Gated<'_> {
-    pub(crate) fn allowance(&self) -> Allowance {
+impl GatedRoute<'_> {
+    pub(crate) fn limit_kind(&self) -> RateLimitKind {
         match self {
-            Self::Read(_) | Self::Preflight | Self::Refused(_) => Allowance::Lists,
-            Self::Write { .. } | Self::AwaitJoins { .. } => Allowance::Writes,
-            Self::Join { .. } => Allowance::Joins,
-            Self::Protocol(_, route) => route.allowance,
+            Self::Read(_) | Self::Preflight | Self::Refused(_) => RateLimitKind::Lists,
+            Self::Write { .. } | Self::AwaitJoins { .. } => RateLimitKind::Writes,
+            Self::Join { .. } => RateLimitKind::Joins,
+            Self::Protocol(_, route) => route.limit_kind,
         }
     }
 }

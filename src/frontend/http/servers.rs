@@ -1,88 +1,120 @@
-//! A game server's writes.
+//! Handles a game server's `/v1` writes: register, update, heartbeat and remove.
 
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::{Serialize, Serializer};
 
-use super::fields::{self, Fields};
-use super::routes::Verb;
-use crate::directory::encode::Server;
-use crate::metrics::Departure;
+use super::fields::{self, WriteBody};
+use super::routes::WriteVerb;
+use crate::directory::encode::ServerJson;
+use crate::metrics::RemovalReason;
 use crate::model::{
-    Code, Endpoint, Game, Ip, JoinCode, KeyHash, Protocol, Refusal, ServerId, StableId, json,
+    Endpoint, ErrorCode, Game, Ip, JoinCode, KeyHash, ListingId, Protocol, Refusal, StableId, json,
 };
 use crate::net::PUBLISHER_HEADER;
-use crate::net::http::body::{Limit, SMALL};
+use crate::net::http::body::{BodyLimit, SMALL};
 use crate::net::http::reply::{self, Reply};
 use crate::protocols::native;
-use crate::registry::{Proof, Registered, Target};
+use crate::registry::{OwnershipProof, WriteResult, WriteTarget};
 use crate::tracker::Tracker;
 
-pub(super) const BODY: Limit = Limit { kib: 64, ..SMALL };
+pub(super) const BODY: BodyLimit = BodyLimit { kib: 64, ..SMALL };
 
-/// What a listed server is told.
+/// The reply to a successful write: the server as it is listed, and what it must do to stay listed.
 #[derive(Serialize, schemars::JsonSchema)]
-pub(super) struct Listed<'a> {
-    server: Server<'a>,
+#[schemars(rename = "Listed")]
+pub(super) struct WriteReply<'a> {
+    server: ServerJson<'a>,
     #[serde(flatten)]
-    terms: Terms,
+    instructions: HeartbeatInstructions,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
-struct Terms {
+struct HeartbeatInstructions {
     /// Seconds until the listing expires, unless it is renewed.
-    #[serde(serialize_with = "seconds")]
     #[schemars(with = "f64")]
-    ttl: Duration,
-    /// Seconds between heartbeats or pings: a third of the TTL, so that one may be lost.
-    #[serde(serialize_with = "seconds")]
+    ttl: Seconds,
+    /// Seconds to wait between heartbeats or pings. It is a third of the TTL, so losing one does no harm.
     #[schemars(with = "f64")]
-    heartbeat_interval: Duration,
-    /// The bytes of a UDP ping, in hexadecimal.
+    heartbeat_interval: Seconds,
+    /// The bytes to send to the tracker as a UDP ping, in hexadecimal. A ping renews the listing.
     ping: String,
-    /// For a private or joinable server: what its host gives to friends.
+    /// The code that the host gives to friends so that they can find this server. Only a private or joinable
+    /// server has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     join_code: Option<JoinCode>,
-    /// For a joinable server: the bytes to send in place of `ping`, from the game's own socket.
+    /// The bytes, in hexadecimal, that a joinable server sends instead of `ping`, from the game's own socket.
+    /// They renew the listing and show the tracker that socket's outside port.
     #[serde(skip_serializing_if = "Option::is_none")]
     locate: Option<String>,
-    /// How the tracker checks this server, if it does: `tcp`, `udp` or `enet`. The result will be
-    /// `server.reachable`.
+    /// How the tracker checks that this server is reachable: `tcp`, `udp` or `enet`. It is absent if there is
+    /// no check. The result appears in `server.reachable`.
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<&'static str>,
+    /// The names of the fields that the tracker had no room to store. They keep their old values, and the
+    /// server may send them again later.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<&'static str>,
 }
 
-impl Listed<'_> {
-    /// What `Serialize` gives, by the server's own quicker writer.
+impl WriteReply<'_> {
+    /// Produces the same JSON as `Serialize`, but faster. The members that every reply has are written by
+    /// hand, and serde writes the instructions only if they include an optional member.
     fn to_bytes(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(json::USUAL_BYTES);
         out.extend_from_slice(b"{\"server\":");
         self.server.write(&mut out);
-        let opening_brace = out.len();
-        json::write(&mut out, &self.terms);
-        out[opening_brace] = b',';
+        let HeartbeatInstructions {
+            ttl,
+            heartbeat_interval,
+            ping,
+            join_code,
+            locate,
+            check,
+            left_out,
+        } = &self.instructions;
+        if join_code.is_some() || locate.is_some() || check.is_some() || !left_out.is_empty() {
+            let opening_brace = out.len();
+            json::write(&mut out, &self.instructions);
+            out[opening_brace] = b',';
+            return out;
+        }
+        out.extend_from_slice(b",\"ttl\":");
+        json::write(&mut out, ttl);
+        out.extend_from_slice(b",\"heartbeat_interval\":");
+        json::write(&mut out, heartbeat_interval);
+        out.extend_from_slice(b",\"ping\":");
+        json::write_text(&mut out, ping);
+        out.push(b'}');
         out
     }
 }
 
-/// Whole seconds, rounded down, so that a game may read them as integers. Only the heartbeat
-/// interval of a TTL under 3 s is a fraction.
-fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    match duration.as_secs() {
-        0 => serializer.serialize_f64(duration.as_millis() as f64 / 1000.0),
-        whole => serializer.serialize_u64(whole),
+/// A duration that is serialized as whole seconds, rounded down, so that games can parse it as an integer. A
+/// duration under 1 s is written as a fraction instead. That happens only to the heartbeat interval, when the
+/// TTL is under 3 s.
+struct Seconds(Duration);
+
+impl Serialize for Seconds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.as_secs() {
+            0 => serializer.serialize_f64(self.0.as_millis() as f64 / 1000.0),
+            whole => serializer.serialize_u64(whole),
+        }
     }
 }
 
-/// A game server whose path and key are well formed.
-pub(super) struct Sender {
-    id: ServerId,
+/// The game server that sent a write. Its port and key have a valid format, but the key has not yet been
+/// compared with the stored one.
+pub(super) struct WritingServer {
+    id: ListingId,
     key: KeyHash,
 }
 
-impl Sender {
+impl WritingServer {
     pub(super) fn new(
         ip: Ip,
         game: Game,
@@ -92,67 +124,72 @@ impl Sender {
         let port = parse_port(port)?;
         let key = reply::bearer(headers).ok_or_else(|| {
             Refusal::new(
-                Code::MissingKey,
+                ErrorCode::MissingKey,
                 "make up a key of 16 to 256 characters, and send it as `Authorization: Bearer KEY`",
             )
         })?;
         let key =
             fields::key(key).map_err(|why| Refusal::invalid(format_args!("the key {why}")))?;
-        Ok(Self { id: ServerId { endpoint: Endpoint { ip, port }, game }, key })
+        Ok(Self { id: ListingId { endpoint: Endpoint { ip, port }, game }, key })
     }
 
-    pub(super) fn into_target(self) -> Target {
-        Target { id: self.id, protocol: Protocol::Native, proof: Proof::Key(self.key) }
+    pub(super) fn into_target(self) -> WriteTarget {
+        WriteTarget {
+            id: self.id,
+            protocol: Protocol::Native.into(),
+            proof: OwnershipProof::Key(self.key),
+        }
     }
 
     pub(super) async fn write(
         self,
-        verb: Verb,
+        verb: WriteVerb,
         tracker: &Tracker,
         headers: &HeaderMap,
-        body: &[u8],
+        body: Bytes,
     ) -> Result<Reply, Refusal> {
         let (key, target) = (self.key, self.into_target());
         let registry = tracker.registry();
-        if verb == Verb::Remove {
-            registry.remove(&target, Departure::Unlisted).await?;
+        if verb == WriteVerb::Remove {
+            registry.remove(&target, RemovalReason::Unlisted).await?;
             return Ok(reply::empty(StatusCode::NO_CONTENT));
         }
-        let Fields { mut patch, identity, new_key } = fields::parse(body, verb)?;
-        let Registered { listing, is_new } = match verb {
-            Verb::Register => {
+        let fields = registry
+            .parse(target.id.endpoint.ip, body.len(), async move { fields::parse(&body, verb) });
+        let WriteBody { mut patch, identity, new_key } = fields.await?;
+        let WriteResult { listing, is_new, left_out } = match verb {
+            WriteVerb::Register => {
                 let game = &target.id.game;
                 let publisher =
                     |token: &HeaderValue| tracker.gate().policy().publisher(game, token.as_bytes());
-                patch.extras.publisher =
-                    headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
-                patch.extras.id = identity.map(|identity| StableId::of(game, identity.expose()));
-                registry
-                    .register(target.id, target.protocol, Some(key), patch.into_details())
-                    .await?
+                patch.publisher = headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
+                patch.id = identity.map(|identity| StableId::of(game, identity.expose()));
+                registry.register(target.id, Protocol::Native, Some(key), patch).await?
             }
-            _ => Registered {
-                listing: registry.heartbeat(&target, patch, new_key).await?,
-                is_new: false,
-            },
+            _ => registry.heartbeat(&target, patch, new_key).await?,
         };
-        let (shown, ServerId { endpoint, game }) =
+        let (public_listing, ListingId { endpoint, game }) =
             (tracker.directory().show(&listing), &listing.id);
-        let (joining, signer) = (listing.details.joining(), tracker.gate().signer());
+        let (details, signer) = (&listing.details, tracker.gate().signer());
         let locate = || hex::encode(native::codec::locate(&listing, &signer));
-        let terms = Terms {
-            check: tracker.gate().policy().check_of(game, endpoint.ip).map(Into::into),
-            ttl: listing.ttl(),
-            heartbeat_interval: listing.heartbeat_interval(),
+        let instructions = HeartbeatInstructions {
+            check: tracker
+                .gate()
+                .policy()
+                .reachability_check_for(game, endpoint.ip)
+                .map(Into::into),
+            ttl: Seconds(listing.ttl()),
+            heartbeat_interval: Seconds(listing.heartbeat_interval()),
             ping: hex::encode(native::codec::ticket(&listing, &signer)),
-            join_code: joining.code_in_use(),
-            locate: joining.is_joinable().then(locate),
+            join_code: details.code_in_use(),
+            locate: details.is_joinable().then(locate),
+            left_out,
         };
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         Ok(reply::bytes(
             status,
             reply::JSON,
-            Listed { server: Server::new(&shown), terms }.to_bytes(),
+            WriteReply { server: ServerJson::new(&public_listing), instructions }.to_bytes(),
         ))
     }
 }
@@ -166,22 +203,26 @@ fn parse_port(text: &str) -> Result<u16, Refusal> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::directory::Shown;
-    use crate::model::Details;
+    use crate::directory::PublicListing;
+    use crate::model::ServerDetails;
 
     #[test]
     fn the_quick_writer_gives_what_serialize_does() {
-        let details = Details::blank();
-        let shown = Shown { endpoint: Endpoint::LOWEST, second: None, details, place: None };
-        let terms = Terms {
-            ttl: Duration::from_secs(2),
-            heartbeat_interval: Duration::from_millis(666),
-            ping: "00".into(),
-            join_code: Some(JoinCode::generate()),
-            locate: None,
-            check: Some("tcp"),
-        };
-        let listed = Listed { server: Server::new(&shown), terms };
-        assert_eq!(listed.to_bytes(), json::to_bytes(&listed));
+        let details = ServerDetails::blank();
+        let public_listing =
+            PublicListing { endpoint: Endpoint::LOWEST, second: None, details, location: None };
+        for join_code in [None, Some(JoinCode::generate())] {
+            let instructions = HeartbeatInstructions {
+                ttl: Seconds(Duration::from_secs(2)),
+                heartbeat_interval: Seconds(Duration::from_millis(666)),
+                ping: "00".into(),
+                join_code,
+                locate: None,
+                check: None,
+                left_out: Vec::new(),
+            };
+            let listed = WriteReply { server: ServerJson::new(&public_listing), instructions };
+            assert_eq!(listed.to_bytes(), json::to_bytes(&listed));
+        }
     }
 }

@@ -1,18 +1,21 @@
-//! Block lists in JSON: an object on each line, or one document such as a cloud provider publishes.
+//! Parses block lists in JSON: either one object per line, or a single document such as cloud providers
+//! publish.
 
 use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::line::{self, Meaning};
+use super::line::{self, LineMeaning};
 use super::notation;
-use super::titles::Title;
-use crate::model::{Code, Refusal, json};
+use super::titles::ColumnTitle;
+use crate::model::{ErrorCode, Refusal, json};
 
-/// A parsed document takes many times its size in memory.
+/// The size limit for a JSON document, in bytes. It is lower than the limit for other files, because a parsed
+/// document takes many times its size in memory.
 const LARGEST_DOCUMENT: usize = 32 << 20;
 
-/// The file as one document, if it begins as one and is not an object on each line.
+/// Parses the file as a single JSON document. Returns `None` if the file does not start like one, or if it
+/// has one object per line.
 pub(super) fn document(text: &str) -> Result<Option<Value>, Refusal> {
     let text = text.trim();
     let (first_line, rest) = line::split_first(text);
@@ -25,7 +28,7 @@ pub(super) fn document(text: &str) -> Result<Option<Value>, Refusal> {
     if text.len() > LARGEST_DOCUMENT {
         let detail =
             "a JSON document is at most 32 MiB; give each network or object a line instead";
-        return Err(Refusal::new(Code::TooLarge, detail));
+        return Err(Refusal::new(ErrorCode::TooLarge, detail));
     }
     serde_json::from_str(text).map(Some).map_err(|why| {
         let why = json::explain(&why);
@@ -33,56 +36,60 @@ pub(super) fn document(text: &str) -> Result<Option<Value>, Refusal> {
     })
 }
 
-/// Gives `take` the meaning and the text of each row in `value`, which is under the title `under`.
+/// Walks `value` recursively, and calls `take` with the meaning and the text of each row. A row is a string
+/// or an object that names an address. `under` describes the key that `value` is stored under.
 pub(super) fn read_rows(
     value: &Value,
-    under: Title,
-    take: &mut impl FnMut(Meaning, &str) -> Result<(), Refusal>,
+    under: ColumnTitle,
+    take: &mut impl FnMut(LineMeaning, &str) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
     let meaning = match value {
         Value::Array(items) => return items.iter().try_for_each(|it| read_rows(it, under, take)),
         Value::Object(members) => match row(members) {
             Some(meaning) => meaning,
             None => {
-                // Text that is not in a list is about the document.
+                // This object is not a row, so search its arrays and nested objects. Its string members are
+                // skipped, because they are metadata about the document.
                 let mut parts = members.iter().filter(|(_, part)| !part.is_string());
                 return parts.try_for_each(|(key, part)| {
-                    let title = Title::read(key);
+                    let title = ColumnTitle::read(key);
                     let is_exception = title.is_exception || under.is_exception;
-                    read_rows(part, Title { is_exception, ..title }, take)
+                    read_rows(part, ColumnTitle { is_exception, ..title }, take)
                 });
             }
         },
         Value::String(text) => match notation::networks(text.trim()) {
-            Some(networks) => Meaning::Block(networks),
+            Some(networks) => LineMeaning::Block(networks),
             None if under.is_address => line::NO_ADDRESS,
             None => return Ok(()),
         },
         _ => return Ok(()),
     };
     match meaning {
-        Meaning::Block(networks) if under.is_exception => take(Meaning::Exception(networks), ""),
+        LineMeaning::Block(networks) if under.is_exception => {
+            take(LineMeaning::Exception(networks), "")
+        }
         meaning => take(meaning, &text(value)),
     }
 }
 
-/// A line that begins with `{`.
-pub(super) fn read_line(line: &str) -> Meaning {
+/// Parses a line that starts with `{` as one JSON object.
+pub(super) fn read_line(line: &str) -> LineMeaning {
     let Ok(members) = serde_json::from_str(line.trim_end_matches(line::SEPARATORS)) else {
-        return Meaning::Unreadable("is not a whole JSON object");
+        return LineMeaning::Unreadable("is not a whole JSON object");
     };
     row(&members).unwrap_or(line::NO_ADDRESS)
 }
 
-/// `None` if no member is titled as an address.
-fn row(members: &Map<String, Value>) -> Option<Meaning> {
+/// Parses an object as one row. Returns `None` if it has no address under a key such as `ip` or `start`.
+fn row(members: &Map<String, Value>) -> Option<LineMeaning> {
     if members.get("type").is_some_and(|kind| kind == "metadata") {
-        return Some(Meaning::Nothing);
+        return Some(LineMeaning::Nothing);
     }
     let plain = members.iter().filter(|(_, value)| value.is_string() || value.is_number());
-    let cells: Vec<_> = plain.map(|(key, value)| (Title::read(key), text(value))).collect();
+    let cells: Vec<_> = plain.map(|(key, value)| (ColumnTitle::read(key), text(value))).collect();
     let cells: Vec<_> = cells.iter().map(|(title, text)| (*title, &**text)).collect();
-    let is_first = |&(title, text): &(Title, &str)| {
+    let is_first = |&(title, text): &(ColumnTitle, &str)| {
         (title.is_address && text.contains(['.', ':']))
             || (title.is_start && notation::address(text).is_some())
     };

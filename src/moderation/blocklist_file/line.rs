@@ -1,38 +1,40 @@
-//! What one line of a block list means.
+//! Parses one line or row of a block list into the networks that it blocks or exempts.
 
 use super::notation::{self, networks};
-use super::titles::Title;
+use super::titles::ColumnTitle;
 use crate::model::Network;
 
 pub(super) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 #[derive(PartialEq)]
-pub(super) enum Meaning {
-    /// A comment, a blank or a directive.
+pub(super) enum LineMeaning {
+    /// The line is a comment, is blank, or is a directive such as ipset's `create`.
     Nothing,
     Block(Vec<Network>),
-    /// The file exempts these.
+    /// The line exempts these networks from blocking, as nginx's `allow` does.
     Exception(Vec<Network>),
-    /// Completes "the line …".
+    /// The line cannot be parsed. The text says why, and follows the quoted line in the warning.
     Unreadable(&'static str),
 }
 
-pub(super) const NO_ADDRESS: Meaning =
-    Meaning::Unreadable("is not an address, a network or a range");
+pub(super) const NO_ADDRESS: LineMeaning =
+    LineMeaning::Unreadable("is not an address, a network or a range");
 
-/// The first line, ended by LF, CRLF or CR, and what follows it.
+/// Splits `text` into its first line and the rest. A line may end with LF, CRLF or CR.
 pub(super) fn split_first(text: &str) -> (&str, &str) {
     let (line, rest) = text.split_at(text.find(['\r', '\n']).unwrap_or(text.len()));
     (line, rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default())
 }
 
-pub(super) fn read(line: &str) -> Meaning {
-    // A spreadsheet puts quotes around a line, and empty cells after it.
+/// Parses a line that has no column titles: an ipset or nginx statement, a row of addresses, or a
+/// PeerGuardian range.
+pub(super) fn read(line: &str) -> LineMeaning {
+    // Strip the quotes and the trailing empty cells that a spreadsheet adds to a line.
     let line = line
         .trim_end_matches(|c| is_padding(c) || SEPARATORS.contains(&c))
         .trim_start_matches(is_padding);
     if is_comment(line) {
-        return Meaning::Nothing;
+        return LineMeaning::Nothing;
     }
     let (whole, line) = (line, line.split('#').next().unwrap_or_default());
     let mut words = line.split_whitespace();
@@ -40,25 +42,30 @@ pub(super) fn read(line: &str) -> Meaning {
         word.is_some_and(|word| word.eq_ignore_ascii_case(wanted))
     };
     match words.next() {
-        first if is(first, "create") => Meaning::Nothing,
+        first if is(first, "create") => LineMeaning::Nothing,
         first if is(first, "add") => {
             match (words.nth(1).and_then(networks), words.any(|word| is(Some(word), "nomatch"))) {
-                (Some(networks), false) => Meaning::Block(networks),
-                (Some(networks), true) => Meaning::Exception(networks),
+                (Some(networks), false) => LineMeaning::Block(networks),
+                (Some(networks), true) => LineMeaning::Exception(networks),
                 (None, _) => NO_ADDRESS,
             }
         }
-        first if is(first, "deny") => nginx(line, "deny").map_or(NO_ADDRESS, Meaning::Block),
-        first if is(first, "allow") => nginx(line, "allow").map_or(NO_ADDRESS, Meaning::Exception),
+        first if is(first, "deny") => nginx(line, "deny").map_or(NO_ADDRESS, LineMeaning::Block),
+        first if is(first, "allow") => {
+            nginx(line, "allow").map_or(NO_ADDRESS, LineMeaning::Exception)
+        }
         _ => match untitled(line) {
-            Meaning::Unreadable(why) => named_range(whole).unwrap_or(Meaning::Unreadable(why)),
+            LineMeaning::Unreadable(why) => {
+                named_range(whole).unwrap_or(LineMeaning::Unreadable(why))
+            }
             meaning => meaning,
         },
     }
 }
 
-/// A row of a table that has no header.
-fn untitled(line: &str) -> Meaning {
+/// Parses a row of a table that has no header. Two adjacent cells may form a range, or an address and its
+/// mask. Otherwise the row must have exactly one cell with an address.
+fn untitled(line: &str) -> LineMeaning {
     let cells = || line.split(SEPARATORS).map(|cell| cell.trim_matches(is_padding));
     let mut pairs = cells().zip(cells().skip(1));
     let wider = pairs.find_map(|(first, next)| Some((notation::address(first)?, next))).and_then(
@@ -69,22 +76,25 @@ fn untitled(line: &str) -> Meaning {
             range.or_else(|| notation::untitled_network(first, next)).filter(|_| is_alone)
         },
     );
-    match wider.map_or_else(|| one_of(cells()), Meaning::Block) {
-        Meaning::Block(networks) if is_allowed_by_level(cells()) => Meaning::Exception(networks),
+    match wider.map_or_else(|| one_of(cells()), LineMeaning::Block) {
+        LineMeaning::Block(networks) if is_allowed_by_level(cells()) => {
+            LineMeaning::Exception(networks)
+        }
         meaning => meaning,
     }
 }
 
-/// In eMule's lists, a level above 127 after a range lets it in.
+/// Returns whether the row is in eMule's format and allows its range. In that format, an access level above
+/// 127 after the range means "allow".
 fn is_allowed_by_level<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
     let start = cells.next().and_then(|range| notation::padded(range.split_once('-')?.0));
     start.and(cells.next()).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 127))
 }
 
-/// PeerGuardian's `NAME:FIRST-LAST`, whose name may hold anything.
-fn named_range(line: &str) -> Option<Meaning> {
+/// Parses PeerGuardian's `NAME:FIRST-LAST` format. The name may contain any character, even `:` or `#`.
+fn named_range(line: &str) -> Option<LineMeaning> {
     let (first, last) = line.rsplit_once(':')?.1.split_once('-')?;
-    notation::range(notation::address(first)?, notation::address(last)?).map(Meaning::Block)
+    notation::range(notation::address(first)?, notation::address(last)?).map(LineMeaning::Block)
 }
 
 pub(super) fn is_comment(line: &str) -> bool {
@@ -95,17 +105,17 @@ pub(super) fn is_padding(c: char) -> bool {
     c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}')
 }
 
-/// A row of a table with a header, or the members of an object.
-pub(super) fn titled(row: &[(Title, &str)]) -> Meaning {
-    let under = |is_wanted: fn(&Title) -> bool| {
+/// Parses a row whose cells have titles: a row of a table with a header, or the members of a JSON object.
+pub(super) fn titled(row: &[(ColumnTitle, &str)]) -> LineMeaning {
+    let under = |is_wanted: fn(&ColumnTitle) -> bool| {
         row.iter().filter(move |(title, _)| is_wanted(title)).map(|&(_, text)| text)
     };
     let firsts = || under(|title| title.is_address || title.is_start);
     if let Some(last) = under(|title| title.is_end).find_map(notation::address) {
         let range = firsts().find_map(notation::address).and_then(|it| notation::range(it, last));
         let backward =
-            Meaning::Unreadable("has the end of a range, but no start that is before it");
-        return range.map_or(backward, Meaning::Block);
+            LineMeaning::Unreadable("has the end of a range, but no start that is before it");
+        return range.map_or(backward, LineMeaning::Block);
     }
     let is_mask = |text: &&str| {
         text.starts_with("255.") || text.trim_start_matches('/').parse::<u32>().is_ok()
@@ -119,24 +129,25 @@ pub(super) fn titled(row: &[(Title, &str)]) -> Meaning {
     one_of(joined.iter().map(String::as_str))
 }
 
-/// The one cell that holds an address. To guess among several could ban a victim.
-fn one_of<'a>(cells: impl Iterator<Item = &'a str>) -> Meaning {
+/// Parses the one cell that contains an address. A row with several such cells is rejected, because it may
+/// name both an abuser and a victim, and a guess could block the victim.
+fn one_of<'a>(cells: impl Iterator<Item = &'a str>) -> LineMeaning {
     let mut found = cells.filter_map(cell);
     match (found.next(), found.next()) {
-        (Some(networks), None) => Meaning::Block(networks),
+        (Some(networks), None) => LineMeaning::Block(networks),
         (None, _) => NO_ADDRESS,
-        _ => Meaning::Unreadable(
+        _ => LineMeaning::Unreadable(
             "has several addresses; give each a line, or write a range as A - B or under `start,end`",
         ),
     }
 }
 
-/// An address, with or without a remark after it.
+/// Parses a cell that contains an address, a network or a range, optionally followed by a remark.
 fn cell(text: &str) -> Option<Vec<Network>> {
     let text = text.split('#').next()?.trim_matches(is_padding);
     networks(text).or_else(|| {
         let (first, remark) = text.split_once(char::is_whitespace)?;
-        // A number could be a mask, or the end of a range.
+        // Reject the cell if the remark contains a number, which could be a mask or the end of a range.
         let has_number = remark
             .split([' ', '-', '/'])
             .any(|word| word.starts_with(|c: char| c.is_ascii_digit()));
@@ -144,7 +155,8 @@ fn cell(text: &str) -> Option<Vec<Network>> {
     })
 }
 
-/// Every statement of the line, if all have this `verb`. `all` is a default, not a network.
+/// Returns the networks in a line of nginx statements, or `None` unless every statement starts with `verb`.
+/// The target `all` is skipped, because it sets nginx's default and does not name a network.
 fn nginx(line: &str, verb: &str) -> Option<Vec<Network>> {
     let mut all = Vec::new();
     for statement in line

@@ -1,4 +1,8 @@
-//! Reads a block list in any of the shapes that admins bring.
+//! Parses an uploaded block list file, and detects which of many common formats it is in.
+//!
+//! This file chooses the parser, and collects the networks and warnings. `json` parses JSON, `table` parses
+//! tables with a header row, and `line` parses all other lines. `titles` classifies column titles and JSON
+//! keys, and `notation` parses a single address, network or range.
 
 mod json;
 mod line;
@@ -8,17 +12,17 @@ mod table;
 mod tests;
 mod titles;
 
-use self::line::Meaning;
-use self::table::Header;
-use self::titles::Title;
-use super::networks::Networks;
-use super::ranges::Ranges;
-use crate::model::{Code, Network, Refusal, quoted};
+use self::line::LineMeaning;
+use self::table::TableHeader;
+use self::titles::ColumnTitle;
+use super::networks::PackedNetworks;
+use super::ranges::AddressRanges;
+use crate::model::{ErrorCode, Network, Refusal, quoted};
 
 pub(crate) const MAX_NETWORKS: usize = 2_000_000;
 const MAX_WARNINGS: usize = 20;
-/// How each kind of packed file begins.
-const PACKED: [(&[u8], &str); 6] = [
+/// The magic bytes that start each kind of compressed file, and its name for the error message.
+const COMPRESSED: [(&[u8], &str); 6] = [
     (b"\x1f\x8b", "gzip"),
     (b"PK\x03\x04", "zip (or is a workbook, to be saved as CSV)"),
     (b"\x28\xb5\x2f\xfd", "zstd"),
@@ -28,35 +32,37 @@ const PACKED: [(&[u8], &str); 6] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Contents {
-    pub networks: Networks,
+pub(crate) struct ParsedBlocklist {
+    pub networks: PackedNetworks,
     pub skipped: usize,
     pub warnings: Vec<String>,
 }
 
-/// Without `force`, a network wider than a /8 is skipped.
-pub(crate) fn read(file: &[u8], force: bool) -> Result<Contents, Refusal> {
-    if let Some((_, kind)) = PACKED.iter().find(|(start, _)| file.starts_with(start)) {
+/// Parses a block list file. Rows that cannot be parsed are skipped with a warning. Unless `force` is set, so
+/// are networks wider than a /8 (a /16 for IPv6).
+pub(crate) fn read(file: &[u8], force: bool) -> Result<ParsedBlocklist, Refusal> {
+    if let Some((_, kind)) = COMPRESSED.iter().find(|(start, _)| file.starts_with(start)) {
         return Err(Refusal::invalid(format_args!(
             "the file is compressed with {kind}; unpack it"
         )));
     }
-    // By the byte-order mark if there is one, so UTF-16 works too.
+    // `decode` follows the byte-order mark if there is one, so UTF-16 files work too.
     let (text, ..) = encoding_rs::UTF_8.decode(file);
     if let Some(document) = json::document(&text)? {
-        let (mut reader, mut number) = (Reader { force, unit: "item", ..Reader::default() }, 0);
-        json::read_rows(&document, Title::default(), &mut |meaning, row| {
+        let (mut reader, mut number) =
+            (BlocklistReader { force, unit: "item", ..BlocklistReader::default() }, 0);
+        json::read_rows(&document, ColumnTitle::default(), &mut |meaning, row| {
             number += 1;
             reader.take(number, meaning, row)
         })?;
         return reader.finish();
     }
-    let mut reader = Reader { force, unit: "line", ..Reader::default() };
+    let mut reader = BlocklistReader { force, unit: "line", ..BlocklistReader::default() };
     let mut rest = &*text;
     for number in 1.. {
         let (line, after) = line::split_first(rest);
         if reader.networks.is_empty()
-            && let Some(header) = Header::recognize(line)
+            && let Some(header) = TableHeader::recognize(line)
         {
             header.read_rows(after, |offset, meaning, row| {
                 reader.take(number + offset, meaning, row)
@@ -74,25 +80,28 @@ pub(crate) fn read(file: &[u8], force: bool) -> Result<Contents, Refusal> {
     reader.finish()
 }
 
+/// Collects the networks and warnings from the rows of one file.
 #[derive(Default)]
-struct Reader {
+struct BlocklistReader {
     force: bool,
-    /// What the rows are called and counted as.
+    /// The word for a row in messages: "item" in a JSON document, and "line" in any other file.
     unit: &'static str,
-    /// How many rows were read as one address, and may have meant more.
-    doubtful: usize,
+    /// The number of rows that were parsed as a single address but may have meant a network or a range.
+    ambiguous_rows: usize,
     networks: Vec<Network>,
+    /// The networks that the file exempts, with their row numbers. Block lists have no exceptions, so these
+    /// are used only to warn if one of them is blocked anyway.
     exceptions: Vec<(usize, Network)>,
     skipped: usize,
     warnings: Vec<String>,
 }
 
-impl Reader {
-    fn take(&mut self, number: usize, meaning: Meaning, line: &str) -> Result<(), Refusal> {
+impl BlocklistReader {
+    fn take(&mut self, number: usize, meaning: LineMeaning, line: &str) -> Result<(), Refusal> {
         match meaning {
-            Meaning::Nothing => {}
-            Meaning::Block(networks)
-                if !self.force && networks.iter().any(|network| network.is_vast()) =>
+            LineMeaning::Nothing => {}
+            LineMeaning::Block(networks)
+                if !self.force && networks.iter().any(|network| network.is_very_wide()) =>
             {
                 self.skip(
                     number,
@@ -100,25 +109,25 @@ impl Reader {
                     "is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it",
                 );
             }
-            Meaning::Block(networks) => {
+            LineMeaning::Block(networks) => {
                 if matches!(networks[..], [only] if notation::may_mean_more(only, line)) {
-                    self.doubt(number, line);
+                    self.warn_ambiguous(number, line);
                 }
                 self.networks.extend(networks);
             }
-            Meaning::Exception(networks) => {
+            LineMeaning::Exception(networks) => {
                 let room = MAX_NETWORKS.saturating_sub(self.exceptions.len());
                 self.exceptions
                     .extend(networks.into_iter().take(room).map(|network| (number, network)));
             }
-            Meaning::Unreadable(why) => self.skip(number, line, why),
+            LineMeaning::Unreadable(why) => self.skip(number, line, why),
         }
         if self.networks.len() > MAX_NETWORKS {
             let detail = format!(
                 "a block list holds at most {MAX_NETWORKS} networks; split this one at {} {number}",
                 self.unit
             );
-            return Err(Refusal::new(Code::TooLarge, detail));
+            return Err(Refusal::new(ErrorCode::TooLarge, detail));
         }
         Ok(())
     }
@@ -130,9 +139,9 @@ impl Reader {
         }
     }
 
-    fn doubt(&mut self, number: usize, line: &str) {
-        self.doubtful += 1;
-        if self.doubtful == 1 {
+    fn warn_ambiguous(&mut self, number: usize, line: &str) {
+        self.ambiguous_rows += 1;
+        if self.ambiguous_rows == 1 {
             self.warnings.push(format!(
                 "{} {number}: {} blocks one address; if it means a network, write it as A/PREFIX or A - B",
                 self.unit,
@@ -141,7 +150,7 @@ impl Reader {
         }
     }
 
-    fn finish(mut self) -> Result<Contents, Refusal> {
+    fn finish(mut self) -> Result<ParsedBlocklist, Refusal> {
         if self.networks.is_empty() {
             let first =
                 self.warnings.first().map(|warning| format!("; {warning}")).unwrap_or_default();
@@ -152,11 +161,11 @@ impl Reader {
         if self.skipped > MAX_WARNINGS {
             self.warnings.push(format!("{} more lines were skipped", self.skipped - MAX_WARNINGS));
         }
-        if self.doubtful > 1 {
+        if self.ambiguous_rows > 1 {
             self.warnings
-                .push(format!("{} more such rows each block one address", self.doubtful - 1));
+                .push(format!("{} more such rows each block one address", self.ambiguous_rows - 1));
         }
-        let networks: Networks = self.networks.into_iter().collect();
+        let networks: PackedNetworks = self.networks.into_iter().collect();
         if let Some(private) = networks.iter().find(|&network| network.first().is_private()) {
             self.warnings.push(format!(
                 "it holds private networks, such as {private}; servers and players there are refused, but trusted \
@@ -164,13 +173,13 @@ impl Reader {
             ));
         }
         if !self.exceptions.is_empty() {
-            let ranges: Ranges = networks.iter().collect();
+            let ranges: AddressRanges = networks.iter().collect();
             let overruled =
                 self.exceptions.iter().filter(|&&(_, network)| ranges.contains(network.first()));
             self.warnings.extend(overruled.take(MAX_WARNINGS).map(|(number, network)| {
                 format!("{} {number}: {network} is blocked all the same, because a block list has no exceptions", self.unit)
             }));
         }
-        Ok(Contents { networks, skipped: self.skipped, warnings: self.warnings })
+        Ok(ParsedBlocklist { networks, skipped: self.skipped, warnings: self.warnings })
     }
 }

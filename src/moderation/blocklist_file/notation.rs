@@ -1,4 +1,4 @@
-//! The ways in which one address, network or range is written.
+//! Parses the notations that block lists use for a single address, network or range.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -6,7 +6,8 @@ use ipnet::{IpNet, IpSubnets, Ipv4Subnets, Ipv6Subnets};
 
 use crate::model::{Ip, Network};
 
-/// An address, `IP:PORT`, a network with a prefix length or a mask, or a range.
+/// Parses an address, an `IP:PORT`, a network with a prefix length or a mask, or a range. A range may need
+/// several networks to cover it.
 pub(super) fn networks(text: &str) -> Option<Vec<Network>> {
     if let Ok(network) = text.parse::<IpNet>() {
         return Some(vec![network.into()]);
@@ -27,7 +28,8 @@ pub(super) fn address(text: &str) -> Option<IpAddr> {
     text.trim().parse().ok().map(|ip: IpAddr| Ip::from(ip).get()).or_else(|| padded(text))
 }
 
-/// As eMule writes one, with three decimal digits to every part. Other leading zeros may be octal.
+/// Parses an IPv4 address in eMule's notation, in which every part has three decimal digits, such as
+/// `192.000.002.001`. Other uses of leading zeros are rejected, because they may mean octal.
 pub(super) fn padded(text: &str) -> Option<IpAddr> {
     let mut parts = text.trim().split('.');
     let mut next = || parts.next().filter(|part| part.len() == 3)?.parse::<u8>().ok();
@@ -48,8 +50,9 @@ pub(super) fn range(first: IpAddr, last: IpAddr) -> Option<Vec<Network>> {
     Some(subnets.map(Network::from).collect())
 }
 
-/// Two addresses side by side may as well be two hosts, such as an abuser and a victim. They are a
-/// range only if they begin and end where networks do, which two hosts' addresses hardly ever would.
+/// Interprets two addresses in adjacent cells without titles as a range, if they look like one. They could
+/// also be two separate hosts, such as an abuser and a victim. They count as a range only if they are equal
+/// or lie on network boundaries, which the addresses of two hosts rarely do.
 pub(super) fn untitled_range(first: IpAddr, last: IpAddr) -> Option<Vec<Network>> {
     let networks = range(first, last)?;
     let is_close = Ip::from(first).subnet() == Ip::from(last).subnet();
@@ -58,16 +61,19 @@ pub(super) fn untitled_range(first: IpAddr, last: IpAddr) -> Option<Vec<Network>
     (first == last || networks.iter().all(|it| spare_bits(it) >= least)).then_some(networks)
 }
 
-/// An address that ends in zero is hardly ever a host's, so a mask or a prefix length after it is
-/// taken for one. After another address, a number is as likely to be a count.
+/// Interprets an address and the next cell, in a table without titles, as a network and its mask. A cell that
+/// starts with `/` or `255.` is always a mask. A bare number could be a count, so it is taken as a prefix
+/// length only if the address ends in zero, which a host's address rarely does.
 pub(super) fn untitled_network(first: IpAddr, mask: &str) -> Option<Vec<Network>> {
     let found = networks(&format!("{first}/{}", mask.trim_start_matches('/')))?;
-    let is_plain = mask.starts_with('/') || mask.starts_with("255.");
-    let starts_there = |network: &Network| network.get().addr() == first && !network.is_vast();
-    (is_plain || (ends_in_zero(first) && found.iter().all(starts_there))).then_some(found)
+    let is_clearly_mask = mask.starts_with('/') || mask.starts_with("255.");
+    let starts_there = |network: &Network| network.get().addr() == first && !network.is_very_wide();
+    (is_clearly_mask || (ends_in_zero(first) && found.iter().all(starts_there))).then_some(found)
 }
 
-/// Whether `row`, which was read as the one host `network`, has a number that may mean more.
+/// Returns whether `row`, which was parsed as the single address `network`, may have meant a larger network.
+/// That is the case if the address is followed by something that could be a prefix length, a size or the end
+/// of a range.
 pub(super) fn may_mean_more(network: Network, row: &str) -> bool {
     let first = network.get().addr();
     if network.get().prefix_len() < network.get().max_prefix_len() || row.contains('/') {

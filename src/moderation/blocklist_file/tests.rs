@@ -1,3 +1,5 @@
+//! Tests the block list parser on each supported format and encoding, and on ambiguous or invalid rows.
+
 use super::*;
 
 const EXPECTED: [&str; 3] = ["192.0.2.0/24", "198.51.100.7/32", "2001:db8:bad::/48"];
@@ -20,7 +22,7 @@ const SHAPES: [&str; 10] = [
      198.51.100.7:27960 the spammer\n2001:DB8:BAD::/48",
 ];
 
-fn networks(contents: &Contents) -> Vec<String> {
+fn networks(contents: &ParsedBlocklist) -> Vec<String> {
     contents.networks.iter().map(|network| network.to_string()).collect()
 }
 
@@ -104,7 +106,7 @@ fn a_file_without_a_network_is_refused() {
         b"ip\n",
         b"deny all;",
     ] {
-        assert_eq!(read(file, false).unwrap_err().code, Code::Invalid);
+        assert_eq!(read(file, false).unwrap_err().code, ErrorCode::Invalid);
     }
 }
 
@@ -129,7 +131,7 @@ fn ranges_and_documents_give_the_same_networks_however_they_are_saved() {
          \"hooks\": [\"198.51.100.7/32\"], \"keys\": [\"ssh\"], \"allowed\": [\"203.0.113.1\"]}",
         "[\n\"192.0.2.0/24\",\n{\"ip\": \"198.51.100.7\", \"by\": {\"ip\": \"203.0.113.1\"}}\n]",
     ] {
-        // A document cannot have a comment before it.
+        // Skip the variant that starts with a comment, because a JSON document cannot have one before it.
         let is_document = json::document(shape).unwrap().is_some();
         let files = as_people_save_it(shape).into_iter();
         for file in files.filter(|file| !is_document || !file.starts_with(b"#")) {

@@ -1,14 +1,17 @@
-//! What the title of a column, or the key of a pair, says that its values are.
+//! Guesses what a column contains from its title. JSON keys are treated as titles too.
 
+/// The kinds of value that a column may contain, judging by its title.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Title {
+pub(super) struct ColumnTitle {
     pub is_address: bool,
-    /// A mask or a prefix length. Some titles may be that or an address.
+    /// The column contains a mask or a prefix length. An ambiguous title, such as `prefix`, sets both this
+    /// and `is_address`.
     pub is_mask: bool,
-    /// Of a range, unless it turns out to be a date.
+    /// The column contains the first address of a range. A column titled `start` may turn out to contain
+    /// dates instead.
     pub is_start: bool,
     pub is_end: bool,
-    /// It holds what is not to be blocked.
+    /// The column contains addresses that must not be blocked, as under the title `allow` or `whitelist`.
     pub is_exception: bool,
 }
 
@@ -29,7 +32,7 @@ const ADDRESSES: [&str; 14] = [
     "prefix",
 ];
 
-impl Title {
+impl ColumnTitle {
     pub(super) fn read(title: &str) -> Self {
         let letters = title.chars().filter(char::is_ascii_alphanumeric);
         let letters: String = letters.map(|c| c.to_ascii_lowercase()).collect();
@@ -48,12 +51,12 @@ impl Title {
     }
 }
 
-/// What is left of `letters` without one of `words` at its start or its end.
+/// Strips one of `words` from the start or the end of `letters`. Returns `None` if none of them is there.
 fn without<'a>(letters: &'a str, words: &[&str]) -> Option<&'a str> {
     words.iter().find_map(|word| letters.strip_prefix(word).or(letters.strip_suffix(word)))
 }
 
-/// Such as `ip`, `addresses` or `ipv6prefix`.
+/// Returns whether `letters` is a title for addresses, such as `ip`, `addresses` or `ipv6prefix`.
 fn names_addresses(letters: &str) -> bool {
     let singular = [Some(letters), letters.strip_suffix('s'), letters.strip_suffix("es")];
     singular.into_iter().flatten().any(|name| {

@@ -1,4 +1,4 @@
-//! The routes that balancers and orchestrators ask.
+//! The replies to `/healthz` and `/readyz`, which load balancers and orchestrators poll.
 
 use http::{StatusCode, Uri};
 
@@ -9,8 +9,8 @@ pub(crate) fn alive() -> Reply {
     reply::bytes(StatusCode::OK, TEXT, "ok\n")
 }
 
-/// `readiness` is told whether the caller wants the store up too. Its error is the reason for not
-/// being ready.
+/// Answers `/readyz`. The argument to `readiness` is true if the request has `?store=true`, which means that
+/// the store must be reachable too. If `readiness` fails, its error is sent as the body of a 503.
 pub(crate) fn ready(
     uri: &Uri,
     readiness: impl FnOnce(bool) -> Result<(), &'static str>,

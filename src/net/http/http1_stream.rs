@@ -1,4 +1,5 @@
-//! What stands between hyper's HTTP/1 server and a connection.
+//! Wraps the connection under hyper's HTTP/1 server, to detect when the client hangs up during an event
+//! stream and to write short replies more cheaply.
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
@@ -7,17 +8,18 @@ use std::task::{Context, Poll};
 use arrayvec::ArrayVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::hang_up::HangUp;
+use super::client_closed::ClientClosedFlag;
 
 pub(super) struct Http1Stream<S> {
     stream: S,
-    hang_up: HangUp,
+    client_closed: ClientClosedFlag,
+    /// A byte that `poll_flush` read while checking for a hang-up. The next read returns it.
     ahead: Option<u8>,
 }
 
 impl<S> Http1Stream<S> {
-    pub(super) fn new(stream: S, hang_up: HangUp) -> Self {
-        Self { stream, hang_up, ahead: None }
+    pub(super) fn new(stream: S, client_closed: ClientClosedFlag) -> Self {
+        Self { stream, client_closed, ahead: None }
     }
 }
 
@@ -38,16 +40,19 @@ impl<S: AsyncRead + Unpin> AsyncRead for Http1Stream<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Http1Stream<S> {
-    /// hyper reads nothing during a reply, since a game may close its side and still want the answer.
-    /// But it flushes each time that it wakes, so this reads one byte ahead to notice a hang-up.
+    /// Flushes the stream, and also checks for a hang-up if an event stream has asked for that.
+    ///
+    /// hyper does not read while it sends a reply, because we allow half-closed connections: a game may close
+    /// its sending side and still want the reply. But hyper flushes every time it wakes, so this method tries
+    /// to read one byte, and reports a hang-up if it gets end-of-file.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.hang_up.is_watched() && self.ahead.is_none() {
+        if self.client_closed.is_watched() && self.ahead.is_none() {
             let mut byte = [0];
             let mut buffer = ReadBuf::new(&mut byte);
             if Pin::new(&mut self.stream).poll_read(context, &mut buffer)?.is_ready() {
                 self.ahead = buffer.filled().first().copied();
                 if self.ahead.is_none() {
-                    self.hang_up.note();
+                    self.client_closed.set();
                 }
             }
         }
@@ -67,10 +72,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Http1Stream<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
-        // Copying a short reply costs less than the system's longer way for `writev`.
-        let mut whole = ArrayVec::<u8, 1024>::new();
-        if slices.iter().all(|slice| whole.try_extend_from_slice(slice).is_ok()) {
-            return Pin::new(&mut self.stream).poll_write(context, &whole);
+        // For a short reply, copying the slices into one buffer and calling `write` is faster than `writev`.
+        let mut joined = ArrayVec::<u8, 1024>::new();
+        if slices.iter().all(|slice| joined.try_extend_from_slice(slice).is_ok()) {
+            return Pin::new(&mut self.stream).poll_write(context, &joined);
         }
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }

@@ -1,4 +1,4 @@
-//! The other end of a connection: who it speaks for, and how long it may take.
+//! The per-connection state that handlers see: how to identify the client, and when the connection times out.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -6,43 +6,59 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::hang_up::HangUp;
-use crate::metrics::Transport;
+use super::activity::ConnectionActivity;
+use super::client_closed::ClientClosedFlag;
+use crate::metrics::HttpTransport;
 use crate::model::Ip;
 
+/// The state of one HTTP connection, which is passed to the handler with each request.
 #[derive(Clone)]
 pub(crate) struct Peer {
-    pub transport: Transport,
-    pub origin: Origin,
+    pub transport: HttpTransport,
+    pub origin: PeerOrigin,
     pub idle_deadline: IdleDeadline,
-    pub hang_up: HangUp,
+    pub client_closed: ClientClosedFlag,
+    pub activity: ConnectionActivity,
+    /// True if the client's host is over its connection limit. The connection stays open only long enough to
+    /// send the error that says so.
+    pub is_over_host_limit: bool,
 }
 
+/// Says whether a connection comes from a trusted proxy, and so where to find the client's address.
 #[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    /// The peer is the client, and nothing that it claims is believed.
+pub(crate) enum PeerOrigin {
+    /// The peer is the client itself. Any forwarding headers that it sends are ignored.
     Direct(Ip),
-    /// A trusted proxy on a listener with no mode, which is believed only about TLS.
+    /// The peer is a trusted proxy, but the listener has no proxy mode set. The proxy's own IP is used as the
+    /// client's, and only its `X-Forwarded-Proto` header is believed.
     Trusted(Ip),
-    /// A trusted proxy, which names each request's client in `X-Forwarded-For`.
+    /// The peer is a trusted proxy that gives each request's client in `X-Forwarded-For`.
     Forwarded,
-    /// A trusted proxy, which has sent a PROXY header. A health check names no client.
+    /// The peer is a trusted proxy that uses the PROXY protocol. `client` is `None` if the proxy named no
+    /// client, as in its own health checks.
     Proxied { client: Option<Ip>, tls: bool },
 }
 
 impl Peer {
-    pub(crate) fn new(transport: Transport, origin: Origin, idle_timeout: Duration) -> Self {
+    pub(crate) fn new(
+        transport: HttpTransport,
+        origin: PeerOrigin,
+        idle_timeout: Duration,
+    ) -> Self {
         Self {
             transport,
             origin,
             idle_deadline: IdleDeadline::new(idle_timeout),
-            hang_up: HangUp::default(),
+            client_closed: ClientClosedFlag::default(),
+            activity: ConnectionActivity::default(),
+            is_over_host_limit: false,
         }
     }
 }
 
-/// A connection's deadline, which only progress moves. This one rule ends idle connections,
-/// dribbled headers and stalled readers in every version of HTTP.
+/// The time at which a connection is closed unless it makes progress, such as starting a request or taking
+/// more of a reply. In every HTTP version, this one deadline handles idle connections, clients that send
+/// headers very slowly, and clients that stop reading.
 #[derive(Clone)]
 pub(crate) struct IdleDeadline {
     opened: Instant,
@@ -51,25 +67,27 @@ pub(crate) struct IdleDeadline {
 }
 
 impl IdleDeadline {
-    /// For the handshakes, and again for the first request's headers.
-    pub(crate) const OPENING: Duration = Duration::from_secs(10);
+    /// The time allowed for each opening handshake, and then again for the headers of the first request.
+    pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
     const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
     fn new(timeout: Duration) -> Self {
         Self {
             timeout,
             opened: Instant::now(),
-            deadline_ms: Arc::new((Self::OPENING.as_millis() as u64).into()),
+            deadline_ms: Arc::new((Self::HANDSHAKE_TIMEOUT.as_millis() as u64).into()),
         }
     }
 
-    /// Notes progress, and allows time for `bytes` more to be read.
+    /// Extends the deadline to one idle timeout from now, plus the time to transfer `bytes` at the slowest
+    /// accepted speed. It never shortens the deadline.
     pub(crate) fn renew(&self, bytes: u64) {
         let idle_until = (self.opened.elapsed() + self.timeout).as_millis() as u64;
         self.deadline_ms
             .fetch_max(idle_until + bytes * 1000 / Self::SLOWEST_BYTES_PER_SECOND, Relaxed);
     }
 
+    /// Waits until the deadline has passed, allowing for any extensions made in the meantime.
     pub(crate) async fn passed(&self) {
         let deadline = || self.opened + Duration::from_millis(self.deadline_ms.load(Relaxed));
         while Instant::now() < deadline() {

@@ -1,4 +1,4 @@
-//! Builds replies.
+//! Builds HTTP responses, and converts a [`Refusal`] into a status code and an error body.
 
 use bytes::Bytes;
 use http::header::{
@@ -10,10 +10,10 @@ use http_body_util::{Either, Full};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::body::Body;
-use crate::model::{Code, Extension, Refusal, json};
+use super::body::ReplyBody;
+use crate::model::{ErrorCode, ProblemExtension, Refusal, json};
 
-pub(crate) type Reply = Response<Body>;
+pub(crate) type Reply = Response<ReplyBody>;
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROBLEM: &str = "application/problem+json";
@@ -22,7 +22,7 @@ pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
 pub(crate) fn empty(status: StatusCode) -> Reply {
     let mut reply = Response::new(Either::Left(Full::default()));
     *reply.status_mut() = status;
-    // Room for a list's headers, so that the map never grows.
+    // Reserve enough for the headers of a list reply, so that adding them does not reallocate the map.
     reply.headers_mut().reserve(8);
     reply
 }
@@ -43,7 +43,8 @@ pub(crate) fn json(status: StatusCode, value: &impl Serialize) -> Reply {
     bytes(status, JSON, json::to_bytes(value))
 }
 
-/// Inlined, so that the values are checked when it is compiled.
+/// Sets headers on a reply. It is always inlined so that the compiler can validate the constant header values
+/// at compile time, instead of on every call.
 #[inline(always)]
 pub(crate) fn with<const N: usize>(
     mut reply: Reply,
@@ -55,8 +56,9 @@ pub(crate) fn with<const N: usize>(
     reply
 }
 
-/// For a page: it may use Muster's own files and nothing else, and no other site may frame it.
-pub(crate) fn locked_down(reply: Reply) -> Reply {
+/// Adds the security headers for an HTML page. The page may load resources only from Muster itself, and no
+/// site may show it in a frame.
+pub(crate) fn with_security_headers(reply: Reply) -> Reply {
     let policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                   form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
     with(
@@ -69,17 +71,17 @@ pub(crate) fn locked_down(reply: Reply) -> Reply {
     )
 }
 
-/// A refusal (RFC 9457).
+/// An error, in the problem details format of RFC 9457.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Problem<'a> {
-    /// The name of the status.
+    /// The standard name of the HTTP status, such as `Not Found`.
     title: &'a str,
     status: u16,
-    code: Code,
-    /// The field or limit, and the way out.
+    code: ErrorCode,
+    /// A message for people that names the field or limit at fault, and says how to fix the problem.
     detail: &'a str,
     #[serde(flatten)]
-    extension: &'a Option<Extension>,
+    extension: &'a Option<ProblemExtension>,
 }
 
 pub(crate) fn problem(refusal: &Refusal) -> Reply {
@@ -95,53 +97,56 @@ pub(crate) fn problem(refusal: &Refusal) -> Reply {
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    if let Some(Extension::Methods { allow }) = extension {
+    if let Some(ProblemExtension::Methods { allow }) = extension {
         headers.extend(allow.parse().map(|methods| (ALLOW, methods)));
     }
     reply
 }
 
-/// The same problem, for a caller that can only log it.
+/// Replaces the JSON body of an error reply with one line of plain text, for clients that can only log it.
 pub(crate) fn as_line(problem: Reply, Refusal { code, detail, .. }: &Refusal) -> Reply {
     let line = format!("{} ({})", detail.replace(char::is_control, " "), <&str>::from(code));
     with(problem.map(|_| Either::Left(Full::new(line.into()))), [(CONTENT_TYPE, TEXT)])
 }
 
-pub(crate) fn status(code: Code) -> StatusCode {
+pub(crate) fn status(code: ErrorCode) -> StatusCode {
     match code {
-        Code::Invalid => StatusCode::BAD_REQUEST,
-        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::MissingKey => StatusCode::UNAUTHORIZED,
-        Code::WrongKey
-        | Code::WrongPublisher
-        | Code::PublisherRequired
-        | Code::Forbidden
-        | Code::Banned
-        | Code::TextRefused
-        | Code::GameRefused
-        | Code::TlsRequired => StatusCode::FORBIDDEN,
-        Code::NotRegistered | Code::NotFound => StatusCode::NOT_FOUND,
-        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-        Code::AddressTaken | Code::QuotaExceeded | Code::NotJoinable => StatusCode::CONFLICT,
-        Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        Code::StoreUnavailable | Code::Full | Code::RegistrationPaused => {
+        ErrorCode::Invalid => StatusCode::BAD_REQUEST,
+        ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorCode::MissingKey => StatusCode::UNAUTHORIZED,
+        ErrorCode::WrongKey
+        | ErrorCode::WrongPublisher
+        | ErrorCode::PublisherRequired
+        | ErrorCode::Forbidden
+        | ErrorCode::Banned
+        | ErrorCode::TextRefused
+        | ErrorCode::GameRefused
+        | ErrorCode::TlsRequired => StatusCode::FORBIDDEN,
+        ErrorCode::NotRegistered | ErrorCode::NotFound => StatusCode::NOT_FOUND,
+        ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        ErrorCode::AddressTaken | ErrorCode::QuotaExceeded | ErrorCode::NotJoinable => {
+            StatusCode::CONFLICT
+        }
+        ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        ErrorCode::StoreUnavailable | ErrorCode::Full | ErrorCode::RegistrationPaused => {
             StatusCode::SERVICE_UNAVAILABLE
         }
     }
 }
 
-/// It does not quote the path, which may hold a key.
+/// Returns the error for an unknown route. The message omits the path, because a path may contain a secret
+/// key.
 pub(crate) fn not_found() -> Refusal {
-    Refusal::new(Code::NotFound, "this port has no such route; /openapi.json lists its routes")
+    Refusal::new(ErrorCode::NotFound, "this port has no such route; /openapi.json lists its routes")
 }
 
 pub(crate) fn wrong_method(allowed: &str) -> Refusal {
-    Refusal::new(Code::MethodNotAllowed, format!("this route takes {allowed}"))
-        .with(Extension::Methods { allow: allowed.into() })
+    Refusal::new(ErrorCode::MethodNotAllowed, format!("this route takes {allowed}"))
+        .with(ProblemExtension::Methods { allow: allowed.into() })
 }
 
-/// What follows `Authorization: Bearer`.
+/// Returns the token from an `Authorization: Bearer TOKEN` header, if the request has one.
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     let (scheme, credentials) =
         headers.get(http::header::AUTHORIZATION)?.as_bytes().split_at_checked(7)?;

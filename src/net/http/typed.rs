@@ -1,16 +1,14 @@
-//! The typed parts of requests and replies. Each type both reads or writes its part and describes
-//! it, so an OpenAPI document cannot drift from its routes. They stand in for axum's own so that
-//! an error is a [`Refusal`] that names the field.
+//! Typed extractors and replies for axum handlers.
+//!
+//! Each type both parses (or writes) its part of a message and describes that part for OpenAPI, so the
+//! OpenAPI document always matches the handlers. They replace axum's own types so that a parse error becomes
+//! a [`Refusal`] that names the bad field.
 
 use std::fmt::Display;
 use std::time::Duration;
 
-use aide::generate::GenContext;
-use aide::openapi::{self, MediaType, Operation, RequestBody};
-use aide::operation::{ParamLocation, add_parameters, parameters_from_schema, set_body};
-use aide::{OperationInput, OperationOutput};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, NoContent, Response};
 use bytes::Bytes;
 use http::StatusCode;
 use http::request::Parts;
@@ -18,31 +16,30 @@ use hyper::body::Body as _;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::IdleDeadline;
-use super::body::{self, Limit};
-use super::openapi::{media, request_generator, response};
+use super::body::{self, BodyLimit};
+use super::openapi::{DescribeOpenApi, OpenApiOperation, request_schema};
 use super::reply::{self, JSON};
 use crate::model::{Refusal, json};
 
 const UPLOAD_TIME: Duration = Duration::from_secs(600);
 
-pub(crate) type Responses = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
-
-/// The `{name}` parts of the path, as the fields of `T`.
+/// Extracts the `{name}` placeholders of the path into the fields of `T`.
 pub(crate) struct Path<T>(pub T);
 
-/// The parameters after the `?`, as the fields of `T`.
+/// Extracts the parameters of the query string into the fields of `T`.
 pub(crate) struct Query<T>(pub T);
 
-/// A JSON body, which in a request may be up to `KIB` long.
+/// A JSON body of a request or a reply. In a request, it may be at most `KIB` kibibytes long.
 pub(crate) struct Json<T, const KIB: usize = 8>(pub T);
 
-/// A text file of up to `KIB`, in whatever encoding it came.
-pub(crate) struct File<const KIB: usize>(pub Bytes);
+/// An uploaded text file of at most `KIB` kibibytes. The bytes are not decoded, so any encoding is accepted.
+pub(crate) struct FileBody<const KIB: usize>(pub Bytes);
 
-/// 201, or 200 for a dry run.
-pub(crate) struct Made<T> {
+/// A JSON reply with status 201 Created, or 200 OK if the request was a dry run.
+pub(crate) struct CreatedReply<T> {
     pub value: T,
     pub is_dry_run: bool,
 }
@@ -69,10 +66,10 @@ impl<T: DeserializeOwned, const KIB: usize> FromRequest<()> for Json<T, KIB> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, (): &()) -> Result<Self, Refusal> {
-        let File(body) = File::<KIB>::from_request(request, &()).await?;
-        // By the byte-order mark if there is one: PowerShell saves an export as UTF-16.
+        let FileBody(body) = FileBody::<KIB>::from_request(request, &()).await?;
+        // `decode` switches to UTF-16 if it finds that byte-order mark. PowerShell saves exports as UTF-16.
         let (text, ..) = encoding_rs::UTF_8.decode(&body);
-        // serde would also take a list of the fields' values.
+        // Require an object, because serde would also accept a JSON array of the struct's field values.
         if !text.trim_start().starts_with('{') {
             return Err(Refusal::invalid("the body must be a JSON object"));
         }
@@ -85,16 +82,16 @@ impl<T: DeserializeOwned, const KIB: usize> FromRequest<()> for Json<T, KIB> {
     }
 }
 
-impl<const KIB: usize> FromRequest<()> for File<KIB> {
+impl<const KIB: usize> FromRequest<()> for FileBody<KIB> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, (): &()) -> Result<Self, Refusal> {
-        // The connection must not count as idle while a long body arrives.
+        // Extend the idle deadline by the upload's size, so that the connection does not time out during it.
         if let Some(deadline) = request.extensions().get::<IdleDeadline>() {
             let length = request.body().size_hint().upper().unwrap_or(u64::MAX);
             deadline.renew(length.min((KIB as u64) << 10));
         }
-        body::read(request.into_body(), Limit { kib: KIB, time: UPLOAD_TIME }).await.map(Self)
+        body::read(request.into_body(), BodyLimit { kib: KIB, time: UPLOAD_TIME }).await.map(Self)
     }
 }
 
@@ -104,10 +101,10 @@ fn read_form<T: DeserializeOwned>(form: &str) -> Result<T, Refusal> {
         .map_err(|why| invalid("the parameters", why.path(), why.inner()))
 }
 
-fn invalid(whole: &str, path: &serde_path_to_error::Path, why: impl Display) -> Refusal {
-    let place = if path.iter().len() == 0 { whole.into() } else { path.to_string() };
-    // The message quotes what it could not read, which may be long.
-    Refusal::invalid(format!("{place}: {why}").chars().take(400).collect::<String>())
+fn invalid(input: &str, path: &serde_path_to_error::Path, why: impl Display) -> Refusal {
+    let label = if path.iter().len() == 0 { input.into() } else { path.to_string() };
+    // Truncate the message, because serde quotes the invalid input, which may be long.
+    Refusal::invalid(format!("{label}: {why}").chars().take(400).collect::<String>())
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {
@@ -116,7 +113,7 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
-impl<T: Serialize> IntoResponse for Made<T> {
+impl<T: Serialize> IntoResponse for CreatedReply<T> {
     fn into_response(self) -> Response {
         let status = if self.is_dry_run { StatusCode::OK } else { StatusCode::CREATED };
         reply::json(status, &self.value).into_response()
@@ -129,67 +126,62 @@ impl IntoResponse for Refusal {
     }
 }
 
-impl<T: JsonSchema> OperationInput for Path<T> {
-    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        describe_parameters::<T>(context, operation, ParamLocation::Path);
+impl<T: JsonSchema> DescribeOpenApi for Path<T> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        describe_parameters(operation, "path", &request_schema::<T>());
     }
 }
 
-impl<T: JsonSchema> OperationInput for Query<T> {
-    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        describe_parameters::<T>(context, operation, ParamLocation::Query);
+impl<T: JsonSchema> DescribeOpenApi for Query<T> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        describe_parameters(operation, "query", &request_schema::<T>());
     }
 }
 
-impl<T: JsonSchema, const KIB: usize> OperationInput for Json<T, KIB> {
-    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        describe_body(context, operation, JSON, media(request_generator().subschema_for::<T>()));
+fn describe_parameters(operation: &mut OpenApiOperation<'_>, location: &str, object: &Value) {
+    for (name, schema) in object["properties"].as_object().into_iter().flatten() {
+        operation.parameter(location, name, schema.clone());
     }
 }
 
-impl<const KIB: usize> OperationInput for File<KIB> {
-    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        let text = media(request_generator().subschema_for::<String>());
-        let example = Some("192.0.2.0/24\n198.51.100.7\n".into());
-        describe_body(context, operation, "text/plain", MediaType { example, ..text });
+impl<T: JsonSchema, const KIB: usize> DescribeOpenApi for Json<T, KIB> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        operation.body(JSON, serde_json::json!({ "schema": request_schema::<T>() }), true);
     }
 }
 
-fn describe_parameters<T: JsonSchema>(
-    context: &mut GenContext,
-    operation: &mut Operation,
-    location: ParamLocation,
-) {
-    let schema = request_generator().subschema_for::<T>();
-    let parameters = parameters_from_schema(context, schema, location);
-    add_parameters(context, operation, parameters);
-}
-
-fn describe_body(context: &mut GenContext, operation: &mut Operation, kind: &str, body: MediaType) {
-    let content = [(kind.into(), body)].into();
-    set_body(context, operation, RequestBody { content, required: true, ..RequestBody::default() });
-}
-
-impl<T: JsonSchema> OperationOutput for Json<T> {
-    type Inner = T;
-
-    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Responses {
-        vec![(Some(openapi::StatusCode::Code(200)), response::<T>(context, "The answer", JSON))]
+impl<const KIB: usize> DescribeOpenApi for FileBody<KIB> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        let example = "192.0.2.0/24\n198.51.100.7\n";
+        let media = serde_json::json!({ "schema": { "type": "string" }, "example": example });
+        operation.body("text/plain", media, true);
     }
 }
 
-impl<T: JsonSchema> OperationOutput for Made<T> {
-    type Inner = T;
-
-    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Responses {
-        let describe = |(status, description)| {
-            (Some(openapi::StatusCode::Code(status)), response::<T>(context, description, JSON))
-        };
-        [(201, "Made"), (200, "A dry run, which changed nothing")].map(describe).into()
+impl<T: JsonSchema> DescribeOpenApi for Result<Json<T>, Refusal> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        operation.response::<T>(200, "The answer", JSON);
     }
 }
 
-/// Every operation is given the refusals at once, when its document is finished.
-impl OperationOutput for Refusal {
-    type Inner = ();
+impl<T: JsonSchema> DescribeOpenApi for Result<CreatedReply<T>, Refusal> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        operation.response::<T>(201, "Made", JSON).response::<T>(
+            200,
+            "A dry run, which changed nothing",
+            JSON,
+        );
+    }
+}
+
+impl DescribeOpenApi for Result<String, Refusal> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        operation.response::<String>(200, "The answer", "text/plain; charset=utf-8");
+    }
+}
+
+impl DescribeOpenApi for Result<NoContent, Refusal> {
+    fn describe(operation: &mut OpenApiOperation<'_>) {
+        operation.empty_response(204, "Done");
+    }
 }

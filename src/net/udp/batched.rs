@@ -1,8 +1,9 @@
-//! `recvmmsg` and `sendmmsg`, with each reply sent from the address that was asked.
+//! Batched UDP for Linux, using `recvmmsg` and `sendmmsg`. Each reply is sent from the local address on which
+//! its request arrived.
 //!
-//! This is the project's only `unsafe`: no crate sends a batch in which each datagram has a source
-//! address of its own. The pointers handed to the kernel are set just before each call, to buffers
-//! that the same `&mut self` borrows for the whole call.
+//! This is the project's only `unsafe` code. It is needed because no crate can send a batch in which each
+//! datagram has its own source address. The pointers passed to the kernel are set just before each system
+//! call, and point to buffers that `&mut self` keeps borrowed until the call returns.
 
 #![allow(unsafe_code)]
 
@@ -12,13 +13,14 @@ use std::{io, mem, ptr};
 
 use libc::{c_int, in_pktinfo, in6_pktinfo, iovec, mmsghdr, msghdr, sockaddr_in, sockaddr_in6};
 
-use super::datagram::{BATCH, Datagram, LONGEST, Path};
+use super::datagram::{BATCH, Datagram, DatagramPath, LONGEST};
 
 pub(crate) type Socket = UdpSocket;
 
-/// A socket for each worker, all on the port of `first`. `unbound` makes another.
+/// Returns one socket per worker, all bound to the address of `first`. `unbound` creates an unbound socket.
 ///
-/// The first binds alone. With `SO_REUSEPORT` it would silently share another Muster's port.
+/// `first` must already be bound, without `SO_REUSEPORT`. If it had been bound with that option, it would
+/// silently share the port with another Muster process instead of failing.
 pub(crate) fn for_workers(
     first: UdpSocket,
     workers: u8,
@@ -34,8 +36,8 @@ pub(crate) fn for_workers(
     std::iter::once(Ok(first)).chain((1..workers).map(another)).collect()
 }
 
-/// Makes the socket report the kernel's drops and, if it is bound to every address, which one
-/// each datagram was sent to.
+/// Sets the options that a worker's socket needs. The socket will report how many datagrams the kernel has
+/// dropped and, if it is bound to a wildcard address, the local address on which each datagram arrived.
 pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
     let enable = |level, option| set_option(&socket, level, option, 1);
     match socket.local_addr()?.ip() {
@@ -50,8 +52,9 @@ pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// A datagram that is never fragmented needs no id, and choosing one takes a twentieth of a ping. A
-/// system that does not discover its paths' sizes, or refuses the option, is left as it is.
+/// Turns off IPv4 fragmentation for the socket. The kernel then need not generate an IP identification field
+/// for each datagram, which costs about 5% of the time to handle a ping. The socket is left unchanged if the
+/// system has path MTU discovery turned off, or rejects the option.
 fn forbid_fragments(socket: &UdpSocket) {
     let setting = std::fs::read_to_string("/proc/sys/net/ipv4/ip_no_pmtu_disc");
     if setting.is_ok_and(|setting| setting.trim() == "0") {
@@ -59,7 +62,7 @@ fn forbid_fragments(socket: &UdpSocket) {
     }
 }
 
-/// Undoes that, for good, once a datagram is too large for its path.
+/// Permanently undoes [`forbid_fragments`]. It is called when a datagram exceeds the MTU of its path.
 fn allow_fragments(socket: &UdpSocket) -> io::Result<()> {
     set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_WANT)
 }
@@ -73,17 +76,18 @@ fn set_option(socket: &UdpSocket, level: c_int, option: c_int, value: c_int) -> 
     }
 }
 
-/// What a `msghdr` points to, apart from the payload.
+/// The buffers that one `msghdr` points to. The payload's bytes are stored elsewhere.
 #[derive(Clone, Copy)]
-struct Envelope {
-    /// Large enough for either family.
+struct MessageBuffers {
+    /// The peer's address. A `sockaddr_in6` is large enough to hold a `sockaddr_in` too.
     address: sockaddr_in6,
-    /// Aligned for `cmsghdr`, and large enough for packet information and a drop count.
+    /// The buffer for control messages. `u64` aligns it for `cmsghdr`, and it has room for one packet
+    /// information message (the local address) and one drop count.
     control: [u64; 8],
     payload: iovec,
 }
 
-impl Envelope {
+impl MessageBuffers {
     // SAFETY: every field is a C type for which all zeroes is valid.
     const EMPTY: Self = unsafe { mem::zeroed() };
 
@@ -119,7 +123,8 @@ impl Envelope {
                     sin_addr: libc::in_addr { s_addr: u32::from_ne_bytes(peer.ip().octets()) },
                     sin_zero: [0; 8],
                 };
-                // SAFETY: as in `peer`.
+                // SAFETY: `sockaddr_in` is no larger and no more aligned than the `sockaddr_in6` it
+                // overwrites.
                 unsafe { (&raw mut self.address).cast::<sockaddr_in>().write(v4) };
             }
             SocketAddr::V6(peer) => {
@@ -132,12 +137,13 @@ impl Envelope {
     }
 }
 
+/// Reusable buffers for receiving one batch of datagrams.
 pub(crate) struct Inbox {
     buffers: Vec<[u8; LONGEST]>,
-    envelopes: Vec<Envelope>,
+    messages: Vec<MessageBuffers>,
     headers: Vec<mmsghdr>,
-    received: Vec<(Path, Option<usize>)>,
-    /// How many datagrams the kernel has ever dropped on this socket. It wraps around.
+    received: Vec<(DatagramPath, Option<usize>)>,
+    /// The total number of datagrams that the kernel has dropped on this socket. The count wraps around.
     pub kernel_drops: u32,
 }
 
@@ -145,23 +151,23 @@ impl Inbox {
     pub(crate) fn new() -> Self {
         Self {
             buffers: vec![[0; LONGEST]; BATCH],
-            envelopes: vec![Envelope::EMPTY; BATCH],
+            messages: vec![MessageBuffers::EMPTY; BATCH],
             headers: Vec::with_capacity(BATCH),
             received: Vec::with_capacity(BATCH),
             kernel_drops: 0,
         }
     }
 
-    /// Takes the datagrams that are waiting. A blocking socket waits for the first.
+    /// Receives up to [`BATCH`] datagrams. On a blocking socket, it waits only until the first one arrives.
     pub(crate) fn receive(
         &mut self,
         socket: &UdpSocket,
     ) -> io::Result<impl Iterator<Item = Datagram<'_>>> {
         self.headers.clear();
-        self.headers.extend(self.envelopes.iter_mut().zip(&mut self.buffers).map(
-            |(envelope, buffer)| {
-                envelope.payload = iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: LONGEST };
-                envelope.header()
+        self.headers.extend(self.messages.iter_mut().zip(&mut self.buffers).map(
+            |(message, buffer)| {
+                message.payload = iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: LONGEST };
+                message.header()
             },
         ));
         let fd = socket.as_raw_fd();
@@ -173,13 +179,13 @@ impl Inbox {
         let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
 
         self.received.clear();
-        for (header, envelope) in self.headers.iter().zip(&self.envelopes).take(count) {
+        for (header, message) in self.headers.iter().zip(&self.messages).take(count) {
             // SAFETY: the kernel has just filled in this header and its control buffer.
             let local = unsafe { read_control(&header.msg_hdr, &mut self.kernel_drops) };
-            let is_whole = header.msg_hdr.msg_flags & libc::MSG_TRUNC == 0;
+            let is_complete = header.msg_hdr.msg_flags & libc::MSG_TRUNC == 0;
             self.received.push((
-                Path { peer: envelope.peer(), local },
-                is_whole.then_some(header.msg_len as usize),
+                DatagramPath { peer: message.peer(), local },
+                is_complete.then_some(header.msg_len as usize),
             ));
         }
         let received = self.received.iter().zip(&self.buffers);
@@ -190,14 +196,15 @@ impl Inbox {
     }
 }
 
-/// Returns the local address.
+/// Reads a received datagram's control messages. Returns the local address on which the datagram arrived, and
+/// updates `kernel_drops`, if the messages include them.
 ///
 /// # Safety
 /// `header` must describe control messages that the kernel wrote.
 unsafe fn read_control(header: &msghdr, kernel_drops: &mut u32) -> Option<IpAddr> {
     let mut local = None;
-    // SAFETY: the `CMSG` functions stay within the buffer, and each level and type has the data
-    // type that it is read as.
+    // SAFETY: the `CMSG_*` functions stay within the control buffer, and each message's data is read as the
+    // type that the kernel uses for that level and message type.
     unsafe {
         let mut next = libc::CMSG_FIRSTHDR(header);
         while let Some(message) = next.as_ref() {
@@ -228,36 +235,37 @@ unsafe fn read_control(header: &msghdr, kernel_drops: &mut u32) -> Option<IpAddr
     local
 }
 
+/// A queue of datagrams that are sent together by [`Self::flush`].
 #[derive(Default)]
 pub(crate) struct Outbox {
     bytes: Vec<u8>,
-    queued: Vec<(Path, usize)>,
-    envelopes: Vec<Envelope>,
+    queued: Vec<(DatagramPath, usize)>,
+    messages: Vec<MessageBuffers>,
     headers: Vec<mmsghdr>,
 }
 
 impl Outbox {
-    pub(crate) fn push(&mut self, path: Path, payload: &[u8]) {
+    pub(crate) fn push(&mut self, path: DatagramPath, payload: &[u8]) {
         self.bytes.extend_from_slice(payload);
         self.queued.push((path, payload.len()));
     }
 
-    /// The size of all that is queued.
+    /// Returns the total size of the queued payloads.
     pub(crate) fn bytes(&self) -> usize {
         self.bytes.len()
     }
 
-    /// Sends all that is queued, without waiting, and returns how many datagrams could not go.
+    /// Sends all queued datagrams without blocking, and returns the number that could not be sent.
     pub(crate) fn flush(&mut self, socket: &UdpSocket) -> usize {
-        self.envelopes.resize(self.envelopes.len().max(self.queued.len()), Envelope::EMPTY);
+        self.messages.resize(self.messages.len().max(self.queued.len()), MessageBuffers::EMPTY);
         self.headers.clear();
         let mut payload = self.bytes.as_mut_ptr();
-        for (envelope, (path, length)) in self.envelopes.iter_mut().zip(self.queued.drain(..)) {
-            envelope.set_peer(path.peer);
-            envelope.payload = iovec { iov_base: payload.cast(), iov_len: length };
+        for (message, (path, length)) in self.messages.iter_mut().zip(self.queued.drain(..)) {
+            message.set_peer(path.peer);
+            message.payload = iovec { iov_base: payload.cast(), iov_len: length };
             payload = payload.wrapping_add(length);
-            let mut header = envelope.header();
-            // SAFETY: the header was just made from an envelope.
+            let mut header = message.header();
+            // SAFETY: `header` was just built from `message`, so it points to that whole control buffer.
             unsafe { write_source(&mut header.msg_hdr, path.local) };
             self.headers.push(header);
         }
@@ -266,7 +274,8 @@ impl Outbox {
         let (mut failed, mut may_fragment) = (0, false);
         while !rest.is_empty() {
             let (fd, count) = (socket.as_raw_fd(), rest.len() as _);
-            // SAFETY: each header points into `envelopes` and `bytes`, which have not changed since.
+            // SAFETY: each header points into `messages` and `bytes`, and neither has changed since the
+            // headers were built.
             let sent =
                 unsafe { libc::sendmmsg(fd, rest.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
             let is_too_large = || io::Error::last_os_error().raw_os_error() == Some(libc::EMSGSIZE);
@@ -274,7 +283,7 @@ impl Outbox {
                 may_fragment = true;
                 continue;
             }
-            // An error is about the first datagram alone.
+            // `sendmmsg` returns an error only if the first datagram fails. Skip that one and send the rest.
             failed += usize::from(sent < 1);
             rest = &mut rest[sent.max(1) as usize..];
         }
@@ -283,11 +292,14 @@ impl Outbox {
     }
 }
 
+/// Adds a control message that sets the datagram's source address. With `None`, the kernel chooses it.
+///
 /// # Safety
-/// `header` must point to the whole control buffer of a live [`Envelope`].
+/// `header` must point to the whole control buffer of a live [`MessageBuffers`].
 unsafe fn write_source(header: &mut msghdr, source: Option<IpAddr>) {
     unsafe fn write<T>(header: &mut msghdr, level: c_int, kind: c_int, data: T) {
-        // SAFETY: the buffer is aligned for a `cmsghdr`, and has room for one and either `T`.
+        // SAFETY: the buffer is aligned for a `cmsghdr`, and has room for one `cmsghdr` followed by an
+        // `in_pktinfo` or `in6_pktinfo`, which are the only types used as `T`.
         unsafe {
             let message = libc::CMSG_FIRSTHDR(header);
             (*message).cmsg_level = level;
@@ -302,13 +314,13 @@ unsafe fn write_source(header: &mut msghdr, source: Option<IpAddr>) {
             let ipi_spec_dst = libc::in_addr { s_addr: u32::from_ne_bytes(ip.octets()) };
             let info =
                 in_pktinfo { ipi_ifindex: 0, ipi_spec_dst, ipi_addr: libc::in_addr { s_addr: 0 } };
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that `header` points to a whole control buffer.
             unsafe { write(header, libc::IPPROTO_IP, libc::IP_PKTINFO, info) };
         }
         Some(IpAddr::V6(ip)) => {
             let info =
                 in6_pktinfo { ipi6_addr: libc::in6_addr { s6_addr: ip.octets() }, ipi6_ifindex: 0 };
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that `header` points to a whole control buffer.
             unsafe { write(header, libc::IPPROTO_IPV6, libc::IPV6_PKTINFO, info) };
         }
         None => header.msg_controllen = 0,

@@ -1,4 +1,8 @@
-//! The sockets of the datagram workers: batched on Linux, and one datagram at a time elsewhere.
+//! Sends and receives datagrams for the UDP worker threads.
+//!
+//! There are two implementations of one interface, chosen at compile time. `batched` handles many datagrams
+//! per system call, and needs Linux. `portable` handles one at a time, and is used on other systems or with
+//! the `portable-udp` feature. `datagram` has the types that they share.
 
 #[cfg(all(target_os = "linux", not(feature = "portable-udp")))]
 mod batched;
@@ -8,6 +12,6 @@ mod portable;
 
 #[cfg(all(target_os = "linux", not(feature = "portable-udp")))]
 pub(crate) use self::batched::{Inbox, Outbox, Socket, for_workers, prepare};
-pub(crate) use self::datagram::{BATCH, Datagram, Path};
+pub(crate) use self::datagram::{BATCH, Datagram, DatagramPath};
 #[cfg(any(not(target_os = "linux"), feature = "portable-udp"))]
 pub(crate) use self::portable::{Inbox, Outbox, Socket, for_workers, prepare};

@@ -1,4 +1,4 @@
-//! What `batched` does, with the calls that every system has.
+//! The same interface as `batched`, implemented with socket calls that every operating system has.
 
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::UdpSocket;
@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
 
-use super::datagram::{BATCH, Datagram, LONGEST, Path};
+use super::datagram::{BATCH, Datagram, DatagramPath, LONGEST};
 
-/// Only Linux ends a read when its socket is shut down, so a worker must look up now and then.
-const READ_PATIENCE: Duration = Duration::from_millis(200);
-const WRITE_PATIENCE: Duration = Duration::from_millis(1);
-/// Windows reports in this way that an earlier datagram ran out of hops.
+/// Only Linux interrupts a blocked read when the socket is shut down. On other systems, reads must time out
+/// so that the worker can notice a shutdown.
+const READ_TIMEOUT: Duration = Duration::from_millis(200);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(1);
+/// The error that Windows returns from a read when the TTL of a datagram sent earlier expired in transit.
 const WSAENETRESET: i32 = 10052;
 
 pub(crate) struct Socket {
     udp: UdpSocket,
-    /// For a socket that is bound to every address: tells which was asked, and answers from it.
+    /// Set if the socket is bound to a wildcard address. It reports the local address on which each datagram
+    /// arrived, and lets the reply be sent from that address.
     addressed: Option<UdpSocketState>,
 }
 
@@ -29,7 +31,8 @@ impl Deref for Socket {
     }
 }
 
-/// One, since only Linux spreads a port's datagrams over several sockets.
+/// Returns only `first`, so there is a single worker. Only Linux distributes the datagrams for one port
+/// across several sockets.
 pub(crate) fn for_workers(
     first: UdpSocket,
     _workers: u8,
@@ -46,25 +49,26 @@ pub(crate) fn prepare(udp: UdpSocket) -> io::Result<Socket> {
         None
     });
     udp.set_nonblocking(false)?;
-    udp.set_read_timeout(Some(READ_PATIENCE))?;
-    udp.set_write_timeout(Some(WRITE_PATIENCE))?;
+    udp.set_read_timeout(Some(READ_TIMEOUT))?;
+    udp.set_write_timeout(Some(WRITE_TIMEOUT))?;
     Ok(Socket { udp, addressed })
 }
 
 impl Socket {
-    /// Returns the length of what was read, and of each datagram in it: the system may join several.
-    fn read(&self, buffer: &mut [u8]) -> io::Result<(Path, usize, usize)> {
+    /// Returns the addresses, the total number of bytes read, and the length of each datagram. The two
+    /// lengths differ if the OS has coalesced several datagrams into one read.
+    fn read(&self, buffer: &mut [u8]) -> io::Result<(DatagramPath, usize, usize)> {
         let Some(state) = &self.addressed else {
             let (length, peer) = self.udp.recv_from(buffer)?;
-            return Ok((Path { peer, local: None }, length, length));
+            return Ok((DatagramPath { peer, local: None }, length, length));
         };
         let mut about = [RecvMeta::default()];
         state.recv((&self.udp).into(), &mut [IoSliceMut::new(buffer)], &mut about)?;
         let [RecvMeta { addr, dst_ip, len, stride, .. }] = about;
-        Ok((Path { peer: addr, local: dst_ip }, len, stride))
+        Ok((DatagramPath { peer: addr, local: dst_ip }, len, stride))
     }
 
-    fn write(&self, Path { peer, local }: Path, contents: &[u8]) -> io::Result<()> {
+    fn write(&self, DatagramPath { peer, local }: DatagramPath, contents: &[u8]) -> io::Result<()> {
         let Some(state) = &self.addressed else {
             return self.udp.send_to(contents, peer).map(drop);
         };
@@ -74,10 +78,11 @@ impl Socket {
     }
 }
 
+/// A reusable buffer for receiving datagrams.
 pub(crate) struct Inbox {
-    /// Room for any datagram, because Windows makes an error of one that does not fit.
+    /// Large enough for any UDP datagram, because on Windows a read fails if the datagram does not fit.
     buffer: Vec<u8>,
-    /// No other system tells.
+    /// Always 0, because only Linux reports how many datagrams the kernel has dropped.
     pub kernel_drops: u32,
 }
 
@@ -86,7 +91,7 @@ impl Inbox {
         Self { buffer: vec![0; 1 << 16], kernel_drops: 0 }
     }
 
-    /// Waits a moment for a datagram.
+    /// Waits up to [`READ_TIMEOUT`] for a datagram. The iterator is empty if none arrives.
     pub(crate) fn receive(
         &mut self,
         socket: &Socket,
@@ -104,26 +109,28 @@ impl Inbox {
     }
 }
 
-/// Nothing came, or an earlier answer did not arrive, which Windows tells the next read.
+/// Returns true if a read error can be ignored. Either the read timed out, or a datagram sent earlier could
+/// not be delivered, which Windows reports as an error on the next read.
 fn is_harmless(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::ConnectionReset)
         || error.raw_os_error() == Some(WSAENETRESET)
 }
 
+/// A queue of datagrams that are sent by [`Self::flush`].
 #[derive(Default)]
-pub(crate) struct Outbox(Vec<(Path, Vec<u8>)>);
+pub(crate) struct Outbox(Vec<(DatagramPath, Vec<u8>)>);
 
 impl Outbox {
-    pub(crate) fn push(&mut self, path: Path, payload: &[u8]) {
+    pub(crate) fn push(&mut self, path: DatagramPath, payload: &[u8]) {
         self.0.push((path, payload.into()));
     }
 
-    /// The size of all that is queued.
+    /// Returns the total size of the queued payloads.
     pub(crate) fn bytes(&self) -> usize {
         self.0.iter().map(|(_, payload)| payload.len()).sum()
     }
 
-    /// Sends all that is queued, and returns how many datagrams could not go.
+    /// Sends all queued datagrams, and returns the number that could not be sent.
     pub(crate) fn flush(&mut self, socket: &Socket) -> usize {
         self.0.drain(..).filter(|(path, payload)| socket.write(*path, payload).is_err()).count()
     }
@@ -133,7 +140,8 @@ impl Outbox {
 mod tests {
     use super::*;
 
-    /// Neither Linux nor Wine gives an unconnected socket these errors.
+    /// The errors are constructed by hand, because neither Linux nor Wine returns them on an unconnected
+    /// socket.
     #[test]
     fn what_windows_says_of_an_earlier_datagram_ends_no_worker() {
         assert!(is_harmless(&ErrorKind::ConnectionReset.into()));

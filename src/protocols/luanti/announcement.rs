@@ -1,4 +1,5 @@
-//! What a server posts: a form whose part `json` has its fields.
+//! Parses the announcement that a Luanti server posts: a multipart form whose `json` part holds the server's
+//! fields.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -9,23 +10,26 @@ use futures_util::stream;
 use multer::Multipart;
 use serde::Deserialize;
 
-use crate::model::{Extras, Large, Meta, Patch, Refusal, Text, json};
+use crate::model::{
+    BoundedText, LargeFieldValue, LargeFieldValues, MetaPairs, Patch, Refusal, json,
+};
 
-/// Of `url` and of `privs`, which leaves room in `meta` for the rest.
+/// The maximum bytes kept of `url` and of `privs`, each. This leaves room in `meta` for the other pairs.
 const LONGEST_META: usize = 400;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Action {
+pub(super) enum AnnounceAction {
     Start,
     Update,
     Delete,
 }
 
-/// `address` is not read. It may name any host, and a server is listed only where Muster saw it.
+/// The JSON that a Luanti server posts. Its `address` field is ignored, because it could name any host. A
+/// server is listed only at the IP that its request came from.
 #[derive(Deserialize)]
 pub(crate) struct Announcement {
-    pub(super) action: Action,
+    pub(super) action: AnnounceAction,
     pub(super) port: NonZeroU16,
     name: Option<String>,
     description: Option<String>,
@@ -42,7 +46,7 @@ pub(crate) struct Announcement {
     creative: Option<bool>,
     damage: Option<bool>,
     pvp: Option<bool>,
-    // Only `start` has the rest.
+    // The server sends the fields below only with the `start` action.
     mods: Option<Vec<String>>,
     mapgen: Option<String>,
     privs: Option<String>,
@@ -69,7 +73,8 @@ impl Announcement {
     }
 
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self, Refusal> {
-        // The game passes on whatever bytes its settings file has.
+        // Decode lossily, because the game sends whatever bytes its settings file holds, even if they are not
+        // UTF-8.
         let text = String::from_utf8_lossy(bytes);
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(
             |error| {
@@ -90,13 +95,15 @@ impl Announcement {
         Self { clients_list: None, ..self }
     }
 
-    /// What it leaves out stays as it was, so it needs the `known` pairs: a patch replaces them all.
-    pub(crate) fn patch(&self, known: &Meta) -> Result<Patch, Refusal> {
+    /// Converts the announcement to a patch. Omitted fields keep their values, except for the player names,
+    /// which are cleared. A patch replaces all of `meta`, so the listing's current pairs, `known`, are merged
+    /// into it.
+    pub(crate) fn patch(&self, known: &MetaPairs) -> Result<Patch, Refusal> {
         let players = self.clients_list.as_deref().unwrap_or_default();
         let large = [
             self.description.as_deref().map(description),
-            Some(list(players, Large::MAX_PLAYER_NAMES)),
-            self.mods.as_deref().map(|mods| list(mods, Large::MAX_MODS)),
+            Some(list(players, LargeFieldValue::MAX_PLAYER_NAMES)),
+            self.mods.as_deref().map(|mods| list(mods, LargeFieldValue::MAX_MODS)),
         ];
         let [description, players, mods] = large.map(|it| it.transpose().map_err(Refusal::invalid));
         Ok(Patch {
@@ -108,18 +115,19 @@ impl Announcement {
             max_players: self.clients_max,
             password: self.password,
             meta: Some(self.meta(known).map_err(Refusal::invalid)?),
-            extras: Extras { large: [description?, players?, mods?], ..Extras::default() },
+            large: LargeFieldValues([description?, players?, mods?]),
+            ..Patch::default()
         })
     }
 
-    fn meta(&self, known: &Meta) -> Result<Meta, String> {
+    fn meta(&self, known: &MetaPairs) -> Result<MetaPairs, String> {
         let word = |value: &Option<String>| {
             let value = text::<LONGEST_META>(value.as_deref()?);
             Some(value[..value.floor_char_boundary(LONGEST_META)].to_owned())
         };
         let number = |value: Option<u16>| value.map(|it| it.to_string());
         let flag = |value: Option<bool>| value.map(|it| it.to_string());
-        let news = [
+        let updates = [
             ("url", word(&self.url)),
             ("privs", word(&self.privs)),
             ("proto_min", number(self.proto_min)),
@@ -133,21 +141,22 @@ impl Announcement {
             ("can_see_far_names", flag(self.can_see_far_names)),
         ];
         let mut pairs: BTreeMap<_, _> = known.pairs().collect();
-        pairs.extend(news.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
-        Meta::new(pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect())
+        pairs.extend(updates.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
+        MetaPairs::new(pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect())
     }
 }
 
-fn text<const MAX: usize>(text: &str) -> Text<MAX> {
-    Text::cleaned(text.as_bytes())
+fn text<const MAX: usize>(text: &str) -> BoundedText<MAX> {
+    BoundedText::cleaned(text.as_bytes())
 }
 
-fn description(text: &str) -> Result<Large, String> {
-    let kept = text.chars().filter(|&it| Large::may_describe(it));
-    Large::description(&kept.take(Large::MAX_DESCRIPTION).collect::<String>())
+fn description(text: &str) -> Result<LargeFieldValue, String> {
+    let kept = text.chars().filter(|&it| LargeFieldValue::is_allowed_in_description(it));
+    LargeFieldValue::description(&kept.take(LargeFieldValue::MAX_DESCRIPTION).collect::<String>())
 }
 
-fn list(items: &[String], most: usize) -> Result<Large, String> {
-    let cleaned = items.iter().take(most).map(|item| text::<{ Large::MAX_ITEM }>(item).to_string());
-    Large::list(&cleaned.collect::<Vec<_>>(), most)
+fn list(items: &[String], most: usize) -> Result<LargeFieldValue, String> {
+    let cleaned =
+        items.iter().take(most).map(|item| text::<{ LargeFieldValue::MAX_ITEM }>(item).to_string());
+    LargeFieldValue::list(&cleaned.collect::<Vec<_>>(), most)
 }

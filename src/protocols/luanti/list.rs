@@ -1,22 +1,23 @@
-//! The list that clients fetch.
+//! Encodes the JSON server list that Luanti clients fetch.
 
 use serde::Serialize;
 
 use crate::directory::encode::LargeFields;
-use crate::directory::{Encode, Encoder, Shown};
-use crate::model::{Continent, Ip, Protocol, json};
+use crate::directory::{EncodeFn, ListEncoder, PublicListing};
+use crate::model::{Continent, Ip, json};
 
-pub(super) static ENCODER: Encoder =
-    Encoder { name: "luanti", encode: Encode::Whole(Protocol::Luanti, list) };
+pub(super) static ENCODER: ListEncoder =
+    ListEncoder { name: "luanti", encode: EncodeFn::Whole(list) };
 
 #[derive(Serialize)]
-struct List<'a> {
-    list: Vec<Server<'a>>,
+struct LuantiList<'a> {
+    list: Vec<LuantiServerJson<'a>>,
 }
 
-/// What a server has not said is left out, since the client's Lua would take an empty value for one.
+/// One server in the list. Fields that the server did not send are omitted, because the client's Lua code
+/// would treat an empty value as a real one.
 #[derive(Serialize)]
-struct Server<'a> {
+struct LuantiServerJson<'a> {
     address: Ip,
     port: u16,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -49,8 +50,8 @@ struct Server<'a> {
     geo_continent: Option<Continent>,
 }
 
-impl<'a> Server<'a> {
-    fn new(Shown { endpoint, details, place, .. }: &'a Shown) -> Self {
+impl<'a> LuantiServerJson<'a> {
+    fn new(PublicListing { endpoint, details, location, .. }: &'a PublicListing) -> Self {
         let LargeFields { description, player_names, mods } = LargeFields::of(details);
         let meta = |key| details.meta.pairs().find(|pair| pair.0 == key).map(|pair| pair.1);
         let is_set = |key| meta(key) == Some("true");
@@ -73,11 +74,11 @@ impl<'a> Server<'a> {
             proto_min: meta("proto_min").and_then(|it| it.parse().ok()),
             proto_max: meta("proto_max").and_then(|it| it.parse().ok()),
             lag: meta("lag").and_then(|it| it.parse().ok()),
-            geo_continent: place.and_then(|place| place.continent),
+            geo_continent: location.and_then(|location| location.continent),
         }
     }
 }
 
-fn list(servers: &[Shown]) -> Vec<u8> {
-    json::to_bytes(&List { list: servers.iter().map(Server::new).collect() })
+fn list(servers: &[PublicListing]) -> Vec<u8> {
+    json::to_bytes(&LuantiList { list: servers.iter().map(LuantiServerJson::new).collect() })
 }

@@ -1,7 +1,9 @@
-//! The routes of Luanti's server list.
+//! The HTTP protocol of Luanti's server list. This file handles the routes, `announcement` parses what
+//! servers post, `list` encodes the list for clients, and `check` ends a reachability check.
 //!
-//! A server has no key, so a listing belongs to the IP that made it. It sends `start` once and acts on no
-//! reply, so its text is cleaned rather than refused, and an `update` lists a server that has gone missing.
+//! A Luanti server has no key, so a listing belongs to the IP that created it. The server sends `start` only
+//! once and never acts on a reply. Invalid text is therefore cleaned up instead of refused, and an `update`
+//! registers the server again if its listing is gone.
 
 pub(crate) mod announcement;
 pub(crate) mod check;
@@ -15,38 +17,40 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, ORIGIN};
 use http::{Method, StatusCode, Uri};
 use serde_json::json;
 
-use self::announcement::{Action, Announcement};
+use self::announcement::{AnnounceAction, Announcement};
 use super::http::{HttpAdapter, HttpAnswer, HttpRequest, HttpRoute};
-use super::{Spec, Start};
+use super::{AdapterConstructor, ProtocolSpec};
 use crate::directory::query::MAX_LIMIT;
-use crate::directory::{Filter, Format, Order, Query, Sort};
-use crate::gate::Allowance;
-use crate::metrics::{Departure, Operation, RequestCounter};
-use crate::model::{Code, Details, Endpoint, Game, Ip, Protocol, Refusal, ServerId};
+use crate::directory::{Filter, ListFormat, ListOrder, ListQuery, Sort};
+use crate::gate::RateLimitKind;
+use crate::metrics::{Operation, RemovalReason, RequestCounter};
+use crate::model::{
+    Endpoint, ErrorCode, Game, Ip, ListingId, MetaPairs, Protocol, Refusal, ServerDetails,
+};
 use crate::net::http::reply::{self, Reply, TEXT};
-use crate::registry::{ListingTerms, Proof, Target};
+use crate::registry::{LeftOutFields, OwnershipProof, ProtocolRules, WriteTarget};
 use crate::tracker::Tracker;
 
-pub(super) const SPEC: Spec = Spec {
-    // Servers announce every 300 s.
-    terms: ListingTerms {
-        farewell: check::farewell,
-        ..ListingTerms::lasting(Duration::from_secs(330))
+pub(super) const SPEC: ProtocolSpec = ProtocolSpec {
+    // Luanti servers announce every 300 s, so the TTL is a little longer than that.
+    rules: ProtocolRules {
+        make_disconnect: check::make_disconnect,
+        ..ProtocolRules::with_ttl(Duration::from_secs(330))
     },
     settings: None,
-    adapter: Start::Http(start),
+    adapter: AdapterConstructor::Http(start),
 };
 
 const GAME: Game = Game::built_in(arcstr::literal!("luanti"));
 
 #[derive(Clone, Copy)]
-enum Resource {
+enum LuantiRoute {
     Announce,
     List,
     GeoIp,
 }
 
-impl Resource {
+impl LuantiRoute {
     fn of(uri: &Uri) -> Option<Self> {
         match uri.path().trim_matches('/') {
             "announce" => Some(Self::Announce),
@@ -57,44 +61,46 @@ impl Resource {
     }
 }
 
-struct Luanti {
+struct LuantiAdapter {
     tracker: Arc<Tracker>,
     announcements: RequestCounter,
     lists: RequestCounter,
-    places: RequestCounter,
+    locations: RequestCounter,
 }
 
 fn start(tracker: &Arc<Tracker>) -> Box<dyn HttpAdapter> {
     let counter = |operation| tracker.metrics().request_counter("luanti", operation);
-    Box::new(Luanti {
+    Box::new(LuantiAdapter {
         tracker: tracker.clone(),
         announcements: counter(Operation::Register),
         lists: counter(Operation::List),
-        places: counter(Operation::Me),
+        locations: counter(Operation::Me),
     })
 }
 
 #[async_trait]
-impl HttpAdapter for Luanti {
+impl HttpAdapter for LuantiAdapter {
     fn route(&self, uri: &Uri) -> Option<HttpRoute<'_>> {
-        let (allowance, counter, has_body) = match Resource::of(uri)? {
-            Resource::Announce => (Allowance::Writes, &self.announcements, true),
-            Resource::List => (Allowance::Lists, &self.lists, false),
-            Resource::GeoIp => (Allowance::Lists, &self.places, false),
+        let (limit_kind, counter, has_body) = match LuantiRoute::of(uri)? {
+            LuantiRoute::Announce => (RateLimitKind::Writes, &self.announcements, true),
+            LuantiRoute::List => (RateLimitKind::Lists, &self.lists, false),
+            LuantiRoute::GeoIp => (RateLimitKind::Lists, &self.locations, false),
         };
-        Some(HttpRoute { allowance, counter, has_body })
+        Some(HttpRoute { limit_kind, counter, has_body })
     }
 
     async fn answer(&self, request: HttpRequest<'_>) -> Result<HttpAnswer, Refusal> {
-        let resource = Resource::of(&request.head.uri).ok_or_else(reply::not_found)?;
+        let resource = LuantiRoute::of(&request.head.uri).ok_or_else(reply::not_found)?;
         match (resource, &request.head.method) {
-            (Resource::Announce, &Method::POST) => {
+            (LuantiRoute::Announce, &Method::POST) => {
                 self.announce(request).await.map(HttpAnswer::Reply)
             }
-            (Resource::Announce, _) => Err(reply::wrong_method("POST")),
-            (Resource::List, &Method::GET | &Method::HEAD) => Ok(HttpAnswer::List(fullest_first())),
-            (Resource::GeoIp, &Method::GET | &Method::HEAD) => {
-                Ok(HttpAnswer::Reply(self.place(request.client)))
+            (LuantiRoute::Announce, _) => Err(reply::wrong_method("POST")),
+            (LuantiRoute::List, &Method::GET | &Method::HEAD) => {
+                Ok(HttpAnswer::List(fullest_first()))
+            }
+            (LuantiRoute::GeoIp, &Method::GET | &Method::HEAD) => {
+                Ok(HttpAnswer::Reply(self.location(request.client)))
             }
             _ => Err(reply::wrong_method("GET, HEAD")),
         }
@@ -105,40 +111,55 @@ impl HttpAdapter for Luanti {
     }
 }
 
-impl Luanti {
+impl LuantiAdapter {
     async fn announce(
         &self,
         HttpRequest { client, head, body }: HttpRequest<'_>,
     ) -> Result<Reply, Refusal> {
-        // Any web page can have its visitor's browser post a form, from the visitor's IP.
+        // Refuse requests from browsers, which send `Origin`. Otherwise any web page could post this form
+        // from its visitor's browser, and so change the listings at the visitor's IP.
         if head.headers.contains_key(ORIGIN) {
             return Err(Refusal::invalid("a web page cannot announce a server"));
         }
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        let announcement = Announcement::from_form(content_type.unwrap_or_default(), body).await?;
-        let id = ServerId {
+        let (content_type, bytes) = (content_type.unwrap_or_default().to_owned(), body.len());
+        let parse = async move { Announcement::from_form(&content_type, body).await };
+        let announcement = self.tracker.registry().parse(client, bytes, parse).await?;
+        let id = ListingId {
             endpoint: Endpoint { ip: client, port: announcement.port.get() },
             game: GAME,
         };
-        let target = Target { id, protocol: Protocol::Luanti, proof: Proof::Address };
-        match self.apply(&target, &announcement).await {
-            // The server cannot leave out a name, so any player could have it unlisted.
-            Err(Refusal { code: Code::TextRefused | Code::Full, .. }) => {
+        let target =
+            WriteTarget { id, protocol: Protocol::Luanti.into(), proof: OwnershipProof::Address };
+        let left_out = match self.apply(&target, &announcement).await {
+            // A word rule refused some text, so retry without the player names. The server cannot omit a
+            // name, so any player could otherwise get it unlisted by joining under a forbidden name.
+            Err(Refusal { code: ErrorCode::TextRefused, .. }) => {
                 self.apply(&target, &announcement.without_players()).await?
             }
             result => result?,
-        }
-        Ok(reply::bytes(StatusCode::OK, TEXT, "ok\n"))
+        };
+        let answer = match left_out.join(", ").as_str() {
+            "" => "ok\n".to_owned(),
+            fields => format!("ok, but the tracker has no room for {fields}\n"),
+        };
+        Ok(reply::bytes(StatusCode::OK, TEXT, answer))
     }
 
-    async fn apply(&self, target: &Target, news: &Announcement) -> Result<(), Refusal> {
-        match news.action {
-            Action::Start => self.register(target, news, Details::blank()).await,
-            Action::Update => self.update(target, news).await,
-            Action::Delete => {
-                match self.tracker.registry().remove(target, Departure::Unlisted).await {
-                    Err(Refusal { code: Code::NotRegistered, .. }) => Ok(()),
-                    result => result,
+    async fn apply(
+        &self,
+        target: &WriteTarget,
+        announcement: &Announcement,
+    ) -> Result<LeftOutFields, Refusal> {
+        match announcement.action {
+            AnnounceAction::Start => self.register(target, announcement).await,
+            AnnounceAction::Update => self.update(target, announcement).await,
+            AnnounceAction::Delete => {
+                match self.tracker.registry().remove(target, RemovalReason::Unlisted).await {
+                    Ok(()) | Err(Refusal { code: ErrorCode::NotRegistered, .. }) => {
+                        Ok(LeftOutFields::new())
+                    }
+                    Err(refusal) => Err(refusal),
                 }
             }
         }
@@ -146,47 +167,51 @@ impl Luanti {
 
     async fn register(
         &self,
-        target: &Target,
-        news: &Announcement,
-        known: Arc<Details>,
-    ) -> Result<(), Refusal> {
-        let details = known.patched(news.patch(&known.meta)?);
-        let details = details.with_extras(|extras| extras.reachable = None);
+        target: &WriteTarget,
+        announcement: &Announcement,
+    ) -> Result<LeftOutFields, Refusal> {
+        let fields = announcement.patch(&MetaPairs::default())?;
         self.tracker
             .registry()
-            .register(target.id.clone(), target.protocol, None, details)
+            .register(target.id.clone(), Protocol::Luanti, None, fields)
             .await
-            .map(drop)
+            .map(|written| written.left_out)
     }
 
-    async fn update(&self, target: &Target, news: &Announcement) -> Result<(), Refusal> {
+    async fn update(
+        &self,
+        target: &WriteTarget,
+        announcement: &Announcement,
+    ) -> Result<LeftOutFields, Refusal> {
         let registry = self.tracker.registry();
         let known = registry.listing(&target.id).filter(|it| it.protocol == Protocol::Luanti);
-        let known = known.map_or_else(Details::blank, |listing| listing.details);
-        match registry.heartbeat(target, news.patch(&known.meta)?, None).await {
-            // If the store has lost the listing, this front end may still know its mods. If another
-            // protocol has the address, registering says so.
-            Err(Refusal { code: Code::NotRegistered | Code::WrongKey, .. }) => {
-                self.register(target, news, known).await
+        let known = known.map_or_else(ServerDetails::blank, |listing| listing.details);
+        match registry.heartbeat(target, announcement.patch(&known.meta)?, None).await {
+            // The listing is gone, so register it again. `WrongKey` means that another protocol has listed
+            // this address, in which case `register` returns an error that says so.
+            Err(Refusal { code: ErrorCode::NotRegistered | ErrorCode::WrongKey, .. }) => {
+                self.register(target, announcement).await
             }
-            result => result.map(drop),
+            result => result.map(|written| written.left_out),
         }
     }
 
-    fn place(&self, client: Ip) -> Reply {
-        let continent = self.tracker.directory().place(client).and_then(|place| place.continent);
-        let place = reply::json(StatusCode::OK, &json!({ "continent": continent }));
-        reply::with(place, [(CACHE_CONTROL, "private, no-cache")])
+    fn location(&self, client: Ip) -> Reply {
+        let continent =
+            self.tracker.directory().location(client).and_then(|location| location.continent);
+        let location = reply::json(StatusCode::OK, &json!({ "continent": continent }));
+        reply::with(location, [(CACHE_CONTROL, "private, no-cache")])
     }
 }
 
-/// Clients rank by the list's order.
-fn fullest_first() -> Query {
-    Query {
+/// Returns the query for the list, with the most players first. Luanti clients rank servers by the list's
+/// order.
+fn fullest_first() -> ListQuery {
+    ListQuery {
         filter: Filter::of_protocol(Protocol::Luanti),
-        order: Order::by(Sort::Players),
+        order: ListOrder::by(Sort::Players),
         limit: MAX_LIMIT,
-        format: Format::Protocol(&list::ENCODER),
-        ..Query::new(GAME)
+        format: ListFormat::Protocol(&list::ENCODER),
+        ..ListQuery::new(GAME)
     }
 }

@@ -1,4 +1,6 @@
-//! Muster's own datagrams: tickets, claims and pongs.
+//! Encodes and decodes the datagrams of Muster's native protocol. The tracker signs tickets and claims, and
+//! hands them out over HTTP. A server or a player later sends those bytes back over UDP, and gets a pong in
+//! reply.
 //!
 //! ```text
 //! ticket  "MSTR" 'p' length endpoint registration(8)           game mac(16)
@@ -8,12 +10,13 @@
 //! pong    "MSTR" status
 //! ```
 //!
-//! A join has the player's IP with port 0, and the same again if it has no `lan`.
-//! The MAC covers all that precedes it, and a forgery has one chance in 2^128.
+//! In a join ticket, `player` is the player's IP with port 0. If the player gave no LAN address, `lan`
+//! repeats `player`. The MAC covers all the bytes before it, and a forgery succeeds with a chance of one in
+//! 2^128.
 
 use std::time::Duration;
 
-use crate::model::{Endpoint, Ip, Lan, Listing, Registration, Signer, Timestamp};
+use crate::model::{Endpoint, Ip, LanAddress, Listing, RegistrationId, Signer, Timestamp};
 
 pub(crate) const MAGIC: &[u8; 4] = b"MSTR";
 const TICKET: u8 = b'p';
@@ -23,15 +26,18 @@ const JOIN: u8 = b'j';
 const MAC_BYTES: usize = 16;
 const SHORTEST: usize = MAGIC.len() + 2 + Endpoint::IPV4_BYTES + 8 + 1 + MAC_BYTES;
 const LONGEST: usize = 160;
-/// Of a claim and of a join.
+/// How long a claim or a join ticket stays valid after it is issued.
 const LIFETIME: Duration = Duration::from_secs(30);
 
+/// The status byte of the tracker's reply to a native datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pong {
-    /// To a join: passed on.
+    /// The listing was renewed. In reply to a join ticket, it means that the introduction was passed on.
     Listed = 0,
-    /// To a join: ask again.
+    /// The listing is gone or the ticket is invalid, so the server must register again. In reply to a join
+    /// ticket, it means that the player must ask to join again.
     RegisterAgain = 1,
+    /// The datagram is correctly signed, but was not sent from the address that it was issued for.
     WrongAddress = 2,
 }
 
@@ -42,83 +48,89 @@ impl Pong {
     }
 }
 
-/// The listing that a ticket or a claim is about.
+/// The listing that a ticket or a claim was issued for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct TicketSubject<'a> {
     pub game: &'a str,
     pub endpoint: Endpoint,
-    pub registration: Registration,
+    pub registration: RegistrationId,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Request<'a> {
-    /// A good ticket from the registered IP.
-    Ping(Subject<'a>),
-    /// The same, from the game's own socket.
-    Locate(Subject<'a>),
-    /// A good join ticket from the IP that asked for it, and that player's `lan`.
-    Join(Subject<'a>, Option<Lan>),
-    /// A good claim from the listed IP and port.
-    Claim(Subject<'a>),
-    /// It proves nothing about its sender, who gets this answer.
-    Unproven(Pong),
+pub(crate) enum NativeRequest<'a> {
+    /// A valid ticket, sent from the IP that the server registered from.
+    Ping(TicketSubject<'a>),
+    /// A valid locate ticket, sent from the registered IP. It is a ping from the game's own socket, so its
+    /// source port is the game's port outside the NAT.
+    Locate(TicketSubject<'a>),
+    /// A valid join ticket, sent from the IP that requested it. It holds the host's listing and the player's
+    /// LAN address.
+    Join(TicketSubject<'a>, Option<LanAddress>),
+    /// A valid claim, sent from the exact IP and port of the listing that it removes.
+    Claim(TicketSubject<'a>),
+    /// A datagram that is forged, has expired or came from the wrong address. The sender gets this pong in
+    /// reply.
+    Unverified(Pong),
 }
 
-/// The bytes that keep `listing` alive.
+/// Builds the ticket that a server sends as its UDP ping to renew `listing`.
 pub(crate) fn ticket(listing: &Listing, signer: &Signer) -> Vec<u8> {
     token(TICKET, listing, &[], signer)
 }
 
-/// The bytes that keep `listing` alive, and show the outside port of the socket that sends them.
+/// Builds a locate ticket, which renews `listing` like a ping, and also records the port from which it
+/// arrives as the server's port outside its NAT.
 pub(crate) fn locate(listing: &Listing, signer: &Signer) -> Vec<u8> {
     token(LOCATE, listing, &[], signer)
 }
 
-/// The bytes with which the holder of the port can remove `listing`.
+/// Builds a claim, which removes `listing` when it is sent from the listing's own IP and port.
 pub(crate) fn claim(listing: &Listing, now: Timestamp, signer: &Signer) -> Vec<u8> {
     token(CLAIM, listing, &(now + LIFETIME).0.to_be_bytes(), signer)
 }
 
-/// The bytes with which `player` has itself introduced to `host`.
+/// Builds the join ticket that `player` sends from its game socket in order to be introduced to `host`.
 pub(crate) fn join_ticket(
     host: &Listing,
     player: Ip,
-    lan: Option<Lan>,
+    lan: Option<LanAddress>,
     now: Timestamp,
     signer: &Signer,
 ) -> Vec<u8> {
-    let (mut terms, player) =
+    let (mut extra, player) =
         ((now + LIFETIME).0.to_be_bytes().to_vec(), Endpoint { ip: player, port: 0 });
-    player.write_prefixed(&mut terms);
-    lan.map_or(player, Lan::get).write_prefixed(&mut terms);
-    token(JOIN, host, &terms, signer)
+    player.write_prefixed(&mut extra);
+    lan.map_or(player, LanAddress::get).write_prefixed(&mut extra);
+    token(JOIN, host, &extra, signer)
 }
 
-fn token(kind: u8, listing: &Listing, terms: &[u8], signer: &Signer) -> Vec<u8> {
+fn token(kind: u8, listing: &Listing, extra: &[u8], signer: &Signer) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(LONGEST);
     bytes.extend(MAGIC);
     bytes.push(kind);
     listing.id.endpoint.write_prefixed(&mut bytes);
     bytes.extend(listing.registration.0);
-    bytes.extend(terms);
+    bytes.extend(extra);
     bytes.extend(listing.id.game.as_str().as_bytes());
     bytes.extend(signer.sign::<MAC_BYTES>(&bytes));
     bytes
 }
 
-/// `None` if the datagram cannot be a ticket. That includes a pong, so two trackers never converse.
+/// Decodes and verifies a datagram. Returns `None`, so that nothing is sent back, if it is too short or too
+/// long to be a ticket. A pong is too short, so two trackers can never answer each other in a loop.
 pub(crate) fn decode<'a>(
     datagram: &'a [u8],
     sender: Endpoint,
     now: Timestamp,
     signer: &Signer,
-) -> Option<Request<'a>> {
+) -> Option<NativeRequest<'a>> {
     (SHORTEST..=LONGEST).contains(&datagram.len()).then(|| {
-        verified(datagram, sender, now, signer).unwrap_or(Request::Unproven(Pong::RegisterAgain))
+        verified(datagram, sender, now, signer)
+            .unwrap_or(NativeRequest::Unverified(Pong::RegisterAgain))
     })
 }
 
-/// The server that a ticket claims to be for.
+/// Returns the server address in a ticket, without verifying the MAC.
 pub(crate) fn unverified_endpoint(datagram: &[u8]) -> Option<Endpoint> {
     Some(Endpoint::read_prefixed(datagram.get(MAGIC.len() + 1..)?)?.0)
 }
@@ -128,7 +140,7 @@ fn verified<'a>(
     sender: Endpoint,
     now: Timestamp,
     signer: &Signer,
-) -> Option<Request<'a>> {
+) -> Option<NativeRequest<'a>> {
     let (signed, mac) = datagram.split_last_chunk::<MAC_BYTES>()?;
     if !signer.verify(signed, mac) {
         return None;
@@ -137,25 +149,26 @@ fn verified<'a>(
     let (endpoint, rest) = Endpoint::read_prefixed(rest)?;
     let (&registration, rest) = rest.split_first_chunk()?;
     let subject = |game| {
-        Some(Subject {
+        Some(TicketSubject {
             game: str::from_utf8(game).ok()?,
             endpoint,
-            registration: Registration(registration),
+            registration: RegistrationId(registration),
         })
     };
     let unexpired = || {
         let (&expiry, rest) = rest.split_first_chunk()?;
         (now.0 <= u64::from_be_bytes(expiry)).then_some(rest)
     };
-    const ELSEWHERE: Option<Request<'_>> = Some(Request::Unproven(Pong::WrongAddress));
+    const ELSEWHERE: Option<NativeRequest<'_>> =
+        Some(NativeRequest::Unverified(Pong::WrongAddress));
     match kind {
-        TICKET if sender.ip == endpoint.ip => subject(rest).map(Request::Ping),
-        LOCATE if sender.ip == endpoint.ip => subject(rest).map(Request::Locate),
-        CLAIM if sender == endpoint => subject(unexpired()?).map(Request::Claim),
+        TICKET if sender.ip == endpoint.ip => subject(rest).map(NativeRequest::Ping),
+        LOCATE if sender.ip == endpoint.ip => subject(rest).map(NativeRequest::Locate),
+        CLAIM if sender == endpoint => subject(unexpired()?).map(NativeRequest::Claim),
         JOIN => {
             let (player, rest) = Endpoint::read_prefixed(unexpired()?)?;
             let (lan, game) = Endpoint::read_prefixed(rest)?;
-            let join = subject(game).map(|host| Request::Join(host, Lan::new(lan)));
+            let join = subject(game).map(|host| NativeRequest::Join(host, LanAddress::new(lan)));
             if sender.ip == player.ip { join } else { ELSEWHERE }
         }
         _ => ELSEWHERE,
@@ -169,8 +182,8 @@ mod tests {
     use crate::testing::{endpoint, listing};
 
     const NOW: Timestamp = Timestamp(1_000_000);
-    const FORGED: Option<Request> = Some(Request::Unproven(Pong::RegisterAgain));
-    const ELSEWHERE: Option<Request> = Some(Request::Unproven(Pong::WrongAddress));
+    const FORGED: Option<NativeRequest> = Some(NativeRequest::Unverified(Pong::RegisterAgain));
+    const ELSEWHERE: Option<NativeRequest> = Some(NativeRequest::Unverified(Pong::WrongAddress));
 
     #[test]
     fn a_ticket_is_good_from_any_port_of_its_ip() {
@@ -178,7 +191,10 @@ mod tests {
         let ticket = ticket(&listing("g", "192.0.2.1:7777"), &signer);
         assert_eq!(ticket.len(), SHORTEST);
         let from = |sender| decode(&ticket, endpoint(sender), NOW, &signer);
-        assert!(matches!(from("192.0.2.1:9"), Some(Request::Ping(Subject { game: "g", .. }))));
+        assert!(matches!(
+            from("192.0.2.1:9"),
+            Some(NativeRequest::Ping(TicketSubject { game: "g", .. }))
+        ));
         assert_eq!(from("192.0.2.2:7777"), ELSEWHERE);
     }
 
@@ -200,7 +216,7 @@ mod tests {
         let claim = claim(&listing(&"g".repeat(63), "[2001:db8::1]:7777"), NOW, &signer);
         assert!(claim.len() <= LONGEST);
         let from = |sender, ms| decode(&claim, endpoint(sender), Timestamp(NOW.0 + ms), &signer);
-        assert!(matches!(from("[2001:db8::1]:7777", 30_000), Some(Request::Claim(_))));
+        assert!(matches!(from("[2001:db8::1]:7777", 30_000), Some(NativeRequest::Claim(_))));
         assert_eq!(from("[2001:db8::1]:7777", 30_001), FORGED);
         assert_eq!(from("[2001:db8::1]:7778", 0), ELSEWHERE);
     }
@@ -208,11 +224,11 @@ mod tests {
     #[test]
     fn a_join_needs_the_players_ip_within_30_seconds() {
         let (signer, host) = (Signer::for_tests(), listing(&"g".repeat(63), "[2001:db8::1]:7777"));
-        for lan in ["", "[fd00::1]:5"].map(|text| Lan::parse(text).unwrap()) {
+        for lan in ["", "[fd00::1]:5"].map(|text| LanAddress::parse(text).unwrap()) {
             let join = join_ticket(&host, "2001:db8::2".parse().unwrap(), lan, NOW, &signer);
             let from = |sender, ms| decode(&join, endpoint(sender), Timestamp(NOW.0 + ms), &signer);
             assert!(
-                matches!(from("[2001:db8::2]:9", 30_000), Some(Request::Join(_, its)) if its == lan)
+                matches!(from("[2001:db8::2]:9", 30_000), Some(NativeRequest::Join(_, its)) if its == lan)
             );
             assert_eq!(from("[2001:db8::2]:9", 30_001), FORGED);
             assert_eq!(from("[2001:db8::1]:7777", 0), ELSEWHERE);
@@ -225,7 +241,7 @@ mod tests {
         let listing = listing("game", "192.0.2.1:7777");
         let ticket = ticket(&listing, &Signer::new(&old, &[]));
         let under = |signer| decode(&ticket, listing.id.endpoint, NOW, &signer);
-        assert!(matches!(under(Signer::new(&new, &[old])), Some(Request::Ping(_))));
+        assert!(matches!(under(Signer::new(&new, &[old])), Some(NativeRequest::Ping(_))));
         assert_eq!(under(Signer::new(&new, &[])), FORGED);
     }
 

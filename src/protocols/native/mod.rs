@@ -1,96 +1,107 @@
-//! Muster's own datagrams: tickets and claims. Its HTTP routes are `/v1`, in `frontend`.
+//! The UDP part of Muster's native protocol. This file handles pings, locate tickets, claims and join
+//! tickets, and `codec` defines their bytes. The protocol's HTTP part is the `/v1` API, in `frontend`.
 
 pub(crate) mod codec;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::codec::{Pong, Request, Subject};
-use super::datagram::{Answer, DatagramAdapter, Exchange};
-use super::queue::Queue;
-use super::{Spec, Start};
-use crate::gate::Allowance;
-use crate::metrics::{Departure, Dropped, Operation, RequestCounter};
-use crate::model::{Code, Endpoint, Listing, Patch, Protocol, Refusal, ServerId};
-use crate::registry::{ListingTerms, Proof, Target};
+use self::codec::{NativeRequest, Pong, TicketSubject};
+use super::datagram::{DatagramAdapter, DatagramAnswer, DatagramExchange};
+use super::queue::PendingDatagramLimit;
+use super::{AdapterConstructor, ProtocolSpec};
+use crate::gate::RateLimitKind;
+use crate::metrics::{DropReason, Operation, RemovalReason, RequestCounter};
+use crate::model::{Endpoint, ErrorCode, Listing, ListingId, Patch, Protocol, Refusal};
+use crate::registry::{OwnershipProof, ProtocolRules, WriteTarget};
 use crate::tracker::Tracker;
 
-pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms {
+pub(super) const SPEC: ProtocolSpec = ProtocolSpec {
+    rules: ProtocolRules {
         claim: Some(codec::claim),
-        ..ListingTerms::lasting(Duration::from_secs(60))
+        ..ProtocolRules::with_ttl(Duration::from_secs(60))
     },
     settings: None,
-    adapter: Start::Datagram(start),
+    adapter: AdapterConstructor::Datagram(start),
 };
 
-struct Native {
-    queue: Queue,
+struct NativeAdapter {
+    queue: PendingDatagramLimit,
     pings: RequestCounter,
     locates: RequestCounter,
     claims: RequestCounter,
-    /// Apart, so that players cannot hold up pings.
-    join_queue: Queue,
+    /// Join tickets have their own queue, so that a flood of them from players cannot crowd out servers'
+    /// pings.
+    join_queue: PendingDatagramLimit,
     joins: RequestCounter,
 }
 
 fn start(tracker: &Arc<Tracker>) -> Arc<dyn DatagramAdapter> {
     let counter = |operation| tracker.metrics().request_counter("udp", operation);
-    Arc::new(Native {
-        queue: Queue::default(),
+    Arc::new(NativeAdapter {
+        queue: PendingDatagramLimit::default(),
         pings: counter(Operation::Ping),
         locates: counter(Operation::Locate),
         claims: counter(Operation::Claim),
-        join_queue: Queue::default(),
+        join_queue: PendingDatagramLimit::default(),
         joins: counter(Operation::JoinTicket),
     })
 }
 
-impl DatagramAdapter for Native {
+impl DatagramAdapter for NativeAdapter {
     fn magic(&self) -> &'static [u8] {
         codec::MAGIC
     }
 
-    fn renews(&self, _: Endpoint, payload: &[u8]) -> Option<(Endpoint, Allowance)> {
-        Some((codec::unverified_endpoint(payload)?, Allowance::ProvenPings))
+    fn prefetch_hint(&self, _: Endpoint, payload: &[u8]) -> Option<(Endpoint, RateLimitKind)> {
+        Some((codec::unverified_endpoint(payload)?, RateLimitKind::VerifiedPings))
     }
 
-    fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {
+    fn handle(&self, exchange: &mut DatagramExchange<'_>) -> Result<(), DropReason> {
         let batch = exchange.batch;
         match codec::decode(exchange.payload, exchange.client, batch.now, batch.signer)
-            .ok_or(Dropped::Malformed)?
+            .ok_or(DropReason::Malformed)?
         {
-            Request::Unproven(pong) => {
-                exchange.spend(Allowance::UnprovenPings)?;
+            NativeRequest::Unverified(pong) => {
+                exchange.spend(RateLimitKind::UnverifiedPings)?;
                 exchange.answer(
                     &self.pings,
-                    &Answer { refusal: Some(Code::WrongKey), reply: Some(pong.bytes()) },
+                    &DatagramAnswer {
+                        refusal: Some(ErrorCode::WrongKey),
+                        reply: Some(pong.bytes()),
+                    },
                 );
                 Ok(())
             }
-            Request::Ping(subject) => self.ping(exchange, subject, None),
-            Request::Locate(subject) => self.ping(exchange, subject, Some(exchange.client.port)),
-            Request::Join(host, lan) => {
-                exchange.spend(Allowance::JoinTickets)?;
+            NativeRequest::Ping(subject) => self.ping(exchange, subject, None),
+            NativeRequest::Locate(subject) => {
+                self.ping(exchange, subject, Some(exchange.client.port))
+            }
+            NativeRequest::Join(host, lan) => {
+                exchange.spend(RateLimitKind::JoinTickets)?;
                 let (tracker, player) = (batch.tracker.clone(), exchange.client);
                 let (id, registration) = (target(host)?.id, host.registration);
                 exchange.answer_later(&self.joins, &self.join_queue, async move {
                     let introductions = tracker.introductions();
                     let result = introductions.introduce(&id, registration, player, lan).await;
-                    // Silence would have the player blame its firewall.
+                    // Reply even if the introduction failed. Without a reply, the player would conclude that
+                    // its firewall blocks UDP.
                     let pong = if result.is_ok() { Pong::Listed } else { Pong::RegisterAgain };
-                    Answer { refusal: result.err().map(|it| it.code), reply: Some(pong.bytes()) }
+                    DatagramAnswer {
+                        refusal: result.err().map(|it| it.code),
+                        reply: Some(pong.bytes()),
+                    }
                 })
             }
-            Request::Claim(subject) => {
-                exchange.spend(Allowance::ProvenPings)?;
+            NativeRequest::Claim(subject) => {
+                exchange.spend(RateLimitKind::VerifiedPings)?;
                 let tracker = batch.tracker.clone();
                 let target = target(subject)?;
                 exchange.answer_later(&self.claims, &self.queue, async move {
                     answer(
                         tracker
                             .registry()
-                            .remove(&target, Departure::Claimed)
+                            .remove(&target, RemovalReason::Claimed)
                             .await
                             .map(|()| Pong::RegisterAgain),
                     )
@@ -100,52 +111,63 @@ impl DatagramAdapter for Native {
     }
 }
 
-impl Native {
-    /// `outside_port` is that of a locate. It goes to the store only if it is news.
+impl NativeAdapter {
+    /// Renews a listing. `outside_port` is the source port of a locate ticket, or `None` for a plain ping.
+    /// The port is written to the store only if the mirror does not already have that value.
     fn ping(
         &self,
-        exchange: &mut Exchange<'_>,
-        subject: Subject<'_>,
+        exchange: &mut DatagramExchange<'_>,
+        subject: TicketSubject<'_>,
         outside_port: Option<u16>,
-    ) -> Result<(), Dropped> {
-        exchange.spend(Allowance::ProvenPings)?;
+    ) -> Result<(), DropReason> {
+        exchange.spend(RateLimitKind::VerifiedPings)?;
         let counter = if outside_port.is_some() { &self.locates } else { &self.pings };
         let is_known = |listing: &Listing| {
             listing.registration == subject.registration
-                && (outside_port.is_none()
-                    || listing.details.joining().outside_port == outside_port)
+                && (outside_port.is_none() || listing.details.outside_port() == outside_port)
         };
         if exchange.renew((subject.game, subject.endpoint), is_known, counter, Pong::Listed.bytes())
         {
             return Ok(());
         }
-        // It may have registered through another front end a moment ago.
+        // The mirror has no matching listing, so ask the store. The server may have just registered through
+        // another front end, or its outside port may have changed.
         let (tracker, target) = (exchange.batch.tracker.clone(), target(subject)?);
         exchange.answer_later(counter, &self.queue, async move {
             let mut patch = Patch::default();
             if outside_port.is_some() {
-                patch.extras.joining_mut().outside_port = outside_port;
+                patch.outside_port = outside_port;
             }
             answer(tracker.registry().heartbeat(&target, patch, None).await.map(|_| Pong::Listed))
         })
     }
 }
 
-fn target(subject: Subject<'_>) -> Result<Target, Dropped> {
-    let id = ServerId {
+fn target(subject: TicketSubject<'_>) -> Result<WriteTarget, DropReason> {
+    let id = ListingId {
         endpoint: subject.endpoint,
-        game: subject.game.parse().map_err(|_| Dropped::Malformed)?,
+        game: subject.game.parse().map_err(|_| DropReason::Malformed)?,
     };
-    Ok(Target { id, protocol: Protocol::Native, proof: Proof::Registration(subject.registration) })
+    Ok(WriteTarget {
+        id,
+        protocol: Protocol::Native.into(),
+        proof: OwnershipProof::Registration(subject.registration),
+    })
 }
 
-fn answer(result: Result<Pong, Refusal>) -> Answer<[u8; 5]> {
+fn answer(result: Result<Pong, Refusal>) -> DatagramAnswer<[u8; 5]> {
     match result.map_err(|refusal| refusal.code) {
-        Ok(pong) => Answer::ok(pong.bytes()),
-        // Registering again would not help, and would add to the store's trouble.
-        Err(code @ (Code::StoreUnavailable | Code::Full | Code::Banned | Code::Internal)) => {
-            Answer::silent(Some(code))
+        Ok(pong) => DatagramAnswer::ok(pong.bytes()),
+        // Do not reply for these errors. The pong would tell the server to register again, which would not
+        // help and would add to the load on the store.
+        Err(
+            code @ (ErrorCode::StoreUnavailable
+            | ErrorCode::Full
+            | ErrorCode::Banned
+            | ErrorCode::Internal),
+        ) => DatagramAnswer::silent(Some(code)),
+        Err(code) => {
+            DatagramAnswer { refusal: Some(code), reply: Some(Pong::RegisterAgain.bytes()) }
         }
-        Err(code) => Answer { refusal: Some(code), reply: Some(Pong::RegisterAgain.bytes()) },
     }
 }

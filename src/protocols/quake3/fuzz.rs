@@ -1,14 +1,14 @@
-//! This folder's part of [`crate::fuzz`].
+//! Exposes the private `fair_order` module to the fuzz targets in [`crate::fuzz`].
 
-use super::spread;
+use super::fair_order;
 
-/// A list comes back whole, whatever addresses it has.
-pub(crate) fn spread_list(bytes: &[u8]) {
+/// Checks that encoding a list of addresses and reading it back gives the same addresses, in some order.
+pub(crate) fn fair_order_round_trip(bytes: &[u8]) {
     let sorted = |bytes: &[u8]| {
-        let mut endpoints: Vec<_> = spread::read(bytes).collect();
+        let mut endpoints: Vec<_> = fair_order::read(bytes).collect();
         endpoints.sort();
         endpoints
     };
     let endpoints = sorted(bytes);
-    assert_eq!(sorted(&spread::spread(&endpoints)), endpoints);
+    assert_eq!(sorted(&fair_order::encode_fairly(&endpoints)), endpoints);
 }

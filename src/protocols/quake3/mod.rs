@@ -1,38 +1,45 @@
-//! Quake III's and DarkPlaces' heartbeats and lists.
+//! The UDP master protocol of Quake III and DarkPlaces. This file handles heartbeats, info responses and list
+//! queries, and `codec` defines their bytes. `settings` maps heartbeat tags to games, and `fair_order` orders
+//! the servers in a list.
 
 pub(crate) mod codec;
+mod fair_order;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod settings;
-mod spread;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use self::codec::{DARKPLACES, Dialect, Info, Query, Request, challenge};
-use self::settings::{Settings, Tag, all_tags};
-use super::datagram::{Answer, DatagramAdapter, Exchange};
-use super::queue::Queue;
-use super::{Spec, Start};
+use self::codec::{
+    DARKPLACES, GameDialect, GetServersQuery, InfoResponse, Quake3Request, challenge,
+};
+use self::settings::{HeartbeatTag, Quake3Settings, all_tags};
+use super::datagram::{DatagramAdapter, DatagramAnswer, DatagramExchange};
+use super::queue::PendingDatagramLimit;
+use super::{AdapterConstructor, ProtocolSpec};
 use crate::config::SectionReader;
-use crate::directory::{self, Attribute, Document, Filter, Format, Freshness, Measure, Unproven};
-use crate::gate::{Allowance, Policy};
-use crate::metrics::{Dropped, Operation, RequestCounter};
-use crate::model::{Extras, Game, Protocol, Refusal, ServerId};
-use crate::registry::ListingTerms;
+use crate::directory::{
+    self, Filter, FilterAttribute, Freshness, ListFormat, ListRequest, NumericField,
+};
+use crate::gate::{AccessPolicy, RateLimitKind};
+use crate::metrics::{DropReason, Operation, RequestCounter};
+use crate::model::{Game, ListingId, Protocol, Refusal};
+use crate::registry::ProtocolRules;
+use crate::scheduler::Requester;
 use crate::tracker::Tracker;
 
-pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms::lasting(Duration::from_secs(15 * 60)),
-    settings: Some(SectionReader::of::<Settings>()),
-    adapter: Start::Datagram(start),
+pub(super) const SPEC: ProtocolSpec = ProtocolSpec {
+    rules: ProtocolRules::with_ttl(Duration::from_secs(15 * 60)),
+    settings: Some(SectionReader::of::<Quake3Settings>()),
+    adapter: AdapterConstructor::Datagram(start),
 };
 
-struct Quake3 {
-    writes: Queue,
-    lists: Queue,
+struct Quake3Adapter {
+    writes: PendingDatagramLimit,
+    lists: PendingDatagramLimit,
     heartbeats: RequestCounter,
     registrations: RequestCounter,
     queries: RequestCounter,
@@ -40,84 +47,89 @@ struct Quake3 {
 
 fn start(tracker: &Arc<Tracker>) -> Arc<dyn DatagramAdapter> {
     let counter = |operation| tracker.metrics().request_counter("quake3", operation);
-    Arc::new(Quake3 {
-        writes: Queue::default(),
-        // Queries can be forged, so few may wait for the directory at once.
-        lists: Queue::new(128),
+    Arc::new(Quake3Adapter {
+        writes: PendingDatagramLimit::default(),
+        // This queue is small because anyone can send list queries from forged addresses.
+        lists: PendingDatagramLimit::new(128),
         heartbeats: counter(Operation::Heartbeat),
         registrations: counter(Operation::Register),
         queries: counter(Operation::List),
     })
 }
 
-impl DatagramAdapter for Quake3 {
+impl DatagramAdapter for Quake3Adapter {
     fn magic(&self) -> &'static [u8] {
         codec::MAGIC
     }
 
-    fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {
-        match codec::decode(exchange.payload).ok_or(Dropped::Malformed)? {
-            Request::Heartbeat { tag } => self.heartbeat(exchange, tag),
-            Request::Info(info) => self.info(exchange, info),
-            Request::Query(query) => self.list(exchange, query),
+    fn handle(&self, exchange: &mut DatagramExchange<'_>) -> Result<(), DropReason> {
+        match codec::decode(exchange.payload).ok_or(DropReason::Malformed)? {
+            Quake3Request::Heartbeat { tag } => self.heartbeat(exchange, tag),
+            Quake3Request::Info(info) => self.info(exchange, info),
+            Quake3Request::Query(query) => self.list(exchange, query),
         }
     }
 }
 
-/// Each tag's word, and what it implies.
-fn tags(policy: &Policy) -> impl Iterator<Item = (&str, Option<&Tag>)> {
+/// Returns every accepted heartbeat tag, with its settings. The `DarkPlaces` tag has none, because it does
+/// not imply a game.
+fn tags(policy: &AccessPolicy) -> impl Iterator<Item = (&str, Option<&HeartbeatTag>)> {
     [(DARKPLACES, None)]
         .into_iter()
         .chain(all_tags(&policy.settings).map(|tag| (tag.tag.as_str(), Some(tag))))
 }
 
-impl Quake3 {
-    /// A heartbeat can be forged, so it only earns a challenge. For the same reason the tags with
-    /// which servers say that they are shutting down are ignored.
-    fn heartbeat(&self, exchange: &mut Exchange<'_>, tag: &str) -> Result<(), Dropped> {
+impl Quake3Adapter {
+    /// Answers a heartbeat with a `getinfo` challenge. A heartbeat's source address can be forged, so it
+    /// changes no listing. For the same reason, the tags that announce a server's shutdown are ignored.
+    fn heartbeat(&self, exchange: &mut DatagramExchange<'_>, tag: &str) -> Result<(), DropReason> {
         let batch = exchange.batch;
         if !tags(batch.policy).any(|(known, _)| known == tag) {
-            return Err(Dropped::Malformed);
+            return Err(DropReason::Malformed);
         }
-        exchange.spend(Allowance::UnprovenPings)?;
+        exchange.spend(RateLimitKind::UnverifiedPings)?;
         exchange.answer(
             &self.heartbeats,
-            &Answer::ok(challenge::getinfo(exchange.client, tag, batch.now, batch.signer)),
+            &DatagramAnswer::ok(challenge::getinfo(exchange.client, tag, batch.now, batch.signer)),
         );
         Ok(())
     }
 
-    fn info(&self, exchange: &Exchange<'_>, info: Info<'_>) -> Result<(), Dropped> {
+    /// Registers or renews a server whose `infoResponse` echoes a valid challenge, which verifies its
+    /// address.
+    fn info(
+        &self,
+        exchange: &DatagramExchange<'_>,
+        info: InfoResponse<'_>,
+    ) -> Result<(), DropReason> {
         let (batch, endpoint) = (exchange.batch, exchange.client);
         let is_answered = |&(tag, _): &(&str, _)| {
             challenge::verify(info.challenge, endpoint, tag, batch.now, batch.signer)
         };
-        let (_, tag) = tags(batch.policy).find(is_answered).ok_or(Dropped::Malformed)?;
-        exchange.spend(Allowance::ProvenPings)?;
+        let (_, tag) = tags(batch.policy).find(is_answered).ok_or(DropReason::Malformed)?;
+        exchange.spend(RateLimitKind::VerifiedPings)?;
         let tracker = batch.tracker.clone();
         let game = info.game(tag.map(|it| &it.game), tag.and_then(|it| it.gamename.as_ref()));
-        let id = ServerId { endpoint, game: game.ok_or(Dropped::Malformed)? };
+        let id = ListingId { endpoint, game: game.ok_or(DropReason::Malformed)? };
         let encoding = batch.policy.settings.games.get(&id.game).and_then(|game| game.encoding);
-        let mut fields = info.fields(Dialect {
+        let fields = info.fields(GameDialect {
             encoding: encoding.unwrap_or(encoding_rs::UTF_8),
-            has_bots_apart: tag.is_some_and(|it| it.bots_apart),
+            clients_excludes_bots: tag.is_some_and(|it| it.bots_apart),
         });
         exchange.answer_later(&self.registrations, &self.writes, async move {
-            // During an upgrade, the server is listed without them.
-            if tracker.registry().check_format(&fields.extras).await.is_err() {
-                fields.extras = Extras::default();
-            }
-            let result = tracker
-                .registry()
-                .register(id, Protocol::Quake3, None, fields.into_details())
-                .await;
-            Answer::<[u8; 0]>::silent(result.err().map(|refusal| refusal.code))
+            let result = tracker.registry().register(id, Protocol::Quake3, None, fields).await;
+            DatagramAnswer::<[u8; 0]>::silent(result.err().map(|refusal| refusal.code))
         })
     }
 
-    /// The query proves nothing about its sender, so every byte of the answer is paid from a budget.
-    fn list(&self, exchange: &Exchange<'_>, query: Query) -> Result<(), Dropped> {
-        exchange.spend(Allowance::UnprovenUdpLists)?;
+    /// Answers a list query. Its source address may be forged, so every byte of the reply is charged to the
+    /// byte rate limits, and the list is truncated when one of them is reached.
+    fn list(
+        &self,
+        exchange: &DatagramExchange<'_>,
+        query: GetServersQuery,
+    ) -> Result<(), DropReason> {
+        exchange.spend(RateLimitKind::UnverifiedUdpLists)?;
         let tracker = exchange.batch.tracker.clone();
         let client = exchange.client.ip;
         let reply_path = exchange.reply_path();
@@ -126,14 +138,15 @@ impl Quake3 {
             paid.inspect_err(|&budget| tracker.metrics().lists_cut[budget].inc()).is_ok()
         };
         if !pay(&tracker, query.overhead()) {
-            return Err(Dropped::RateLimited);
+            return Err(DropReason::RateLimited);
         }
         let counter = self.queries.clone();
-        exchange.later(&self.lists, async move {
+        exchange.spawn(&self.lists, async move {
             let result = servers(&tracker, &query).await;
             counter.count(result.as_ref().err().map(|refusal| refusal.code));
             if let Ok(servers) = result {
-                let datagrams = query.answer(spread::read(&servers), |bytes| pay(&tracker, bytes));
+                let datagrams =
+                    query.answer(fair_order::read(&servers), |bytes| pay(&tracker, bytes));
                 reply_path.send(tracker.metrics(), |send| {
                     datagrams.iter().for_each(|datagram| send(datagram))
                 });
@@ -142,8 +155,9 @@ impl Quake3 {
     }
 }
 
-/// A protocol that no tag claims means whichever tag's game has the most such servers.
-async fn servers(tracker: &Arc<Tracker>, query: &Query) -> Result<Bytes, Refusal> {
+/// Returns the encoded addresses of the servers that match the query. If the query names no game, and no tag
+/// lists its protocol number, this tries every tag's game and returns the longest list.
+async fn servers(tracker: &Arc<Tracker>, query: &GetServersQuery) -> Result<Bytes, Refusal> {
     let candidates: Vec<_> = {
         let policy = tracker.gate().policy();
         let tags = all_tags(&policy.settings);
@@ -158,27 +172,36 @@ async fn servers(tracker: &Arc<Tracker>, query: &Query) -> Result<Bytes, Refusal
     for candidate in candidates {
         let list = tracker
             .directory()
-            .encoded(&Unproven, Document::Servers(candidate), false, Freshness::Recent)
+            .encoded(
+                &Requester::UNVERIFIED,
+                ListRequest::Servers(candidate),
+                false,
+                Freshness::Recent,
+            )
             .await?;
         longest = std::cmp::max_by_key(longest, list.body, Bytes::len);
     }
     Ok(longest)
 }
 
-fn selection(query: &Query, game: &Game, tag: Option<&Tag>) -> directory::Query {
+fn selection(
+    query: &GetServersQuery,
+    game: &Game,
+    tag: Option<&HeartbeatTag>,
+) -> directory::ListQuery {
     let mut filter = Filter::of_protocol(Protocol::Quake3);
-    filter.allow(Attribute::Version, &query.protocol.to_string());
+    filter.allow(FilterAttribute::Version, &query.protocol.to_string());
     if let Some(gametype) = &query.gametype {
-        filter.allow(Attribute::Mode, gametype);
+        filter.allow(FilterAttribute::Mode, gametype);
     }
     let wants_empty = query.wants_empty || tag.is_some_and(|tag| tag.always_empty);
     let wants_full = query.wants_full || tag.is_some_and(|tag| tag.always_full);
-    filter.require(Measure::Players, (!wants_empty).into());
-    filter.require(Measure::FreePlaces, (!wants_full).into());
-    directory::Query {
+    filter.require(NumericField::Players, (!wants_empty).into());
+    filter.require(NumericField::FreePlayerSlots, (!wants_full).into());
+    directory::ListQuery {
         filter,
         limit: usize::MAX,
-        format: Format::Protocol(&spread::ENCODER),
-        ..directory::Query::new(game.clone())
+        format: ListFormat::Protocol(&fair_order::ENCODER),
+        ..directory::ListQuery::new(game.clone())
     }
 }

@@ -1,4 +1,4 @@
-//! The `[quake3]` section.
+//! The `[quake3]` section of the settings, and the built-in heartbeat tags.
 
 use std::sync::LazyLock;
 
@@ -6,40 +6,42 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::codec::DARKPLACES;
 use super::codec::challenge::SHORTEST_TAG;
-use crate::config::{self, Section};
+use crate::config::{self, ProtocolSection};
 use crate::model::Game;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Settings {
-    /// They come before the built-in ones.
-    pub tags: Vec<Tag>,
+pub(super) struct Quake3Settings {
+    /// The operator's own heartbeat tags, which take precedence over the built-in ones.
+    pub tags: Vec<HeartbeatTag>,
 }
 
-/// The word in a heartbeat, for a game whose servers and clients need not say their game's name.
+/// Maps a tag, the word that follows `heartbeat` in a server's datagram, to a game. This identifies the game
+/// when its servers and clients do not send the game's name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Tag {
+pub(super) struct HeartbeatTag {
     #[serde(deserialize_with = "tag")]
     pub tag: String,
     pub game: Game,
-    /// What its servers call the game, if not what its clients do.
+    /// The `gamename` that the game's servers send, if it differs from the name that its clients ask for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gamename: Option<Game>,
-    /// A query that gives only one of these protocol numbers means this game.
+    /// The protocol numbers that imply this game, in a list query that gives no game name.
     #[serde(default)]
     pub protocols: Vec<i32>,
-    /// For clients that never ask for empty or full servers, but expect them.
+    /// Whether lists always include empty servers, for clients that expect them but never ask for them.
+    /// `always_full` does the same for full servers.
     #[serde(default)]
     pub always_empty: bool,
     #[serde(default)]
     pub always_full: bool,
-    /// For servers whose `clients` leaves out their `bots`.
+    /// Whether the game's servers leave `bots` out of their `clients` count, so that the two must be added.
     #[serde(default)]
     pub bots_apart: bool,
 }
 
-impl Section for Settings {
+impl ProtocolSection for Quake3Settings {
     const NAME: &str = "quake3";
 }
 
@@ -54,11 +56,12 @@ fn tag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     )))
 }
 
-/// The operator's tags and the built-in ones, but not `DarkPlaces`, whose servers name their game.
-pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Tag> + Clone {
-    static BUILT_IN: LazyLock<[Tag; 4]> = LazyLock::new(|| {
+/// Returns the operator's tags, followed by the built-in ones. `DarkPlaces` is not among them, because
+/// servers with that tag send their game's name themselves.
+pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &HeartbeatTag> + Clone {
+    static BUILT_IN: LazyLock<[HeartbeatTag; 4]> = LazyLock::new(|| {
         let name = |game: &str| game.parse::<Game>().expect("a built-in name is valid");
-        let tag = |tag: &str, game: &str, protocols: &[i32], always| Tag {
+        let tag = |tag: &str, game: &str, protocols: &[i32], always| HeartbeatTag {
             tag: tag.into(),
             game: name(game),
             gamename: None,
@@ -71,7 +74,7 @@ pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Tag
             tag("QuakeArena-1", "Quake3Arena", &[66, 67, 68], false),
             tag("Wolfenstein-1", "wolfmp", &[50, 59, 60], false),
             tag("EnemyTerritory-1", "et", &[72, 80, 83, 84], true),
-            Tag {
+            HeartbeatTag {
                 gamename: Some(name("unv")),
                 bots_apart: true,
                 ..tag("Unvanquished", "UNVANQUISHED", &[], false)
@@ -79,6 +82,6 @@ pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Tag
         ]
     });
     let configured =
-        settings.protocols.get::<Settings>().into_iter().flat_map(|section| &section.tags);
+        settings.protocols.get::<Quake3Settings>().into_iter().flat_map(|section| &section.tags);
     configured.chain(BUILT_IN.iter())
 }

@@ -1,4 +1,4 @@
-//! Red Faction's tracker datagrams.
+//! Encodes and decodes the datagrams of Red Faction's tracker protocol.
 //!
 //! ```text
 //! header  02 06 operation(2) sequence(4) length(2)      little-endian
@@ -8,7 +8,8 @@
 use crate::model::{Endpoint, Signer, Timestamp};
 
 pub(crate) const MAGIC: &[u8; 2] = &[0x02, 0x06];
-/// More would overrun the game's 509-byte buffer, which it does not check.
+/// The maximum number of servers in one page of the list. More would overflow the game's 509-byte buffer,
+/// whose bounds the game does not check.
 pub(crate) const PAGE_SERVERS: usize = 82;
 const HEADER_BYTES: usize = 10;
 
@@ -21,7 +22,7 @@ const PAGE: u16 = 6;
 const END: u16 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
+pub(crate) enum RedFactionOperation {
     Ping,
     Stop,
     List,
@@ -29,26 +30,27 @@ pub(crate) enum Operation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Request {
-    pub operation: Operation,
+pub(crate) struct RedFactionRequest {
+    pub operation: RedFactionOperation,
     pub sequence: u32,
 }
 
-pub(crate) fn decode(datagram: &[u8]) -> Option<Request> {
+pub(crate) fn decode(datagram: &[u8]) -> Option<RedFactionRequest> {
     let (&operation, rest) = datagram.strip_prefix(MAGIC)?.split_first_chunk()?;
     let (&sequence, rest) = rest.split_first_chunk()?;
     let (&length, _) = rest.split_first_chunk()?;
     let operation = match u16::from_le_bytes(operation) {
-        PING => Operation::Ping,
-        STOP => Operation::Stop,
-        LIST => Operation::List,
-        ACK => Operation::Ack,
+        PING => RedFactionOperation::Ping,
+        STOP => RedFactionOperation::Stop,
+        LIST => RedFactionOperation::List,
+        ACK => RedFactionOperation::Ack,
         _ => return None,
     };
-    // The game sends one byte more than its length field says.
+    // The length field may be less than the datagram's size, because the game sends one byte more than it
+    // declares.
     (HEADER_BYTES..=datagram.len())
         .contains(&u16::from_le_bytes(length).into())
-        .then_some(Request { operation, sequence: u32::from_le_bytes(sequence) })
+        .then_some(RedFactionRequest { operation, sequence: u32::from_le_bytes(sequence) })
 }
 
 pub(crate) fn pong(sequence: u32) -> [u8; HEADER_BYTES] {
@@ -59,7 +61,8 @@ pub(crate) fn end(sequence: u32) -> [u8; HEADER_BYTES] {
     header(END, sequence, HEADER_BYTES)
 }
 
-/// `servers` are IPv4, and at most [`PAGE_SERVERS`].
+/// Encodes one page of the list. `servers` must all be IPv4, and there must be at most [`PAGE_SERVERS`] of
+/// them.
 pub(crate) fn page(sequence: u32, total: u32, servers: &[Endpoint]) -> Vec<u8> {
     let length = HEADER_BYTES + 5 + servers.len() * Endpoint::IPV4_BYTES;
     let mut page = Vec::with_capacity(length);
@@ -81,13 +84,14 @@ fn header(operation: u16, sequence: u32, length: usize) -> [u8; HEADER_BYTES] {
     header
 }
 
-/// The sequence of the empty page that answers a list request. The game echoes it in its ACK, which
-/// proves that it receives at its address. A forged ACK has 3 chances in 2^32.
+/// A MAC that verifies a client's address before the list is sent to it. It is sent as the sequence number of
+/// the empty page that answers a list request. The game echoes that number in its ACK, which shows that it
+/// receives datagrams at that address. A forged ACK has 3 chances in 2^32 of being accepted.
 pub(crate) struct Cookie;
 
 impl Cookie {
     const PERIOD_MS: u64 = 5_000;
-    /// No cookie is accepted for longer than this.
+    /// An upper bound on how long a cookie is accepted after it is issued.
     pub(crate) const LIFETIME: std::time::Duration =
         std::time::Duration::from_millis(3 * Self::PERIOD_MS);
 
@@ -97,7 +101,8 @@ impl Cookie {
 
     pub(crate) fn verify(cookie: u32, client: Endpoint, now: Timestamp, signer: &Signer) -> bool {
         let period = now.0 / Self::PERIOD_MS;
-        // The next period too: the front end that issued it may be a moment ahead.
+        // Accept the next period too, because the clock of the front end that issued the cookie may be
+        // slightly ahead.
         [period, period.wrapping_sub(1), period + 1]
             .into_iter()
             .any(|period| signer.verify(&Self::message(client, period), &cookie.to_le_bytes()))
@@ -118,7 +123,10 @@ mod tests {
     #[test]
     fn reads_the_games_own_ping() {
         let ping = [2, 6, 4, 0, 0, 0, 0, 0, 10, 0, 0];
-        assert_eq!(decode(&ping), Some(Request { operation: Operation::Ping, sequence: 0 }));
+        assert_eq!(
+            decode(&ping),
+            Some(RedFactionRequest { operation: RedFactionOperation::Ping, sequence: 0 })
+        );
         assert_eq!(decode(&ping[..9]), None);
         assert_eq!(decode(&pong(0)), None);
     }

@@ -1,4 +1,6 @@
-//! Red Faction's pings, stops and lists.
+//! Red Faction's UDP tracker protocol, in which a ping lists a server and a stop unlists it. This file
+//! handles each datagram, and `codec` defines their bytes. `readers` tracks the clients that are downloading
+//! the list, and `transfer` sends the pages to one of them.
 
 pub(crate) mod codec;
 mod readers;
@@ -7,52 +9,56 @@ mod transfer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::readers::Readers;
-use super::datagram::{Answer, DatagramAdapter, Exchange};
-use super::queue::Queue;
-use super::{Spec, Start};
-use crate::gate::Allowance;
-use crate::metrics::{Departure, Dropped, Operation, RequestCounter};
-use crate::model::{Code, Details, Endpoint, Game, Listing, Protocol, ServerId};
-use crate::registry::{ListingTerms, Proof, Target};
+use self::readers::ListTransfers;
+use super::datagram::{DatagramAdapter, DatagramAnswer, DatagramExchange};
+use super::queue::PendingDatagramLimit;
+use super::{AdapterConstructor, ProtocolSpec};
+use crate::gate::RateLimitKind;
+use crate::metrics::{DropReason, Operation, RemovalReason, RequestCounter};
+use crate::model::{Endpoint, ErrorCode, Game, Listing, ListingId, Patch, Protocol};
+use crate::registry::{OwnershipProof, ProtocolRules, WriteTarget};
 use crate::tracker::Tracker;
 
-pub(super) const SPEC: Spec = Spec {
-    terms: ListingTerms { is_forgeable: true, ..ListingTerms::lasting(Duration::from_secs(256)) },
+pub(super) const SPEC: ProtocolSpec = ProtocolSpec {
+    rules: ProtocolRules {
+        is_forgeable: true,
+        ..ProtocolRules::with_ttl(Duration::from_secs(256))
+    },
     settings: None,
-    adapter: Start::Datagram(start),
+    adapter: AdapterConstructor::Datagram(start),
 };
 
 const GAME: Game = Game::built_in(arcstr::literal!("redfaction"));
 const PROTOCOL: Protocol = Protocol::RedFaction;
 
-struct RedFaction {
+struct RedFactionAdapter {
     pings: RequestCounter,
     stops: RequestCounter,
     lists: RequestCounter,
     acks: RequestCounter,
-    queue: Queue,
-    /// Apart from the writes' queue, so that readers cannot keep new servers out.
-    reading: Queue,
-    readers: Arc<Readers>,
+    queue: PendingDatagramLimit,
+    /// The queue for list requests and ACKs. It is separate from `queue`, which is for writes, so that
+    /// clients who fetch the list cannot stop new servers from registering.
+    reading: PendingDatagramLimit,
+    readers: Arc<ListTransfers>,
 }
 
 fn start(tracker: &Arc<Tracker>) -> Arc<dyn DatagramAdapter> {
     let counter = |operation| tracker.metrics().request_counter("red-faction", operation);
-    Arc::new(RedFaction {
+    Arc::new(RedFactionAdapter {
         pings: counter(Operation::Ping),
         stops: counter(Operation::Remove),
         lists: counter(Operation::List),
         acks: counter(Operation::Ack),
-        queue: Queue::default(),
-        reading: Queue::default(),
-        readers: Readers::start(tracker.clone()),
+        queue: PendingDatagramLimit::default(),
+        reading: PendingDatagramLimit::default(),
+        readers: ListTransfers::start(tracker.clone()),
     })
 }
 
-impl RedFaction {
-    fn ping(&self, exchange: &mut Exchange<'_>, sequence: u32) -> Result<(), Dropped> {
-        exchange.spend(Allowance::UnprovenPings)?;
+impl RedFactionAdapter {
+    fn ping(&self, exchange: &mut DatagramExchange<'_>, sequence: u32) -> Result<(), DropReason> {
+        exchange.spend(RateLimitKind::UnverifiedPings)?;
         let batch = exchange.batch;
         let endpoint = exchange.client;
         let pong = codec::pong(sequence);
@@ -61,52 +67,58 @@ impl RedFaction {
             return Ok(());
         }
         if !endpoint.is_ipv4() {
-            return Err(Dropped::Malformed);
+            return Err(DropReason::Malformed);
         }
         let tracker = batch.tracker.clone();
-        let id = ServerId { endpoint, game: GAME };
+        let id = ListingId { endpoint, game: GAME };
         exchange.answer_later(&self.pings, &self.queue, async move {
-            match tracker.registry().register(id, PROTOCOL, None, Details::blank()).await {
-                Ok(_) => Answer::ok(pong),
-                Err(refusal) => Answer::silent(Some(refusal.code)),
+            match tracker.registry().register(id, PROTOCOL, None, Patch::default()).await {
+                Ok(_) => DatagramAnswer::ok(pong),
+                Err(refusal) => DatagramAnswer::silent(Some(refusal.code)),
             }
         })
     }
 
-    fn stop(&self, exchange: &Exchange<'_>, sequence: u32) -> Result<(), Dropped> {
-        exchange.spend(Allowance::UnprovenPings)?;
-        let id = ServerId { endpoint: exchange.client, game: GAME };
+    fn stop(&self, exchange: &DatagramExchange<'_>, sequence: u32) -> Result<(), DropReason> {
+        exchange.spend(RateLimitKind::UnverifiedPings)?;
+        let id = ListingId { endpoint: exchange.client, game: GAME };
         let tracker = exchange.batch.tracker.clone();
-        let target = Target { id, protocol: PROTOCOL, proof: Proof::Address };
+        let target = WriteTarget { id, protocol: PROTOCOL.into(), proof: OwnershipProof::Address };
         exchange.answer_later(&self.stops, &self.queue, async move {
             let refusal = tracker
                 .registry()
-                .remove(&target, Departure::Unlisted)
+                .remove(&target, RemovalReason::Unlisted)
                 .await
                 .err()
                 .map(|refusal| refusal.code);
-            // The game repeats a stop until it is answered, which helps only if the store was away.
-            Answer {
+            // The game resends a stop until it gets a reply. A retry helps only if the store was unavailable,
+            // so that is the only case with no reply.
+            DatagramAnswer {
                 refusal,
-                reply: (refusal != Some(Code::StoreUnavailable)).then(|| codec::pong(sequence)),
+                reply: (refusal != Some(ErrorCode::StoreUnavailable))
+                    .then(|| codec::pong(sequence)),
             }
         })
     }
 
-    fn list(&self, exchange: &Exchange<'_>) -> Result<(), Dropped> {
-        exchange.spend(Allowance::UnprovenUdpLists)?;
+    fn list(&self, exchange: &DatagramExchange<'_>) -> Result<(), DropReason> {
+        exchange.spend(RateLimitKind::UnverifiedUdpLists)?;
         exchange.answer_later(
             &self.lists,
             &self.reading,
-            self.readers.clone().invite(exchange.client),
+            self.readers.clone().send_cookie(exchange.client),
         )
     }
 
-    fn acknowledge(&self, exchange: &Exchange<'_>, sequence: u32) -> Result<(), Dropped> {
+    fn acknowledge(
+        &self,
+        exchange: &DatagramExchange<'_>,
+        sequence: u32,
+    ) -> Result<(), DropReason> {
         let (tracker, readers) = (exchange.batch.tracker.clone(), self.readers.clone());
         let (client, reply_path, acks) =
             (exchange.client, exchange.reply_path(), self.acks.clone());
-        exchange.later(&self.reading, async move {
+        exchange.spawn(&self.reading, async move {
             match readers.acknowledge(client, sequence, reply_path).await {
                 Ok(()) => acks.count(None),
                 Err(reason) => tracker.metrics().udp_dropped[reason].inc(),
@@ -115,22 +127,22 @@ impl RedFaction {
     }
 }
 
-impl DatagramAdapter for RedFaction {
+impl DatagramAdapter for RedFactionAdapter {
     fn magic(&self) -> &'static [u8] {
         codec::MAGIC
     }
 
-    fn renews(&self, client: Endpoint, _: &[u8]) -> Option<(Endpoint, Allowance)> {
-        Some((client, Allowance::UnprovenPings))
+    fn prefetch_hint(&self, client: Endpoint, _: &[u8]) -> Option<(Endpoint, RateLimitKind)> {
+        Some((client, RateLimitKind::UnverifiedPings))
     }
 
-    fn handle(&self, exchange: &mut Exchange<'_>) -> Result<(), Dropped> {
-        let request = codec::decode(exchange.payload).ok_or(Dropped::Malformed)?;
+    fn handle(&self, exchange: &mut DatagramExchange<'_>) -> Result<(), DropReason> {
+        let request = codec::decode(exchange.payload).ok_or(DropReason::Malformed)?;
         match request.operation {
-            codec::Operation::Ping => self.ping(exchange, request.sequence),
-            codec::Operation::Stop => self.stop(exchange, request.sequence),
-            codec::Operation::List => self.list(exchange),
-            codec::Operation::Ack => self.acknowledge(exchange, request.sequence),
+            codec::RedFactionOperation::Ping => self.ping(exchange, request.sequence),
+            codec::RedFactionOperation::Stop => self.stop(exchange, request.sequence),
+            codec::RedFactionOperation::List => self.list(exchange),
+            codec::RedFactionOperation::Ack => self.acknowledge(exchange, request.sequence),
         }
     }
 }

@@ -1,72 +1,78 @@
-//! Sends one Red Faction client the list, reliably.
+//! Sends the list to one Red Faction client in pages, and resends the pages that are not acknowledged.
 //!
-//! The game never asks twice, keeps duplicates, and discards a page that arrives after the end. So
-//! a page is resent only after a long silence, and the end waits until every page is acknowledged.
+//! The game never repeats its request, does not remove duplicate servers, and discards any page that arrives
+//! after the END datagram. So a page is resent only after a long timeout, and END is sent only once every
+//! page has been acknowledged.
 
 use std::time::Duration;
 
 use super::codec::{self, PAGE_SERVERS};
-use crate::model::{Endpoint, Moment};
+use crate::model::{Endpoint, MonotonicTime};
 
+/// The maximum number of pages that may be unacknowledged at once.
 const WINDOW: usize = 4;
 const RESEND_AFTER: Duration = Duration::from_millis(750);
 const MAX_SENDS: u8 = 6;
 
-pub(crate) struct Transfer {
+/// The progress of sending the list to one client.
+pub(crate) struct ListTransfer {
     total: u32,
     last_server: Option<Endpoint>,
     last_sequence: u32,
-    stage: Stage,
-    unacknowledged: Vec<Sent>,
+    stage: TransferStage,
+    unacknowledged: Vec<UnacknowledgedDatagram>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum TransferStage {
     Paging,
     PagesSent,
     Ended,
 }
 
-struct Sent {
+struct UnacknowledgedDatagram {
     sequence: u32,
     datagram: Vec<u8>,
-    due: Moment,
+    due: MonotonicTime,
     sends: u8,
 }
 
-impl Transfer {
-    /// `sequence` must be random, so that nobody else can acknowledge the pages.
+impl ListTransfer {
+    /// Starts a transfer of `total` servers. Its sequence numbers count up from `sequence`, which must be
+    /// random so that nobody but the client can acknowledge the pages.
     pub(crate) fn new(total: u32, sequence: u32) -> Self {
         Self {
             total,
             last_server: None,
             last_sequence: sequence,
-            stage: Stage::Paging,
+            stage: TransferStage::Paging,
             unacknowledged: Vec::new(),
         }
     }
 
-    /// Whether `sequence` is that of a datagram in flight.
+    /// Marks the datagram with this sequence number as received. Returns false if no such datagram was
+    /// awaiting an ACK.
     pub(crate) fn acknowledge(&mut self, sequence: u32) -> bool {
         let position = self.unacknowledged.iter().position(|sent| sent.sequence == sequence);
         position.map(|position| self.unacknowledged.remove(position)).is_some()
     }
 
-    /// Sends what is due. `page_after` gives the servers that follow one, a page of them at most.
+    /// Sends new pages, and resends the datagrams whose ACK is overdue. `page_after` must return up to a page
+    /// of the servers that follow the given address, or the first page if it is given `None`.
     pub(crate) fn advance(
         &mut self,
-        now: Moment,
+        now: MonotonicTime,
         page_after: impl Fn(Option<Endpoint>) -> Vec<Endpoint>,
         mut send: impl FnMut(&[u8]),
     ) {
         if self.unacknowledged.iter().any(|sent| sent.due <= now && sent.sends == MAX_SENDS) {
-            self.stage = Stage::Ended;
+            self.stage = TransferStage::Ended;
             self.unacknowledged = Vec::new();
         }
-        while self.stage == Stage::Paging && self.unacknowledged.len() < WINDOW {
+        while self.stage == TransferStage::Paging && self.unacknowledged.len() < WINDOW {
             let servers = page_after(self.last_server);
             if servers.len() < PAGE_SERVERS {
-                self.stage = Stage::PagesSent;
+                self.stage = TransferStage::PagesSent;
             }
             if let Some(&last) = servers.last() {
                 self.last_server = Some(last);
@@ -74,8 +80,8 @@ impl Transfer {
                 self.queue(|sequence| codec::page(sequence, total, &servers));
             }
         }
-        if self.stage == Stage::PagesSent && self.unacknowledged.is_empty() {
-            self.stage = Stage::Ended;
+        if self.stage == TransferStage::PagesSent && self.unacknowledged.is_empty() {
+            self.stage = TransferStage::Ended;
             self.queue(|sequence| codec::end(sequence).to_vec());
         }
         for sent in self.unacknowledged.iter_mut().filter(|sent| sent.due <= now) {
@@ -86,16 +92,16 @@ impl Transfer {
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        self.stage == Stage::Ended && self.unacknowledged.is_empty()
+        self.stage == TransferStage::Ended && self.unacknowledged.is_empty()
     }
 
     fn queue(&mut self, encode: impl FnOnce(u32) -> Vec<u8>) {
         self.last_sequence = self.last_sequence.wrapping_add(1);
         let sequence = self.last_sequence;
-        self.unacknowledged.push(Sent {
+        self.unacknowledged.push(UnacknowledgedDatagram {
             sequence,
             datagram: encode(sequence),
-            due: Moment(0),
+            due: MonotonicTime(0),
             sends: 0,
         });
     }
@@ -109,8 +115,9 @@ mod tests {
     const PAGE: u8 = 6;
     const END: u8 = 7;
 
-    /// The operation and sequence of each datagram sent at `ms`, from a list of `servers`.
-    fn sent(transfer: &mut Transfer, ms: u64, servers: u16) -> Vec<(u8, u8)> {
+    /// Advances the transfer of a list of `servers` servers to the time `ms`, and returns the operation and
+    /// the sequence number of each datagram that it sends.
+    fn sent(transfer: &mut ListTransfer, ms: u64, servers: u16) -> Vec<(u8, u8)> {
         let page_after = |last: Option<Endpoint>| {
             (last.map_or(1, |last| last.port + 1)..=servers)
                 .take(PAGE_SERVERS)
@@ -118,13 +125,15 @@ mod tests {
                 .collect()
         };
         let mut sent = Vec::new();
-        transfer.advance(Moment(ms), page_after, |datagram| sent.push((datagram[2], datagram[4])));
+        transfer.advance(MonotonicTime(ms), page_after, |datagram| {
+            sent.push((datagram[2], datagram[4]))
+        });
         sent
     }
 
     #[test]
     fn the_end_waits_for_a_lost_page() {
-        let mut transfer = Transfer::new(410, 0);
+        let mut transfer = ListTransfer::new(410, 0);
         assert_eq!(sent(&mut transfer, 0, 410), [(PAGE, 1), (PAGE, 2), (PAGE, 3), (PAGE, 4)]);
         assert!([1, 3, 4].iter().all(|&sequence| transfer.acknowledge(sequence)));
         assert_eq!(sent(&mut transfer, 10, 410), [(PAGE, 5)]);
@@ -140,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_silent_client_is_given_up() {
-        let mut transfer = Transfer::new(1, 0);
+        let mut transfer = ListTransfer::new(1, 0);
         let all: Vec<_> =
             (0..20).flat_map(|second| sent(&mut transfer, second * 1000, 1)).collect();
         assert_eq!(all, [(PAGE, 1); 6]);

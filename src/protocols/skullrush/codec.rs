@@ -1,16 +1,17 @@
-//! SkullRush's URLs, and its list.
+//! Parses SkullRush's request URLs, and encodes its JSON server list.
 
 use http::Uri;
 use serde::Serialize;
 
-use crate::directory::{Encode, Encoder, Shown};
+use crate::directory::{EncodeFn, ListEncoder, PublicListing};
 use crate::model::{Ip, json};
 
-pub(super) static ENCODER: Encoder = Encoder { name: "skullrush", encode: Encode::Servers(list) };
+pub(super) static ENCODER: ListEncoder =
+    ListEncoder { name: "skullrush", encode: EncodeFn::Servers(list) };
 
-/// The texts are still percent-encoded.
+/// A request, parsed from its URL. The string fields are still percent-encoded.
 #[derive(Clone, Copy)]
-pub(crate) enum Request<'a> {
+pub(crate) enum SkullrushRequest<'a> {
     New { name: &'a str, key: &'a str },
     SetMap { map: &'a str, mode: &'a str, key: &'a str },
     SetPlayers { players: &'a str, max: &'a str, key: &'a str },
@@ -18,12 +19,13 @@ pub(crate) enum Request<'a> {
     List,
 }
 
-impl<'a> Request<'a> {
+impl<'a> SkullrushRequest<'a> {
     pub(crate) fn parse(uri: &'a Uri) -> Option<Self> {
         if uri.path().trim_matches('/') == "jsoned" {
             return Some(Self::List);
         }
-        // From both ends and past the query, because a name may hold a bare `/` or `?`.
+        // A server's name may contain an unescaped `/` or `?`. So parse the path together with the query, and
+        // take the verb from the front and the key from the back.
         let (verb, rest) =
             uri.path_and_query()?.as_str().trim_matches('/').strip_prefix("s/")?.split_once('/')?;
         let (rest, last) = rest.rsplit_once('/')?;
@@ -42,7 +44,7 @@ impl<'a> Request<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Server<'a> {
+struct SkullrushServerJson<'a> {
     name: &'a str,
     map: &'a str,
     game_mode: &'a str,
@@ -52,14 +54,15 @@ struct Server<'a> {
     ip: Ip,
 }
 
-fn list(servers: &[Shown]) -> Vec<u8> {
-    let servers = servers.iter().map(|Shown { endpoint, details, .. }| Server {
-        name: &details.name,
-        map: &details.map,
-        game_mode: &details.mode,
-        players: details.players(),
-        max_players: details.max_players,
-        ip: endpoint.ip,
-    });
+fn list(servers: &[PublicListing]) -> Vec<u8> {
+    let servers =
+        servers.iter().map(|PublicListing { endpoint, details, .. }| SkullrushServerJson {
+            name: &details.name,
+            map: &details.map,
+            game_mode: &details.mode,
+            players: details.players(),
+            max_players: details.max_players,
+            ip: endpoint.ip,
+        });
     json::to_bytes(&servers.collect::<Vec<_>>())
 }

@@ -1,46 +1,39 @@
-//! The stored form of a listing, which the data directory, Redis and the Lua scripts share.
-//! Numbers are big-endian.
+//! Encodes and decodes listings in the binary format that the data directory, Redis and the Lua scripts
+//! share. This file handles a record's name (its key in the store) and header, and `fields.rs` handles its
+//! tagged fields. Numbers are big-endian, and the sizes in parentheses are in bytes.
 //!
 //! ```text
 //! name     "4c0000207:mygame:1e61"     family and host, game, rest of the address and port
-//! record   length(1) keys listing      keys: nothing, or the current hash and the previous one
+//! record   keys listing
+//! keys     '-', or 'K' current(16) previous(16)      the hashes of its keys, if it has any
 //! listing  protocol(1) registration(8) registered_at(8) ttl_ms(4) fields
-//! fields   8 × (length(2) bytes) extras    in a patch, the length FFFF leaves a field as it is
-//! extras   any × (tag(1) length(2) bytes)  format 2 only, by tag. In a patch, length 0 clears one
+//! fields   any × (tag(1) length(2) bytes)
 //! ```
 //!
-//! `extras.rs` gives the tags.
+//! A stored listing omits its empty fields. A patch is also encoded as `fields`, and there an empty value
+//! means "clear this field".
 
-mod extras;
+mod fields;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use bytes::Buf;
 use quick_cache::sync::Cache;
 use strum::IntoEnumIterator;
 
+pub(crate) use self::fields::patch;
 use crate::model::{
-    Endpoint, Game, KeyHash, Keys, Large, LargeField, Listing, Meta, Patch, Protocol, Registration,
-    ServerId, Text, Timestamp,
+    Endpoint, Game, KeyHash, KeyHashes, LargeField, LargeFieldValue, Listing, ListingId,
+    ProtocolNumber, RegistrationId, Timestamp,
 };
 
-/// Raised by any change that an earlier release could not read.
-pub(crate) const FORMAT: u32 = 2;
-/// A store begins in this format, which every release reads, and leaves it when it must.
-pub(crate) const FIRST_FORMAT: u32 = 1;
-const UNCHANGED: u16 = u16::MAX;
+const WITH_KEYS: u8 = b'K';
+const WITHOUT_KEYS: u8 = b'-';
 
-pub(crate) fn check_format(stored: u32) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        stored <= FORMAT,
-        "it holds format {stored}, from a newer release; this one reads format {FORMAT}"
-    );
-    Ok(())
-}
-
-/// Names sort by subnet, host and game, so each quota counts one range of them.
-pub(crate) fn write_name(id: &ServerId, out: &mut Vec<u8>) {
+/// Appends the name under which the server's record is stored. Names sort by subnet, then host, then game, so
+/// the servers that one quota counts form a contiguous range of names.
+pub(crate) fn write_name(id: &ListingId, out: &mut Vec<u8>) {
     let mut write = |family: u8, host: &[u8], interface: &[u8]| {
         out.push(family);
         write_hex(host, out);
@@ -62,13 +55,13 @@ fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
     hex::encode_to_slice(bytes, &mut out[start..]).expect("there is room for two digits a byte");
 }
 
-pub(crate) fn name(id: &ServerId) -> Vec<u8> {
+pub(crate) fn name(id: &ListingId) -> Vec<u8> {
     let mut name = Vec::with_capacity(64);
     write_name(id, &mut name);
     name
 }
 
-pub(crate) fn read_name(name: &[u8]) -> Option<ServerId> {
+pub(crate) fn read_name(name: &[u8]) -> Option<ListingId> {
     let (family, name) = str::from_utf8(name).ok()?.split_at_checked(1)?;
     let (host, name) = name.split_once(':')?;
     let (game, name) = name.split_once(':')?;
@@ -83,10 +76,10 @@ pub(crate) fn read_name(name: &[u8]) -> Option<ServerId> {
         _ => return None,
     };
     let endpoint = Endpoint { ip: ip.into(), port: number(port)?.try_into().ok()? };
-    Some(ServerId { endpoint, game: shared(game)? })
+    Some(ListingId { endpoint, game: shared(game)? })
 }
 
-/// The servers of a game share one allocation of its name.
+/// Parses a game's name through a cache, so that all the servers of a game share one allocation of the name.
 pub(crate) fn shared(name: &str) -> Option<Game> {
     static NAMES: LazyLock<Cache<Game, Game>> = LazyLock::new(|| Cache::new(4096));
     NAMES.get(name).or_else(|| {
@@ -96,115 +89,67 @@ pub(crate) fn shared(name: &str) -> Option<Game> {
     })
 }
 
-pub(crate) fn record(listing: &Listing, keys: Option<Keys>) -> Vec<u8> {
-    let keys = keys.map(|keys| [keys.current.0, keys.previous.0].concat()).unwrap_or_default();
-    [
-        &[keys.len() as u8],
-        keys.as_slice(),
-        &[listing.protocol as u8],
-        &listing.registration.0,
-        &listing.registered_at.0.to_be_bytes(),
-        &listing.ttl_ms.to_be_bytes(),
-        &fields(&listing.details.to_patch()),
-    ]
-    .concat()
-}
-
-pub(crate) fn read_record(id: ServerId, record: &[u8]) -> Option<(Listing, Option<Keys>)> {
-    let (&length, record) = record.split_first()?;
-    let (keys, listing) = record.split_at_checked(length.into())?;
-    let keys = match keys.as_chunks() {
-        ([], []) => None,
-        (&[current, previous], []) => {
-            Some(Keys { current: KeyHash(current), previous: KeyHash(previous) })
-        }
-        _ => return None,
-    };
-    Some((read_listing(id, listing)?, keys))
-}
-
-/// Its large fields come without their texts: see [`with_texts`].
-pub(crate) fn read_listing(id: ServerId, mut bytes: &[u8]) -> Option<Listing> {
-    Some(Listing {
-        id,
-        protocol: Protocol::from_repr(bytes.try_get_u8().ok()?)?,
-        registration: Registration(bytes.try_get_u64().ok()?.to_be_bytes()),
-        registered_at: Timestamp(bytes.try_get_u64().ok()?),
-        ttl_ms: bytes.try_get_u32().ok()?,
-        details: read_fields(bytes)?.into_details(),
-    })
-}
-
-/// Puts in place of each large field what `find` gives for it.
-pub(crate) fn with_texts(
-    listing: &mut Listing,
-    mut find: impl FnMut(LargeField, &Large) -> Option<Large>,
-) {
-    if listing.details.extras().large().next().is_some() {
-        listing.details = listing.details.with_extras(|extras| {
-            for (field, value) in LargeField::iter().zip(&mut extras.large) {
-                *value = value.as_ref().and_then(|value| find(field, value));
-            }
-        });
-    }
-}
-
-pub(crate) fn fields(patch: &Patch) -> Vec<u8> {
-    let meta = patch.meta.as_ref().map(|meta| {
-        let mut pairs = Vec::new();
-        for (key, value) in meta.pairs() {
-            write_sized(key.as_bytes(), &mut pairs);
-            write_sized(value.as_bytes(), &mut pairs);
-        }
-        pairs
-    });
-    let mut out = Vec::with_capacity(128);
-    let mut write = |field: Option<&[u8]>| match field {
-        Some(bytes) => write_sized(bytes, &mut out),
-        None => out.extend(UNCHANGED.to_be_bytes()),
-    };
-    for text in [
-        patch.name.as_deref(),
-        patch.map.as_deref(),
-        patch.mode.as_deref(),
-        patch.version.as_deref(),
-    ] {
-        write(text.map(str::as_bytes));
-    }
-    for count in [patch.players, patch.max_players] {
-        write(count.map(u16::to_be_bytes).as_ref().map(|bytes| &bytes[..]));
-    }
-    write(patch.password.map(u8::from).as_ref().map(std::slice::from_ref));
-    write(meta.as_deref());
-    extras::write(&patch.extras, &mut out);
+pub(crate) fn record(listing: &Listing, keys: Option<KeyHashes>) -> Vec<u8> {
+    let mut out = Vec::with_capacity(192);
+    out.push(if keys.is_some() { WITH_KEYS } else { WITHOUT_KEYS });
+    out.extend(keys.iter().flat_map(|keys| [keys.current.0, keys.previous.0]).flatten());
+    out.push(listing.protocol.0);
+    out.extend(listing.registration.0);
+    out.extend(listing.registered_at.0.to_be_bytes());
+    out.extend(listing.ttl_ms.to_be_bytes());
+    fields::write(&listing.details, &mut out);
     out
 }
 
-fn read_fields(mut bytes: &[u8]) -> Option<Patch> {
-    let mut next = || read_sized(&mut bytes);
-    Some(Patch {
-        name: Some(Text::cleaned(next()?)),
-        map: Some(Text::cleaned(next()?)),
-        mode: Some(Text::cleaned(next()?)),
-        version: Some(Text::cleaned(next()?)),
-        players: Some(next()?.try_get_u16().ok()?),
-        max_players: Some(next()?.try_get_u16().ok()?),
-        password: Some(next()? == [1]),
-        meta: Some(read_meta(next()?)?),
-        extras: extras::read(bytes)?,
-    })
+pub(crate) fn read_record(
+    id: ListingId,
+    mut record: &[u8],
+) -> Option<(Listing, Option<KeyHashes>)> {
+    let kind = record.try_get_u8().ok()?;
+    let mut key = || record.try_get_u128().ok().map(|hash| KeyHash(hash.to_be_bytes()));
+    let keys = match kind {
+        WITHOUT_KEYS => None,
+        WITH_KEYS => Some(KeyHashes { current: key()?, previous: key()? }),
+        _ => return None,
+    };
+    Some((read_listing(id, record)?, keys))
 }
 
-fn read_meta(mut bytes: &[u8]) -> Option<Meta> {
-    let mut pairs = Vec::new();
-    while !bytes.is_empty() {
-        let mut text = || str::from_utf8(read_sized(&mut bytes)?).ok();
-        pairs.push((text()?, text()?));
+/// Decodes a listing. Its large fields have only their digests, and [`with_texts`] attaches the texts.
+pub(crate) fn read_listing(id: ListingId, mut bytes: &[u8]) -> Option<Listing> {
+    let listing = Listing {
+        id,
+        protocol: ProtocolNumber(bytes.try_get_u8().ok()?),
+        registration: RegistrationId(bytes.try_get_u64().ok()?.to_be_bytes()),
+        registered_at: Timestamp(bytes.try_get_u64().ok()?),
+        ttl_ms: bytes.try_get_u32().ok()?,
+        details: fields::read(bytes)?,
+    };
+    if listing.protocol.known().is_none() {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            tracing::warn!("the store has servers of a later release's protocol; they are kept, but not listed here");
+        });
     }
-    Meta::new(pairs).ok()
+    Some(listing)
 }
 
-/// Appends `bytes` after their length. The limits on fields keep everything below 64 KiB.
+/// Replaces each of the listing's large fields with the value that `find` returns for it, which should
+/// include the text. If `find` returns `None`, the field is cleared.
+pub(crate) fn with_texts(
+    listing: &mut Listing,
+    mut find: impl FnMut(LargeField, &LargeFieldValue) -> Option<LargeFieldValue>,
+) {
+    if !listing.details.large().is_empty() {
+        let mut large = listing.details.large().clone();
+        for (field, value) in LargeField::iter().zip(&mut large.0) {
+            *value = value.as_ref().and_then(|value| find(field, value));
+        }
+        listing.details = listing.details.with_large_fields(large);
+    }
+}
+
+/// Appends a two-byte length and then `bytes`. The limits on fields keep every value below 64 KiB.
 pub(crate) fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend((bytes.len() as u16).to_be_bytes());
     out.extend(bytes);
@@ -217,15 +162,16 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
-    use crate::model::{Extras, Joining, Lan, Publisher, Shard, StableId, Tags};
+    use crate::model::{
+        LanAddress, LargeFieldValues, MetaPairs, Patch, Publisher, Shard, StableId, Tags,
+    };
     use crate::testing::{listing, server};
 
-    /// Released data must keep opening: change these bytes only along with a migration.
+    /// Data that released versions wrote must stay readable, so change the expected bytes in these tests only
+    /// together with a migration.
     #[test]
-    fn format_1_is_fixed() {
+    fn names_are_fixed() {
         for (address, text, shard) in [
             ("192.0.2.7:7777", "4c0000207:my.game:1e61", 44),
             ("[2001:db8:1:2::9]:1", "620010db800010002:my.game:00000000000000090001", 42),
@@ -235,60 +181,56 @@ mod tests {
             assert_eq!(Shard::of(id.endpoint.ip).number(), shard);
             assert_eq!(read_name(text.as_bytes()), Some(id));
         }
-
-        let patch = Patch {
-            name: "é".parse().ok(),
-            players: Some(9),
-            max_players: Some(8),
-            password: Some(true),
-            meta: Meta::new(vec![("k", "v")]).ok(),
-            ..Patch::default()
-        };
-        let listing = Listing { details: patch.into_details(), ..listing("g", "192.0.2.7:7777") };
-        let keys = Some(Keys { current: KeyHash::of(b"key"), previous: KeyHash([7; 16]) });
-        let stored = concat!(
-            "20a31145ff38be14f8710d054ba64b77a107070707070707070707070707070707",
-            "00616263646566676800000000000003e80000ea60",
-            "0002c3a90000000000000002000900020008000101000600016b000176",
-        );
-        assert_eq!(hex::encode(record(&listing, keys)), stored);
-        assert_eq!(
-            read_record(listing.id.clone(), &hex::decode(stored).unwrap()),
-            Some((listing, keys))
-        );
     }
 
     #[test]
-    fn the_extras_of_format_2_are_fixed_and_a_later_one_is_not_passed_over() {
-        let extras = Extras {
+    fn records_are_fixed() {
+        let patch = Patch {
+            name: "é".parse().ok(),
+            map: "a".parse().ok(),
+            mode: "b".parse().ok(),
+            version: "c".parse().ok(),
+            players: Some(9),
+            max_players: Some(8),
+            bots: Some(2),
+            password: Some(true),
+            private: Some(true),
+            joinable: Some(true),
+            meta: MetaPairs::new(vec![("k", "v")]).ok(),
+            tags: Tags::new(&["a", "b"]).ok(),
+            large: LargeFieldValues([None, None, Some(LargeFieldValue::stored(b"mod\n"))]),
+            lan: LanAddress::parse("10.0.0.1:2").ok(),
             id: Some(StableId([9; 16])),
             publisher: Some(
                 Publisher { name: "x".parse().unwrap(), token: KeyHash([7; 16]) }.into(),
             ),
             reachable: Some(false),
-            bots: Some(2),
-            tags: Tags::new(&["a", "b"]).ok(),
-            large: [None, None, Some(Large::stored(b"mod\n"))],
-            joining: Some(Arc::new(Joining {
-                private: Some(true),
-                joinable: Some(true),
-                lan: Lan::parse("10.0.0.1:2").ok(),
-                code: "K7QM2XWD".parse().ok(),
-                outside_port: Some(3),
-            })),
+            outside_port: Some(3),
+            code: "K7QM2XWD".parse().ok(),
+            replaces_code: false,
+            last_pulse: Some(Timestamp(5)),
         };
-        let details = Patch { extras, ..Patch::default() }.into_details();
-        let plain = listing("g", "192.0.2.7:7777");
-        let listing = Listing { details, ..plain.clone() };
-        let extras = concat!(
-            "01001009090909090909090909090909090909",
-            "0200110707070707070707070707070707070778",
-            "03000100 0400020002 050004610a620a 080006f5cc225f7c96",
-            "09000101 0a000101 0b00060a0000010002 0c00084b37514d32585744 0d00020003",
+        let listing = Listing { details: patch.into_details(), ..listing("g", "192.0.2.7:7777") };
+        let keys = Some(KeyHashes { current: KeyHash::of(b"key"), previous: KeyHash([7; 16]) });
+        let stored = concat!(
+            "4b a31145ff38be14f8710d054ba64b77a1 07070707070707070707070707070707",
+            "00 6162636465666768 00000000000003e8 0000ea60",
+            "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
+            "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
+            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 420006f5cc225f7c96",
+            "80000100 8100020003 8200080000000000000005 c000084b37514d32585744",
         );
-        let stored = [record(&plain, None), hex::decode(extras.replace(' ', "")).unwrap()].concat();
-        assert_eq!(hex::encode(record(&listing, None)), hex::encode(&stored));
-        assert_eq!(read_record(plain.id.clone(), &stored), Some((listing, None)));
-        assert_eq!(read_record(plain.id, &[&stored[..], &[14, 0, 0]].concat()), None);
+        let stored = hex::decode(stored.replace(' ', "")).unwrap();
+        assert_eq!(hex::encode(record(&listing, keys)), hex::encode(&stored));
+        assert_eq!(read_record(listing.id.clone(), &stored), Some((listing, keys)));
+    }
+
+    #[test]
+    fn an_unknown_field_is_written_back_and_a_damaged_known_one_is_not_read_as_empty() {
+        let plain = listing("g", "192.0.2.7:7777");
+        let with = |field: &[u8]| [&record(&plain, None), field].concat();
+        let (read, _) = read_record(plain.id.clone(), &with(&[63, 0, 1, 7])).unwrap();
+        assert_eq!(record(&read, None), with(&[63, 0, 1, 7]));
+        assert_eq!(read_record(plain.id.clone(), &with(&[5, 0, 1, 7])), None);
     }
 }

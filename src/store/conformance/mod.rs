@@ -1,4 +1,6 @@
-//! One suite for every store, so that the Rust and the Lua cannot drift apart.
+//! Runs the same tests on the embedded store and on each Redis topology, so that the Rust and Lua
+//! implementations keep behaving alike. `cases` has the individual cases, and `model` compares random writes
+//! with a reference store.
 
 mod cases;
 mod model;
@@ -13,27 +15,25 @@ use super::Store;
 use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Listing, Moment};
-use crate::testing::Unobserved;
+use crate::model::{Listing, MonotonicTime};
+use crate::testing::NoObserver;
 
-/// Long, so that the real time which a test takes is nothing beside it.
+/// The TTL is long, so that the real time that a test takes never expires a listing.
 const TTL: Duration = Duration::from_secs(1000);
 
-struct Subject {
+struct StoreUnderTest {
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
     redis: Option<RedisGroup>,
     _directory: TempDir,
 }
 
-impl Subject {
+impl StoreUnderTest {
     async fn open(redis: Option<RedisGroup>) -> Self {
         let directory = TempDir::new().unwrap();
         let mut settings = Settings { data_dir: directory.path().into(), ..Settings::default() };
         settings.store.redis = redis.as_ref().map(|redis| redis.url.parse().unwrap());
-        // A busy machine can look like an outage, and this suite is not about those.
-        settings.store.recovery_grace = Duration::ZERO;
-        let mirror = Arc::new(Mirror::new(Arc::new(Unobserved)));
+        let mirror = Arc::new(Mirror::new(Arc::new(NoObserver)));
         let metrics = Metrics::new().unwrap().into();
         let store = super::open(&settings, mirror.clone(), metrics).await.unwrap();
         tokio::spawn(store.clone().run());
@@ -49,12 +49,15 @@ impl Subject {
 
     async fn until_mirrored(&self, expected: &[Listing]) {
         eventually("the mirror has every write", async || self.listings() == expected).await;
-        // Large fields are equal if their digests are, so their texts are looked for apart.
-        let bytes = expected.iter().map(|listing| listing.details.extras().large_bytes());
-        assert_eq!(self.mirror.records.large_bytes(), bytes.sum::<usize>());
+        // Large fields compare equal by digest alone, so comparing sizes checks that the texts arrived too.
+        let bytes = |listings: &[Listing]| -> usize {
+            listings.iter().map(|listing| listing.details.large().bytes()).sum()
+        };
+        assert_eq!(bytes(&self.listings()), bytes(expected));
     }
 
-    /// Moves the store's time on, and waits until only `survivors` are left.
+    /// Simulates the passing of `elapsed` by moving all deadlines earlier, and waits until only `survivors`
+    /// are listed.
     async fn advance(&self, elapsed: Duration, survivors: &[Listing]) {
         let Some(redis) = &self.redis else {
             self.mirror.records.age(elapsed);
@@ -64,7 +67,8 @@ impl Subject {
         for primary in redis.primaries() {
             primary.age("*:s:*", elapsed);
         }
-        // Again and again, because an answer that was on its way may bring a deadline back.
+        // The mirror is aged on every attempt, because a Redis reply that was in flight may restore a
+        // deadline.
         eventually("the expired are gone", async || {
             self.mirror.records.age(elapsed);
             self.listings() == survivors
@@ -73,13 +77,13 @@ impl Subject {
         let records: usize = redis.primaries().map(|primary| primary.keys("*:s:*").len()).sum();
         assert_eq!(records, survivors.len());
         let texts = redis.primaries().flat_map(|primary| {
-            // Each hash has one empty field besides.
+            // Each hash has one extra, empty field that is not a text, so subtract it.
             primary
                 .keys("*:large")
                 .into_iter()
                 .map(|key| primary.query::<usize>(&["HLEN", &key]) - 1)
         });
-        let fields = survivors.iter().flat_map(|listing| listing.details.extras().large());
+        let fields = survivors.iter().flat_map(|listing| listing.details.large().iter());
         assert_eq!(texts.sum::<usize>(), fields.count());
     }
 
@@ -87,14 +91,14 @@ impl Subject {
         self.advance(2 * TTL, &[]).await;
     }
 
-    fn now(&self) -> Moment {
-        self.mirror.clock.moment()
+    fn now(&self) -> MonotonicTime {
+        self.mirror.clock.monotonic_now()
     }
 }
 
 fn conforms(redis: impl Future<Output = Option<RedisGroup>>) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let subject = runtime.block_on(async { Subject::open(redis.await).await });
+    let subject = runtime.block_on(async { StoreUnderTest::open(redis.await).await });
     runtime.block_on(cases::run_all(&subject));
     model::check(&runtime, &subject);
 }

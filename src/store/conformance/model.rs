@@ -1,4 +1,4 @@
-//! Random writes, checked against the simplest store that could be right.
+//! Applies random writes to a store and to a simple reference model, and checks that the results agree.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,16 +8,18 @@ use proptest::sample::select;
 use proptest::{collection, option};
 use tokio::runtime::Runtime;
 
-use super::{Subject, TTL};
-use crate::mirror::Renewal;
+use super::{StoreUnderTest, TTL};
+use crate::mirror::RenewalResult;
 use crate::model::{
-    Extras, KeyHash, Large, Listing, Patch, Protocol, Quota, Quotas, Registration, ServerId, Tags,
+    KeyHash, LargeFieldValue, LargeFieldValues, Listing, ListingId, Patch, Protocol, Quota, Quotas,
+    RegistrationId, Tags,
 };
-use crate::store::{Proof, Target, Update, WriteError};
+use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 use crate::testing::{listing, seeded_runner, server};
 
 const QUOTAS: Quotas = Quotas { servers_per_ip: 1, games_per_ip: 2, servers_per_subnet: 3 };
-/// No whole number of steps is near a TTL, so real time never decides an expiry.
+/// The simulated time that one `Action::Wait` takes. No multiple of it is close to the TTL, so the real time
+/// that the test takes never decides whether a listing expires.
 const STEP: Duration = Duration::from_secs(400);
 
 #[derive(Clone, Debug)]
@@ -31,8 +33,8 @@ enum Action {
 
 #[derive(Clone, Debug)]
 struct Step {
-    id: ServerId,
-    /// Without one, the caller speaks Red Faction's protocol.
+    id: ListingId,
+    /// The caller's key. If it is `None`, the write uses the Red Faction protocol, which has no keys.
     key: Option<u8>,
     action: Action,
 }
@@ -49,24 +51,25 @@ fn step() -> impl Strategy<Value = Step> {
     let id = (select(vec!["a", "a", "a", "ab", "b"]), select(addresses))
         .prop_map(|(game, address)| server(game, address));
     let key = || prop_oneof![3 => Just(0), 1 => 1..3u8];
-    let large =
-        || option::of(select(vec!["", "x\n", "y\n"]).prop_map(|it| Large::stored(it.as_bytes())));
+    let large = || {
+        option::of(
+            select(vec!["", "x\n", "y\n"]).prop_map(|it| LargeFieldValue::stored(it.as_bytes())),
+        )
+    };
     let patch = || {
         let tags = option::of(select(vec![vec![], vec!["a", "b"]]));
-        let extras = (option::of(0..2u16), tags, [large(), large(), large()]).prop_map(
-            |(bots, tags, large)| {
-                let tags = tags.and_then(|tags| Tags::new(&tags).ok());
-                Extras { bots, tags, large, ..Extras::default() }
+        let name = option::of(select(vec!["", "x", "é"]));
+        let counts = [option::of(0..3u16), option::of(0..2u16)];
+        (name, counts, tags, [large(), large(), large()]).prop_map(
+            |(name, [players, bots], tags, large)| Patch {
+                name: name.and_then(|name| name.parse().ok()),
+                players,
+                bots,
+                tags: tags.and_then(|tags| Tags::new(&tags).ok()),
+                large: LargeFieldValues(large),
+                ..Patch::default()
             },
-        );
-        let fields =
-            (option::of(select(vec!["", "x", "é"])), option::of(0..3u16), option::of(extras));
-        fields.prop_map(|(name, players, extras)| Patch {
-            name: name.and_then(|name| name.parse().ok()),
-            players,
-            extras: extras.unwrap_or_default(),
-            ..Patch::default()
-        })
+        )
     };
     let update = (patch(), option::of(0..3u8), any::<bool>());
     let action = prop_oneof![
@@ -90,8 +93,9 @@ struct Record {
     silent_for: Duration,
 }
 
+/// The reference store, which is written to be obviously correct.
 #[derive(Default)]
-struct Model(BTreeMap<ServerId, Record>);
+struct Model(BTreeMap<ListingId, Record>);
 
 impl Model {
     fn register(&mut self, mut listing: Listing, key: Option<u8>) -> Result<Listing, WriteError> {
@@ -132,7 +136,7 @@ impl Model {
 
     fn owned(
         &mut self,
-        id: &ServerId,
+        id: &ListingId,
         key: Option<u8>,
         new_key: Option<u8>,
     ) -> Result<&mut Record, WriteError> {
@@ -146,15 +150,18 @@ impl Model {
     }
 }
 
-async fn take(step: Step, model: &mut Model, subject: &Subject) {
+async fn take(step: Step, model: &mut Model, subject: &StoreUnderTest) {
     let (Step { id, key, action }, store, ttl_ms) = (step, &subject.store, TTL.as_millis() as u32);
     let hash = |key: Option<u8>| key.map(|key| KeyHash::of(&[key]));
-    let protocol = if key.is_some() { Protocol::Native } else { Protocol::RedFaction };
-    let target =
-        Target { id: id.clone(), protocol, proof: hash(key).map_or(Proof::Address, Proof::Key) };
+    let protocol = if key.is_some() { Protocol::Native } else { Protocol::RedFaction }.into();
+    let target = WriteTarget {
+        id: id.clone(),
+        protocol,
+        proof: hash(key).map_or(OwnershipProof::Address, OwnershipProof::Key),
+    };
     match action {
         Action::Register(patch) => {
-            let registration = Registration::generate();
+            let registration = RegistrationId::generate();
             let details = patch.into_details();
             let offer = Listing {
                 id,
@@ -171,7 +178,7 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
             assert_eq!(result, model.register(offer, key));
         }
         Action::Update { patch, new_key, renews } => {
-            let update = Update {
+            let update = ListingUpdate {
                 patch: patch.clone(),
                 new_key: hash(new_key),
                 ttl_ms: renews.then_some(ttl_ms),
@@ -201,7 +208,7 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
                     .mirror
                     .records
                     .renew(id.game.as_str(), id.endpoint, subject.now(), |_| true)
-                    != Renewal::Unknown,
+                    != RenewalResult::Unknown,
                 expected
             );
         }
@@ -214,7 +221,7 @@ async fn take(step: Step, model: &mut Model, subject: &Subject) {
     subject.until_mirrored(&model.listings()).await;
 }
 
-pub(super) fn check(runtime: &Runtime, subject: &Subject) {
+pub(super) fn check(runtime: &Runtime, subject: &StoreUnderTest) {
     let test = |steps: Vec<Step>| {
         runtime.block_on(async {
             subject.clear().await;

@@ -1,15 +1,13 @@
-//! This folder's part of [`crate::fuzz`].
+//! The fuzz target for the embedded store's log files, which [`crate::fuzz`] runs.
 
-use super::saved::Saved;
+use super::log_entry::LogEntry;
+use super::log_file::read_frames;
 
+/// Parses `bytes` first as a log file, and then as the entries of one frame.
 pub(crate) fn saved_servers(mut bytes: &[u8]) {
+    read_frames(bytes, &mut |_| {}).expect("a slice can be read");
     while let before @ 1.. = bytes.len() {
-        if let Ok(saved) = Saved::read(&mut bytes) {
-            let mut written = Vec::new();
-            saved.write(&mut written);
-            let parts = |Saved { listing, keys, left }| (listing, keys, left);
-            assert_eq!(Saved::read(&mut &written[..]).map(parts), Ok(parts(saved)));
-        }
+        LogEntry::read(&mut bytes);
         assert!(bytes.len() < before);
     }
 }

@@ -1,11 +1,21 @@
-//! The store that needs no set-up: servers in memory, saved on a clean shutdown.
+//! The default store, which needs no Redis. It keeps the servers in memory, and saves their changes to the
+//! data directory.
+//!
+//! A write checks the quotas (`quota_counts`), changes the mirror, and marks the server as unsaved. Four
+//! times a second, `saving` passes the unsaved servers to `log_writer`, which encodes them (`log_entry`) and
+//! appends them to a file (`log_file`). Moderation's items and the secret are kept in a redb database instead
+//! (`database_file`, `tables` and `moderation`).
 
-mod archive;
-mod disk;
+mod database_file;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod occupancy;
-mod saved;
+pub(super) mod log_entry;
+pub(super) mod log_file;
+mod log_writer;
+mod moderation;
+mod quota_counts;
+mod saving;
+pub(super) mod tables;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,31 +26,51 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use self::disk::Disk;
-pub(crate) use self::disk::peek;
-use self::occupancy::Occupancy;
-use self::saved::Saved;
-use super::{FrontEnd, Proof, Store, Target, Update, WriteError, codec};
-use crate::metrics::{Departure, Metrics};
-use crate::mirror::{Entry, Mirror, ShardEvent};
+use self::database_file::DatabaseFile;
+pub(crate) use self::database_file::peek;
+use self::log_writer::{ChangedServer, ChangedServers, LogWriter};
+use self::moderation::EmbeddedModerationStore;
+use self::quota_counts::QuotaCounts;
+use super::{FrontEndInfo, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget, codec};
+use crate::metrics::{Metrics, RemovalReason};
+use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
-    Extras, History, Host, KeyHash, Keys, Listing, Moment, Patch, PerShard, Quotas, Secret,
-    ServerId, Shard,
+    Host, HostHistory, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
+    Quotas, Secret, Shard,
 };
+use crate::scheduler::{TaskSupervisor, cooperatively};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
-/// The shard's writes wait while these are removed.
+/// The most expired listings that one scan collects. A scan holds the lock that the shard's pings need, so it
+/// has to be short.
 const EXPIRIES_AT_ONCE: usize = 1024;
 
 pub(super) struct EmbeddedStore {
-    /// There is no other copy of the listings, so a ping that renews one in the mirror is done.
+    /// The mirror is this store's only copy of the listings in memory, so a ping that renews a listing there
+    /// needs no further write.
     mirror: Arc<Mirror>,
-    /// A write holds its shard's lock from its first read to its last change.
-    occupancy: PerShard<Mutex<Occupancy>>,
-    disk: Arc<Mutex<Disk>>,
+    /// One lock for each shard. A write holds it from its first read to its last change, which makes the
+    /// write atomic.
+    writes: PerShard<Mutex<ShardWrites>>,
+    log_writer: Mutex<LogWriter>,
+    disk: Arc<Mutex<DatabaseFile>>,
     secret: watch::Sender<Secret>,
-    own: FrontEnd,
+    own: FrontEndInfo,
     metrics: Arc<Metrics>,
+}
+
+#[derive(Default)]
+struct ShardWrites {
+    quota_counts: QuotaCounts,
+    /// The servers that have changed since the last save. The next save fills in their `current` records.
+    unsaved: ChangedServers,
+}
+
+impl ShardWrites {
+    fn note_unsaved(&mut self, id: &ListingId, before: Option<Record>) {
+        let changed = || ChangedServer { saved: before.map(Box::new), current: None };
+        self.unsaved.entry(id.clone()).or_insert_with(changed);
+    }
 }
 
 impl EmbeddedStore {
@@ -49,108 +79,97 @@ impl EmbeddedStore {
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let path = data_dir.join(disk::NAME);
-        let open = || {
-            let (disk, secret) = Disk::open(data_dir)?;
-            let secret = watch::Sender::new(secret);
-            let disk = Arc::new(disk.into());
-            let own = FrontEnd::this_one(&mirror);
-            let store = Self { mirror, occupancy: PerShard::default(), disk, secret, own, metrics };
-            store.disk.lock().take_servers(|saved| store.restore(saved))?;
-            for shard in Shard::all() {
-                store.mirror.advance(shard, ShardEvent::CaughtUp);
-            }
-            anyhow::Ok(store)
+        let (disk, secret) = DatabaseFile::open(data_dir).with_context(|| {
+            format!("cannot open {}", data_dir.join(database_file::NAME).display())
+        })?;
+        let store = Self {
+            writes: PerShard::default(),
+            log_writer: LogWriter::new(data_dir).into(),
+            disk: Arc::new(disk.into()),
+            secret: watch::Sender::new(secret),
+            own: FrontEndInfo::this_one(&mirror),
+            mirror,
+            metrics,
         };
-        open().with_context(|| format!("cannot open {}", path.display()))
+        store
+            .read_servers(data_dir)
+            .with_context(|| format!("cannot read the saved servers in {}", data_dir.display()))?;
+        for shard in Shard::all() {
+            store.mirror.apply_shard_event(shard, ShardEvent::CaughtUp);
+        }
+        Ok(store)
     }
 
-    fn sweep(&self, shard: Shard) {
-        let now = self.mirror.clock.moment();
+    /// Removes expired listings from every shard, once every [`SWEEP_INTERVAL`]. It never returns.
+    async fn keep_expiring(self: Arc<Self>) -> anyhow::Result<()> {
         loop {
-            let overdue = self.mirror.records.overdue(shard, now, EXPIRIES_AT_ONCE);
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            // This store takes its dates from the system clock, which can be adjusted at any time, so read it
+            // again.
+            self.mirror.clock.follow(SystemTime::now().into());
+            for shard in Shard::all() {
+                self.sweep(shard).await;
+            }
+        }
+    }
+
+    async fn sweep(&self, shard: Shard) {
+        let now = self.mirror.clock.monotonic_now();
+        loop {
+            let overdue =
+                cooperatively(|| self.mirror.records.overdue(shard, now, EXPIRIES_AT_ONCE)).await;
             if overdue.is_empty() {
                 return;
             }
-            let mut occupancy = self.occupancy[shard].lock();
-            let mut editor = self.mirror.records.edit(shard);
             for id in overdue {
-                if editor.remove_if(&id, |entry| entry.deadline <= now) {
-                    occupancy.remove(&id);
-                    self.metrics.removed[Departure::Expired].inc();
-                    self.mirror.note_removal(&id, Departure::Expired.into());
-                }
+                cooperatively(|| self.expire(&id, now)).await;
             }
         }
     }
 
-    fn lock(&self, id: &ServerId) -> MutexGuard<'_, Occupancy> {
-        self.occupancy[Shard::of(id.endpoint.ip)].lock()
+    /// Removes the listing, unless it was renewed after the scan found that it had expired.
+    fn expire(&self, id: &ListingId, now: MonotonicTime) {
+        if self.remove_if(&mut self.lock(id), id, |entry| entry.deadline <= now) {
+            self.metrics.removed[RemovalReason::Expired].inc();
+            self.mirror.note_removal(id, RemovalReason::Expired.into());
+        }
     }
 
-    /// The target's entry, if the proof gives a right to it.
+    fn remove_if(
+        &self,
+        writes: &mut ShardWrites,
+        id: &ListingId,
+        condition: impl FnOnce(&Record) -> bool,
+    ) -> bool {
+        let Some(removed) = self.mirror.records.edit_shard_of(id).remove_if(id, condition) else {
+            return false;
+        };
+        writes.quota_counts.remove(id);
+        writes.note_unsaved(id, Some(removed));
+        true
+    }
+
+    fn lock(&self, id: &ListingId) -> MutexGuard<'_, ShardWrites> {
+        self.writes[Shard::of(id.endpoint.ip)].lock()
+    }
+
+    /// Returns the target's record if it has not expired and the target's proof authorizes the write.
     fn authorize(
         &self,
-        target: &Target,
+        target: &WriteTarget,
         new_key: Option<KeyHash>,
-        now: Moment,
-    ) -> Result<Entry, WriteError> {
+        now: MonotonicTime,
+    ) -> Result<Record, WriteError> {
         let entry = self.mirror.records.get(&target.id);
         let entry = entry.filter(|entry| entry.deadline > now).ok_or(WriteError::NotRegistered)?;
-        let proven = match target.proof {
-            Proof::Key(key) => entry.keys.is_some_and(|keys| {
-                keys.current == key || (keys.previous == key && Some(keys.current) == new_key)
-            }),
-            Proof::Registration(registration) => entry.listing.registration == registration,
-            Proof::Address => entry.keys.is_none(),
-        };
-        (proven && entry.listing.protocol == target.protocol)
-            .then_some(entry)
-            .ok_or(WriteError::NotYours)
-    }
-
-    fn put(&self, listing: &Listing, keys: Option<Keys>, deadline: Moment) {
-        // It lives to the end, so that the directory hears of a listing that has its keys.
-        let mut editor = self.mirror.records.edit_shard_of(&listing.id);
-        editor.upsert(listing.clone(), Some(deadline));
-        self.mirror.records.set_keys(&listing.id, keys);
-    }
-
-    fn save(&self, shard: Shard) -> Vec<u8> {
-        let _writes = self.occupancy[shard].lock();
-        let now = self.mirror.clock.moment();
-        let mut bytes = Vec::new();
-        for Entry { listing, deadline, keys, .. } in self.mirror.records.entries(shard) {
-            Saved { listing, keys, left: deadline - now }.write(&mut bytes);
-        }
-        bytes
-    }
-
-    /// A damaged server is left out, and registers again. Only its own listing is at stake.
-    fn restore(&self, mut bytes: &[u8]) {
-        let now = self.mirror.clock.moment();
-        while !bytes.is_empty() {
-            let saved = Saved::read(&mut bytes).and_then(|saved| {
-                let is_new = self.mirror.records.get(&saved.listing.id).is_none();
-                is_new.then_some(saved).ok_or(saved::ONE)
-            });
-            match saved {
-                Ok(Saved { listing, keys, left }) => {
-                    self.lock(&listing.id).add(&listing.id);
-                    self.put(&listing, keys, now + left.min(listing.ttl()));
-                }
-                Err(what) => self.metrics.report_damage(what),
-            }
-        }
+        target.owns(&entry, new_key).then_some(entry).ok_or(WriteError::NotYours)
     }
 }
 
-/// What `held` becomes when its own key registers again.
+/// Returns the listing to store when a server registers again with the same key. It is `offered`, with the
+/// registration id and tracker fields of `held`, and with the date of `held` if the stable id is unchanged.
 fn renewed(held: Listing, mut offered: Listing) -> Listing {
-    let findings = held.details.extras().findings();
-    if findings != Extras::default() {
-        offered.details = offered.details.with_extras(|own| *own = findings.patched(own.clone()));
-    }
+    offered.details = offered.details.with_tracker_fields_of(&held.details);
     if offered.stable_id() == held.stable_id() {
         offered.registered_at = held.registered_at;
     }
@@ -165,11 +184,11 @@ impl Store for EmbeddedStore {
         key: Option<KeyHash>,
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
-        let mut occupancy = self.lock(&listing.id);
-        let now = self.mirror.clock.moment();
-        let mut keys = key.map(Keys::new);
-        match self.mirror.records.get(&listing.id) {
-            Some(Entry { listing: holder, deadline, keys: held, .. }) if deadline > now => {
+        let mut writes = self.lock(&listing.id);
+        let (records, now) = (&self.mirror.records, self.mirror.clock.monotonic_now());
+        let (before, mut keys) = (records.get(&listing.id), key.map(KeyHashes::new));
+        match before.clone() {
+            Some(Record { listing: holder, deadline, keys: held }) if deadline > now => {
                 if holder.protocol == listing.protocol && held.map(|keys| keys.current) == key {
                     (listing, keys) = (renewed(holder, listing), held);
                 } else if listing.stable_id().is_some() && holder.stable_id() == listing.stable_id()
@@ -179,49 +198,60 @@ impl Store for EmbeddedStore {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
                 }
             }
-            // Expired but not yet swept: the new listing takes its place in the quotas.
+            // The old listing has expired but has not been removed yet. It is still counted in the quotas, so
+            // the new listing reuses that count.
             Some(_) => {}
             None => {
-                occupancy.check(&listing.id, quotas).map_err(WriteError::Quota)?;
+                writes.quota_counts.check(&listing.id, quotas).map_err(WriteError::Quota)?;
                 listing.id.game =
                     codec::shared(listing.id.game.as_str()).unwrap_or(listing.id.game);
-                occupancy.add(&listing.id);
+                writes.quota_counts.add(&listing.id);
             }
         }
-        self.put(&listing, keys, now + listing.ttl());
+        writes.note_unsaved(&listing.id, before);
+        records.edit_shard_of(&listing.id).upsert(listing.clone(), keys, Some(now + listing.ttl()));
         Ok(listing)
     }
 
-    async fn update(&self, target: &Target, update: Update) -> Result<Listing, WriteError> {
-        let _writes = self.lock(&target.id);
-        let now = self.mirror.clock.moment();
-        let Entry { mut listing, keys, .. } = self.authorize(target, update.new_key, now)?;
-        if let Some((keys, new_key)) = keys.zip(update.new_key)
-            && new_key != keys.current
+    async fn update(
+        &self,
+        target: &WriteTarget,
+        update: ListingUpdate,
+    ) -> Result<Listing, WriteError> {
+        let mut writes = self.lock(&target.id);
+        let (records, now) = (&self.mirror.records, self.mirror.clock.monotonic_now());
+        let before = self.authorize(target, update.new_key, now)?;
+        let keys = before.keys.map(|keys| update.new_key.map_or(keys, |new| keys.rotated_to(new)));
+        // Most heartbeats change no field. They only extend the deadline, which needs neither the mirror's
+        // shard editor nor a save to disk.
+        if update.ttl_ms == Some(before.listing.ttl_ms)
+            && keys == before.keys
+            && update.patch == Patch::default()
         {
-            let keys = Keys { current: new_key, previous: keys.current };
-            self.mirror.records.set_keys(&listing.id, Some(keys));
+            records.extend(&target.id, now + before.listing.ttl());
+            return Ok(before.listing);
         }
-        // Most heartbeats change nothing, and then need no editor.
-        if update.ttl_ms == Some(listing.ttl_ms) && update.patch == Patch::default() {
-            self.mirror.records.extend(&listing.id, now + listing.ttl());
-            return Ok(listing);
-        }
-        listing.details = listing.details.patched(update.patch);
-        listing.ttl_ms = update.ttl_ms.unwrap_or(listing.ttl_ms);
-        self.mirror
-            .records
-            .edit_shard_of(&listing.id)
-            .upsert(listing.clone(), update.ttl_ms.map(|_| now + listing.ttl()));
+        let listing = Listing {
+            details: before.listing.details.patched(update.patch),
+            ttl_ms: update.ttl_ms.unwrap_or(before.listing.ttl_ms),
+            ..before.listing.clone()
+        };
+        writes.note_unsaved(&listing.id, Some(before));
+        let deadline = update.ttl_ms.map(|_| now + listing.ttl());
+        records.edit_shard_of(&listing.id).upsert(listing.clone(), keys, deadline);
         Ok(listing)
     }
 
-    async fn remove(&self, target: &Target) -> Result<(), WriteError> {
-        let mut occupancy = self.lock(&target.id);
-        self.authorize(target, None, self.mirror.clock.moment())?;
-        occupancy.remove(&target.id);
-        self.mirror.records.edit_shard_of(&target.id).remove_if(&target.id, |_| true);
-        Ok(())
+    async fn remove(&self, target: &WriteTarget) -> Result<(), WriteError> {
+        // A ban may remove thousands of listings in a row, and a removal never awaits. `cooperatively` makes
+        // the task yield regularly, so that it does not block the async worker.
+        cooperatively(|| {
+            let mut writes = self.lock(&target.id);
+            self.authorize(target, None, self.mirror.clock.monotonic_now())?;
+            self.remove_if(&mut writes, &target.id, |_| true);
+            Ok(())
+        })
+        .await
     }
 
     async fn broadcast(&self, _: &[u8]) -> Result<(), WriteError> {
@@ -232,7 +262,11 @@ impl Store for EmbeddedStore {
         Vec::new()
     }
 
-    fn tends(&self, _: Shard) -> bool {
+    fn moderation(&self) -> Arc<dyn ModerationStore> {
+        Arc::new(EmbeddedModerationStore { disk: self.disk.clone(), metrics: self.metrics.clone() })
+    }
+
+    fn holds_lease(&self, _: Shard) -> bool {
         true
     }
 
@@ -240,11 +274,11 @@ impl Store for EmbeddedStore {
         self.secret.subscribe()
     }
 
-    async fn history(&self, _: Host) -> History {
-        History::default()
+    async fn history(&self, _: Host) -> HostHistory {
+        HostHistory::default()
     }
 
-    async fn front_ends(&self) -> Vec<FrontEnd> {
+    async fn front_ends(&self) -> Vec<FrontEndInfo> {
         vec![self.own.clone()]
     }
 
@@ -253,41 +287,41 @@ impl Store for EmbeddedStore {
     }
 
     async fn run(self: Arc<Self>) -> anyhow::Error {
-        loop {
-            tokio::time::sleep(SWEEP_INTERVAL).await;
-            // This store's clock is the system's, which may be corrected at any time.
-            self.mirror.clock.follow(SystemTime::now().into());
-            for shard in Shard::all() {
-                self.sweep(shard);
-                tokio::task::yield_now().await;
-            }
-        }
+        let mut tasks = TaskSupervisor::default();
+        tasks.start("the expiry of servers", self.clone().keep_expiring());
+        tasks.start("the saving of servers", self.keep_saving());
+        tasks.failure().await
     }
 
     async fn close(&self) -> anyhow::Result<()> {
-        self.disk.lock().save_servers(|shard| self.save(shard)).context("cannot save the servers")
+        self.save(usize::MAX).context("cannot save the servers")
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{Unobserved, listing};
+    use crate::store::OwnershipProof;
+    use crate::testing::{NoObserver, listing};
 
     #[tokio::test]
     async fn the_key_of_an_expired_listing_has_no_hold_on_the_one_that_replaces_it_unswept() {
         let (directory, mirror) =
-            (tempfile::tempdir().unwrap(), Arc::new(Mirror::new(Arc::new(Unobserved))));
+            (tempfile::tempdir().unwrap(), Arc::new(Mirror::new(Arc::new(NoObserver))));
         let metrics = Metrics::new().unwrap().into();
         let store = EmbeddedStore::open(directory.path(), mirror.clone(), metrics).unwrap();
         let (server, old_key) = (listing("game", "192.0.2.1:1"), KeyHash::of(b"old"));
-        let target = |proof| Target { id: server.id.clone(), protocol: server.protocol, proof };
+        let target =
+            |proof| WriteTarget { id: server.id.clone(), protocol: server.protocol, proof };
         for new_key in [Some(KeyHash::of(b"new")), None] {
             store.register(server.clone(), Some(old_key), Quotas::UNLIMITED).await.unwrap();
             mirror.records.age(2 * server.ttl());
             store.register(server.clone(), new_key, Quotas::UNLIMITED).await.unwrap();
-            assert_eq!(store.remove(&target(Proof::Key(old_key))).await, Err(WriteError::NotYours));
-            let proof = new_key.map_or(Proof::Address, Proof::Key);
+            assert_eq!(
+                store.remove(&target(OwnershipProof::Key(old_key))).await,
+                Err(WriteError::NotYours)
+            );
+            let proof = new_key.map_or(OwnershipProof::Address, OwnershipProof::Key);
             assert_eq!(store.remove(&target(proof)).await, Ok(()));
         }
     }

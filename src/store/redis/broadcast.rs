@@ -1,34 +1,45 @@
 //! Short-lived messages from one front end to all the others.
 //!
-//! They go through a stream and not through Redis's channels, so that they need no second connection,
-//! and follow a failover or a resharding as everything else does.
+//! Messages go through a stream instead of Redis Pub/Sub. They therefore need no second connection, and are
+//! routed through a failover or a resharding like any other command.
 
-use super::node::Command;
-use super::pace::Lane;
-use super::{RedisStore, WRITE_COST, scripts, write_error};
+use std::sync::Arc;
+
+use super::client::RedisClient;
+use super::flow_control::WorkClass;
+use super::node::RedisCommand;
+use super::scripts;
+use super::writes::{WRITE_COST, write_error};
 use crate::model::Shard;
 use crate::store::WriteError;
 
-impl RedisStore {
-    pub(super) async fn send_broadcast(&self, message: &[u8]) -> Result<(), WriteError> {
-        if !self.mirror.is_reachable(Shard::FIRST) {
+/// Sends messages to the other front ends, and reads theirs.
+pub(super) struct BroadcastStream {
+    pub client: Arc<RedisClient>,
+}
+
+impl BroadcastStream {
+    pub(super) async fn send(&self, message: &[u8]) -> Result<(), WriteError> {
+        if !self.client.mirror.is_reachable(Shard::FIRST) {
             return Err(WriteError::Unavailable);
         }
-        let mut script = scripts::BROADCAST.key(self.layout.key(Shard::FIRST, "broadcasts"));
-        script.arg(self.own.id.as_str()).arg(message);
-        let command = Command::Script(script);
-        self.router
-            .paced(Shard::FIRST, Lane::Writes, WRITE_COST, &command)
+        let mut script = scripts::BROADCAST.key(self.client.layout.key(Shard::FIRST, "broadcasts"));
+        script.arg(self.client.front_end_id.as_str()).arg(message);
+        let command = RedisCommand::Script(script);
+        self.client
+            .router
+            .query_with_flow_control(Shard::FIRST, WorkClass::Writes, WRITE_COST, &command)
             .await
             .map_err(write_error)
     }
 
-    pub(super) async fn read_broadcasts(&self, position: &mut String) -> Option<Vec<Vec<u8>>> {
-        let primary = self.router.primary(Shard::FIRST)?;
-        let mut script = scripts::READ_BROADCASTS.key(self.layout.key(Shard::FIRST, "broadcasts"));
-        script.arg(self.own.id.as_str()).arg(&*position);
+    pub(super) async fn read(&self, position: &mut String) -> Option<Vec<Vec<u8>>> {
+        let primary = self.client.router.primary(Shard::FIRST)?;
+        let mut script =
+            scripts::READ_BROADCASTS.key(self.client.layout.key(Shard::FIRST, "broadcasts"));
+        script.arg(self.client.front_end_id.as_str()).arg(&*position);
         let messages;
-        (*position, messages) = primary.query(&Command::Script(script)).await.ok()?;
+        (*position, messages) = primary.query(&RedisCommand::Script(script)).await.ok()?;
         Some(messages)
     }
 }

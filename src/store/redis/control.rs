@@ -1,35 +1,47 @@
-//! What belongs to no server: the format, the secret, the time, and who else is running.
+//! Keeps this front end in sync with the control hash in Redis, which holds the stored format's number and
+//! the generated secret. The same request reads Redis's clock.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::node::Command;
-use super::router::Failure;
-use super::{RedisStore, scripts};
+use super::client::RedisClient;
+use super::node::RedisCommand;
+use super::router::RedisFailure;
+use super::scripts;
 use crate::model::{Secret, Shard, Timestamp};
-use crate::store::FrontEnd;
-use crate::store::codec::{self, FIRST_FORMAT};
+use crate::store::migration;
 
 const INTERVAL: Duration = Duration::from_millis(200);
-const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
-/// For how many announcements an old front end is remembered. After an outage Redis has forgotten
-/// who is running, and each must get its chance to say so again.
-const MEMORY: u8 = 5;
-/// A slower reply says little about the time.
-const PROMPT: Duration = Duration::from_millis(200);
+/// A reply that takes longer than this is not used to set the clock, because its time is out of date.
+const LONGEST_CLOCK_REPLY: Duration = Duration::from_millis(200);
 
-impl RedisStore {
-    /// Returns only if a newer release has taken over the store.
-    pub(super) async fn follow_control(&self) -> anyhow::Error {
+pub(super) struct ClockAndSecretSync {
+    client: Arc<RedisClient>,
+    secret: watch::Sender<Secret>,
+}
+
+impl ClockAndSecretSync {
+    pub(super) async fn connect(client: Arc<RedisClient>) -> Result<Self, RedisFailure> {
+        let control = Self { client, secret: watch::Sender::new(Secret::generate()) };
+        control.sync().await.map(|()| control)
+    }
+
+    pub(super) fn secret(&self) -> watch::Receiver<Secret> {
+        self.secret.subscribe()
+    }
+
+    /// Syncs five times a second. It returns only if the store is no longer in this release's format.
+    pub(super) async fn run(&self) -> anyhow::Error {
         loop {
             sleep(INTERVAL).await;
-            match self.sync_control().await {
-                Err(Failure::Incompatible(error)) => return error.context("Redis"),
-                // Otherwise the first shard's follower has reported the outage.
-                Err(failure) if self.mirror.is_reachable(Shard::FIRST) => {
+            match self.sync().await {
+                Err(RedisFailure::Incompatible(error)) => return error.context("Redis"),
+                // If the first shard is unreachable, its follower has logged the outage already.
+                Err(failure) if self.client.mirror.is_reachable(Shard::FIRST) => {
                     warn!("cannot read the format and the secret: {failure}");
                 }
                 _ => {}
@@ -37,50 +49,21 @@ impl RedisStore {
         }
     }
 
-    /// Puts back the secret if Redis has lost it, and otherwise adopts Redis's.
-    pub(super) async fn sync_control(&self) -> Result<(), Failure> {
-        let mut script = scripts::CONTROL.key(self.layout.key(Shard::FIRST, "control"));
-        script.arg(FIRST_FORMAT).arg(self.secret.borrow().expose());
+    /// Checks the stored format, and adopts Redis's secret and time. If Redis has lost the secret, this
+    /// stores this front end's copy again.
+    async fn sync(&self) -> Result<(), RedisFailure> {
+        let RedisClient { router, layout, mirror, .. } = &*self.client;
+        let mut script = scripts::CONTROL.key(layout.key(Shard::FIRST, "control"));
+        script.arg(migration::FORMAT).arg(self.secret.borrow().expose());
         let asked = Instant::now();
         let (now, format, secret): (u64, u32, String) =
-            self.router.query(Shard::FIRST, &Command::Script(script)).await?;
-        codec::check_format(format).map_err(Failure::Incompatible)?;
-        if asked.elapsed() < PROMPT || !self.mirror.is_loaded() {
-            self.mirror.clock.follow(Timestamp(now));
+            router.query(Shard::FIRST, &RedisCommand::Script(script)).await?;
+        migration::check_is_current(format).map_err(RedisFailure::Incompatible)?;
+        if asked.elapsed() < LONGEST_CLOCK_REPLY || !mirror.is_loaded() {
+            mirror.clock.follow(Timestamp(now));
         }
         let secret = Secret::from(secret);
         self.secret.send_if_modified(|held| std::mem::replace(held, secret.clone()) != secret);
         Ok(())
-    }
-
-    /// Runs for ever.
-    pub(super) async fn keep_announcing(&self) {
-        loop {
-            sleep(PRESENCE_INTERVAL).await;
-            self.announce().await;
-        }
-    }
-
-    /// Says that this front end is running, and learns whether an old one is.
-    pub(super) async fn announce(&self) {
-        let mut script = scripts::PRESENCE.key(self.layout.key(Shard::FIRST, "frontends"));
-        script.arg(self.presence());
-        // The first shard's follower reports an outage.
-        if let Ok(has_old) = self.router.query(Shard::FIRST, &Command::Script(script)).await {
-            let next = |left: u8| if has_old { MEMORY } else { left.saturating_sub(1) };
-            self.old_front_end_memory.update(Relaxed, Relaxed, next);
-        }
-    }
-
-    /// Asked only on demand, because the answer grows with the fleet.
-    pub(super) async fn read_presence(&self) -> Result<Vec<FrontEnd>, Failure> {
-        let key = self.layout.key(Shard::FIRST, "frontends");
-        let command = Command::Plain(redis::cmd("ZRANGE").arg(key).arg(&[0, -1]).take());
-        let all: Vec<Vec<u8>> = self.router.query(Shard::FIRST, &command).await?;
-        Ok(all.iter().filter_map(|json| serde_json::from_slice(json).ok()).collect())
-    }
-
-    fn presence(&self) -> Vec<u8> {
-        serde_json::to_vec(&self.own).expect("it has only text for keys")
     }
 }

@@ -1,116 +1,155 @@
-//! Reads a shard's feed: the stream of its latest changes.
+//! Reads a shard's feed, the Redis stream of its latest changes. Each entry has one of these forms, with
+//! sizes in bytes:
 //!
 //! ```text
-//! change  'L' length(2) name deadline(8) listing     listed, or changed
-//!         'R' length(2) name                         removed
-//!         'E' length(2) name                         expired
+//! change  'L' length(2) name deadline(8) record      a record was added or changed
+//!         'R' length(2) name                         a record was removed
+//!         'E' length(2) name                         a record expired
+//!         'D' length(2) positions                    a recovery has ended
+//!         nothing                                    the placeholder that starts a new feed
 //! ```
 //!
-//! It polls rather than blocks. A blocking read would need a connection for each shard, and
-//! would not notice a Redis that is frozen, or that has come back empty.
-
-use std::time::Duration;
+//! The feed is polled instead of being read with a blocking command. A blocking read would need a connection
+//! for each shard, and would not notice that Redis is frozen or has restarted empty.
 
 use bytes::Buf;
 
-use super::node::Command;
-use super::pace::{BATCH_COST, Lane};
-use super::router::Failure;
-use super::{RedisStore, scripts};
-use crate::model::{Listing, Moment, Outage, ServerId, Shard, Timestamp};
+use super::client::RedisClient;
+use super::flow_control::{BATCH_COST, WorkClass};
+use super::node::RedisCommand;
+use super::router::RedisFailure;
+use super::scripts;
+use crate::model::{KeyHashes, Listing, ListingId, MonotonicTime, Shard, Timestamp};
 use crate::store::codec;
 
-/// A first poll is small, so that every shard soon has its turn.
+/// The most changes that the first poll of a round reads. It is small, so that a busy shard does not delay
+/// the polls of the other shards. Further polls read [`LATER_CHANGES`] each.
 const FIRST_CHANGES: usize = 64;
 const FIRST_COST: u32 = 32;
 const LATER_CHANGES: usize = 512;
 
-pub(super) struct Poll {
-    /// Before the poll was sent.
-    pub asked: Moment,
-    /// On the shard's own clock, which in a cluster may differ from the mirror's.
+/// The state that a front end sends with a poll of one shard's feed.
+pub(super) struct PollRequest<'a> {
+    /// The id of the last feed entry that the front end has read. It is empty for the first poll.
+    pub position: &'a str,
+    /// Whether the previous poll reached its limit, so that more changes may be waiting.
+    pub is_behind: bool,
+    /// The front end's priority for the shard's lease. It takes the lease if this is higher than the
+    /// holder's.
+    pub rank: String,
+    /// The id of the recovery that the front end knows to be in progress, or empty if it knows of none.
+    pub recovery: &'a str,
+    /// Whether the front end has read changes that Redis has since lost.
+    pub knows_of_loss: bool,
+}
+
+pub(super) struct PollReply {
+    /// The local time just before the poll was sent.
+    pub asked: MonotonicTime,
+    /// The time on the shard's Redis primary. In a cluster it may differ from the mirror's clock, which
+    /// follows the first shard's primary.
     pub now: Timestamp,
     pub holds_lease: bool,
-    pub outage: Outage,
-    pub continuity: Continuity,
-    /// The id of the last change here or, after a gap, of the feed's newest entry.
+    /// The id of the shard's current recovery, or empty if the shard is not recovering.
+    pub recovery: String,
+    /// The number of front ends that have sent their ranks in the current recovery.
+    pub present: usize,
+    /// The number of `present` front ends that have read changes that Redis has since lost.
+    pub loss_report_count: usize,
+    pub continuity: FeedContinuity,
+    /// The position for the next poll: the id of the last entry in `changes`. If there are no changes, it is
+    /// the request's position, or the feed's newest entry if that position is gone.
     pub position: String,
     pub changes: Vec<Vec<u8>>,
     pub has_more: bool,
 }
 
+/// Whether the feed still has the entry at the poll's position, and if not, why.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Continuity {
+pub(super) enum FeedContinuity {
+    /// The feed has the entry, so no change was missed.
     Follows,
-    /// The feed has moved on past the position.
+    /// The entry has been trimmed from the feed, or this is the first poll. The shard must be loaded in full.
     Trimmed,
-    /// Redis went back in time, and no longer has the last of what was read from it.
-    Rewound,
-    /// Redis has begun anew.
-    Emptied,
+    /// Redis has been emptied or has gone back to older data, and has lost the entry. The reply's changes are
+    /// those that were made after the loss.
+    Lost,
 }
 
-pub(super) enum Change {
-    /// With its deadline.
-    Listed(Listing, Timestamp),
-    Removed(ServerId),
-    Expired(ServerId),
+pub(super) enum FeedEntry {
+    Listed {
+        listing: Listing,
+        keys: Option<KeyHashes>,
+        deadline: Timestamp,
+    },
+    Removed(ListingId),
+    /// A recovery has ended, and has restored the lost changes up to these feed positions.
+    Recovered(String),
 }
 
-impl Change {
+impl FeedEntry {
     pub(super) fn listing(&mut self) -> Option<&mut Listing> {
-        if let Self::Listed(listing, _) = self { Some(listing) } else { None }
+        if let Self::Listed { listing, .. } = self { Some(listing) } else { None }
     }
 
     pub(super) fn read(mut bytes: &[u8]) -> Option<Self> {
-        let kind = bytes.try_get_u8().ok()?;
-        let id = codec::read_name(codec::read_sized(&mut bytes)?)?;
+        let (kind, subject) = (bytes.try_get_u8().ok()?, codec::read_sized(&mut bytes)?);
         match kind {
             b'L' => {
                 let deadline = Timestamp(bytes.try_get_u64().ok()?);
-                Some(Self::Listed(codec::read_listing(id, bytes)?, deadline))
+                let (listing, keys) = codec::read_record(codec::read_name(subject)?, bytes)?;
+                Some(Self::Listed { listing, keys, deadline })
             }
-            b'R' => Some(Self::Removed(id)),
-            b'E' => Some(Self::Expired(id)),
+            b'R' | b'E' => codec::read_name(subject).map(Self::Removed),
+            b'D' => String::from_utf8(subject.into()).ok().map(Self::Recovered),
             _ => None,
         }
     }
 }
 
-impl RedisStore {
-    /// The changes after `position`. It also takes or keeps the shard's lease.
-    pub(super) async fn poll(
-        &self,
+/// Returns the time part of a feed entry's id (`NUMBER-TIME`), in microseconds.
+pub(super) fn published_at(position: &str) -> Option<u64> {
+    position.split_once('-')?.1.parse().ok()
+}
+
+impl PollRequest<'_> {
+    /// Runs `poll.lua`, which returns the changes after the request's position, and takes or renews the
+    /// shard's lease if this front end should hold it.
+    pub(super) async fn send(
+        self,
+        client: &RedisClient,
         shard: Shard,
-        position: &str,
-        is_behind: bool,
-    ) -> Result<Poll, Failure> {
-        let (limit, lane, cost) = if is_behind {
-            (LATER_CHANGES, Lane::Reads, BATCH_COST)
+    ) -> Result<PollReply, RedisFailure> {
+        // The lease's `present` field lists the id of each front end that has sent its rank, followed by one
+        // of these marks.
+        const KNOWS_OF_LOSS: &str = "+";
+        const KNOWS_OF_NONE: &str = "-";
+        let (limit, class, cost) = if self.is_behind {
+            (LATER_CHANGES, WorkClass::Reads, BATCH_COST)
         } else {
-            (FIRST_CHANGES, Lane::Polls, FIRST_COST)
+            (FIRST_CHANGES, WorkClass::Polls, FIRST_COST)
         };
-        let mut script = scripts::POLL.key(self.layout.key(shard, "feed"));
-        script
-            .key(self.layout.key(shard, "lease"))
-            .key(self.layout.key(shard, "large"))
-            .arg(position)
-            .arg(self.own.id.as_str())
-            .arg(limit);
-        let (command, asked) = (Command::Script(script), self.mirror.clock.moment());
-        let reply: (_, _, _, _, String, _, Vec<_>) =
-            self.router.paced(shard, lane, cost, &command).await?;
-        let (now, holds_lease, outage, outage_end, continuity, position, changes) = reply;
-        Ok(Poll {
+        let mut script = scripts::POLL.key(client.layout.key(shard, "feed"));
+        script.key(client.layout.key(shard, "lease")).key(client.layout.key(shard, "large"));
+        script.arg(self.position).arg(client.front_end_id.as_str()).arg(limit);
+        script.arg(self.rank).arg(self.recovery);
+        script.arg(if self.knows_of_loss { KNOWS_OF_LOSS } else { KNOWS_OF_NONE });
+        let (command, asked) = (RedisCommand::Script(script), client.mirror.clock.monotonic_now());
+        let reply: (_, _, _, String, String, _, Vec<_>) =
+            client.router.query_with_flow_control(shard, class, cost, &command).await?;
+        let (now, holds_lease, recovery, present, continuity, position, changes) = reply;
+        let loss_report_count = present.matches(KNOWS_OF_LOSS).count();
+        Ok(PollReply {
             asked,
             now: Timestamp(now),
             holds_lease,
-            outage: Outage { length: Duration::from_millis(outage), end: Timestamp(outage_end) },
+            recovery,
+            present: loss_report_count + present.matches(KNOWS_OF_NONE).count(),
+            loss_report_count,
             continuity: match continuity.as_str() {
-                "follows" => Continuity::Follows,
-                "trimmed" => Continuity::Trimmed,
-                "emptied" => Continuity::Emptied,
-                _ => Continuity::Rewound,
+                "follows" => FeedContinuity::Follows,
+                "trimmed" => FeedContinuity::Trimmed,
+                _ => FeedContinuity::Lost,
             },
             position,
             has_more: changes.len() == limit,

@@ -1,57 +1,63 @@
-//! The names of Muster's keys.
+//! The names of Muster's keys in Redis. Each shard has its own cluster hash tag, `TAG`, so all its keys are
+//! in one cluster slot:
 //!
 //! ```text
-//! PREFIX:{TAG}:s:NAME   string, with a TTL   one server's record
-//! PREFIX:{TAG}:i:N      sorted set           the names in one of the shard's 256 indexes
-//! PREFIX:{TAG}:large    hash                 the texts of its servers' large fields, by NAME:N
-//! PREFIX:{TAG}:feed     stream, capped       the shard's changes
-//! PREFIX:{TAG}:lease    hash                 who checks the shard's expiry, and its last outage
-//! PREFIX:{TAG}:KIND     hash                 its latest `refusal`s or `removal`s, and in KIND:order their times
+//! PREFIX:{TAG}:s:NAME       string, with a TTL   one server's record
+//! PREFIX:{TAG}:i:N          sorted set           the server names in one of the shard's 256 indexes
+//! PREFIX:{TAG}:large        hash                 the texts of the shard's large fields, by NAME:N
+//! PREFIX:{TAG}:feed         stream, capped       the shard's latest changes
+//! PREFIX:{TAG}:lease        hash                 the lease holder, current recovery and last outage
+//! PREFIX:{TAG}:KIND         hash                 the latest incidents; KIND is `refusal` or `removal`
+//! PREFIX:{TAG}:KIND:order   sorted set           the times of those incidents
 //! ```
 //!
-//! What belongs to no server lives under the first shard's tag:
+//! Keys that do not belong to any server use the first shard's tag:
 //!
 //! ```text
-//! PREFIX:{TAG}:control       hash         the format, the secret and the ledger's manifest
-//! PREFIX:{TAG}:blob:HASH:N   string       a chunk of a section of the ledger
-//! PREFIX:{TAG}:log           stream       moderation's changes since the ledger, in format 2
-//! PREFIX:{TAG}:frontends     sorted set   who is running
-//! PREFIX:{TAG}:broadcasts    stream       the introductions of the last 5 s, and 16,384 at most
+//! PREFIX:{TAG}:control          hash         the stored format's number and the generated secret
+//! PREFIX:{TAG}:moderation       hash         moderation's items: restrictions, removals and audit entries
+//! PREFIX:{TAG}:moderation:log   stream       the items that changed most recently
+//! PREFIX:{TAG}:attachment:KEY   hash         the networks of a block list, in numbered chunks
+//! PREFIX:{TAG}:frontends        sorted set   the front ends that are running
+//! PREFIX:{TAG}:broadcasts       stream       the introductions of the last 5 s, up to about 16,384
 //! ```
 
-use crate::model::{PerShard, ServerId, Shard};
+use crate::model::{ListingId, PerShard, Shard};
 use crate::store::codec;
 
 const SLOTS: u16 = 16_384;
 
-pub(super) struct Layout {
+/// Builds the Redis key names for one value of the setting `store.prefix`.
+pub(in crate::store) struct KeyLayout {
     pub prefix: String,
     pub tags: PerShard<u16>,
+    /// The `PREFIX:{TAG}:` with which each shard's keys begin.
     stems: PerShard<String>,
 }
 
-impl Layout {
+impl KeyLayout {
     pub(super) fn new(prefix: &str) -> Self {
         let tags = PerShard::new(tag);
         let stems = PerShard::new(|shard| format!("{prefix}:{{{}}}:", tags[shard]));
         Self { prefix: prefix.into(), tags, stems }
     }
 
-    pub(super) fn write_record(&self, id: &ServerId, key: &mut Vec<u8>) {
+    pub(super) fn write_record(&self, id: &ListingId, key: &mut Vec<u8>) {
         key.extend(self.stems[Shard::of(id.endpoint.ip)].as_bytes());
         key.extend(b"s:");
         codec::write_name(id, key);
     }
 
-    pub(super) fn record(&self, id: &ServerId) -> Vec<u8> {
+    pub(in crate::store) fn record(&self, id: &ListingId) -> Vec<u8> {
         let mut key = Vec::with_capacity(96);
         self.write_record(id, &mut key);
         key
     }
 
-    /// A subnet lies in one index. Redis packs a sorted set of up to 128 members into a fifth of
-    /// the memory, and with 256 to a shard they stay that small up to about 1,500,000 servers.
-    pub(super) fn index_of(&self, id: &ServerId) -> String {
+    /// Returns the key of the index (a sorted set of server names) that lists `id`. All the servers of a
+    /// subnet are in the same index. Redis stores a sorted set of up to 128 members in a fifth of the usual
+    /// memory, and with 256 indexes per shard they stay that small up to about 1,500,000 servers.
+    pub(super) fn index_of(&self, id: &ListingId) -> String {
         self.index(Shard::of(id.endpoint.ip), index_number(id))
     }
 
@@ -59,12 +65,12 @@ impl Layout {
         format!("{}i:{number}", self.stems[shard])
     }
 
-    pub(super) fn key(&self, shard: Shard, name: &str) -> String {
+    pub(in crate::store) fn key(&self, shard: Shard, name: &str) -> String {
         [&self.stems[shard], name].concat()
     }
 }
 
-pub(super) fn index_number(id: &ServerId) -> u8 {
+pub(super) fn index_number(id: &ListingId) -> u8 {
     (id.endpoint.ip.subnet().stable_hash() >> 48) as u8
 }
 
@@ -73,8 +79,8 @@ pub(super) fn slot(shard: Shard) -> u16 {
     slot_of(tag(shard))
 }
 
-/// The first number whose slot is in the shard's own 64th of the slots. Any even division of the
-/// slots between primaries then divides the shards evenly too.
+/// Returns the shard's hash tag: the lowest number that hashes into the shard's own 64th of the cluster
+/// slots. Dividing the slots evenly between primaries then divides the shards evenly too.
 fn tag(shard: Shard) -> u16 {
     let share = SLOTS / Shard::COUNT as u16;
     (0..)

@@ -1,32 +1,37 @@
-//! Reads a whole shard into the mirror, a few of its 256 indexes at a time.
+//! Loads all the records of a shard into the mirror, a few of the shard's 256 indexes at a time.
 
 use std::collections::{HashMap, HashSet};
 
-use super::node::Command;
-use super::pace::{BATCH_COST, Lane};
-use super::router::Failure;
-use super::{RedisStore, layout};
-use crate::model::{ServerId, Shard};
+use super::client::RedisClient;
+use super::flow_control::{BATCH_COST, WorkClass};
+use super::node::RedisCommand;
+use super::router::RedisFailure;
+use super::upkeep::ShardUpkeep;
+use super::{large, layout};
+use crate::model::{ListingId, Shard};
+use crate::scheduler::cooperatively;
 use crate::store::codec;
 
 const INDEXES: usize = 256;
-const INDEXES_AT_ONCE: u8 = 16;
-/// Reading a name or a record costs about half of a command.
+pub(super) const INDEXES_AT_ONCE: u8 = 16;
+/// The most names read from one index, or records read, in one request. Reading one costs Redis about half as
+/// much as a simple command.
 const PAGE: usize = 2 * BATCH_COST as usize;
 
+/// The progress of loading one shard.
 #[derive(Default)]
-pub(super) struct Load {
+pub(super) struct ShardLoad {
     next_index: u8,
     indexes_left: usize,
-    /// What the mirror had in each index when the load began. It is taken at the first step, so that
-    /// only the shards that are being loaded cost memory.
-    mirrored: Option<HashMap<u8, HashSet<ServerId>>>,
-    missing: Vec<ServerId>,
+    /// The ids that the mirror had in each index when the load began, for finding those that Redis no longer
+    /// has. They are collected at the first step, so that a load that is waiting to start uses no memory.
+    mirrored: Option<HashMap<u8, HashSet<ListingId>>>,
+    missing: Vec<ListingId>,
 }
 
-impl Load {
-    /// Every index must be read after this. It goes on from where it is, round to the same place, so
-    /// that even a shard whose loads keep being overtaken has all its parts read in turn.
+impl ShardLoad {
+    /// Restarts the load, so that every index is read after this call. Reading continues from the current
+    /// index and wraps around, so that all indexes get read even if the load is restarted again and again.
     pub(super) fn start_over(&mut self) {
         (self.indexes_left, self.mirrored) = (INDEXES, None);
     }
@@ -35,30 +40,29 @@ impl Load {
         self.indexes_left == 0
     }
 
-    /// A step that finds one of them puts it back.
-    pub(super) fn presume_missing(&mut self, ids: impl Iterator<Item = ServerId>) {
-        self.missing.extend(ids);
-    }
-
-    /// The listings that the mirror had and the steps since the last call did not find in Redis.
-    pub(super) fn take_missing(&mut self) -> Vec<ServerId> {
+    /// Returns the ids that are in the mirror but were not found in Redis by the steps since the last call.
+    pub(super) fn take_missing(&mut self) -> Vec<ListingId> {
         std::mem::take(&mut self.missing)
     }
 
-    /// After a failure it can be called again.
-    pub(super) async fn step(&mut self, store: &RedisStore, shard: Shard) -> Result<(), Failure> {
+    /// Loads the next [`INDEXES_AT_ONCE`] indexes. If it fails, calling it again retries the same indexes.
+    pub(super) async fn step(
+        &mut self,
+        client: &RedisClient,
+        shard: Shard,
+    ) -> Result<(), RedisFailure> {
         let mirrored = self.mirrored.get_or_insert_with(|| {
             let mut indexes = HashMap::<_, HashSet<_>>::new();
-            for listing in store.mirror.records.listings(shard) {
+            for listing in client.mirror.records.listings(shard) {
                 indexes.entry(layout::index_number(&listing.id)).or_default().insert(listing.id);
             }
             indexes
         });
         let indexes = self.next_index..=self.next_index + (INDEXES_AT_ONCE - 1);
-        let names = store.read_indexes(shard, indexes.clone()).await?;
+        let names = read_indexes(client, shard, indexes.clone()).await?;
         let mut found = Vec::new();
         for ids in names.chunks(PAGE) {
-            found.extend(store.load_records(shard, ids).await?);
+            found.extend(load_records(client, shard, ids).await?);
         }
         let mut gone: HashSet<_> =
             indexes.filter_map(|index| mirrored.remove(&index)).flatten().collect();
@@ -74,65 +78,65 @@ impl Load {
     }
 }
 
-impl RedisStore {
-    async fn read_indexes(
-        &self,
-        shard: Shard,
-        indexes: impl Iterator<Item = u8>,
-    ) -> Result<Vec<ServerId>, Failure> {
-        let mut ids = Vec::new();
-        let mut cursors: Vec<_> = indexes.map(|index| (index, b"-".to_vec())).collect();
-        while !cursors.is_empty() {
-            let mut pipeline = redis::pipe();
-            for (index, from) in &cursors {
-                let key = self.layout.index(shard, *index);
-                pipeline
-                    .cmd("ZRANGE")
-                    .arg(key)
-                    .arg(from)
-                    .arg(&["+", "BYLEX", "LIMIT", "0"])
-                    .arg(PAGE);
-            }
-            let command = Command::Pipeline(pipeline);
-            let pages: Vec<Vec<Vec<u8>>> =
-                self.router.paced(shard, Lane::Reads, BATCH_COST, &command).await?;
-            for name in pages.iter().flatten() {
-                match codec::read_name(name) {
-                    Some(id) => ids.push(id),
-                    None => self.metrics.report_damage("a name in an index"),
-                }
-            }
-            let after_last = |((index, _), page): ((u8, _), Vec<Vec<u8>>)| {
-                Some((index, [b"(", page.get(PAGE - 1)?.as_slice()].concat()))
-            };
-            cursors = cursors.into_iter().zip(pages).filter_map(after_last).collect();
+pub(in crate::store) async fn read_indexes(
+    client: &RedisClient,
+    shard: Shard,
+    indexes: impl Iterator<Item = u8>,
+) -> Result<Vec<ListingId>, RedisFailure> {
+    let mut ids = Vec::new();
+    let mut cursors: Vec<_> = indexes.map(|index| (index, b"-".to_vec())).collect();
+    while !cursors.is_empty() {
+        let mut pipeline = redis::pipe();
+        for (index, from) in &cursors {
+            let key = client.layout.index(shard, *index);
+            pipeline.cmd("ZRANGE").arg(key).arg(from).arg(&["+", "BYLEX", "LIMIT", "0"]).arg(PAGE);
         }
-        Ok(ids)
+        let command = RedisCommand::Pipeline(pipeline);
+        let pages: Vec<Vec<Vec<u8>>> = client
+            .router
+            .query_with_flow_control(shard, WorkClass::Reads, BATCH_COST, &command)
+            .await?;
+        for name in pages.iter().flatten() {
+            match codec::read_name(name) {
+                Some(id) => ids.push(id),
+                None => client.metrics.report_damage("a name in an index"),
+            }
+        }
+        let after_last = |((index, _), page): ((u8, _), Vec<Vec<u8>>)| {
+            Some((index, [b"(", page.get(PAGE - 1)?.as_slice()].concat()))
+        };
+        cursors = cursors.into_iter().zip(pages).filter_map(after_last).collect();
     }
+    Ok(ids)
+}
 
-    /// Returns those that Redis has.
-    async fn load_records(&self, shard: Shard, ids: &[ServerId]) -> Result<Vec<ServerId>, Failure> {
-        let mut command = redis::cmd("MGET");
-        for id in ids {
-            command.arg(self.layout.record(id));
-        }
-        let records: Vec<Option<Vec<u8>>> =
-            self.router.paced(shard, Lane::Reads, BATCH_COST, &Command::Plain(command)).await?;
-        let (mut listings, mut expired) = (Vec::new(), Vec::new());
-        for (id, record) in ids.iter().zip(records) {
-            match record.map(|record| codec::read_record(id.clone(), &record)) {
-                Some(Some((listing, _))) => listings.push(listing),
-                Some(None) => self.metrics.report_damage(format_args!("the record of {id}")),
-                None => expired.push(id.clone()),
-            }
-        }
-        self.fetch_texts(shard, listings.iter_mut()).await?;
-        let found = listings.iter().map(|listing| listing.id.clone()).collect();
-        {
-            let mut editor = self.mirror.records.edit(shard);
-            listings.into_iter().for_each(|listing| editor.upsert(listing, None));
-        }
-        self.check_expiry(shard, Lane::Reads, &expired).await?;
-        Ok(found)
+/// Copies these records from Redis into the mirror, and returns the ids of those that were found.
+async fn load_records(
+    client: &RedisClient,
+    shard: Shard,
+    ids: &[ListingId],
+) -> Result<Vec<ListingId>, RedisFailure> {
+    let mut command = redis::cmd("MGET");
+    for id in ids {
+        command.arg(client.layout.record(id));
     }
+    let records: Vec<Option<Vec<u8>>> = client
+        .router
+        .query_with_flow_control(shard, WorkClass::Reads, BATCH_COST, &RedisCommand::Plain(command))
+        .await?;
+    let (mut listings, mut expired) = (Vec::new(), Vec::new());
+    for (id, record) in ids.iter().zip(records) {
+        match record.map(|record| codec::read_record(id.clone(), &record)) {
+            Some(Some(record)) => listings.push(record),
+            Some(None) => client.metrics.report_damage(format_args!("the record of {id}")),
+            None => expired.push(id.clone()),
+        }
+    }
+    large::fetch_texts(client, shard, listings.iter_mut().map(|(listing, _)| listing)).await?;
+    let found = listings.iter().map(|(listing, _)| listing.id.clone()).collect();
+    for (listing, keys) in listings {
+        cooperatively(|| client.mirror.records.edit(shard).upsert(listing, keys, None)).await;
+    }
+    ShardUpkeep { client, shard }.check_expiry(WorkClass::Reads, &expired).await?;
+    Ok(found)
 }

@@ -1,7 +1,7 @@
 //! A connection to one Redis process.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,71 +15,89 @@ use redis::{
 };
 use strum::{EnumCount, VariantArray};
 
-use super::pace::{Lane, Pace};
-use crate::config::{self, Address, Credentials};
+use super::flow_control::{FlowControl, WorkClass};
+use crate::config::{self, RedisAddress, RedisCredentials};
 
-/// A process that takes longer is taken to be frozen or cut off.
+/// The timeout for connecting and for each reply. A Redis process that takes longer is considered frozen or
+/// unreachable.
 const TIMEOUT: Duration = Duration::from_millis(1200);
 
-pub(super) enum Command {
+pub(in crate::store) enum RedisCommand {
     Plain(Cmd),
     Pipeline(Pipeline),
     Script(ScriptInvocation<'static>),
 }
 
-pub(super) struct Node {
+/// An open connection to one Redis process.
+pub(super) struct RedisNode {
     connection: MultiplexedConnection,
-    pub address: Address,
-    broken: AtomicBool,
-    /// A new connection starts slowly, since it often follows an outage.
-    paces: [Pace; Lane::COUNT],
+    pub address: RedisAddress,
+    /// The reason why this connection can no longer be used. It is unset while the connection works.
+    broken_by: OnceLock<&'static str>,
+    /// The flow control for each class of work. It belongs to the connection, so that a new connection, which
+    /// often follows an outage, starts with the lowest limits.
+    flow_controls: [FlowControl; WorkClass::COUNT],
 }
 
-impl Node {
-    pub(super) async fn query<T: FromRedisValue>(&self, command: &Command) -> RedisResult<T> {
+impl RedisNode {
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &RedisCommand) -> RedisResult<T> {
         let connection = &mut self.connection.clone();
         let result = match command {
-            Command::Plain(command) => command.query_async(connection).await,
-            Command::Pipeline(pipeline) => {
+            RedisCommand::Plain(command) => command.query_async(connection).await,
+            RedisCommand::Pipeline(pipeline) => {
                 pipeline.query_async(connection).await.map_err(first_error)
             }
-            Command::Script(script) => script.invoke_async(connection).await,
+            RedisCommand::Script(script) => script.invoke_async(connection).await,
         };
-        // A demoted primary counts too: its name may now resolve to its successor.
-        if result.as_ref().is_err_and(|error| {
-            error.code().is_none() || error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly)
-        }) {
-            self.broken.store(true, Relaxed);
+        match &result {
+            // This primary has been demoted to a replica. Marking the connection as broken forces a
+            // reconnect, and the same host name may then resolve to the new primary.
+            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly) => {
+                self.broken_by
+                    .get_or_init(|| "it is a read-only replica, and Muster needs the primary");
+            }
+            Err(error) if error.code().is_none() => {
+                self.broken_by.get_or_init(|| "the connection was lost, or timed out");
+            }
+            _ => {}
         }
         result
     }
 
-    /// A script in a pipeline is not loaded by itself.
+    /// Loads a script into Redis's script cache. A pipeline needs this first, because the redis crate loads a
+    /// missing script automatically only when the script is invoked on its own.
     pub(super) async fn load(&self, script: &ScriptInvocation<'_>) -> RedisResult<String> {
         script.load_async(&mut self.connection.clone()).await
     }
 
-    pub(super) fn pace(&self, lane: Lane) -> &Pace {
-        &self.paces[lane as usize]
+    pub(super) fn flow_control(&self, class: WorkClass) -> &FlowControl {
+        &self.flow_controls[class as usize]
     }
 
-    /// A broken node is replaced, which also frees the requests that wait on a frozen process.
+    /// Returns whether the connection has failed. The router replaces a broken connection, which also
+    /// releases the requests that are waiting on a frozen process.
     pub(super) fn is_broken(&self) -> bool {
-        self.broken.load(Relaxed)
+        self.broken_by().is_some()
     }
 
-    /// `None` where `INFO` is forbidden.
+    pub(super) fn broken_by(&self) -> Option<&'static str> {
+        self.broken_by.get().copied()
+    }
+
+    /// Returns the reply to `INFO`, or `None` if the command fails, as it does on servers that forbid it.
     pub(super) async fn info(&self) -> Option<InfoDict> {
-        self.query(&Command::Plain(redis::cmd("INFO"))).await.ok()
+        self.query(&RedisCommand::Plain(redis::cmd("INFO"))).await.ok()
     }
 }
 
-/// A pipeline's error gives neither the code nor the details of its commands' errors.
+/// Returns the error of a pipeline's first failed command. The pipeline's own error exposes neither the error
+/// code nor the details, which callers need.
 fn first_error(error: RedisError) -> RedisError {
     let first = error.clone().into_server_errors().and_then(|errors| errors.first().cloned());
     first.map_or(error, |(_, first)| first.into())
 }
 
+/// Opens connections to Redis with the configured credentials and TLS settings.
 #[derive(Clone)]
 pub(super) struct Dialer {
     login: RedisConnectionInfo,
@@ -89,10 +107,10 @@ pub(super) struct Dialer {
 
 impl Dialer {
     pub(super) fn new(
-        credentials: &Credentials,
+        credentials: &RedisCredentials,
         database: u16,
         tls: bool,
-        settings: &config::Store,
+        settings: &config::StoreSettings,
     ) -> Result<Self> {
         let mut login =
             RedisConnectionInfo::default().set_db(database.into()).set_skip_set_lib_name();
@@ -112,7 +130,7 @@ impl Dialer {
         Ok(Self { login, tls, tls_name: settings.tls_name.clone() })
     }
 
-    pub(super) async fn dial(&self, address: &Address) -> RedisResult<Node> {
+    pub(super) async fn dial(&self, address: &RedisAddress) -> RedisResult<RedisNode> {
         let (host, port) = (self.tls_name.as_ref().unwrap_or(&address.host).clone(), address.port);
         let target = match self.tls {
             Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
@@ -129,16 +147,18 @@ impl Dialer {
         let limits = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT))
-            .set_dns_resolver(Fixed(address.host.clone()));
+            .set_dns_resolver(FixedHostResolver(address.host.clone()));
         let connection = client
             .get_multiplexed_async_connection_with_config(&limits)
             .await
             .map_err(with_advice)?;
-        Ok(Node {
+        Ok(RedisNode {
             connection,
             address: address.clone(),
-            broken: false.into(),
-            paces: std::array::from_fn(|lane| Pace::new(Lane::VARIANTS[lane])),
+            broken_by: OnceLock::new(),
+            flow_controls: std::array::from_fn(|class| {
+                FlowControl::new(WorkClass::VARIANTS[class])
+            }),
         })
     }
 }
@@ -152,11 +172,12 @@ fn with_advice(error: RedisError) -> RedisError {
         .into()
 }
 
-/// Resolves one host, whatever it is asked for. The redis crate expects a certificate to have the
-/// name that was dialled, so this is how to dial one name and reach another.
-struct Fixed(String);
+/// A DNS resolver that always resolves its own host, whatever name it is asked for. The redis crate checks
+/// the certificate against the name that it connects to. To support `store.tls_name`, the crate is given that
+/// name, and this resolver supplies the real host's address.
+struct FixedHostResolver(String);
 
-impl AsyncDNSResolver for Fixed {
+impl AsyncDNSResolver for FixedHostResolver {
     fn resolve<'a, 'b: 'a>(
         &'a self,
         _: &'b str,
@@ -168,7 +189,7 @@ impl AsyncDNSResolver for Fixed {
     }
 }
 
-fn certificates(settings: &config::Store) -> Result<TlsCertificates> {
+fn certificates(settings: &config::StoreSettings) -> Result<TlsCertificates> {
     let read = |path: &Option<std::path::PathBuf>| {
         let read = |path: &std::path::Path| {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))

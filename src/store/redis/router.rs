@@ -1,103 +1,114 @@
-//! Takes each command to its shard's primary, through failovers and reshardings.
+//! Sends each command to the primary that holds its shard, and retries through failovers and reshardings.
 //!
-//! The redis crate has a client for each topology, but a connection from its Sentinel client stays
-//! with the old primary after a failover. Muster needs code of its own for that, and with only 64
-//! slots to find, the same small router serves a cluster too.
+//! The redis crate has a client for each topology, but a connection from its Sentinel client stays with the
+//! old primary after a failover. Muster therefore needs its own routing for Sentinel. Because Muster uses
+//! only 64 cluster slots, the same small router handles a cluster too.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use redis::FromRedisValue;
+use redis::{FromRedisValue, RedisError, Value};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::locator::{Locator, Primaries};
-use super::migration::Importers;
-use super::node::{Command, Node};
-use super::pace::{Lane, Turn};
+use super::flow_control::{FlowPermit, WorkClass};
+use super::locator::{PrimaryLocator, ShardPrimaries};
+use super::node::{RedisCommand, RedisNode};
+use super::resharding::ImportingNodes;
 use crate::model::Shard;
 
-/// For a command and all its retries, so that a write is refused within 2 s.
+/// The time limit for a command, including all its retries. It ensures that a write that cannot reach Redis
+/// is refused within 2 s.
 const DEADLINE: Duration = Duration::from_millis(1500);
-/// A write is not sent with less time left, since its answer would probably come too late.
+/// A write stops waiting for a flow control permit when only this much time is left before its deadline,
+/// because Redis's reply would probably come too late.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(in crate::store) enum RedisFailure {
     #[error("Redis is out of memory")]
     OutOfMemory,
     #[error("{0}")]
     Unavailable(String),
-    /// What Redis holds cannot be read.
+    /// The data in Redis has the wrong type or cannot be parsed.
     #[error("{0}")]
     Damaged(String),
-    /// A newer release has taken over the store.
+    /// A script has raised an error.
+    #[error("{0}")]
+    Script(String),
+    /// The data in Redis is no longer in the stored format that this release uses.
     #[error(transparent)]
     Incompatible(anyhow::Error),
 }
 
-pub(super) struct Router {
-    primaries: ArcSwap<Primaries>,
-    importers: Importers,
-    locator: Mutex<Locator>,
+pub(in crate::store) struct ShardRouter {
+    primaries: ArcSwap<ShardPrimaries>,
+    importing_nodes: ImportingNodes,
+    locator: Mutex<PrimaryLocator>,
+    /// Notified when a command fails, so that [`Self::maintain`] looks for the primaries again at once.
     trouble: Notify,
 }
 
-impl Router {
-    pub(super) async fn connect(mut locator: Locator) -> anyhow::Result<Self> {
-        locator.survey().await?;
+impl ShardRouter {
+    pub(super) async fn connect(mut locator: PrimaryLocator) -> anyhow::Result<Self> {
+        locator.discover().await?;
         let primaries = locator.connect().await;
         if let Err(reason) = &primaries[Shard::FIRST] {
             anyhow::bail!("{reason}");
         }
         Ok(Self {
             primaries: ArcSwap::from_pointee(primaries),
-            importers: Importers::new(locator.dialer()),
+            importing_nodes: ImportingNodes::new(locator.dialer()),
             locator: locator.into(),
             trouble: Notify::new(),
         })
     }
 
-    /// The working connection to the shard's primary, if there is one.
-    pub(super) fn primary(&self, shard: Shard) -> Option<Arc<Node>> {
+    /// Returns the connection to the shard's primary, or `None` if there is no working connection.
+    pub(super) fn primary(&self, shard: Shard) -> Option<Arc<RedisNode>> {
         self.primaries.load()[shard].as_ref().ok().filter(|node| !node.is_broken()).cloned()
     }
 
-    /// For the few small commands that must not wait their turn. It must be safe to repeat.
-    pub(super) async fn query<T: FromRedisValue>(
+    /// Sends a command to the shard's primary without flow control, which suits the few small commands that
+    /// must not queue behind other work. The command may be retried, so it must be safe to repeat.
+    pub(in crate::store) async fn query<T: FromRedisValue>(
         &self,
         shard: Shard,
-        command: &Command,
-    ) -> Result<T, Failure> {
-        self.send(shard, None, command).await
+        command: &RedisCommand,
+    ) -> Result<T, RedisFailure> {
+        parse(self.send(shard, None, command).await?)
     }
 
-    /// Waits for room in the lane, and then is as [`Self::query`].
-    pub(super) async fn paced<T: FromRedisValue>(
+    /// Like [`Self::query`], but first waits for a flow control permit for `cost` units of work in `class`.
+    pub(super) async fn query_with_flow_control<T: FromRedisValue>(
         &self,
         shard: Shard,
-        lane: Lane,
+        class: WorkClass,
         cost: u32,
-        command: &Command,
-    ) -> Result<T, Failure> {
-        self.send(shard, Some((lane, cost)), command).await
+        command: &RedisCommand,
+    ) -> Result<T, RedisFailure> {
+        parse(self.send(shard, Some((class, cost)), command).await?)
     }
 
-    async fn send<T: FromRedisValue>(
+    /// Sends the command, and retries until [`DEADLINE`]. `share` is the work class and cost, if flow control
+    /// applies. This function is not generic, so that it is compiled once and not for each reply type.
+    async fn send(
         &self,
         shard: Shard,
-        share: Option<(Lane, u32)>,
-        command: &Command,
-    ) -> Result<T, Failure> {
+        share: Option<(WorkClass, u32)>,
+        command: &RedisCommand,
+    ) -> Result<Value, RedisFailure> {
         let mut deadline = Instant::now() + DEADLINE;
         loop {
             let primary = self.primaries.load()[shard].clone();
             let reason = match primary {
                 Ok(node) => {
-                    let _turn = match share {
-                        Some((lane, cost)) => Some(turn(&node, lane, cost, &mut deadline).await?),
+                    let _permit = match share {
+                        Some((class, cost)) => {
+                            Some(acquire(&node, class, cost, &mut deadline).await?)
+                        }
                         None => None,
                     };
                     match self.attempt(&node, command, deadline).await? {
@@ -109,42 +120,49 @@ impl Router {
             };
             self.trouble.notify_one();
             if Instant::now() + RETRY_PAUSE >= deadline {
-                return Err(Failure::Unavailable(reason));
+                return Err(RedisFailure::Unavailable(reason));
             }
             sleep(RETRY_PAUSE).await;
         }
     }
 
-    /// The inner error is one after which another attempt may succeed.
-    async fn attempt<T: FromRedisValue>(
+    /// Sends the command once. The outer error is final. The inner error is temporary, so the caller may
+    /// retry.
+    async fn attempt(
         &self,
-        node: &Node,
-        command: &Command,
+        node: &RedisNode,
+        command: &RedisCommand,
         deadline: Instant,
-    ) -> Result<Result<T, String>, Failure> {
-        if node.is_broken() {
-            return Ok(Err(format!("{}: the connection was lost, or timed out", node.address)));
+    ) -> Result<Result<Value, String>, RedisFailure> {
+        if let Some(cause) = node.broken_by() {
+            return Ok(Err(format!("{}: {cause}", node.address)));
         }
-        match timeout_at(deadline, self.importers.query(node, command)).await {
+        match timeout_at(deadline, self.importing_nodes.query(node, command)).await {
             Ok(Ok(reply)) => Ok(Ok(reply)),
             Ok(Err(error)) => match error.code() {
-                Some("OOM") => Err(Failure::OutOfMemory),
-                Some("WRONGTYPE") => Err(Failure::Damaged(error.to_string())),
-                Some("ERR" | "NOPERM" | "NOAUTH") => Err(Failure::Unavailable(error.to_string())),
+                Some("OOM") => Err(RedisFailure::OutOfMemory),
+                Some("WRONGTYPE") => Err(RedisFailure::Damaged(error.to_string())),
+                Some("ERR") if is_script_error(&error) => {
+                    Err(RedisFailure::Script(error.to_string()))
+                }
+                Some("ERR" | "NOPERM" | "NOAUTH") => {
+                    Err(RedisFailure::Unavailable(error.to_string()))
+                }
                 _ => Ok(Err(error.to_string())),
             },
             Err(_) => Ok(Err("timed out".into())),
         }
     }
 
-    /// Keeps the routes current, for ever.
+    /// Finds and connects to the shards' primaries, periodically and whenever a command has failed. It never
+    /// returns.
     pub(super) async fn maintain(&self) {
         let mut locator = self.locator.lock().await;
         loop {
-            if timeout(locator.survey_interval(), self.trouble.notified()).await.is_ok() {
-                locator.change_guide();
+            if timeout(locator.discovery_interval(), self.trouble.notified()).await.is_ok() {
+                locator.change_discovery_node();
             }
-            if let Err(error) = locator.survey().await {
+            if let Err(error) = locator.discover().await {
                 tracing::debug!("cannot learn where the primaries are: {error:#}");
             }
             self.primaries.store(locator.connect().await.into());
@@ -153,22 +171,33 @@ impl Router {
     }
 }
 
-/// A write waits only as long as its deadline allows. For other work, the wait does not count: it
-/// shows that Redis is busy, not that it has gone.
-async fn turn<'a>(
-    node: &'a Node,
-    lane: Lane,
+/// Returns whether a Lua script itself failed, which Redis shows by naming a line of `user_script`. Redis
+/// also names a line when a cluster stops a script, but that is an outage and not a script error.
+fn is_script_error(error: &RedisError) -> bool {
+    error.detail().is_some_and(|text| text.contains("user_script") && !text.contains("cluster"))
+}
+
+fn parse<T: FromRedisValue>(reply: Value) -> Result<T, RedisFailure> {
+    redis::from_redis_value(reply).map_err(|error| RedisFailure::Damaged(error.to_string()))
+}
+
+/// Waits for a flow control permit. A write waits only as long as its deadline allows. Other work waits
+/// without limit, and its deadline is extended by the wait, because waiting means that Redis is busy and not
+/// that it is down.
+async fn acquire<'a>(
+    node: &'a RedisNode,
+    class: WorkClass,
     cost: u32,
     deadline: &mut Instant,
-) -> Result<Turn<'a>, Failure> {
-    let turn = node.pace(lane).turn(cost);
-    if lane == Lane::Writes {
+) -> Result<FlowPermit<'a>, RedisFailure> {
+    let waiting = node.flow_control(class).acquire(cost);
+    if class == WorkClass::Writes {
         let busy =
-            |_| Failure::Unavailable("Redis has more writes than it can keep up with".into());
-        return timeout_at(*deadline - TIME_TO_ANSWER, turn).await.map_err(busy);
+            |_| RedisFailure::Unavailable("Redis has more writes than it can keep up with".into());
+        return timeout_at(*deadline - TIME_TO_ANSWER, waiting).await.map_err(busy);
     }
     let asked = Instant::now();
-    let turn = turn.await;
+    let permit = waiting.await;
     *deadline += asked.elapsed();
-    Ok(turn)
+    Ok(permit)
 }

@@ -1,14 +1,17 @@
-//! The Lua scripts. All but the glance declare every key that they touch, so they are safe while a
-//! slot moves.
+//! Assembles the Lua scripts from the files in `lua/`. Every script except [`SUMMARIES`] declares all the
+//! keys that it uses, so it is safe to run while a cluster moves a slot.
 
 use std::sync::LazyLock;
 
 use redis::Script;
 
-/// Housekeeping and bans must go on when memory is full: they are what frees it.
+/// The header that lets a script run when Redis is out of memory. Removals, expiry, bans and other
+/// maintenance need it, because they are what frees memory.
 const ALWAYS: &str = "#!lua flags=allow-oom\n";
+/// Like [`ALWAYS`], and also lets the script use keys in several cluster slots.
 const ANY_SLOT: &str = "#!lua flags=allow-oom,allow-cross-slot-keys\n";
-/// Without a header, Redis refuses a script for lack of memory only if its first write needs some.
+/// No header. When Redis is out of memory, it refuses such a script only if the script's first write is a
+/// command that may need more memory.
 const UNLESS_GROWING: &str = "";
 
 macro_rules! script {
@@ -20,19 +23,26 @@ macro_rules! script {
 }
 
 pub(super) static REGISTER: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/extras.lua", "lua/register.lua");
+    script!(UNLESS_GROWING, "lua/record.lua", "lua/register.lua");
 pub(super) static UPDATE: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/extras.lua", "lua/update.lua");
-pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/extras.lua", "lua/remove.lua");
-pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "lua/extras.lua", "lua/expire.lua");
+    script!(UNLESS_GROWING, "lua/record.lua", "lua/update.lua");
+pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/record.lua", "lua/remove.lua");
+pub(super) static EXPIRE: LazyLock<Script> =
+    script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/expire.lua");
+pub(super) static RESTORE: LazyLock<Script> =
+    script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/restore.lua");
+pub(super) static END_RECOVERY: LazyLock<Script> =
+    script!(ALWAYS, "lua/lease.lua", "lua/end_recovery.lua");
 pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/lease.lua", "lua/poll.lua");
-pub(super) static GLANCE: LazyLock<Script> = script!(ANY_SLOT, "lua/lease.lua", "lua/glance.lua");
+pub(super) static SUMMARIES: LazyLock<Script> =
+    script!(ANY_SLOT, "lua/lease.lua", "lua/summaries.lua");
 pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");
-pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "lua/fleet.lua", "lua/presence.lua");
-pub(super) static STAGE: LazyLock<Script> = script!(ALWAYS, "lua/stage.lua");
-pub(super) static COMMIT: LazyLock<Script> = script!(ALWAYS, "lua/fleet.lua", "lua/commit.lua");
-pub(super) static APPEND: LazyLock<Script> = script!(ALWAYS, "lua/append.lua");
-pub(super) static READ_LOG: LazyLock<Script> = script!(ALWAYS, "lua/read_log.lua");
-pub(super) static NOTE: LazyLock<Script> = script!(UNLESS_GROWING, "lua/note.lua");
+pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "lua/presence.lua");
+pub(super) static STAGE_ATTACHMENT: LazyLock<Script> = script!(ALWAYS, "lua/stage_attachment.lua");
+pub(super) static EDIT_ITEMS: LazyLock<Script> =
+    script!(ALWAYS, "lua/items.lua", "lua/edit_items.lua");
+pub(super) static READ_LOG: LazyLock<Script> = script!(ALWAYS, "lua/items.lua", "lua/read_log.lua");
+pub(super) static STORE_INCIDENTS: LazyLock<Script> =
+    script!(UNLESS_GROWING, "lua/store_incidents.lua");
 pub(super) static BROADCAST: LazyLock<Script> = script!(ALWAYS, "lua/broadcast.lua");
 pub(super) static READ_BROADCASTS: LazyLock<Script> = script!(ALWAYS, "lua/read_broadcasts.lua");

@@ -1,139 +1,168 @@
-//! Carries a shard's pings to Redis in batches, and finds its records that have expired.
+//! Sends a shard's pending renewals to Redis in batches, and finds the shard's expired records.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::node::Command;
-use super::pace::{BATCH_COST, Lane};
-use super::recovery::Lull;
-use super::router::Failure;
-use super::{RedisStore, scripts};
-use crate::metrics::{Departure, Held};
-use crate::mirror::{Owed, ShardState};
-use crate::model::{Moment, ServerId, Shard};
+use super::client::RedisClient;
+use super::flow_control::{BATCH_COST, WorkClass};
+use super::follower_handle::CATCH_UP;
+use super::node::RedisCommand;
+use super::router::RedisFailure;
+use super::scripts;
+use crate::metrics::{GaugeGuard, RemovalReason};
+use crate::mirror::{PendingRenewal, ShardState};
+use crate::model::{ListingId, MonotonicTime, Shard};
 use crate::store::codec;
 
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(50);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
-/// A check costs about two commands.
+/// The number of records in one expiry check request. Checking a record costs about two simple commands.
 const CHECKS_PER_BATCH: usize = BATCH_COST as usize / 2;
-/// The next renewals wait for a sweep, so it must be short.
+/// The most records that one sweep checks for expiry. Renewals are not sent during a sweep, so it must be
+/// short.
 const CHECKS_PER_SWEEP: usize = 4 * CHECKS_PER_BATCH;
 
-impl RedisStore {
-    /// Runs for ever. With the same `start`, all shards wake together, and share their system calls.
-    pub(super) async fn keep_up(self: Arc<Self>, shard: Shard, start: Instant) {
+/// Renews and expires the records of one shard.
+pub(super) struct ShardUpkeep<'a> {
+    pub client: &'a RedisClient,
+    pub shard: Shard,
+}
+
+impl ShardUpkeep<'_> {
+    /// Sends renewals and sweeps for expired records, and never returns. All shards are given the same
+    /// `start`, so that they wake together and their commands share system calls.
+    pub(super) async fn run(&self, start: Instant) {
+        let Self { client, shard } = *self;
         let mut ticks = interval_at(start, RENEWAL_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let (mut next_sweep, mut lull) = (Moment::default(), Lull::new(self.recovery_grace));
+        let mut next_sweep = MonotonicTime::default();
         loop {
             ticks.tick().await;
-            let now = self.mirror.clock.moment();
-            let is_lull =
-                self.mirror.records.ghosts() > 0 && lull.has_lasted(&self.mirror, shard, now);
-            if is_lull && now >= next_sweep {
-                self.mirror.records.edit(shard).dismiss_ghosts(now);
-            }
-            // The follower reports an outage, and what is left undone is found again.
-            if self.router.primary(shard).is_none() || self.renew(shard).await.is_err() {
+            // Errors are ignored here. The follower reports an outage, and the next tick finds the unsent
+            // renewals and overdue records again.
+            if client.router.primary(shard).is_none()
+                || client.followers[shard].is_recovering.load(SeqCst)
+                || self.renew().await.is_err()
+            {
                 continue;
             }
-            let now = self.mirror.clock.moment();
-            if now >= next_sweep && !self.sweep(shard, now).await.unwrap_or(false) {
+            let now = client.mirror.clock.monotonic_now();
+            if now >= next_sweep && !self.sweep(now).await.unwrap_or(false) {
                 next_sweep = now + (SWEEP_INTERVAL - RENEWAL_INTERVAL / 2);
             }
         }
     }
 
-    /// Sends the renewals that are owed. Each batch that Redis confirms is done with for good.
-    pub(super) async fn renew(&self, shard: Shard) -> Result<(), Failure> {
-        let mut doubtful = Vec::new();
-        for batch in self.mirror.records.owed(shard).chunks(BATCH_COST as usize) {
-            let extended = self.send(shard, batch).await?;
-            self.mirror.records.settle(shard, batch, &extended);
-            self.metrics.renewals.inc_by(batch.len() as u64);
-            for (owed, is_extended) in batch.iter().zip(extended) {
-                if !is_extended && !owed.is_of_ghost() {
-                    doubtful.push(owed.id.clone());
+    /// Sends the shard's pending renewals in batches. Each batch is marked as confirmed as soon as Redis
+    /// replies, so it is not sent again if a later batch fails.
+    pub(super) async fn renew(&self) -> Result<(), RedisFailure> {
+        let Self { client, shard } = *self;
+        let mut not_extended = Vec::new();
+        for batch in client.mirror.records.pending_renewals(shard).chunks(BATCH_COST as usize) {
+            let extended = self.send(batch).await?;
+            // Redis may have come back from an outage without these records. The batch stays pending, because
+            // the recovery uses pending renewals as evidence that the servers are alive.
+            if extended.contains(&false) && !client.mirror.is_reachable(shard) {
+                continue;
+            }
+            client.mirror.records.confirm_renewals(shard, batch, &extended);
+            client.metrics.renewals.inc_by(batch.len() as u64);
+            for (renewal, is_extended) in batch.iter().zip(extended) {
+                if !is_extended {
+                    not_extended.push(renewal.id.clone());
                 }
             }
         }
-        // Either such a record has a later deadline, or it has gone. A reload finds the lost ones
-        // far more cheaply than a check, whose result every front end would have to read.
-        for ids in doubtful.chunks(CHECKS_PER_SWEEP) {
-            if self.mirror.state(shard) == ShardState::Following {
-                self.check_expiry(shard, Lane::Upkeep, ids).await?;
+        // A record that was not extended either has a later deadline already or is gone, and an expiry check
+        // tells which. The check is made only in the `Following` state. A reload finds the missing records
+        // far more cheaply, because a check publishes a feed entry for each, which every front end must read.
+        for ids in not_extended.chunks(CHECKS_PER_SWEEP) {
+            if client.mirror.state(shard) == ShardState::Following {
+                self.check_expiry(WorkClass::Upkeep, ids).await?;
             }
         }
         Ok(())
     }
 
-    async fn send(&self, shard: Shard, batch: &[Owed]) -> Result<Vec<bool>, Failure> {
-        let _pending = Held::new(&self.metrics.renewals_pending, batch.len());
-        let now = self.mirror.clock.moment();
+    async fn send(&self, batch: &[PendingRenewal]) -> Result<Vec<bool>, RedisFailure> {
+        let Self { client, shard } = *self;
+        let _pending = GaugeGuard::new(&client.metrics.renewals_in_flight, batch.len());
+        let now = client.mirror.clock.monotonic_now();
         let mut pipeline = redis::Pipeline::with_capacity(batch.len());
         let mut key = Vec::new();
-        for Owed { id, wanted, .. } in batch {
+        for PendingRenewal { id, wanted, .. } in batch {
             key.clear();
-            self.layout.write_record(id, &mut key);
+            client.layout.write_record(id, &mut key);
             let mut command = redis::Cmd::with_capacity(4, key.len() + 24);
-            // GT, because another front end may have heard from the server since.
+            // `GT` never shortens the TTL. Another front end may have renewed the record for a later ping.
             command.arg("PEXPIRE").arg(&key).arg((*wanted - now).as_millis() as u64).arg("GT");
             pipeline.add_command(command);
         }
-        self.router
-            .paced(shard, Lane::Upkeep, batch.len() as u32, &Command::Pipeline(pipeline))
+        client
+            .router
+            .query_with_flow_control(
+                shard,
+                WorkClass::Upkeep,
+                batch.len() as u32,
+                &RedisCommand::Pipeline(pipeline),
+            )
             .await
     }
 
-    /// Returns whether overdue records are left to check.
-    async fn sweep(&self, shard: Shard, now: Moment) -> Result<bool, Failure> {
-        if !self.progress[shard].holds_lease.load(SeqCst) {
+    /// Checks a limited number of overdue records for expiry, if this front end holds the shard's lease.
+    /// Returns whether more may be left to check.
+    async fn sweep(&self, now: MonotonicTime) -> Result<bool, RedisFailure> {
+        let Self { client, shard } = *self;
+        if !client.followers[shard].holds_lease.load(SeqCst) {
             return Ok(false);
         }
-        let overdue = self.mirror.records.overdue(shard, now, CHECKS_PER_SWEEP);
-        self.check_expiry(shard, Lane::Upkeep, &overdue).await?;
+        let overdue = client.mirror.records.overdue(shard, now, CHECKS_PER_SWEEP);
+        self.check_expiry(WorkClass::Upkeep, &overdue).await?;
         Ok(overdue.len() == CHECKS_PER_SWEEP)
     }
 
-    /// Learns the deadlines of these records, and publishes the expiry of those that are gone. Unless
-    /// the follower itself is the caller, it returns once the mirror has heard of that.
+    /// Asks Redis about these records, extends the mirror's deadlines for those that exist, and publishes an
+    /// expiry for those that do not. With [`WorkClass::Upkeep`] it then waits for the expiries to reach the
+    /// mirror. The follower passes another class, because it cannot wait for itself. While Redis may have
+    /// lost records, the script checks nothing.
     pub(super) async fn check_expiry(
         &self,
-        shard: Shard,
-        lane: Lane,
-        ids: &[ServerId],
-    ) -> Result<(), Failure> {
+        class: WorkClass,
+        ids: &[ListingId],
+    ) -> Result<(), RedisFailure> {
+        let Self { client, shard } = *self;
         const JUST_EXPIRED: i64 = -1;
-        let mut has_published = false;
+        let mut has_missing_records = false;
         for ids in ids.chunks(CHECKS_PER_BATCH) {
-            let mut script = scripts::EXPIRE.key(self.layout.key(shard, "feed"));
-            script.key(self.layout.key(shard, "large"));
+            let mut script = scripts::EXPIRE.key(client.layout.key(shard, "feed"));
+            script.key(client.layout.key(shard, "lease")).key(client.layout.key(shard, "large"));
+            script.arg(&*client.followers[shard].position.lock());
             for id in ids {
                 script
-                    .key(self.layout.record(id))
-                    .key(self.layout.index_of(id))
+                    .key(client.layout.record(id))
+                    .key(client.layout.index_of(id))
                     .arg(codec::name(id));
             }
-            let (cost, now) = (2 * ids.len() as u32, self.mirror.clock.moment());
-            let left: Vec<i64> =
-                self.router.paced(shard, lane, cost, &Command::Script(script)).await?;
+            let (cost, now) = (2 * ids.len() as u32, client.mirror.clock.monotonic_now());
+            let left: Vec<i64> = client
+                .router
+                .query_with_flow_control(shard, class, cost, &RedisCommand::Script(script))
+                .await?;
             for (id, left) in ids.iter().zip(left) {
                 match u64::try_from(left) {
-                    Ok(left) => self.mirror.records.extend(id, now + Duration::from_millis(left)),
-                    Err(_) => has_published = true,
+                    Ok(left) => client.mirror.records.extend(id, now + Duration::from_millis(left)),
+                    Err(_) => has_missing_records = true,
                 }
                 if left == JUST_EXPIRED {
-                    self.metrics.removed[Departure::Expired].inc();
-                    self.mirror.note_removal(id, Departure::Expired.into());
+                    client.metrics.removed[RemovalReason::Expired].inc();
+                    client.mirror.note_removal(id, RemovalReason::Expired.into());
                 }
             }
         }
-        if has_published && lane == Lane::Upkeep {
-            self.progress[shard].catch_up().await;
+        if has_missing_records && class == WorkClass::Upkeep {
+            client.followers[shard].catch_up(CATCH_UP).await;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! HTTP requests from a chosen address.
+//! An HTTP client that sends requests from a chosen source address.
 
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
@@ -27,6 +27,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 type Http3Stream = h3::client::RequestStream<h3_quinn::BidiStream<Bytes>, Bytes>;
 pub(crate) type Http3 = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
+/// The transport of a request: HTTP/1.1 without TLS, HTTP/1.1 with TLS, HTTP/2 or HTTP/3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     Http,
@@ -39,7 +40,7 @@ impl Via {
     pub const ALL: [Self; 4] = [Self::Http, Self::Https, Self::Http2, Self::Http3];
 }
 
-/// Where a tracker is, and whom to trust there.
+/// A tracker's address and host name, and the TLS settings that trust its certificate.
 #[derive(Clone)]
 pub struct Site {
     address: SocketAddr,
@@ -51,7 +52,7 @@ impl Site {
     pub fn new(address: SocketAddr, name: &str, trusted_pem: &[u8]) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted_pem).flatten());
-        // Like a browser, it offers X25519MLKEM768 and X25519 at once.
+        // Like a browser, this provider offers both X25519MLKEM768 and X25519 in its first message.
         let provider = rustls::crypto::aws_lc_rs::default_provider();
         let tls = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions();
@@ -60,7 +61,7 @@ impl Site {
     }
 }
 
-/// Clones share their connections, which stay open.
+/// An HTTP client with a fixed source IP and transport. Its connections stay open, and clones share them.
 #[derive(Clone)]
 pub struct Caller {
     source: IpAddr,
@@ -78,7 +79,8 @@ impl Caller {
         Self::new(source, &Site::new(target, &target.ip().to_string(), &[]), Via::Http)
     }
 
-    /// Trusts every certificate in the file, for the name `localhost`.
+    /// Returns a TLS caller that expects the name `localhost`, and trusts every certificate in
+    /// `certificates`.
     pub fn secure(source: IpAddr, target: SocketAddr, via: Via, certificates: &Path) -> Self {
         Self::new(
             source,
@@ -110,7 +112,7 @@ impl Caller {
         Self { source, target, via, tls, name, headers, tcp, http3: Arc::default() }
     }
 
-    /// The same caller, sending one more header.
+    /// Returns a clone of this caller that also sends this header.
     pub fn header(&self, name: &str, value: &str) -> Self {
         let mut caller = self.clone();
         caller.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
@@ -143,7 +145,7 @@ impl Caller {
             }
             Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: body.into() })
         };
-        tokio::time::timeout(crate::PATIENCE, exchange).await?
+        tokio::time::timeout(crate::WAIT_TIMEOUT, exchange).await?
     }
 
     pub async fn events(&self, path: &str) -> Events {
@@ -152,7 +154,7 @@ impl Caller {
         Events::new(reply.into_body())
     }
 
-    /// Sends a request's headers over HTTP/3, and leaves its body to the caller.
+    /// Sends a request's headers over HTTP/3, and returns the stream on which to send the body.
     pub async fn start_http3(&self, method: &str, path: &str) -> Result<Http3Stream, Failure> {
         Ok(self.http3().await?.send_request(self.request(method, path)?).await?)
     }
@@ -176,10 +178,10 @@ impl Caller {
                 self.tcp.request(self.request(method, path)?.map(|()| Full::new(body))).await?;
             return Ok(reply.map(|body| body.into_data_stream().err_into().boxed()));
         }
-        // The connection closes with its last sender, so the body keeps one.
+        // The connection closes when its last sender is dropped, so the reply's body keeps a sender alive.
         let sender = self.http3().await?;
         let mut stream = self.start_http3(method, path).await?;
-        // The tracker may answer, and stop the stream, before all is sent.
+        // Sending may fail, because the tracker can reply and stop the stream before it has the full body.
         if body.is_empty() || stream.send_data(body).await.is_ok() {
             let _ = stream.finish().await;
         }
@@ -202,7 +204,7 @@ impl Caller {
         self.http3.get_or_try_init(connect).await.cloned()
     }
 
-    /// A new QUIC connection on which nothing has been said.
+    /// Opens a new QUIC connection, and sends no HTTP/3 frames on it.
     pub async fn quic(&self) -> Result<quinn::Connection, Failure> {
         let mut tls = self.tls.clone();
         tls.alpn_protocols = vec![b"h3".to_vec()];
@@ -225,7 +227,7 @@ impl Reply {
         String::from_utf8(self.body.to_vec()).unwrap()
     }
 
-    /// `null` if the body is not JSON.
+    /// Returns the body as JSON, or `null` if it is not valid JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -241,7 +243,7 @@ impl Reply {
         self.json()
     }
 
-    /// Asserts that this is an error of the API, and returns its `detail`.
+    /// Asserts that the reply is an API error with this status and code, and returns its `detail`.
     #[track_caller]
     pub fn refused(&self, status: u16, code: &str) -> String {
         let problem = self.expect(status);
@@ -252,7 +254,7 @@ impl Reply {
         problem["detail"].as_str().unwrap().to_owned()
     }
 
-    /// The bytes of a member that is written in hexadecimal.
+    /// Decodes a member of the JSON body that is a hexadecimal string.
     #[track_caller]
     pub fn bytes_of(&self, member: &str) -> Vec<u8> {
         hex::decode(

@@ -15,9 +15,9 @@ impl Events {
         Self { chunks, unread: Vec::new() }
     }
 
-    /// The next event's name and data, or `None` once the stream has ended.
+    /// Returns the next event's name and data, or `None` once the stream has ended.
     pub async fn next(&mut self) -> Option<(String, Value)> {
-        tokio::time::timeout(crate::PATIENCE, self.read()).await.expect("an event, or the end")
+        tokio::time::timeout(crate::WAIT_TIMEOUT, self.read()).await.expect("an event, or the end")
     }
 
     async fn read(&mut self) -> Option<(String, Value)> {

@@ -1,5 +1,8 @@
-//! Starts real Muster and Redis processes on loopback, and talks to them. It shares no code with
-//! the tracker. Anything that goes wrong is a panic, and a process ends when its value is dropped.
+//! Test helpers that start real Muster and Redis processes on loopback, and talk to them. This crate shares
+//! no code with the tracker. Every failure is a panic, and a process is killed when its value is dropped.
+//!
+//! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store. [`Caller`], [`Udp`] and
+//! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them.
 
 #![allow(clippy::unwrap_used, missing_docs)]
 
@@ -28,35 +31,36 @@ pub use self::servers::Servers;
 pub use self::udp::{Quake3, RedFaction, Udp};
 
 pub const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-/// Far above anything expected, so that a busy machine fails no test.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// The default timeout. It is far longer than any expected wait, so that a busy machine does not fail a test.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The `n`th of 4,000,000 loopback hosts. Neighbouring numbers are in different subnets.
+/// Returns the `n`th of 4,000,000 loopback addresses. Consecutive numbers are in different subnets.
 pub fn host(n: u32) -> IpAddr {
     let subnet = n % 16_384;
     Ipv4Addr::new(127, 1 + (subnet / 256) as u8, subnet as u8, 1 + (n / 16_384) as u8).into()
 }
 
-/// A loopback address of its own, for a program that cannot take port 0 or must come back on the
-/// same port.
-pub fn private_host() -> IpAddr {
+/// Returns a random loopback address, which no other process is likely to use. It is for a program that
+/// cannot listen on port 0, or that must restart on the same port.
+pub fn random_loopback_ip() -> IpAddr {
     Ipv4Addr::new(127, fastrand::u8(200..250), fastrand::u8(..), fastrand::u8(1..255)).into()
 }
 
-/// Ports that the system has just called free.
+/// Returns `N` addresses on `ip` whose ports were free a moment ago. The ports are not reserved.
 pub fn free_ports<const N: usize>(ip: IpAddr) -> [SocketAddr; N] {
     [(); N]
         .map(|()| TcpListener::bind((ip, 0)).unwrap())
         .map(|listener| listener.local_addr().unwrap())
 }
 
-/// Waits until `condition` holds.
+/// Waits until `condition` is true, and panics if that takes longer than [`WAIT_TIMEOUT`].
 pub async fn eventually(what: &str, condition: impl AsyncFnMut() -> bool) {
-    within(PATIENCE, what, condition).await;
+    within(WAIT_TIMEOUT, what, condition).await;
 }
 
-/// Waits until `condition` holds, where Muster promises that it will within `limit`. A look that
-/// began after the limit proves nothing, so it is a failure whatever it would have found.
+/// Waits until `condition` is true, and panics if that takes longer than `limit`. Use it where Muster
+/// promises a time limit. `condition` is never called after the limit, because a late success would prove
+/// nothing.
 pub async fn within(limit: Duration, what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let deadline = Instant::now() + limit;
     while Instant::now() <= deadline {
@@ -68,7 +72,7 @@ pub async fn within(limit: Duration, what: &str, mut condition: impl AsyncFnMut(
     panic!("waited {limit:?} in vain until {what}");
 }
 
-/// Runs `check` again and again for `period`, to show that something does not happen.
+/// Runs `check` repeatedly for `period`, to show that something does not happen.
 pub async fn throughout(period: Duration, mut check: impl AsyncFnMut()) {
     let end = Instant::now() + period;
     while Instant::now() < end {

@@ -1,4 +1,4 @@
-//! A network link that can be slow, and be cut.
+//! A simulated network link, which a test can slow down or cut.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::private_host;
+use crate::random_loopback_ip;
 
-/// Carries TCP connections from its entrance to an exit.
+/// A TCP proxy that forwards each connection from `entrance` to `exit`.
 pub struct Link {
     pub entrance: SocketAddr,
     exit: SocketAddr,
@@ -27,20 +27,20 @@ impl Link {
         Self::slow(exit, Duration::ZERO).await
     }
 
-    /// Bytes take `delay` at least, each way.
+    /// Creates a link that delays the data by at least `delay` in each direction.
     pub async fn slow(exit: SocketAddr, delay: Duration) -> Self {
         let mut link = Self {
-            entrance: (private_host(), 0).into(),
+            entrance: (random_loopback_ip(), 0).into(),
             exit,
             delay,
             carrier: JoinSet::new(),
             bytes: Arc::default(),
         };
-        link.mend().await;
+        link.restore().await;
         link
     }
 
-    /// How many it has carried, both ways.
+    /// Returns the number of bytes forwarded so far, in both directions together.
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
     }
@@ -49,14 +49,14 @@ impl Link {
         self.carrier.shutdown().await;
     }
 
-    /// As a balancer does that has given up on a front end.
+    /// Closes all connections and forwards new ones to `exit`, like a balancer that switches front ends.
     pub async fn turn_to(&mut self, exit: SocketAddr) {
         self.cut().await;
         self.exit = exit;
-        self.mend().await;
+        self.restore().await;
     }
 
-    pub async fn mend(&mut self) {
+    pub async fn restore(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
         let (delay, bytes) = (self.delay, self.bytes.clone());
         self.entrance = listener.local_addr().unwrap();
@@ -97,7 +97,7 @@ async fn carry(
             if due > Instant::now() {
                 sleep_until(due).await;
             }
-            // The reading the other way ends the connection.
+            // Ignore a write error. The other direction reads from this socket, and ends the connection.
             let _ = to.write_all(&bytes).await;
         }
     };

@@ -1,4 +1,4 @@
-//! A running front end.
+//! Starts a front end as a child process, and talks to it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use crate::{Caller, LOCALHOST, Process, Via, eventually};
 
 pub const ADMIN_TOKEN: &str = "the-admin-token-of-the-tests";
 
-/// How to start a front end. Clones share a directory, as a restart does.
+/// The binary, settings and environment with which to start a front end. Clones share one working directory,
+/// so starting a clone is like a restart.
 #[derive(Clone)]
 pub struct Launch {
     binary: PathBuf,
@@ -37,12 +38,13 @@ impl Launch {
             .env("MUSTER_ADMIN_TOKEN", ADMIN_TOKEN)
     }
 
-    /// The settings file. The rate limits are lifted for 127.0.0.1, from which tests watch.
+    /// Sets the text of the settings file. An override is appended that exempts 127.0.0.1 from the rate
+    /// limits, because tests poll from that address.
     pub fn settings(self, toml: &str) -> Self {
         Self { settings: toml.into(), ..self }
     }
 
-    /// Another build of Muster, with the same directory.
+    /// Uses another build of Muster, with the same directory.
     pub fn binary(self, binary: impl Into<PathBuf>) -> Self {
         Self { binary: binary.into(), ..self }
     }
@@ -61,7 +63,7 @@ impl Launch {
         self
     }
 
-    /// The address of every public listener.
+    /// Makes every public listener bind `address`.
     pub fn listen_on(self, address: &str) -> Self {
         self.env("MUSTER_UDP", address).env("MUSTER_HTTP", address).env("MUSTER_HTTPS", address)
     }
@@ -70,13 +72,14 @@ impl Launch {
         self.env("MUSTER_REDIS", url)
     }
 
-    /// Runs it under a program that then becomes it, such as `taskset`.
+    /// Runs Muster through a wrapper command that then execs it, such as `taskset`.
     pub fn under(self, wrapper: &[&str]) -> Self {
         Self { wrapper: wrapper.iter().map(ToString::to_string).collect(), ..self }
     }
 
-    /// Makes its date wrong by `offset`, such as `-30d`, from now on. Called before the start, it lets
-    /// the running process's date be set in the same way. Its monotonic clock is left alone.
+    /// Shifts the front end's wall clock by `offset`, such as `-30d`, with libfaketime. If this was called
+    /// before the start, a later call also changes the running process's clock. The monotonic clock is not
+    /// affected.
     pub fn date_off_by(self, offset: &str) -> Self {
         let file = tempfile::NamedTempFile::new_in(self.directory()).unwrap();
         std::fs::write(&file, offset).unwrap();
@@ -98,13 +101,13 @@ impl Launch {
 
     pub fn write_settings(&self) {
         let watcher = "[[limits.overrides]]\nnetwork = \"127.0.0.1\"\nrate_limited = false\n";
-        // Renamed into place, because another front end may be reading it.
+        // Write a temporary file and rename it, because another front end may be reading the settings.
         let file = tempfile::NamedTempFile::new_in(self.directory()).unwrap();
         std::fs::write(&file, format!("{}\n{watcher}", self.settings)).unwrap();
         file.persist(self.directory().join("muster.toml")).unwrap();
     }
 
-    /// `muster`, with these settings and no arguments.
+    /// Writes the settings file, and returns a `muster` command that uses it and has no arguments yet.
     pub fn command(&self) -> Command {
         self.write_settings();
         let mut words = self.wrapper.iter().map(Path::new).chain([self.binary.as_path()]);
@@ -114,7 +117,7 @@ impl Launch {
         command
     }
 
-    /// Starts it, and waits until it is ready.
+    /// Starts the front end, and waits until it is ready.
     pub async fn start(&self) -> Muster {
         let muster = self.start_unready().await;
         eventually("Muster is ready", async || muster.admin().get("/readyz").await.status == 200)
@@ -140,6 +143,7 @@ impl Launch {
     }
 }
 
+/// A running front end, and the addresses that it listens on.
 pub struct Muster {
     pub process: Process,
     pub udp: SocketAddr,
@@ -173,12 +177,12 @@ impl Muster {
         Caller::plain(LOCALHOST, self.admin).key(ADMIN_TOKEN)
     }
 
-    /// The first 10,000 servers of a game.
+    /// Returns the list of a game's servers, up to 10,000 of them.
     pub async fn list(&self, game: &str) -> Value {
         self.from(LOCALHOST).get(&format!("/v1/games/{game}/servers?limit=10000")).await.expect(200)
     }
 
-    /// The `ip:port` of each of them.
+    /// Returns the `ip:port` of each server in [`Self::list`].
     pub async fn listed(&self, game: &str) -> Vec<String> {
         let address = |server: &Value| {
             SocketAddr::new(
@@ -194,7 +198,8 @@ impl Muster {
             .collect()
     }
 
-    /// The sum of the series that are `series`, or begin with it if it has a label.
+    /// Returns the value of the metric series called `series`. If `series` contains `{`, returns the sum of
+    /// all the series that begin with it.
     pub async fn metric(&self, series: &str) -> f64 {
         let text = self.admin().get("/metrics").await.text();
         let is_wanted =
@@ -206,14 +211,14 @@ impl Muster {
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
     }
 
-    /// Stops it cleanly, and returns its log.
+    /// Stops the front end with SIGTERM, asserts that it exits successfully, and returns its log.
     pub async fn stop(mut self) -> String {
         self.process.signal("TERM");
         assert!(self.process.wait().await.success());
         self.process.log()
     }
 
-    /// How to start it again on the same ports.
+    /// Returns a `Launch` that starts this front end again on the same public ports.
     pub fn successor(&self) -> Launch {
         let launch = self.launch.clone().env("MUSTER_UDP", self.udp).env("MUSTER_HTTP", self.http);
         launch.env("MUSTER_HTTPS", self.https)

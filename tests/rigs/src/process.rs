@@ -1,4 +1,4 @@
-//! A child process and its output.
+//! Runs a child process, and captures its output.
 
 use std::fs;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -33,7 +33,7 @@ impl Process {
         self.child.stdin.as_mut().unwrap()
     }
 
-    /// Standard output and standard error so far.
+    /// Returns all that the process has written to standard output and standard error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
     }
@@ -63,13 +63,13 @@ impl Process {
         self.child.wait().unwrap()
     }
 
-    /// As `kill -9` does.
+    /// Kills the process with SIGKILL, and waits for it to exit.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
 
-    /// User and system time, of all threads that have ever run.
+    /// Returns the process's user and system CPU time, including that of threads that have exited.
     pub fn cpu_time(&self) -> Duration {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
         let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
@@ -93,7 +93,7 @@ impl Drop for Process {
             let lines: Vec<_> = log.lines().collect();
             eprintln!("--- {}\n{}", self.name, lines[lines.len().saturating_sub(12)..].join("\n"));
         } else {
-            // A task that panics ends only its own connection, which a test may not notice.
+            // A panic in a task closes only that task's connection, which a test may not notice.
             assert!(!log.contains("panicked at"), "{log}");
         }
     }

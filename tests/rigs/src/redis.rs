@@ -1,4 +1,4 @@
-//! A real Redis process.
+//! Starts and controls a real Redis process.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -8,24 +8,24 @@ use std::time::Duration;
 use redis::{FromRedisValue, RedisResult, Value};
 use tempfile::TempDir;
 
-use crate::{Process, eventually, free_ports, private_host};
+use crate::{Process, eventually, free_ports, random_loopback_ip};
 
 pub struct Redis {
     pub process: Process,
     pub address: SocketAddr,
-    /// Where it speaks TLS, if its settings say so.
+    /// The address of the TLS listener, if the settings turn it on.
     pub tls: SocketAddr,
     directory: TempDir,
     program: &'static str,
 }
 
 impl Redis {
-    /// `settings` are lines of `redis.conf`.
+    /// Starts Redis on a random loopback address. `settings` are extra lines for `redis.conf`.
     pub async fn start(settings: &str) -> Self {
-        Self::start_on(private_host(), settings).await
+        Self::start_on(random_loopback_ip(), settings).await
     }
 
-    /// In `settings`, `{tls}` and `{bus}` stand for free ports.
+    /// Starts Redis on `ip`. In `settings`, `{tls}` and `{bus}` are replaced with free ports.
     pub async fn start_on(ip: IpAddr, settings: &str) -> Self {
         Self::start_as("redis-server", ip, settings).await
     }
@@ -70,14 +70,14 @@ impl Redis {
         eventually("Redis answers", async || answers(self.try_query(&["PING"]))).await;
     }
 
-    /// Kills it, and starts it again with whatever it had saved.
+    /// Kills Redis and starts it again. It keeps only the data that it had saved to disk.
     pub async fn restart(&mut self) {
         self.process.kill();
         self.process = Self::spawn(self.program, &self.directory);
         self.until_up().await;
     }
 
-    /// The file that `SAVE` writes, and a restart reads.
+    /// Returns the path of the snapshot file, which `SAVE` writes and a restart loads.
     pub fn dump(&self) -> PathBuf {
         self.directory.path().join("dump.rdb")
     }
@@ -89,7 +89,7 @@ impl Redis {
     pub fn connection(&self) -> RedisResult<redis::Connection> {
         let connection =
             redis::Client::open(self.url())?.get_connection_with_timeout(Duration::from_secs(5))?;
-        connection.set_read_timeout(Some(crate::PATIENCE))?;
+        connection.set_read_timeout(Some(crate::WAIT_TIMEOUT))?;
         Ok(connection)
     }
 
@@ -107,7 +107,7 @@ impl Redis {
         self.query::<Value>(words);
     }
 
-    /// A field of `INFO`, or nothing if the process does not answer.
+    /// Returns a field of `INFO`, or an empty string if the field is missing or Redis does not answer.
     pub fn info(&self, field: &str) -> String {
         self.try_query::<redis::InfoDict>(&["INFO"])
             .ok()
@@ -119,15 +119,16 @@ impl Redis {
         self.query(&["KEYS", pattern])
     }
 
-    /// When each key that matches will expire, in milliseconds since 1970.
+    /// Returns the expiry time of each key that matches, in milliseconds since 1970.
     pub fn deadlines(&self, pattern: &str) -> Vec<i64> {
         let connection = &mut self.connection().unwrap();
         let deadline = |key| redis::cmd("PEXPIRETIME").arg(key).query(connection).unwrap();
         self.keys(pattern).into_iter().map(deadline).collect()
     }
 
-    /// Leaves Muster's keys as they would be if Redis had just been frozen for `length`.
-    pub fn skip_an_outage(&self, length: Duration) {
+    /// Simulates that Redis has just been frozen for `length`, without waiting. It shortens the records' TTLs
+    /// by that much, and moves the leases' renewal times back.
+    pub fn simulate_outage(&self, length: Duration) {
         let script = "
             for _, key in ipairs(redis.call('KEYS', '*:s:*')) do
               redis.call('PEXPIRE', key, redis.call('PTTL', key) - ARGV[1])
@@ -138,7 +139,7 @@ impl Redis {
         self.run(&["EVAL", script, "0", &length.as_millis().to_string()]);
     }
 
-    /// Moves time on for the keys that match, by taking `elapsed` off their TTLs.
+    /// Simulates the passing of time for the keys that match, by subtracting `elapsed` from their TTLs.
     pub fn age(&self, pattern: &str, elapsed: Duration) {
         let connection = &mut self.connection().unwrap();
         for key in self.keys(pattern) {

@@ -1,14 +1,15 @@
-//! Redis as a cluster, or watched by sentinels.
+//! Starts a Redis cluster, or a primary and a replica that sentinels monitor.
 
 use std::net::IpAddr;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{Process, Redis, eventually, private_host};
+use crate::{Process, Redis, eventually, random_loopback_ip};
 
-/// Several processes that act as one store.
+/// One or more Redis processes that act as one store.
+#[derive(Default)]
 pub struct RedisGroup {
-    /// The first primaries, then their replicas in the same order.
+    /// The nodes that started as primaries, followed by their replicas in the same order.
     pub nodes: Vec<Redis>,
     pub sentinels: Vec<Redis>,
     pub url: String,
@@ -20,9 +21,9 @@ impl RedisGroup {
         Self { url: redis.url(), nodes: vec![redis], sentinels: Vec::new() }
     }
 
-    /// Three primaries with a third of the slots each.
+    /// Starts a cluster of three primaries, each with a third of the slots and optionally a replica.
     pub async fn cluster(with_replicas: bool, settings: &str) -> Self {
-        Self::cluster_on(private_host(), with_replicas, settings).await
+        Self::cluster_on(random_loopback_ip(), with_replicas, settings).await
     }
 
     pub async fn cluster_on(ip: IpAddr, with_replicas: bool, settings: &str) -> Self {
@@ -82,7 +83,7 @@ impl RedisGroup {
         }
     }
 
-    /// A primary, a replica and three sentinels.
+    /// Starts a primary, a replica and three sentinels.
     pub async fn sentinel() -> Self {
         let primary = Redis::start("").await;
         let place = format!("{} {}", primary.address.ip(), primary.address.port());
@@ -105,7 +106,7 @@ impl RedisGroup {
         }
     }
 
-    /// Waits until each primary of a group with replicas has one that is in sync.
+    /// Waits until every primary has a replica that is in sync. The group must have replicas.
     pub async fn until_settled(&self) {
         let is_replica = |node: &&Redis| node.info("master_link_status") == "up";
         eventually("half the nodes are replicas", async || {
@@ -114,13 +115,13 @@ impl RedisGroup {
         .await;
     }
 
-    /// Has the replica of this node take over, and waits until it has.
+    /// Promotes the replica of `nodes[primary]`, and waits until it has become a primary.
     pub async fn fail_over(&self, primary: usize) {
         let follows = |node: &&Redis| {
             node.info("master_port") == self.nodes[primary].address.port().to_string()
         };
         let replica = self.nodes.iter().find(follows).unwrap();
-        // Either may refuse while it still doubts a node that has just come back.
+        // Retry, because a sentinel or a replica may refuse while it considers a restarted node to be down.
         eventually("the replica takes over", async || {
             let _ = match self.sentinels.first() {
                 Some(sentinel) => sentinel.try_query::<()>(&["SENTINEL", "FAILOVER", "main"]),
@@ -152,7 +153,8 @@ impl RedisGroup {
         );
     }
 
-    /// The bytes that clients send and get in a second, over the next five.
+    /// Measures for five seconds, and returns the bytes per second that clients send to and get from the
+    /// nodes.
     pub async fn idle_traffic(&self) -> f64 {
         let bytes = |node: &Redis| {
             let stats: redis::InfoDict = node.query(&["INFO", "stats"]);
@@ -160,7 +162,7 @@ impl RedisGroup {
                 .map(|way| stats.get::<f64>(&format!("total_net_{way}_bytes")).unwrap())
         };
         let total = || self.nodes.iter().flat_map(bytes).sum::<f64>();
-        // Two readings in a row show what a reading itself costs.
+        // Reading the counters causes traffic too. Two readings in a row measure it, so it can be subtracted.
         let (first, before, started) = (total(), total(), std::time::Instant::now());
         tokio::time::sleep(Duration::from_secs(5)).await;
         (total() - before - (before - first)) / started.elapsed().as_secs_f64()

@@ -1,4 +1,4 @@
-//! Game servers that keep themselves listed, and a player who watches the list.
+//! Simulates game servers that keep themselves listed, and a player who keeps reading the list.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -13,8 +13,8 @@ use crate::{Caller, LOCALHOST, Muster, Udp, eventually, host};
 
 const BEAT: Duration = Duration::from_millis(500);
 
-/// Servers of the game `game`. The even ones ping, and the odd ones rotate their keys over HTTP.
-/// Each goes to the next front end with every message, as behind a balancer.
+/// Simulated servers of the game `game`. The even-numbered ones send UDP pings, and the odd-numbered ones
+/// rotate their keys over HTTP. Each sends to the front ends in rotation, as if through a balancer.
 pub struct Servers {
     shared: Arc<Shared>,
     count: u32,
@@ -32,7 +32,7 @@ struct Shared {
 }
 
 impl Servers {
-    /// Returns once every front end lists them all.
+    /// Starts `count` servers and the player, and returns once every front end lists all the servers.
     pub async fn start(count: u32, front_ends: &[&Muster]) -> Self {
         let shared = Arc::new(Shared {
             front_ends: front_ends.iter().map(|muster| (muster.http, muster.udp)).collect(),
@@ -58,18 +58,19 @@ impl Servers {
         numbers.for_each(|number| self.shared.silenced[number as usize].store(true, SeqCst));
     }
 
-    /// How many have had to register more than `times` times.
+    /// Returns the number of servers that have had to register more than `times` times.
     pub fn registered_more_than(&self, times: u32) -> usize {
         self.shared.registrations.lock().unwrap().iter().filter(|&&count| count > times).count()
     }
 
-    /// Every front end has answered every read, and has listed every server in each.
+    /// Asserts that every front end answered all the player's requests, and that each list had every server.
     pub async fn assert_never_unlisted(&self) {
         self.assert_never_unlisted_by_any_that_answered().await;
         assert_eq!(*self.shared.failed_reads.lock().unwrap(), [""; 0]);
     }
 
-    /// For tests that stop front ends. It first waits for a new read of each.
+    /// Waits for one more list from each front end, and asserts that every list so far had every server.
+    /// Failed requests are ignored, so tests that stop front ends can use this.
     pub async fn assert_never_unlisted_by_any_that_answered(&self) {
         let wanted = self.shared.lists_read.load(SeqCst) + self.shared.front_ends.len();
         eventually("lists are read", async || self.shared.lists_read.load(SeqCst) >= wanted).await;
@@ -131,8 +132,12 @@ async fn watch(shared: Arc<Shared>) {
         shared.front_ends.iter().map(|&(http, _)| Caller::plain(LOCALHOST, http)).collect();
     for player in players.iter().cycle() {
         match player.try_send("GET", "/v1/games/game/servers?limit=1", "").await {
+            // A front end that has just started refuses lists until it has loaded the servers.
+            Ok(reply) if reply.status != 200 => {
+                shared.failed_reads.lock().unwrap().push(reply.text());
+            }
             Ok(reply) => {
-                shared.shortest_list.fetch_min(reply.json()["total"].as_u64().unwrap_or(0), SeqCst);
+                shared.shortest_list.fetch_min(reply.json()["total"].as_u64().unwrap(), SeqCst);
                 shared.lists_read.fetch_add(1, SeqCst);
             }
             Err(error) => shared.failed_reads.lock().unwrap().push(error.to_string()),

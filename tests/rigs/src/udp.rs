@@ -1,4 +1,4 @@
-//! Datagrams from a chosen address.
+//! UDP clients that send from a chosen source address, including ones that speak Red Faction and Quake III.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
-use crate::PATIENCE;
+use crate::WAIT_TIMEOUT;
 
-/// A connected socket, which hears only the address that it asks.
+/// A connected UDP socket, which receives datagrams only from the address that it sends to.
 pub struct Udp(UdpSocket);
 
 impl Udp {
@@ -31,7 +31,7 @@ impl Udp {
     }
 
     pub async fn send(&self, datagram: &[u8]) {
-        // An error is the echo of an earlier datagram that nobody was there for.
+        // Retry once, because an error here only reports that an earlier datagram went to a closed port.
         if self.0.send(datagram).await.is_err() {
             let _ = self.0.send(datagram).await;
         }
@@ -45,7 +45,7 @@ impl Udp {
     }
 
     pub async fn receive(&self) -> Vec<u8> {
-        self.receive_within(PATIENCE).await.expect("an answer")
+        self.receive_within(WAIT_TIMEOUT).await.expect("an answer")
     }
 
     pub async fn ask(&self, datagram: &[u8]) -> Vec<u8> {
@@ -59,7 +59,7 @@ impl Udp {
     }
 }
 
-/// Behaves as Red Faction's tracker code does, and panics at what the game would not survive.
+/// A client that behaves like Red Faction's tracker code. It panics on a reply that would break the game.
 pub struct RedFaction(pub Udp);
 
 impl RedFaction {
@@ -76,14 +76,15 @@ impl RedFaction {
         Self::request(1, of[4..8].try_into().unwrap())
     }
 
-    /// A server that has been listed.
+    /// Registers a server by sending a ping, and asserts that the tracker answers.
     pub async fn server(source: IpAddr, tracker: SocketAddr) -> Self {
         let udp = Udp::new(source, tracker).await;
         assert_eq!(udp.ask(&Self::PING).await, Self::PONG);
         Self(udp)
     }
 
-    /// The list, duplicates and all. `is_lost` drops the tracker's nth datagram, counted from 1.
+    /// Requests the list, and returns it with any duplicates. To simulate loss, the tracker's `n`th datagram
+    /// (counting from 1) is ignored if `is_lost(n)` is true.
     pub async fn list(&self, is_lost: impl Fn(usize) -> bool) -> Vec<String> {
         self.0.send(&Self::LIST).await;
         self.read_list(is_lost).await
@@ -113,7 +114,7 @@ impl RedFaction {
     }
 }
 
-/// A server or a client of the Quake III family.
+/// A game server or a client that speaks the Quake III master protocol.
 pub struct Quake3(pub Udp);
 
 impl Quake3 {
@@ -121,7 +122,7 @@ impl Quake3 {
         [&[0xff; 4], text.as_ref()].concat()
     }
 
-    /// Returns the challenge.
+    /// Sends a heartbeat, and returns the challenge in the tracker's `getinfo` reply.
     pub async fn heartbeat(&self, tag: &str) -> Vec<u8> {
         let heartbeat = Self::datagram(format!("heartbeat {tag}\n"));
         let getinfo = self.0.ask(&heartbeat).await;
@@ -129,7 +130,7 @@ impl Quake3 {
         getinfo.strip_prefix(&Self::datagram("getinfo ")[..]).unwrap().into()
     }
 
-    /// `pairs` come first, and so win over the usual ones.
+    /// Builds an `infoResponse`. `pairs` come before the default keys and values, and so override them.
     pub fn info(challenge: &[u8], pairs: impl AsRef<[u8]>) -> Vec<u8> {
         let usual = br"\protocol\68\clients\1\sv_maxclients\8\challenge\";
         Self::datagram([b"infoResponse\n", pairs.as_ref(), usual, challenge].concat())
@@ -146,7 +147,7 @@ impl Quake3 {
         server
     }
 
-    /// The servers in order, and the bytes that they came in.
+    /// Sends `query`. Returns the listed servers, sorted, and the total size of the reply's datagrams.
     pub async fn list(&self, query: &str) -> (Vec<SocketAddr>, usize) {
         self.0.send(&Self::datagram(query)).await;
         let header = Self::datagram(format!("{}Response", query.split(' ').next().unwrap()));

@@ -1,16 +1,20 @@
-// Keeps a page live, and applies its filters as they change.
+// Keeps a page of the server browser up to date, and applies filters as soon as the visitor changes them.
 //
-// It fetches the page itself again, which visitors share from the tracker's cache. A stream of events
-// would hold a connection, and over plain HTTP a browser allows only six for all its tabs.
+// The script polls the page's own URL, which is cheap because visitors share the tracker's cached copy. It
+// does not use an event stream, because that would hold a connection open, and over plain HTTP a browser
+// allows only six connections to a site across all its tabs.
 
 import { byId } from "./dom.js";
 import { MOST, favourites, markStars, toggle } from "./favourites.js";
-import { isAimedAt, morph } from "./morph.js";
+import { mayBeClicked, morph } from "./morph.js";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 5000;
 const TYPING_MS = 250;
-/** A list that names no server would have them all, so this stands in for no favourites. */
+/**
+ * An address that matches no server. It is sent when the visitor filters by favourites but has none, because
+ * a query without a `server` parameter would return every server.
+ */
 const NO_SERVER = "0.0.0.0:0";
 
 const [main, live, trouble, announcement] = ["main", "live", "trouble", "announcement"].map((id) => byId(id, HTMLElement));
@@ -21,8 +25,11 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** @type {XMLHttpRequest | undefined} */
 let request;
 let shownAt = new Date();
-/** What is still owed to the visitor's last action, if the fetch that it made failed. */
-let owed = { reorder: false, resetForm: false };
+/**
+ * What the next successful fetch must do because of the visitor's last action: reorder the rows even under
+ * the pointer, and reset the form to match the URL. It stays set if a fetch fails.
+ */
+let pending = { reorder: false, resetForm: false };
 
 /** @param {Document} page */
 function decorate(page) {
@@ -34,7 +41,7 @@ function decorate(page) {
 }
 
 /** @type {(parent: Element) => boolean} */
-const isHeld = (parent) => !owed.reorder && parent.id === "rows" && isAimedAt(parent);
+const isHeld = (parent) => !pending.reorder && parent.id === "rows" && mayBeClicked(parent);
 
 /** @param {string} why */
 function warn(why) {
@@ -47,20 +54,24 @@ function warn(why) {
 function show(page) {
   const focused = document.activeElement;
   decorate(page);
-  // A menu closes if its options change.
-  const openMenu = focused instanceof HTMLSelectElement && !owed.reorder ? focused : null;
+  // Do not update a focused menu, because an open menu closes when its options change. `morph` skips elements
+  // that have `data-busy`.
+  const openMenu = focused instanceof HTMLSelectElement && !pending.reorder ? focused : null;
   openMenu?.setAttribute("data-busy", "");
   morph(main, page.getElementById("main") ?? main, isHeld);
   openMenu?.removeAttribute("data-busy");
-  if (owed.resetForm) document.forms[0]?.reset();
+  if (pending.resetForm) document.forms[0]?.reset();
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
   document.title = page.title;
-  owed = { reorder: false, resetForm: false };
+  pending = { reorder: false, resetForm: false };
   shownAt = new Date();
   warn("");
 }
 
-/** It is not `fetch`, since only this gives a document without markup passing through a string. */
+/**
+ * Fetches the page again and shows it. It uses `XMLHttpRequest`, which returns a parsed document. With
+ * `fetch` we would have to parse an HTML string, which the page's Content Security Policy forbids.
+ */
 function refresh() {
   request?.abort();
   const own = (request = Object.assign(new XMLHttpRequest(), { timeout: TIMEOUT_MS }));
@@ -79,7 +90,7 @@ function refresh() {
 
 /**
  * @param {HTMLFormElement} form
- * @param {boolean} isTyping a run of keys makes one step in the history
+ * @param {boolean} isTyping true if the visitor is typing; consecutive keystrokes share one history entry
  */
 function apply(form, isTyping) {
   const pairs = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
@@ -90,14 +101,14 @@ function apply(form, isTyping) {
   }
   const url = new URL(parameters.size ? `?${parameters}` : location.pathname, location.href);
   if (url.href !== location.href) history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", url);
-  owed.reorder = true;
+  pending.reorder = true;
   refresh();
 }
 
 /** @param {HTMLButtonElement} button */
 async function copyAddress(button) {
   const address = /** @type {HTMLElement} */ (button.previousElementSibling);
-  // Browsers give `navigator.clipboard` only to HTTPS pages.
+  // `navigator.clipboard` exists only on HTTPS pages, so select the text for the `execCommand` fallback.
   getSelection()?.selectAllChildren(address);
   const copied = await navigator.clipboard?.writeText(address.innerText).then(() => true, () => false);
   if (!copied && !document.execCommand("copy")) return;
@@ -135,14 +146,14 @@ main.addEventListener("submit", (event) => {
 });
 addEventListener("popstate", () => {
   clearTimeout(typing);
-  owed = { reorder: true, resetForm: true };
+  pending = { reorder: true, resetForm: true };
   refresh();
 });
 addEventListener("offline", () => warn("You are offline."));
 
 function poll() {
-  // A draw would be another each time.
-  const isDrawn = document.querySelector("[data-drawn]") && !owed.reorder;
+  // Do not poll a list in random order, because every fetch would return different servers.
+  const isDrawn = document.querySelector("[data-drawn]") && !pending.reorder;
   if (isDrawn) live.hidden = true;
   else if (!document.hidden && !request) refresh();
 }

@@ -1,6 +1,6 @@
-// The servers that a visitor has starred, kept in their browser for each game.
+// Stores the servers that a visitor has starred in the browser's `localStorage`, with one list per game.
 
-/** As many as a list can be asked for. */
+/** The maximum number of favourites per game, which is the most `server` parameters that a query accepts. */
 export const MOST = 100;
 
 /** @type {(page: Document) => string} */
@@ -8,20 +8,20 @@ const keyOf = (page) => `muster favourites ${page.getElementById("heading")?.dat
 
 /**
  * @param {Document} page
- * @returns {string[]} each one's id, or its address if it has none
+ * @returns {string[]} the id of each favourite server, or its address if it has no id
  */
 export function favourites(page = document) {
   try {
     return localStorage.getItem(keyOf(page))?.split(" ").filter(Boolean) ?? [];
   } catch {
-    // The visitor has forbidden storage.
+    // The browser's settings block access to `localStorage`.
     return [];
   }
 }
 
 /**
  * @param {string} handle
- * @returns {boolean} whether it could be kept
+ * @returns {boolean} false if the change was not saved, because storage failed or the list is full
  */
 export function toggle(handle) {
   const all = favourites();

@@ -1,15 +1,15 @@
-//! This folder's part of [`crate::fuzz`].
+//! The fuzzing entry point for the server browser's URL parsing. [`crate::fuzz`] calls it.
 
-use super::link::{self, Parameters};
-use super::paging::Paging;
+use super::link::{self, UrlParameters};
+use super::paging::NumberedPage;
 
 pub(crate) fn page_address(text: &str) {
     if let Ok(game) = link::read_game(text) {
         assert_eq!(link::read_game(&game.to_path_segment()).ok(), Some(game));
     }
-    let parameters = Parameters::read(text);
-    assert_eq!(Parameters::read(&parameters.encode()).0, parameters.0);
-    if let Ok(paging) = Paging::read(&parameters, 50) {
-        assert!(paging.places().end <= 100_000);
+    let parameters = UrlParameters::read(text);
+    assert_eq!(UrlParameters::read(&parameters.encode()).0, parameters.0);
+    if let Ok(paging) = NumberedPage::read(&parameters, 50) {
+        assert!(paging.positions().end <= 100_000);
     }
 }

@@ -1,13 +1,13 @@
-//! A game's servers, and the controls that choose among them.
+//! The page that lists one game's servers, with controls for filtering and sorting them.
 
 use askama::Template;
 use http::request::Parts;
 
-use super::link::{self, Parameters};
-use super::paging::{Pager, Paging};
-use super::words::{Server, counted, grouped};
-use crate::directory::encode::{Facets, Tally};
-use crate::directory::{Document, Findings, Query, Rendering, Sort, parameters};
+use super::display::{DisplayedServer, counted, grouped};
+use super::link::{self, UrlParameters};
+use super::paging::{NumberedPage, Pager};
+use crate::directory::encode::{FacetCounts, Facets};
+use crate::directory::{ListQuery, ListRequest, PageRenderer, RenderInput, Sort, parameters};
 use crate::frontend::http::lists;
 use crate::frontend::http::player::Player;
 use crate::model::{Game, Refusal, plain};
@@ -15,7 +15,8 @@ use crate::net::http::reply::Reply;
 
 const ROWS: usize = 50;
 const MAX_ROWS: usize = 200;
-/// Each check box's parameter, its value when ticked, and its label.
+const MOST_FILTERS_SHOWN: usize = 32;
+/// The filter check boxes, each as its URL parameter, the parameter's value when ticked, and its label.
 const CHECKS: [(&str, &str, &str); 4] = [
     ("not_empty", "true", "Has players"),
     ("not_full", "true", "Has room"),
@@ -37,30 +38,35 @@ const ORDERS: [(&str, &str); 6] = [
     ("near", "Nearest"),
     ("random", "Random"),
 ];
-/// The parameters that say which part of the list is shown. Any change of the list drops them.
+/// The URL parameters that select a position in the list. Links that change a filter or the sort order omit
+/// them, and so return to the first page.
 const POSITION: [&str; 2] = ["page", "cursor"];
 
 pub(super) async fn page(player: &Player<'_>, game: Game, head: &Parts) -> Result<Reply, Refusal> {
-    // Sites add parameters of their own to links, such as `fbclid`.
-    let parameters = Parameters::read(head.uri.query().unwrap_or_default())
-        .filtered(|name, _| name == "page" || (name != "format" && parameters::is_known(name)));
-    let of_list = parameters.filtered(|name, _| name != "page").encode();
-    let query = player.query(game, Some(&of_list))?;
-    let paging = paging(&parameters)?;
-    let limit =
-        if query.order.sort == Sort::Random { paging.places().len() } else { paging.places().end };
+    let (query, rendering) =
+        player.read_parameters(head.uri.query(), |text| read(game, text)).await?;
     let directory = player.tracker.directory();
     if directory.is_loaded() && directory.counts(&query.game).servers() == 0 {
-        return deserted(player, query.game).await;
+        return empty_game_page(player, query.game).await;
     }
-    let rendering = Rendering { context: parameters.encode(), render };
-    lists::send(player, Document::Rendered(Query { limit, ..query }, rendering), &head.headers)
-        .await
+    lists::send(player, ListRequest::Rendered(player.locate(query), rendering), &head.headers).await
 }
 
-fn paging(parameters: &Parameters) -> Result<Paging, Refusal> {
+fn read(game: Game, parameters: &str) -> Result<(ListQuery, PageRenderer), Refusal> {
+    // Ignore unknown parameters, because other sites add their own to links, such as Facebook's `fbclid`.
+    let parameters = UrlParameters::read(parameters)
+        .filtered(|name, _| name == "page" || (name != "format" && parameters::is_known(name)));
+    let of_list = parameters.filtered(|name, _| name != "page").encode();
+    let query = ListQuery::new(game).with_parameters(&of_list)?;
+    let positions = paging(&parameters)?.positions();
+    let limit = if query.order.sort == Sort::Random { positions.len() } else { positions.end };
+    let rendering = PageRenderer { context: parameters.encode(), rows: positions.len(), render };
+    Ok((ListQuery { limit, ..query }, rendering))
+}
+
+fn paging(parameters: &UrlParameters) -> Result<NumberedPage, Refusal> {
     match parameters.get("limit").parse().unwrap_or(ROWS) {
-        rows @ 1..=MAX_ROWS => Paging::read(parameters, rows),
+        rows @ 1..=MAX_ROWS => NumberedPage::read(parameters, rows),
         _ => Err(Refusal::invalid(format_args!(
             "a page shows at most {MAX_ROWS} servers; /v1 gives more"
         ))),
@@ -68,52 +74,56 @@ fn paging(parameters: &Parameters) -> Result<Paging, Refusal> {
 }
 
 #[derive(Template)]
-#[template(path = "deserted.html")]
-struct Deserted {
+#[template(path = "empty_game.html")]
+struct EmptyGamePage {
     game: Game,
     similar: Vec<Game>,
     is_stale: bool,
 }
 
-async fn deserted(player: &Player<'_>, game: Game) -> Result<Reply, Refusal> {
+async fn empty_game_page(player: &Player<'_>, game: Game) -> Result<Reply, Refusal> {
     let directory = player.tracker.directory();
-    let (similar, _) = directory.find_games(player, game.as_str(), 0..5).await?;
+    let (similar, _) = directory.find_games(&player.requester(), game.as_str(), 0..5).await?;
     let similar = similar.into_iter().map(|(game, _)| game).collect();
-    Ok(super::html(&Deserted { game, similar, is_stale: directory.is_stale() }))
+    Ok(super::html(&EmptyGamePage { game, similar, is_stale: directory.is_stale() }))
 }
 
 #[derive(Template)]
 #[template(path = "game.html")]
-struct Servers<'a> {
-    query: &'a Query,
-    servers: Vec<Server>,
+struct GamePage<'a> {
+    query: &'a ListQuery,
+    servers: Vec<DisplayedServer>,
     total: u64,
     pager: Pager,
     facets: Facets,
-    /// Without those of [`POSITION`].
-    parameters: Parameters,
+    /// The page's URL parameters, except those in [`POSITION`].
+    parameters: UrlParameters,
     is_stale: bool,
 }
 
-struct Menu {
+/// A drop-down menu that filters the list by one field.
+struct FilterMenu {
     name: &'static str,
     label: &'static str,
-    /// Each value, and how it is shown.
+    /// The menu's options, each as a parameter value and the text to display for it.
     options: Vec<(String, String)>,
 }
 
-fn render(context: &str, Findings { query, page, facets, is_stale }: Findings<'_>) -> Vec<u8> {
-    let parameters = Parameters::read(context);
+fn render(
+    context: &str,
+    RenderInput { query, page, facets, is_stale }: RenderInput<'_>,
+) -> Vec<u8> {
+    let parameters = UrlParameters::read(context);
     let paging = paging(&parameters).expect("the request was checked");
-    // What follows a cursor is known only as far as it was read, and a draw has one page.
-    let known = page.servers.len() + usize::from(page.next.is_some());
+    // The pager normally uses the total number of matches. After a cursor, we know only how many rows were
+    // read and whether more follow, so it uses that count. So does a random sample, which is a single page.
+    let known = page.skipped + page.servers.len() + usize::from(page.next.is_some());
     let is_counted = query.after.is_none() && query.order.sort != Sort::Random;
     let pager =
-        paging.among(if is_counted { page.total as usize } else { known }, parameters.clone());
-    let shown = page.servers.iter().skip(pager.paging.places().start);
-    super::render(&Servers {
+        paging.into_pager(if is_counted { page.total as usize } else { known }, parameters.clone());
+    super::render(&GamePage {
         query,
-        servers: shown.map(Server::new).collect(),
+        servers: page.servers.iter().map(DisplayedServer::new).collect(),
         total: page.total,
         pager,
         facets,
@@ -123,11 +133,12 @@ fn render(context: &str, Findings { query, page, facets, is_stale }: Findings<'_
     .into()
 }
 
-impl Servers<'_> {
-    /// In the order of the alphabet, so that an option keeps its place as the counts change.
-    fn menus(&self) -> impl Iterator<Item = Menu> {
+impl GamePage<'_> {
+    /// Returns the filter menus that have options. Options are sorted alphabetically instead of by count, so
+    /// that they do not move when the counts change.
+    fn menus(&self) -> impl Iterator<Item = FilterMenu> {
         let Facets { map, mode, version, tag, country } = &self.facets;
-        let menu = |((name, label), Tally(counts)): ((_, _), &Tally)| {
+        let menu = |((name, label), FacetCounts(counts)): ((_, _), &FacetCounts)| {
             let option = |(value, count): &(String, _)| {
                 (value.clone(), format!("{value} ({})", grouped(count)))
             };
@@ -137,20 +148,22 @@ impl Servers<'_> {
                 options.push((chosen.into(), plain(chosen).into()));
             }
             options.sort_by_cached_key(|(value, _)| value.to_lowercase());
-            Menu { name, label, options }
+            FilterMenu { name, label, options }
         };
         let menus = MENUS.into_iter().zip([map, mode, version, tag, country]).map(menu);
         menus.filter(|menu| !menu.options.is_empty())
     }
 
-    /// `Reachable` is offered only in a game that is checked.
+    /// Returns the check boxes to show. `Reachable` is included only if a server on this page has the result
+    /// of a reachability check, or if that filter is already in use.
     fn checks(&self) -> impl Iterator<Item = (&str, &str, &str)> {
         let is_checked = self.servers.iter().any(|server| server.reachable.is_some());
         let is_offered = is_checked || !self.parameters.get("reachable").is_empty();
         CHECKS.into_iter().filter(move |&(name, ..)| name != "reachable" || is_offered)
     }
 
-    /// The parameters that the form's controls do not hold.
+    /// Returns the URL parameters that no form control represents. The form includes them as hidden inputs,
+    /// so that submitting it keeps them.
     fn carried(&self) -> Vec<(String, String)> {
         let has_control = |name: &str, value: &str| {
             let is_menu =
@@ -161,24 +174,23 @@ impl Servers<'_> {
         self.parameters.filtered(|name, value| !has_control(name, value)).0
     }
 
-    /// Each filter in words, and the link that removes it.
+    /// Returns a label for each active filter, with a link to the same list without that filter.
     fn filters(&self) -> Vec<(String, String)> {
-        let filter = |(name, value): &(String, String)| {
-            let check = CHECKS.iter().find(|&&(check, ticked, _)| check == name && ticked == value);
-            let (label, is_same): (_, &dyn Fn(&str) -> bool) = match (&**name, check) {
-                (_, Some(&(.., label))) => (label.into(), &|_| true),
-                ("server", _) => ("Favourites".into(), &|_| true),
-                ("q", _) => (format!("name: {}", plain(value)), &|_| true),
-                _ => (format!("{}: {}", name.replace('_', " "), plain(value)), &|other| {
-                    other == value
-                }),
-            };
-            (label, self.parameters.filtered(|other, its| other != name || !is_same(its)).link())
-        };
         let filters = self.parameters.filtered(|name, _| !["sort", "limit"].contains(&name));
-        let mut filters: Vec<_> = filters.0.iter().map(filter).collect();
-        filters.dedup();
-        filters
+        let mut labels: Vec<_> = filters.0.iter().map(|(name, value)| label(name, value)).collect();
+        labels.dedup();
+        // Each link repeats all the other parameters, so without this limit the page's size would be
+        // quadratic in the number of parameters.
+        labels.truncate(MOST_FILTERS_SHOWN);
+        let all: Vec<_> =
+            self.parameters.0.iter().map(|pair| (label(&pair.0, &pair.1), pair)).collect();
+        let with_link = |removed: String| {
+            let kept =
+                all.iter().filter(|(label, _)| *label != removed).map(|&(_, pair)| pair.clone());
+            let link = UrlParameters(kept.collect()).link();
+            (removed, link)
+        };
+        labels.into_iter().map(with_link).collect()
     }
 
     fn without_filters(&self) -> String {
@@ -187,5 +199,17 @@ impl Servers<'_> {
 
     fn is_sorted_by(&self, sort: &str) -> bool {
         sort.parse::<Sort>() == Ok(self.query.order.sort)
+    }
+}
+
+/// Returns the text shown for an active filter. Filters that have the same label are removed by a single
+/// link.
+fn label(name: &str, value: &str) -> String {
+    let check = CHECKS.iter().find(|&&(check, ticked, _)| check == name && ticked == value);
+    match (name, check) {
+        (_, Some(&(.., label))) => label.into(),
+        ("server", _) => "Favourites".into(),
+        ("q", _) => format!("name: {}", plain(value)),
+        _ => format!("{}: {}", name.replace('_', " "), plain(value)),
     }
 }

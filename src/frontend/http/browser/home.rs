@@ -1,12 +1,12 @@
-//! The list of games.
+//! The server browser's home page, which lists the games that have servers.
 
 use askama::Template;
 use http::request::Parts;
 
-use super::link::{self, Parameters};
-use super::paging::{Pager, Paging};
-use super::words::{counted, grouped};
-use crate::directory::Counts;
+use super::display::{counted, grouped};
+use super::link::{self, UrlParameters};
+use super::paging::{NumberedPage, Pager};
+use crate::directory::ServerCounts;
 use crate::frontend::http::player::Player;
 use crate::gate::used_tls;
 use crate::model::{Game, Refusal};
@@ -17,8 +17,8 @@ const CARDS: usize = 60;
 
 #[derive(Template)]
 #[template(path = "home.html")]
-struct Home<'a> {
-    games: Vec<(Game, Counts)>,
+struct HomePage<'a> {
+    games: Vec<(Game, ServerCounts)>,
     search: &'a str,
     pager: Pager,
     origin: String,
@@ -27,16 +27,19 @@ struct Home<'a> {
 
 pub(super) async fn page(player: &Player<'_>, peer: &Peer, head: &Parts) -> Result<Reply, Refusal> {
     let directory = player.tracker.directory();
-    let parameters = Parameters::read(head.uri.query().unwrap_or_default());
+    let parameters = UrlParameters::read(head.uri.query().unwrap_or_default());
     let parameters = parameters.filtered(|name, _| ["search", "page"].contains(&name));
-    let (search, paging) = (parameters.get("search").trim(), Paging::read(&parameters, CARDS)?);
-    let (mut games, total) = directory.find_games(player, search, paging.places()).await?;
-    let pager = paging.among(total, parameters.clone());
-    if pager.has_moved {
-        games = directory.find_games(player, search, pager.paging.places()).await?.0;
+    let (search, paging) =
+        (parameters.get("search").trim(), NumberedPage::read(&parameters, CARDS)?);
+    let (mut games, total) =
+        directory.find_games(&player.requester(), search, paging.positions()).await?;
+    let pager = paging.into_pager(total, parameters.clone());
+    if pager.was_past_end {
+        games =
+            directory.find_games(&player.requester(), search, pager.paging.positions()).await?.0;
     }
     let scheme = if used_tls(peer, &head.headers) { "https" } else { "http" };
     let origin =
         format!("{scheme}://{}", authority(head).as_ref().map_or("HOST", |it| it.as_str()));
-    Ok(super::html(&Home { games, search, pager, origin, is_stale: directory.is_stale() }))
+    Ok(super::html(&HomePage { games, search, pager, origin, is_stale: directory.is_stale() }))
 }

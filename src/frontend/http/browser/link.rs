@@ -1,4 +1,4 @@
-//! The addresses of pages.
+//! Builds and parses the URLs of the server browser's pages.
 
 use crate::model::{Game, Refusal};
 
@@ -10,12 +10,12 @@ pub(super) fn read_game(segment: &str) -> Result<Game, Refusal> {
     Game::from_path_segment(segment).map_err(Refusal::invalid)
 }
 
-/// A page's parameters. A form sends an empty one for each control that is not in use, and those
-/// are left out.
+/// The name and value pairs of a page's query string. Parameters with blank values are dropped, because a
+/// form submits one for each control that is not in use.
 #[derive(Clone, Default)]
-pub(super) struct Parameters(pub Vec<(String, String)>);
+pub(super) struct UrlParameters(pub Vec<(String, String)>);
 
-impl Parameters {
+impl UrlParameters {
     pub(super) fn read(text: &str) -> Self {
         let pairs = form_urlencoded::parse(text.as_bytes()).into_owned();
         Self(pairs.filter(|(_, value)| !value.trim().is_empty()).collect())
@@ -25,7 +25,7 @@ impl Parameters {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 
-    /// The first value, or nothing.
+    /// Returns the first value of the parameter `name`, or an empty string if it is absent.
     pub(super) fn get(&self, name: &str) -> &str {
         self.0.iter().find(|(other, _)| other == name).map_or("", |(_, value)| value)
     }
@@ -34,7 +34,7 @@ impl Parameters {
         Self(self.0.iter().filter(|(name, value)| is_kept(name, value)).cloned().collect())
     }
 
-    /// The same page, with another value of one parameter.
+    /// Returns a link to the same page, with the parameter `name` set to `value`.
     pub(super) fn link_with(&self, name: &str, value: &str) -> String {
         let mut changed = self.filtered(|other, _| other != name);
         changed.0.push((name.into(), value.into()));

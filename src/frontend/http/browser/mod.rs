@@ -1,5 +1,10 @@
-//! The server browser. Its pages are whole without JavaScript, which fetches them again to keep them live.
+//! The server browser: HTML pages on which players can find games and servers.
+//!
+//! `home`, `game` and `server` each render one page from the template of the same name, using `display`,
+//! `link` and `paging`. The pages are rendered on the server and work without JavaScript. `browser.js` keeps
+//! a page up to date by fetching it again, and `favourites.js` stores the visitor's starred servers.
 
+mod display;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod game;
@@ -7,7 +12,6 @@ mod home;
 mod link;
 mod paging;
 mod server;
-mod words;
 
 use askama::Template;
 use http::StatusCode;
@@ -15,24 +19,26 @@ use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, VARY};
 use http::request::Parts;
 
 use super::player::Player;
-use super::routes::Page;
-use crate::model::{Code, Refusal};
+use super::routes::BrowserPage;
+use crate::model::{ErrorCode, Refusal};
 use crate::net::http::Peer;
 use crate::net::http::assets::{self, HTML, SCRIPT};
 use crate::net::http::reply::{self, Reply};
 
 pub(super) async fn page(
     player: &Player<'_>,
-    page: Page<'_>,
+    page: BrowserPage<'_>,
     peer: &Peer,
     head: &Parts,
 ) -> Result<Reply, Refusal> {
     let reply = match page {
-        Page::Home => home::page(player, peer, head).await,
-        Page::Game { game } => game::page(player, link::read_game(game)?, head).await,
-        Page::Server { game, server } => server::page(player, link::read_game(game)?, server).await,
+        BrowserPage::Home => home::page(player, peer, head).await,
+        BrowserPage::Game { game } => game::page(player, link::read_game(game)?, head).await,
+        BrowserPage::Server { game, server } => {
+            server::page(player, link::read_game(game)?, server).await
+        }
     };
-    reply.map(reply::locked_down)
+    reply.map(reply::with_security_headers)
 }
 
 pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
@@ -51,15 +57,15 @@ pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
 
 #[derive(Template)]
 #[template(path = "refusal.html")]
-struct Explanation<'a> {
+struct ErrorPage<'a> {
     title: &'a str,
     detail: &'a str,
-    /// The page of the game that the link was about.
+    /// The link to the game's page and the game's name, if the failed URL was for a game.
     game: Option<(String, String)>,
     is_stale: bool,
 }
 
-/// Turns a problem into a page, for a browser that asked for one.
+/// Replaces the JSON body of an error reply with an HTML page, if the request accepts `text/html`.
 pub(super) fn explain(problem: Reply, refusal: &Refusal, head: &Parts) -> Reply {
     let problem = reply::with(problem, [(VARY, "Accept")]);
     let accepted = head.headers.get(ACCEPT).and_then(|types| types.to_str().ok());
@@ -67,16 +73,16 @@ pub(super) fn explain(problem: Reply, refusal: &Refusal, head: &Parts) -> Reply 
         return problem;
     }
     let (title, detail) = match refusal.code {
-        Code::NotFound => ("There is no such page", "The link may be mistyped, or cut short"),
-        Code::NotRegistered => ("This server is not listed", &*refusal.detail),
-        Code::Invalid => ("This link has a mistake", &*refusal.detail),
+        ErrorCode::NotFound => ("There is no such page", "The link may be mistyped, or cut short"),
+        ErrorCode::NotRegistered => ("This server is not listed", &*refusal.detail),
+        ErrorCode::Invalid => ("This link has a mistake", &*refusal.detail),
         _ => ("The tracker cannot show this now", &*refusal.detail),
     };
     let segment = head.uri.path().strip_prefix("/games/").and_then(|rest| rest.split('/').next());
     let game = segment.and_then(|segment| link::read_game(segment).ok());
     let game = game.map(|game| (link::to_game(&game), game.to_string()));
-    let body = html(&Explanation { title, detail, game, is_stale: false }).into_body();
-    reply::locked_down(reply::with(problem.map(|_| body), [(CONTENT_TYPE, HTML)]))
+    let body = html(&ErrorPage { title, detail, game, is_stale: false }).into_body();
+    reply::with_security_headers(reply::with(problem.map(|_| body), [(CONTENT_TYPE, HTML)]))
 }
 
 fn render(page: &impl Template) -> String {

@@ -1,21 +1,25 @@
-//! One server, with its large fields.
+//! The page that shows one server, including its description, player names and mods.
 
 use askama::Template;
 use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
 
-use super::link::{self, Parameters};
-use super::words::{Server, counted};
-use crate::directory::Sought;
+use super::display::{DisplayedServer, counted};
+use super::link::{self, UrlParameters};
+use crate::directory::ServerSelector;
 use crate::frontend::http::player::Player;
-use crate::model::{Endpoint, Game, Large, Refusal, plain};
+use crate::model::{Endpoint, Game, LargeFieldValue, Refusal, plain};
 use crate::net::http::reply::Reply;
+use crate::scheduler::time_for;
+
+/// The worst-case time to clean up and HTML-escape one byte of a server's text.
+const NANOSECONDS_PER_BYTE: u64 = 50;
 
 #[derive(Template)]
 #[template(path = "server.html")]
 struct ServerPage {
     game: Game,
-    server: Server,
+    server: DisplayedServer,
     second: Option<Endpoint>,
     description: Vec<CompactString>,
     player_names: Vec<CompactString>,
@@ -25,27 +29,34 @@ struct ServerPage {
 }
 
 impl ServerPage {
-    /// The list of the game's servers that have this value too.
+    /// Returns a link to the game's server list, filtered to the servers whose field `name` has this value.
     fn others_with(&self, name: &str, value: &str) -> String {
-        link::to_game(&self.game) + &Parameters::default().link_with(name, value)
+        link::to_game(&self.game) + &UrlParameters::default().link_with(name, value)
     }
 }
 
 pub(super) async fn page(player: &Player<'_>, game: Game, handle: &str) -> Result<Reply, Refusal> {
     let directory = player.tracker.directory();
     let handle = percent_decode_str(handle).decode_utf8_lossy().parse()?;
-    let (shown, details) = directory.look_up(&game, Sought::Public(handle)).await?;
-    let lines =
-        |value: &Option<Large>| value.iter().flat_map(|it| it.text().lines()).map(plain).collect();
-    let [description, player_names, mods] = details.extras().large.each_ref().map(lines);
-    Ok(super::html(&ServerPage {
-        game,
-        server: Server::new(&shown),
-        second: shown.second,
-        description,
-        player_names,
-        mods,
-        meta: details.meta.pairs().map(|(key, value)| [key, value].map(plain)).collect(),
-        is_stale: directory.is_stale(),
-    }))
+    let listing = directory.find(&game, ServerSelector::Public(handle)).await?;
+    let (public_listing, details, is_stale) =
+        (directory.show(&listing), listing.details, directory.is_stale());
+    let longest = time_for(details.text_bytes(), NANOSECONDS_PER_BYTE);
+    let render = move || {
+        let lines = |value: &Option<LargeFieldValue>| {
+            value.iter().flat_map(|it| it.text().lines()).map(plain).collect()
+        };
+        let [description, player_names, mods] = details.large().0.each_ref().map(lines);
+        super::html(&ServerPage {
+            game,
+            server: DisplayedServer::new(&public_listing),
+            second: public_listing.second,
+            description,
+            player_names,
+            mods,
+            meta: details.meta.pairs().map(|(key, value)| [key, value].map(plain)).collect(),
+            is_stale,
+        })
+    };
+    player.run(longest, render).await
 }

@@ -1,4 +1,5 @@
-// Builds elements from text alone, so that nothing a stranger wrote is ever read as markup.
+// Helpers for DOM elements. Elements are built from text nodes and never from HTML strings, so untrusted text
+// cannot be interpreted as markup.
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag

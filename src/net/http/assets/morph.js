@@ -1,14 +1,17 @@
-// Makes a part of the page like a newer copy of it, touching only what differs. So the focus, a
-// selection and an open menu all survive.
+// Updates part of the page to match a newer copy, changing only the nodes that differ. Unlike replacing the
+// nodes, this preserves the focus, the text selection and any open menu.
 
 /** @type {(node: Node) => string} */
 const keyOf = (node) =>
   `${node.nodeName} ${node instanceof HTMLOptionElement ? node.value : node instanceof Element ? node.id : ""}`;
 
 /**
+ * Changes `old` to match `fresh`. Children are paired by tag name and id (for an option, its value). An
+ * element that has the attribute `data-busy` is left unchanged.
  * @param {Node} old
  * @param {Node} fresh
- * @param {(parent: Element) => boolean} isHeld whether its children must stay in their places
+ * @param {(parent: Element) => boolean} isHeld returns true if the element's children must not move. Children
+ *   that `fresh` lacks then get the class `gone` instead of being removed.
  */
 export function morph(old, fresh, isHeld) {
   if (!(old instanceof Element && fresh instanceof Element)) {
@@ -20,26 +23,28 @@ export function morph(old, fresh, isHeld) {
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 
   const room = fresh.childElementCount;
-  const spares = Map.groupBy([...old.childNodes], keyOf);
+  const unmatched = Map.groupBy([...old.childNodes], keyOf);
   const children = [...fresh.childNodes].map((child) => {
-    const twin = spares.get(keyOf(child))?.shift();
-    if (twin) morph(twin, child, isHeld);
-    return twin ?? child;
+    const existing = unmatched.get(keyOf(child))?.shift();
+    if (existing) morph(existing, child, isHeld);
+    return existing ?? child;
   });
-  const gone = [...spares.values()].flat();
+  const gone = [...unmatched.values()].flat();
   if (isHeld(old)) {
     for (const child of gone) if (child instanceof Element) child.classList.add("gone");
-    // Newcomers go at the end, where they move nothing, while the page has room for them.
+    // Append new children at the end, so that no existing child moves. Stop when the parent has as many
+    // children as the newer copy.
     const newcomers = children.filter((child) => child instanceof Element && child.parentNode !== old);
     old.append(...newcomers.slice(0, Math.max(0, room - old.childElementCount)));
     return;
   }
   for (const child of gone) child.remove();
-  children.forEach((child, place) => old.childNodes[place] === child || old.insertBefore(child, old.childNodes[place] ?? null));
+  children.forEach((child, index) => old.childNodes[index] === child || old.insertBefore(child, old.childNodes[index] ?? null));
 }
 
 /**
- * Rows must not move under a pointer. A finger is not seen until it lands, so there they never do.
+ * Returns true if the user may be about to click one of the rows, in which case they must not move. A touch
+ * screen cannot detect hovering, so there it always returns true.
  * @param {Element} rows
  */
-export const isAimedAt = (rows) => rows.matches(":hover") || matchMedia("(hover: none)").matches;
+export const mayBeClicked = (rows) => rows.matches(":hover") || matchMedia("(hover: none)").matches;

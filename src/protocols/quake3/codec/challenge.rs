@@ -1,6 +1,8 @@
-//! The challenge: a MAC of the address, the tag and the second, so any front end can check it.
+//! Creates and verifies the challenge that a server must echo to verify its address. The challenge is a MAC
+//! of the address, the heartbeat tag and the current second, so any front end can verify it without stored
+//! state.
 //!
-//! It has 48 bits, which keeps `getinfo` at 20 bytes, and is good for 2 to 3 seconds.
+//! The MAC has 48 bits, which keeps the `getinfo` datagram at 20 bytes. It is valid for 2 to 3 seconds.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -8,12 +10,13 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use super::MAGIC;
 use crate::model::{Endpoint, Signer, Timestamp};
 
-/// With this, even a heartbeat without its line feed is no shorter than its answer.
+/// The minimum length of a heartbeat tag. It makes every heartbeat, even one without its final line feed, at
+/// least as long as the `getinfo` reply, so the reply cannot amplify traffic.
 pub(crate) const SHORTEST_TAG: usize = 6;
 const MAC_BYTES: usize = 6;
 
 pub(crate) fn getinfo(server: Endpoint, tag: &str, now: Timestamp, signer: &Signer) -> Vec<u8> {
-    // This alphabet has none of the characters that the games' parsers treat specially.
+    // URL-safe Base64 has none of the characters that the games' parsers treat specially.
     let challenge = BASE64_URL_SAFE_NO_PAD.encode(signer.sign::<MAC_BYTES>(&message(
         server,
         tag,
@@ -31,7 +34,8 @@ pub(crate) fn verify(
 ) -> bool {
     let mut mac = [0; MAC_BYTES];
     let second = now.0 / 1000;
-    // The next second too: the front end that issued it may be a moment ahead.
+    // Accept the next second too, because the clock of the front end that issued the challenge may be
+    // slightly ahead.
     BASE64_URL_SAFE_NO_PAD.decode_slice(challenge, &mut mac) == Ok(MAC_BYTES)
         && (second.saturating_sub(2)..=second + 1)
             .any(|second| signer.verify(&message(server, tag, second), &mac))

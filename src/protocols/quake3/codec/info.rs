@@ -1,30 +1,31 @@
-//! A server's `infoResponse`.
+//! Parses the `infoResponse` datagram, in which a server echoes the challenge and describes itself.
 
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
 
-use crate::model::{Extras, Game, Patch, Text};
+use crate::model::{BoundedText, Game, Patch};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Info<'a> {
+pub(crate) struct InfoResponse<'a> {
     pub challenge: &'a [u8],
-    /// Keys and values in turn.
+    /// The response's keys and values, alternating: key, value, key, value.
     parts: Vec<&'a [u8]>,
     protocol: i32,
     clients: u16,
-    places: u16,
+    max_clients: u16,
 }
 
-/// What differs between games, and cannot be told from the answer itself.
+/// The differences between games that affect how an `infoResponse` is read, and that the response does not
+/// state.
 #[derive(Clone, Copy)]
-pub(crate) struct Dialect {
+pub(crate) struct GameDialect {
     pub encoding: &'static Encoding,
-    /// `clients` counts only humans.
-    pub has_bots_apart: bool,
+    /// True if the server's `clients` value counts only humans, so that `bots` must be added to it.
+    pub clients_excludes_bots: bool,
 }
 
-impl<'a> Info<'a> {
+impl<'a> InfoResponse<'a> {
     pub(super) fn parse(pairs: &'a [u8]) -> Option<Self> {
         let end = pairs.iter().position(|&byte| byte == 0).unwrap_or(pairs.len());
         let parts: Vec<_> = pairs[..end]
@@ -36,12 +37,15 @@ impl<'a> Info<'a> {
             challenge: value(&parts, &["challenge"])?,
             protocol: number(value(&parts, &["protocol"])?)?,
             clients: number(value(&parts, &["clients"])?)?,
-            places: number(value(&parts, &["sv_maxclients"])?).filter(|&places| places > 0)?,
+            max_clients: number(value(&parts, &["sv_maxclients"])?)
+                .filter(|&max_clients| max_clients > 0)?,
             parts,
         })
     }
 
-    /// The server's game, if it agrees with the one that its tag implies, which servers may call `alias`.
+    /// Returns the server's game. `implied` is the game of its heartbeat tag, and `alias` is another name
+    /// that servers may use for that game. Returns `None` if the response's `gamename` is invalid or
+    /// contradicts `implied`, or if neither names a game.
     pub(crate) fn game(&self, implied: Option<&Game>, alias: Option<&Game>) -> Option<Game> {
         let Some(name) = value(&self.parts, &["gamename"]) else { return implied.cloned() };
         let named: Game = str::from_utf8(name).ok()?.parse().ok()?;
@@ -51,34 +55,38 @@ impl<'a> Info<'a> {
         }
     }
 
-    pub(crate) fn fields(&self, Dialect { encoding, has_bots_apart }: Dialect) -> Patch {
+    pub(crate) fn fields(
+        &self,
+        GameDialect { encoding, clients_excludes_bots }: GameDialect,
+    ) -> Patch {
         let value = |keys| value(&self.parts, keys);
         let humans = value(&["g_humanplayers", "humans"]).and_then(number);
         let bots = value(&["bots"]).and_then(number);
         let bots = bots.or(humans.map(|humans| self.clients.saturating_sub(humans)));
-        let uncounted = bots.filter(|_| has_bots_apart).unwrap_or(0);
+        let uncounted = bots.filter(|_| clients_excludes_bots).unwrap_or(0);
         Patch {
             name: value(&["hostname", "sv_hostname"]).map(|it| text(it, encoding)),
             map: value(&["mapname"]).map(|it| text(it, encoding)),
             mode: Some(text(value(&["gametype"]).unwrap_or(b"0"), encoding)),
             version: self.protocol.to_string().parse().ok(),
             players: Some(self.clients.saturating_add(uncounted)),
-            max_players: Some(self.places),
+            max_players: Some(self.max_clients),
             password: value(&["g_needpass", "needpass"]).and_then(number::<i32>).map(|it| it != 0),
-            extras: Extras { bots: bots.filter(|&bots| bots > 0), ..Extras::default() },
+            bots,
             ..Patch::default()
         }
     }
 }
 
-/// Of the first of `keys` that is there, since engines differ. The first of two equal keys wins.
+/// Returns the value of the first of `keys` that is present. Engines use different keys for the same field.
+/// If a key appears twice in the response, its first value is used.
 fn value<'a>(parts: &[&'a [u8]], keys: &[&str]) -> Option<&'a [u8]> {
     let of = |key: &&str| parts.as_chunks().0.iter().find(|[name, _]| *name == key.as_bytes());
     keys.iter().find_map(of).map(|&[_, value]| value)
 }
 
-fn text<const MAX: usize>(bytes: &[u8], encoding: &'static Encoding) -> Text<MAX> {
-    Text::cleaned(encoding.decode_without_bom_handling(bytes).0.as_bytes())
+fn text<const MAX: usize>(bytes: &[u8], encoding: &'static Encoding) -> BoundedText<MAX> {
+    BoundedText::cleaned(encoding.decode_without_bom_handling(bytes).0.as_bytes())
 }
 
 fn number<T: FromStr>(text: &[u8]) -> Option<T> {
@@ -94,9 +102,9 @@ mod tests {
     #[test]
     fn the_first_of_two_keys_wins_and_every_required_one_is_needed() {
         let twice = format!(r"{REQUIRED}\clients\5\g_needpass\1");
-        let fields = Info::parse(twice.as_bytes())
+        let fields = InfoResponse::parse(twice.as_bytes())
             .unwrap()
-            .fields(Dialect { encoding: encoding_rs::UTF_8, has_bots_apart: false });
+            .fields(GameDialect { encoding: encoding_rs::UTF_8, clients_excludes_bots: false });
         assert_eq!(
             (fields.players, fields.version.as_deref(), fields.mode.as_deref(), fields.password),
             (Some(2), Some("71"), Some("0"), Some(true))
@@ -108,7 +116,7 @@ mod tests {
             ("071", "7a"),
             (r"\8", r"\0"),
         ] {
-            assert_eq!(Info::parse(REQUIRED.replace(from, to).as_bytes()), None, "{from}");
+            assert_eq!(InfoResponse::parse(REQUIRED.replace(from, to).as_bytes()), None, "{from}");
         }
     }
 
@@ -116,7 +124,7 @@ mod tests {
     fn the_game_s_name_must_agree_with_the_tag() {
         let game = |pair: &str, implied: Option<&str>| {
             let implied = implied.map(|name| name.parse().unwrap());
-            Info::parse(format!("{REQUIRED}{pair}").as_bytes())
+            InfoResponse::parse(format!("{REQUIRED}{pair}").as_bytes())
                 .unwrap()
                 .game(implied.as_ref(), None)
                 .map(|game| game.to_string())

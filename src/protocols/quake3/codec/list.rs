@@ -1,4 +1,4 @@
-//! A client's query, and the datagrams that answer it.
+//! Parses a client's `getservers` or `getserversExt` query, and builds the datagrams that answer it.
 
 use super::MAGIC;
 use crate::model::{Endpoint, Game};
@@ -7,7 +7,7 @@ const LONGEST: usize = 1400;
 const END: &[u8] = b"\\EOT\0\0\0";
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Query {
+pub(crate) struct GetServersQuery {
     pub game: Option<Game>,
     pub protocol: i32,
     pub gametype: Option<String>,
@@ -18,7 +18,7 @@ pub(crate) struct Query {
     wants_ipv6: bool,
 }
 
-impl Query {
+impl GetServersQuery {
     pub(super) fn parse<'a>(
         mut words: impl Iterator<Item = &'a str>,
         is_extended: bool,
@@ -43,7 +43,8 @@ impl Query {
             query.wants_ipv4 |= filter == "ipv4";
             query.wants_ipv6 |= filter == "ipv6";
         }
-        // Naming neither family means both, where both can be sent.
+        // Plain `getservers` can list only IPv4 servers. A `getserversExt` query that names neither address
+        // family gets both.
         if !is_extended || !(query.wants_ipv4 || query.wants_ipv6) {
             (query.wants_ipv4, query.wants_ipv6) = (true, is_extended);
         }
@@ -54,13 +55,13 @@ impl Query {
         if self.is_extended { b"getserversExtResponse" } else { b"getserversResponse" }
     }
 
-    /// The size of an answer that lists nobody.
+    /// Returns the size in bytes of a reply that lists no servers.
     pub(crate) fn overhead(&self) -> usize {
         MAGIC.len() + self.header().len() + END.len()
     }
 
-    /// The datagrams for as many of `servers` as `pay` accepts the bytes of.
-    /// The first datagram's [`Self::overhead`] must be paid already.
+    /// Builds the reply's datagrams. `pay` is called with the bytes that each server adds, and the list ends
+    /// when it returns false. The caller must already have paid for the first datagram's [`Self::overhead`].
     pub(crate) fn answer(
         &self,
         servers: impl Iterator<Item = Endpoint>,
@@ -81,7 +82,8 @@ impl Query {
                 break;
             }
             if !fits {
-                // Clients accept an entry only if a separator follows it.
+                // End the full datagram with a separator, because clients accept an entry only if one follows
+                // it.
                 datagram.push(b'\\');
                 datagrams.push(std::mem::replace(&mut datagram, start()));
             }
@@ -97,12 +99,12 @@ impl Query {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocols::quake3::codec::{Request, decode};
+    use crate::protocols::quake3::codec::{Quake3Request, decode};
     use crate::testing::endpoint;
 
-    fn query(text: &str) -> Option<Query> {
+    fn query(text: &str) -> Option<GetServersQuery> {
         match decode(&[MAGIC, text.as_bytes()].concat())? {
-            Request::Query(query) => Some(query),
+            Quake3Request::Query(query) => Some(query),
             other => panic!("{other:?}"),
         }
     }

@@ -1,208 +1,276 @@
-//! Keeps one shard of the mirror in step with Redis.
+//! The follower: a task that keeps one shard of the mirror in sync with Redis. This file has its main loop,
+//! and `recovery` has its part in restoring the shard after an outage or a loss of data.
 //!
-//! Each round reads the feed to its end, unless a glance shows that nothing is new. If the feed has
-//! a gap, the shard must also be read whole. That is done in steps, a few to a round, so the feed
-//! cannot move on past the follower meanwhile, and a failure costs only the step that it hit.
+//! Each round reads the shard's feed to the end, unless the shard summary shows that nothing is new. If the
+//! feed no longer has the last entry that was read, changes were missed and the full shard must be loaded
+//! again. A load runs in steps, a few per round, so the follower keeps up with the feed meanwhile, and a
+//! failure repeats only one step.
 //!
-//! A step sees a later Redis than the last poll did, so the next poll has the last word on it. Only
-//! that poll shows whether Redis lost the records that the step missed, and until then the feed may
-//! still bring the expiry of a record that the step found registered anew.
+//! If a load step does not find a record that the mirror has, the record is removed from the mirror only
+//! after the next poll. Redis may have lost data since the previous poll, and only the next poll shows that.
+//! If it has, the record is kept and a recovery begins.
+
+mod recovery;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::feed::{Change, Continuity, Poll};
-use super::load::Load;
-use super::router::Failure;
-use super::{RedisStore, glance};
-use crate::mirror::{Editor, ShardEvent};
-use crate::model::{Listing, Moment, Shard, Timestamp};
+use self::recovery::{FOLLOWING_RANK, LOADING_RANK, LostFeedPositions, ShardRecovery};
+use super::client::RedisClient;
+use super::feed::{FeedContinuity, FeedEntry, PollReply, PollRequest};
+use super::load::ShardLoad;
+use super::presence::Presence;
+use super::router::RedisFailure;
+use super::summary::ShardSummary;
+use super::{large, summary};
+use crate::mirror::ShardEvent;
+use crate::model::{MonotonicTime, Shard};
+use crate::scheduler::cooperatively;
 
-/// For a glance, before polling without one.
-const LONGEST_WAIT: Duration = glance::INTERVAL.saturating_add(Duration::from_millis(100));
-/// Between two reads of the feed.
-const LOADING_SPELL: Duration = Duration::from_millis(100);
-/// For this long after the feed was read, a listing in the mirror is taken to be in Redis. It is
-/// the time within which any change is promised to be in every list.
-const TRUST: Duration = Duration::from_secs(1);
-/// An outage is dated from the lease's last renewal, and replication may have stopped a little before.
-const REPLICATION_SLACK: Duration = Duration::from_secs(1);
+/// How long the follower waits for a shard summary before it polls the feed without one.
+const LONGEST_WAIT: Duration = summary::INTERVAL.saturating_add(Duration::from_millis(100));
+/// How long a load or a restore may run before the follower reads the feed again.
+const BETWEEN_POLLS: Duration = Duration::from_millis(100);
+/// For this long after the feed was read, a listing in the mirror is assumed to be in Redis too. It equals
+/// the time within which Muster promises to show any change in every list.
+const MIRROR_TRUSTED_FOR: Duration = Duration::from_secs(1);
 
-pub(super) struct Follower {
-    store: Arc<RedisStore>,
+pub(super) struct ShardFollower {
+    client: Arc<RedisClient>,
+    presence: Arc<Presence>,
+    /// Limits how many of this front end's shards load at once.
+    loads: Arc<Semaphore>,
     shard: Shard,
-    /// Without its changes, which have been applied.
-    last_poll: Option<Poll>,
-    /// On the shard's own clock. `None` until the first load has ended.
-    loaded_at: Option<Timestamp>,
-    load: Option<Load>,
-    /// If the load is for a Redis that has lost records, when that was found.
-    lost_at: Option<Moment>,
-    turn_to_load: Option<OwnedSemaphorePermit>,
+    /// The id of the last feed entry that has been applied to the mirror.
+    position: String,
+    has_loaded: bool,
+    load: Option<ShardLoad>,
+    load_permit: Option<OwnedSemaphorePermit>,
+    /// The positions that this follower had reached when Redis lost them. It is empty during a load, because
+    /// a mirror that has missed changes must not be used to restore Redis.
+    lost: LostFeedPositions,
+    recovery: Option<ShardRecovery>,
 }
 
-impl Follower {
-    pub(super) fn new(store: Arc<RedisStore>, shard: Shard) -> Self {
+impl ShardFollower {
+    pub(super) fn new(
+        client: Arc<RedisClient>,
+        presence: Arc<Presence>,
+        loads: Arc<Semaphore>,
+        shard: Shard,
+    ) -> Self {
         Self {
-            store,
+            client,
+            presence,
+            loads,
             shard,
-            last_poll: None,
-            loaded_at: None,
+            position: String::new(),
+            has_loaded: false,
             load: None,
-            lost_at: None,
-            turn_to_load: None,
+            load_permit: None,
+            lost: LostFeedPositions::default(),
+            recovery: None,
         }
     }
 
     pub(super) async fn run(mut self) {
-        let store = self.store.clone();
+        let client = self.client.clone();
         loop {
             let is_up = self.round().await.inspect_err(|failure| self.fail(failure)).is_ok();
-            if self.turn_to_load.is_some() {
+            let may_load = is_up && self.load.is_some() && self.recovery.is_none();
+            if self.load_permit.is_some() && may_load {
                 continue;
             }
+            self.load_permit = None;
             tokio::select! {
-                _ = timeout(LONGEST_WAIT, store.progress[self.shard].until_woken()) => {}
-                turn = store.loads.clone().acquire_owned(), if is_up && self.load.is_some() => {
-                    self.turn_to_load = turn.ok();
-                }
+                _ = timeout(LONGEST_WAIT, client.followers[self.shard].until_woken()) => {}
+                permit = self.loads.clone().acquire_owned(), if may_load => self.load_permit = permit.ok(),
             }
         }
     }
 
-    fn fail(&mut self, failure: &Failure) {
-        // Another shard's primary may be up.
-        self.turn_to_load = None;
-        self.store.progress[self.shard].holds_lease.store(false, SeqCst);
-        if self.store.mirror.advance(self.shard, ShardEvent::Failed) {
+    fn fail(&self, failure: &RedisFailure) {
+        self.client.followers[self.shard].holds_lease.store(false, SeqCst);
+        if self.client.mirror.apply_shard_event(self.shard, ShardEvent::Failed) {
             warn!("Redis is unavailable, so lists are stale and writes are refused: {failure}");
         }
     }
 
-    async fn round(&mut self) -> Result<(), Failure> {
-        let store = self.store.clone();
-        let (mirror, progress) = (&store.mirror, &store.progress[self.shard]);
-        let (request, glance) = progress.take();
-        let glance = glance
-            .filter(|glance| self.last_poll.as_ref().is_some_and(|poll| glance.matches(poll)));
-        let (as_of, holds_lease) = match glance {
-            Some(glance) => (glance.asked, glance.holds_lease),
-            None => self.read_to_end().await?,
+    async fn round(&mut self) -> Result<(), RedisFailure> {
+        let client = self.client.clone();
+        let handle = &client.followers[self.shard];
+        let (request, summary) = handle.take();
+        let is_unchanged = |summary: &ShardSummary| {
+            summary.is_recovering == self.recovery.is_some() && summary.is_at(&self.position)
         };
-        mirror.records.trust_until(self.shard, as_of + TRUST);
-        progress.serve(request);
-        // Until the shard is loaded, every record would look overdue and be asked about twice.
-        progress.holds_lease.store(holds_lease && self.load.is_none(), SeqCst);
+        if let Some(summary) = summary.filter(|it| self.load.is_none() && is_unchanged(it)) {
+            self.report(summary.asked, summary.holds_lease);
+            return Ok(());
+        }
+        let poll = self.read_to_end().await?;
+        self.report(poll.asked, poll.holds_lease);
+        handle.position.lock().clone_from(&self.position);
+        handle.serve(request);
+        match &mut self.recovery {
+            Some(recovery) if poll.holds_lease => {
+                let lost = self.load.is_none().then_some(&self.lost);
+                recovery.lead(&client, self.shard, &poll, lost).await
+            }
+            Some(_) => Ok(()),
+            None => self.load_for_a_while().await,
+        }
+    }
 
-        let event = if self.load.is_some() { ShardEvent::Gap } else { ShardEvent::CaughtUp };
-        if mirror.advance(self.shard, event) {
+    /// Publishes the shard's state as of the time `as_of` to the mirror and to the follower's handle.
+    fn report(&self, as_of: MonotonicTime, holds_lease: bool) {
+        let (mirror, handle) = (&self.client.mirror, &self.client.followers[self.shard]);
+        let is_recovering = self.recovery.is_some();
+        mirror.records.trust_until(self.shard, as_of + MIRROR_TRUSTED_FOR);
+        handle.is_recovering.store(is_recovering, SeqCst);
+        // The lease is not reported until the first load has finished. Loaded records have no known deadline,
+        // so during the load each would look overdue and be checked in Redis twice.
+        handle.holds_lease.store(holds_lease && self.has_loaded && !is_recovering, SeqCst);
+        let event = match (is_recovering, &self.load) {
+            (true, _) => ShardEvent::Recovery,
+            (false, Some(_)) => ShardEvent::Gap,
+            (false, None) => ShardEvent::CaughtUp,
+        };
+        if event == ShardEvent::CaughtUp {
+            handle.synced.fetch_max(as_of.0, SeqCst);
+        }
+        let was_recovering = mirror.is_recovering();
+        if mirror.apply_shard_event(self.shard, event) {
             info!("Redis is available again");
         }
-        if self.load.is_none() {
-            progress.synced.fetch_max(as_of.0, SeqCst);
+        if is_recovering && !was_recovering && mirror.is_recovering() {
+            warn!(
+                "Redis was away or has lost data, so the front ends are putting the servers back"
+            );
         }
-        let feed_is_due = mirror.clock.moment() + LOADING_SPELL;
+    }
+
+    async fn load_for_a_while(&mut self) -> Result<(), RedisFailure> {
+        let poll_is_due = self.client.mirror.clock.monotonic_now() + BETWEEN_POLLS;
         while let Some(load) = self.load.as_mut().filter(|load| !load.is_done())
-            && self.turn_to_load.is_some()
-            && mirror.clock.moment() < feed_is_due
+            && self.load_permit.is_some()
+            && self.client.mirror.clock.monotonic_now() < poll_is_due
         {
-            load.step(&store, self.shard).await?;
-            progress.request_poll();
+            load.step(&self.client, self.shard).await?;
+            self.client.followers[self.shard].request_poll();
         }
         Ok(())
     }
 
-    /// Returns as of when the feed has been read, and whether this front end holds the lease.
-    async fn read_to_end(&mut self) -> Result<(Moment, bool), Failure> {
-        let store = self.store.clone();
+    /// Polls the feed and applies its changes until none are left. Returns the last poll's reply, with
+    /// `changes` emptied. If the shard is recovering, that poll has also given Redis this front end's rank.
+    async fn read_to_end(&mut self) -> Result<PollReply, RedisFailure> {
         let mut is_behind = false;
         loop {
-            let position = self.last_poll.as_ref().map_or("0-0", |poll| &poll.position);
-            let mut poll = store.poll(self.shard, position, is_behind).await?;
+            let request = PollRequest {
+                position: &self.position,
+                is_behind,
+                rank: self.rank(),
+                recovery: self.recovery.as_ref().map_or("", |recovery| &recovery.id),
+                knows_of_loss: !self.lost.is_empty(),
+            };
+            let known_recovery = request.recovery.to_owned();
+            let mut poll = request.send(&self.client, self.shard).await?;
             let changes = self.read_changes(std::mem::take(&mut poll.changes)).await?;
-            if poll.continuity != Continuity::Follows {
-                self.begin_load(&poll);
+            self.apply_all(changes, &poll).await;
+            is_behind = poll.has_more;
+            if is_behind {
+                continue;
             }
-            if self.last_poll.as_ref().is_some_and(|last| poll.outage.end > last.outage.end) {
-                let ago = poll.now - poll.outage.end + poll.outage.length + REPLICATION_SLACK;
-                store.mirror.records.owe_again(self.shard, poll.asked.earlier_by(ago));
+            if poll.recovery == known_recovery {
+                self.end_load_if_done();
+                return Ok(poll);
             }
-            let missing = self.load.as_mut().map(Load::take_missing).unwrap_or_default();
-            let changes = missing.into_iter().map(Change::Expired).chain(changes);
-            self.apply(changes, &poll, &mut store.mirror.records.edit(self.shard));
-            let &mut Poll { has_more, asked, now, holds_lease, .. } = self.last_poll.insert(poll);
-            if !has_more {
-                self.end_load_if_done(now);
-                return Ok((asked, holds_lease));
+            let previous = self.recovery.take();
+            if !poll.recovery.is_empty() {
+                self.recovery = Some(ShardRecovery::new(&self.presence, &poll, previous));
             }
-            is_behind = true;
         }
     }
 
-    async fn read_changes(&self, entries: Vec<Vec<u8>>) -> Result<Vec<Change>, Failure> {
+    fn rank(&self) -> String {
+        match (&self.load, &self.recovery) {
+            (None, Some(recovery)) => recovery.rank(&self.lost),
+            (None, None) if self.has_loaded => FOLLOWING_RANK.into(),
+            _ => LOADING_RANK.into(),
+        }
+    }
+
+    async fn read_changes(&self, entries: Vec<Vec<u8>>) -> Result<Vec<FeedEntry>, RedisFailure> {
         let mut changes = Vec::with_capacity(entries.len());
-        for entry in entries {
-            match Change::read(&entry) {
+        for entry in entries.iter().filter(|entry| !entry.is_empty()) {
+            match FeedEntry::read(entry) {
                 Some(change) => changes.push(change),
-                None => self.store.metrics.report_damage("an entry in a feed"),
+                None => self.client.metrics.report_damage("an entry in a feed"),
             }
         }
-        self.store.fetch_texts(self.shard, changes.iter_mut().filter_map(Change::listing)).await?;
+        large::fetch_texts(
+            &self.client,
+            self.shard,
+            changes.iter_mut().filter_map(FeedEntry::listing),
+        )
+        .await?;
         Ok(changes)
     }
 
-    fn apply(&self, changes: impl Iterator<Item = Change>, poll: &Poll, editor: &mut Editor<'_>) {
-        for change in changes {
-            match change {
-                Change::Listed(listing, deadline) => {
-                    editor.upsert(listing, Some(poll.asked + (deadline - poll.now)));
-                }
-                Change::Removed(id) => drop(editor.remove_if(&id, |_| true)),
-                Change::Expired(id) => {
-                    editor.retire(&id, |listing| self.shown_until(listing, poll))
+    async fn apply_all(&mut self, changes: Vec<FeedEntry>, poll: &PollReply) {
+        let mut missing = self.load.as_mut().map(ShardLoad::take_missing).unwrap_or_default();
+        let has_recovered = changes.iter().any(|change| matches!(change, FeedEntry::Recovered(_)));
+        if self.load.is_some() && (has_recovered || !poll.recovery.is_empty()) {
+            missing.clear();
+            self.begin_load();
+        }
+        match poll.continuity {
+            FeedContinuity::Lost if self.load.is_none() => self.lost.add(&self.position),
+            FeedContinuity::Trimmed => self.begin_load(),
+            FeedContinuity::Lost | FeedContinuity::Follows => {}
+        }
+        for change in missing.into_iter().map(FeedEntry::Removed).chain(changes) {
+            cooperatively(|| self.apply(change, poll)).await;
+        }
+        self.position.clone_from(&poll.position);
+        // The recovery has ended without restoring some changes that this front end had read. The shard is
+        // reloaded, so that the mirror drops those changes and matches Redis again.
+        if poll.recovery.is_empty() && !poll.has_more && !self.lost.is_empty() {
+            self.begin_load();
+        }
+    }
+
+    fn apply(&mut self, change: FeedEntry, poll: &PollReply) {
+        let records = &self.client.mirror.records;
+        match change {
+            FeedEntry::Listed { listing, keys, deadline } => {
+                let deadline = poll.asked + (deadline - poll.now);
+                records.edit(self.shard).upsert(listing, keys, Some(deadline));
+            }
+            FeedEntry::Removed(id) => drop(records.edit(self.shard).remove_if(&id, |_| true)),
+            FeedEntry::Recovered(restored) => {
+                if self.lost.note_restored(&restored) {
+                    self.begin_load();
                 }
             }
         }
     }
 
-    fn begin_load(&mut self, poll: &Poll) {
-        let load = self.load.get_or_insert_default();
-        load.start_over();
-        if poll.continuity != Continuity::Trimmed && self.last_poll.is_some() {
-            self.lost_at = Some(poll.asked);
-        }
-        // The load would find as much, but slowly once servers rush to register. Meanwhile those that
-        // it had not come to would be told that they are listed.
-        if poll.continuity == Continuity::Emptied {
-            let listings = self.store.mirror.records.listings(self.shard);
-            load.presume_missing(listings.into_iter().map(|listing| listing.id));
-        }
+    fn begin_load(&mut self) {
+        self.load.get_or_insert_default().start_over();
+        self.lost = LostFeedPositions::default();
     }
 
-    fn end_load_if_done(&mut self, now: Timestamp) {
+    fn end_load_if_done(&mut self) {
         if self.load.take_if(|load| load.is_done()).is_some() {
-            self.store.metrics.directory_reloads.inc_by(self.loaded_at.is_some().into());
-            self.loaded_at.get_or_insert(now);
-            (self.lost_at, self.turn_to_load) = (None, None);
+            self.client.metrics.directory_reloads.inc_by(self.has_loaded.into());
+            self.has_loaded = true;
         }
-    }
-
-    /// How long to go on showing a listing that Redis no longer has, if that is Redis's fault.
-    fn shown_until(&self, listing: &Listing, poll: &Poll) -> Option<Moment> {
-        let grace = self.store.recovery_grace;
-        if let Some(lost_at) = self.lost_at {
-            // Even if that time has passed: a slow load is not the server's fault.
-            return (!grace.is_zero()).then(|| lost_at + grace);
-        }
-        let is_excused =
-            poll.outage.end > self.loaded_at? && poll.outage.explains_expiry(listing, poll.now);
-        let left = poll.outage.end + grace - poll.now;
-        (is_excused && !left.is_zero()).then(|| poll.asked + left)
     }
 }
 

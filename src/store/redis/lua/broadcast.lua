@@ -1,4 +1,5 @@
--- Adds a message for the other front ends. ARGV is the sender and the message.
+-- Appends a message for the other front ends to the broadcast stream, which keeps about the last 16,384
+-- messages for 5 s. ARGV is the sender's id and the message.
 local stream = KEYS[1]
 local KEPT, LIFE = 16384, 5000
 

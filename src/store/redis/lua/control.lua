@@ -1,4 +1,5 @@
--- Stores the format and the secret unless there are some, and returns what is stored.
+-- Stores the caller's format number and secret in the control hash, unless it has them already. Returns
+-- Redis's time, and the format and secret that are stored.
 local control = KEYS[1]
 redis.call('HSETNX', control, 'format', ARGV[1])
 redis.call('HSETNX', control, 'secret', ARGV[2])

@@ -1,8 +1,7 @@
--- What every script shares. The byte layouts are described in store/codec and feed.rs.
+-- Helpers that scripts.rs puts in front of every script: Redis's clock, and publishing to a shard's feed.
+-- store/codec and feed.rs describe the byte layouts.
 
 local FEED_LENGTH, FEED_BYTES = 2048, 256 * 1024
--- Offsets in a listing.
-local REGISTRATION, REGISTERED_AT, TTL, FIELDS = 2, 10, 18, 22
 
 local function microseconds()
   local time = redis.call('TIME')
@@ -22,7 +21,8 @@ local function newest_id(feed)
   return newest and newest[1]
 end
 
--- Where MEMORY USAGE is forbidden, the limits on length and age still hold.
+-- Trims the feed to about FEED_BYTES. If Redis forbids MEMORY USAGE this does nothing, and only the limits on
+-- the feed's length and age apply.
 local function trim_to_size(feed)
   local bytes = redis.pcall('MEMORY', 'USAGE', feed)
   if type(bytes) == 'number' and bytes > FEED_BYTES then
@@ -30,8 +30,9 @@ local function trim_to_size(feed)
   end
 end
 
--- An entry's id is its number and its time. The time tells it from an entry that got the same
--- number in a history that was lost. A script publishes to one feed only, so it looks them up once.
+-- `publish` appends a change to the feed, with the id NUMBER-MICROSECONDS. If Redis loses data, numbers are
+-- used again, and the time tells the new entry from the lost one. A script publishes to only one feed, so the
+-- last number and the time are looked up once and cached here.
 local last_number, published_at
 local function publish(feed, change)
   if not last_number then
@@ -46,53 +47,17 @@ local function publish(feed, change)
   return id
 end
 
-local function publish_listing(feed, name, record_key, listing)
+local function publish_record(feed, name, record_key, record)
   local deadline = redis.call('PEXPIRETIME', record_key)
-  publish(feed, struct.pack('>c1Hc0I8', 'L', #name, name, deadline) .. listing)
+  publish(feed, struct.pack('>c1Hc0I8', 'L', #name, name, deadline) .. record)
 end
 
-local function publish_removal(feed, kind, name)
-  publish(feed, struct.pack('>c1Hc0', kind, #name, name))
+local function publish_event(feed, kind, subject)
+  publish(feed, struct.pack('>c1Hc0', kind, #subject, subject))
 end
 
--- A record's keys and its listing.
-local function split(record)
-  local length = string.byte(record)
-  return string.sub(record, 2, length + 1), string.sub(record, length + 2)
-end
-
-local function join(keys, listing)
-  return string.char(#keys) .. keys .. listing
-end
-
--- Lua interns its strings, so comparing two hashes compares two pointers, in constant time.
-local function current_key(keys)
-  return string.sub(keys, 1, 16)
-end
-
-local function authorized(keys, listing, protocol, proof_kind, proof, new_key)
-  if string.byte(listing) ~= tonumber(protocol) then
-    return false
-  elseif proof_kind == 'key' then
-    return current_key(keys) == proof or (new_key ~= '' and keys == new_key .. proof)
-  elseif proof_kind == 'registration' then
-    return string.sub(listing, REGISTRATION, REGISTERED_AT - 1) == proof
-  end
-  return keys == ''
-end
-
--- Renewing comes first. Redis lets a script go on once it has written, so a known server is
--- served even when memory is full, while a new server's first write is refused.
-local function rewrite(record_key, feed, name, record, keys, listing, renew)
-  if renew then
-    redis.call('PEXPIRE', record_key, (struct.unpack('>I4', listing, TTL)))
-  end
-  if join(keys, listing) ~= record then
-    redis.call('SET', record_key, join(keys, listing), 'KEEPTTL')
-  end
-  if listing == select(2, split(record)) then
-    return { 'unchanged', listing, 0 }
-  end
-  publish_listing(feed, name, record_key, listing)
-  return { 'changed', listing, 0 }
+-- Returns whether the feed still has `position`, the last entry that the caller read. If it does not, Redis
+-- may have lost records that the caller has in its mirror.
+local function has_position(feed, position)
+  return redis.call('XRANGE', feed, position, position)[1] ~= nil
 end

@@ -1,5 +1,6 @@
--- Reads the others' messages from after a position. Without one, or if Redis has gone back to before
--- it, this reads those of the last second.
+-- Returns the reader's new position, and the messages that other front ends have sent since its old one. If
+-- the reader has no position, or Redis has lost data and the stream ends before the position, this returns
+-- the messages of the last second.
 local stream, reader, position = KEYS[1], ARGV[1], ARGV[2]
 local AT_ONCE = 4096
 

@@ -1,7 +1,11 @@
+-- Registers a server. A new record must fit the quotas. An existing record is replaced only if the new one
+-- has the same protocol and key, or the same stable id. `RedisWrite::call` in writes.rs builds the arguments.
 local record_key, feed, large, index = unpack(KEYS)
 local name, offered = ARGV[1], ARGV[2]
 local servers_per_ip, games_per_ip, servers_per_subnet =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local position = ARGV[6]
+local FIRST_TEXT = 7
 
 local function after(prefix)
   return '(' .. prefix .. '\255'
@@ -15,7 +19,8 @@ local function host_and_game(of)
   return string.match(of, '^[^:]*:[^:]*:')
 end
 
--- Hops from game to game, so that a host with many servers costs no more.
+-- Counts the games in which a host has servers. Names sort by host and then game, so each look-up skips all
+-- the servers of one game, and the cost does not grow with the number of servers.
 local function count_games(host)
   local games, from = 0, '[' .. host
   while true do
@@ -39,29 +44,38 @@ local function exceeded_quota()
   end
 end
 
-local new_keys, new_listing, new_extras, new_at = read_record(offered)
-local record = redis.call('GET', record_key)
-if record then
-  local keys, listing, extras = read_record(record)
-  if not keys then
+local new = read_record(offered)
+local stored = redis.call('GET', record_key)
+if stored then
+  local old = read_record(stored)
+  if not old then
     return { 'damaged', '', 0 }
   end
-  local has_same_id = extras[ID] == new_extras[ID]
-  if string.byte(listing) == string.byte(new_listing) and current_key(keys) == current_key(new_keys) then
-    local kept = has_same_id and TTL or REGISTERED_AT
-    new_extras[REACHABLE], new_extras[OUTSIDE_PORT] = extras[REACHABLE], extras[OUTSIDE_PORT]
-    new_extras[CODE], new_keys = extras[CODE] or new_extras[CODE], keys
-    new_listing = string.sub(listing, 1, kept - 1) .. string.sub(new_listing, kept, new_at - 1)
-      .. write_extras(new_extras)
-  elseif not (extras[ID] and has_same_id) then
-    return { 'address_taken', listing, redis.call('PTTL', record_key) }
+  local has_same_id = old.fields[ID] == new.fields[ID]
+  if string.byte(old.listing) == string.byte(new.listing) and current_key(old) == current_key(new) then
+    local kept, has_tracker_fields = has_same_id and TTL or REGISTERED_AT, false
+    for tag, value in pairs(old.fields) do
+      if tag >= FIRST_TRACKER_TAG then
+        new.fields[tag], has_tracker_fields = value, true
+      end
+    end
+    new.keys = old.keys
+    new.listing = string.sub(old.listing, 1, kept - 1) .. string.sub(new.listing, kept, FIELDS - 1)
+      .. (has_tracker_fields and write_fields(new.fields) or string.sub(new.listing, FIELDS))
+  elseif not (old.fields[ID] and has_same_id) then
+    return { 'address_taken', old.listing, redis.call('PTTL', record_key) }
   end
-  return change_large(record_key, listing, large, name, extras, new_extras)
-    or rewrite(record_key, feed, name, record, new_keys, new_listing, true)
+  return change_large(record_key, large, name, old, new.fields, FIRST_TEXT)
+    or rewrite(record_key, feed, name, old, new.keys, new.listing, true)
 end
 
-if redis.call('ZSCORE', index, name) then
-  -- It has expired but not been swept: this listing takes its place.
+if position ~= '' and not has_position(feed, position) then
+  -- The caller's position is not in the feed, so Redis may have lost a record that holds this address or
+  -- counts towards the quotas. This reply makes the caller poll the feed and then try again.
+  return { 'not_registered', '', 0 }
+elseif redis.call('ZSCORE', index, name) then
+  -- The previous record at this address has expired, but its name is still in the index. The new listing
+  -- reuses that index entry, so the quotas need no check.
   forget_large(large, name)
 else
   local quota = exceeded_quota()
@@ -69,8 +83,8 @@ else
     return { quota, '', 0 }
   end
 end
-store_large(large, name, {}, new_extras)
-redis.call('SET', record_key, offered, 'PX', (struct.unpack('>I4', new_listing, TTL)))
+store_large(large, name, {}, new.fields, FIRST_TEXT)
+redis.call('SET', record_key, offered, 'PX', ttl_of(new.listing))
 redis.call('ZADD', index, 0, name)
-publish_listing(feed, name, record_key, new_listing)
-return { 'changed', new_listing, 0 }
+publish_record(feed, name, record_key, offered)
+return { 'changed', new.listing, 0 }

@@ -1,4 +1,4 @@
-//! Records what a release stores and which names it has, for `tests/released`.
+//! Records a release's stored data and its public names (routes, metrics and flags), for `tests/released`.
 //!
 //! ```text
 //! record-release MUSTER NAMES_FOLDER [FORMAT FORMAT_FOLDER]
@@ -14,7 +14,8 @@ use std::process::Command;
 use muster_rigs::release::{self, Sample};
 use muster_rigs::{Launch, Redis};
 
-/// Redis drops what has expired as it reads a dump, so the records are made to last until then.
+/// The Unix time at which the recorded Redis records expire. It is far in the future because Redis drops
+/// expired keys when it loads a dump.
 const YEAR_2100: &str = "4102444800";
 
 #[tokio::main(flavor = "current_thread")]
@@ -24,7 +25,11 @@ async fn main() {
         panic!("usage: record-release MUSTER NAMES_FOLDER [FORMAT FORMAT_FOLDER]");
     };
     let launch = || Launch::new(binary.canonicalize().unwrap());
-    record_names(launch(), names).await;
+    record_names(
+        launch().settings("listen.legacy = ['red-faction', 'skullrush', 'quake3', 'luanti']"),
+        names,
+    )
+    .await;
     if let [format, folder] = format {
         let format = format.to_str().unwrap().parse().unwrap();
         record_data_directory(launch().settings(&release::settings(format)), format, folder).await;
@@ -47,7 +52,7 @@ async fn record_data_directory(launch: Launch, format: u32, folder: &Path) {
     let muster = launch.start().await;
     save(&Sample::make(&muster, format).await, &folder.join("store.json"));
     muster.stop().await;
-    // Most of the file is empty pages.
+    // Compress the database file, because most of it is empty pages.
     let mut gzip = Command::new("gzip");
     let packed = gzip.arg("-9nc").arg(launch.data_dir().join("store.redb")).output().unwrap();
     fs::write(folder.join("store.redb.gz"), packed.stdout).unwrap();

@@ -1,4 +1,5 @@
-//! What a release has promised: the data that it stored, and the names that it answered to.
+//! Captures what later releases must stay compatible with. `sample` creates stored data and checks that it
+//! still reads the same. `names` lists a binary's routes, metrics, commands and flags.
 
 mod names;
 mod sample;

@@ -1,10 +1,11 @@
-//! The names that programs depend on, read from a running binary, one to a line.
+//! Reads from a Muster binary the names that other programs depend on, as one line of text for each name.
 
 use std::collections::BTreeSet;
 
 use crate::{LOCALHOST, Launch, Muster};
 
-/// As in `admin GET /admin/v1/bans ?limit`: each route, and each of its parameters.
+/// Returns a line for each route and for each of its query parameters, such as
+/// `admin GET /admin/v1/bans ?limit`.
 pub async fn routes(muster: &Muster) -> BTreeSet<String> {
     let mut routes = BTreeSet::new();
     for (listener, caller) in [("public", muster.from(LOCALHOST)), ("admin", muster.admin())] {
@@ -25,7 +26,8 @@ pub async fn routes(muster: &Muster) -> BTreeSet<String> {
     routes
 }
 
-/// Each metric with its type, and with each value of each of its fixed labels.
+/// Returns a line for each metric with its type, and one for each value of its labels. The labels `version`
+/// and `commit` are left out, because they change with the build.
 pub async fn metric_names(muster: &Muster) -> BTreeSet<String> {
     let text = muster.admin().get("/metrics").await.text();
     let mut names = BTreeSet::new();
@@ -34,14 +36,15 @@ pub async fn metric_names(muster: &Muster) -> BTreeSet<String> {
             names.insert(typed.to_owned());
         } else if let Some((name, labels)) = line.split_once('{') {
             let labels = labels.split_once('}').unwrap().0.split(',');
-            let fixed = labels.filter(|label| !label.starts_with("version="));
+            let fixed = labels
+                .filter(|label| !label.starts_with("version=") && !label.starts_with("commit="));
             names.extend(fixed.map(|label| format!("{name} {label}")));
         }
     }
     names
 }
 
-/// Each command with each of its flags and variables, as its help gives them.
+/// Returns a line for each flag and environment variable of each command, as its `--help` lists them.
 pub fn commands(launch: &Launch) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     let mut unread = vec![vec!["muster".to_owned()]];

@@ -1,4 +1,4 @@
-//! A little of everything that a tracker stores, and how it must read afterwards.
+//! Stores a sample of every kind of data that a tracker has, and checks later that it still reads the same.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ proxy = { trusted = ["127.0.0.2"], http = "x-forwarded-for" }
 games = { game.ttl = "30d", redfaction.ttl = "30d", skullrush.ttl = "30d", Quake3Arena.ttl = "30d" }
 "#;
 
-/// What a front end needs to make or check a [`Sample`] of this format.
+/// Returns the settings that a front end needs to make or check a [`Sample`] of this stored format.
 pub fn settings(format: u32) -> String {
     let publisher =
         format!(r#"game.publishers = [{{ name = "official", token = "{KEY}" }}], game.ttl"#);
@@ -28,17 +28,22 @@ const BANNED: u32 = 200;
 const BLOCKED: u32 = 201;
 const LIFTED: u32 = 202;
 const NEWCOMER: u32 = 203;
+const PRIVATE: u32 = 204;
+const LAN: &str = "192.168.1.5:7777";
 
+/// What a tracker returned when the sample data was stored, for comparison after a migration.
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
-    /// Each native server's ticket, in hexadecimal.
+    /// The ticket of each server that uses the native protocol, in hexadecimal.
     tickets: BTreeMap<IpAddr, String>,
-    /// What each request for a list was answered.
+    /// The reply to each list, look-up and admin request, keyed by the request's path or name.
     answers: BTreeMap<String, String>,
+    /// The join code of the private server. Format 1 has no private servers.
+    join_code: Option<String>,
 }
 
 impl Sample {
-    /// Lists servers of every protocol, and makes every kind of change that `format` holds.
+    /// Registers servers of every protocol, and makes every kind of change that `format` can store.
     pub async fn make(muster: &Muster, format: u32) -> Self {
         let mut tickets = BTreeMap::new();
         for n in 0..NATIVE {
@@ -55,7 +60,11 @@ impl Sample {
         }
         let proxy = muster.from("127.0.0.2".parse().unwrap()).key(KEY);
         proxy.header("x-forwarded-for", "2001:db8::7").send("PUT", SERVER, "").await.expect(201);
+        let mut join_code = None;
         if format > 1 {
+            let fields = json!({"private": true, "joinable": true, "lan": LAN});
+            let private = muster.from(host(PRIVATE)).key(KEY).send("PUT", SERVER, fields).await;
+            join_code = private.expect(201)["join_code"].as_str().map(String::from);
             let fields = json!({
                 "identity": FIRST_KEY, "players": 3, "bots": 2, "tags": ["pvp", "é"],
                 "description": "Two\nlines", "player_names": ["Zoë"], "mods": ["base", "maps"],
@@ -72,15 +81,31 @@ impl Sample {
         }
         eventually("all are listed", async || muster.list("Quake3Arena").await["total"] == 3).await;
         moderate(muster, format).await;
-        Self { tickets, answers: answers(muster).await }
+        Self { tickets, answers: answers(muster).await, join_code }
     }
 
-    /// Asserts that the lists are the same byte for byte, that the old keys and tickets work, and
-    /// that everything which admins entered is whole and in force.
+    pub fn export(&self) -> serde_json::Value {
+        serde_json::from_str(&self.answers["/admin/v1/export"]).unwrap()
+    }
+
+    /// Asserts that the lists are the same byte for byte, that the old keys and tickets work, and that
+    /// everything that admins entered is still there and is enforced.
     pub async fn assert_kept(&self, muster: &Muster) {
         let answers = answers(muster).await;
         for (request, answer) in &self.answers {
-            assert_eq!(&answers[request], answer, "{request}");
+            // Earlier releases marked an export as format 1 if it needed nothing newer. This release always
+            // marks it as format 2.
+            assert_eq!(
+                answers[request],
+                answer.replacen(r#"{"format":1,"#, r#"{"format":2,"#, 1),
+                "{request}"
+            );
+        }
+        if let Some(code) = &self.join_code {
+            let neighbour = muster.from(host(PRIVATE));
+            let offer =
+                neighbour.send("POST", "/v1/games/game/joins", json!({"server": code})).await;
+            assert!(offer.status == 201 && offer.text().contains("192.168.1.5"), "{offer:?}");
         }
         for (&ip, ticket) in &self.tickets {
             let ticket = hex::decode(ticket).unwrap();

@@ -1,0 +1,47 @@
+//! A change to some of a listing's fields.
+
+use std::sync::Arc;
+
+use super::{
+    BoundedText, JoinCode, LanAddress, LargeFieldValues, MetaPairs, Publisher, ServerDetails,
+    StableId, Tags, Timestamp,
+};
+
+/// The fields that one write sets. `None` leaves a field unchanged, and an empty value clears it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Patch {
+    pub name: Option<BoundedText<128>>,
+    pub map: Option<BoundedText<64>>,
+    pub mode: Option<BoundedText<64>>,
+    pub version: Option<BoundedText<64>>,
+    pub players: Option<u16>,
+    pub max_players: Option<u16>,
+    pub bots: Option<u16>,
+    pub password: Option<bool>,
+    pub private: Option<bool>,
+    pub joinable: Option<bool>,
+    pub meta: Option<MetaPairs>,
+    pub tags: Option<Tags>,
+    pub large: LargeFieldValues,
+    pub lan: Option<Option<LanAddress>>,
+    pub id: Option<StableId>,
+    pub publisher: Option<Arc<Publisher>>,
+    pub reachable: Option<bool>,
+    pub outside_port: Option<u16>,
+    /// The store keeps an existing join code, so a write can always include a new one.
+    pub code: Option<JoinCode>,
+    /// If true, `code` replaces the listing's existing join code.
+    pub replaces_code: bool,
+    pub last_pulse: Option<Timestamp>,
+}
+
+impl Patch {
+    /// Returns details that have this patch's fields, with every other field empty.
+    pub(crate) fn into_details(self) -> Arc<ServerDetails> {
+        ServerDetails::blank().patched(self)
+    }
+
+    pub(crate) fn needs_code(&self) -> bool {
+        self.private == Some(true) || self.joinable == Some(true) || self.replaces_code
+    }
+}

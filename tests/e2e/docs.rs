@@ -1,0 +1,126 @@
+//! Tests that the commands, settings and links in the docs work.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use muster_rigs::{Muster, Process, eventually};
+
+use crate::support::*;
+
+fn pages() -> Vec<PathBuf> {
+    let folders = [root().into(), root().join("docs")];
+    let files = folders.into_iter().flat_map(|folder: PathBuf| fs::read_dir(folder).unwrap());
+    let paths = files.map(|file| file.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect()
+}
+
+/// Returns the contents of the page's fenced code blocks that are in `language`.
+fn blocks(page: impl AsRef<Path>, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(root().join(page)).unwrap();
+    let fence = format!("```{language}\n");
+    text.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
+}
+
+/// Returns a shell command for each `sh` block of the page that uses `curl` or `muster`. The example URLs are
+/// replaced with this front end's URL.
+fn commands(page: &str, muster: &Muster) -> Vec<Command> {
+    let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap().display().to_string();
+    let command = |block: String| {
+        let script = block
+            .replace("http://127.0.0.1:8080", &muster.url())
+            .replace("https://tracker.example.com:8443", &muster.url());
+        let mut shell = Command::new("bash");
+        shell.args(["-ec", &script]).current_dir(muster.launch.directory());
+        shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
+        shell.env("MUSTER_URL", muster.url()).env("MUSTER_ADMIN", muster.admin.to_string());
+        shell
+    };
+    blocks(page, "sh")
+        .into_iter()
+        .filter(|block| block.starts_with("curl") || block.starts_with("muster"))
+        .map(command)
+        .collect()
+}
+
+#[tokio::test]
+async fn the_commands_in_the_docs_work() {
+    let muster = launch().without_env("MUSTER_ADMIN_TOKEN").start().await;
+    let mut printed = String::new();
+    for mut command in
+        ["README.md", "docs/moderation.md"].into_iter().flat_map(|page| commands(page, &muster))
+    {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        printed += str::from_utf8(&output.stdout).unwrap();
+    }
+    for expected in ["\"total\":1", "0/16", "Servers: 1.", "ban.lift"] {
+        assert!(printed.contains(expected), "{expected} is not in {printed}");
+    }
+
+    let muster = launch().start().await;
+    let _announcer = Process::spawn(&mut commands("docs/guide.md", &muster).remove(0));
+    eventually("it is listed", async || {
+        muster.list("mygame").await["servers"][0]["name"] == "Friday night"
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_guide_s_favourites_and_official_servers_work() {
+    let blocks = blocks("docs/guide.md", "toml").into_iter();
+    let settings: String = blocks.filter(|block| block.contains("publishers")).collect();
+    let muster = launch().settings(&settings).start().await;
+    let mut printed = String::new();
+    for mut command in commands("docs/guide.md", &muster).into_iter().skip(1) {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        printed += str::from_utf8(&output.stdout).unwrap();
+    }
+    assert_eq!(printed, "Friday night is at 127.0.0.1:7777\nEurope 1\n");
+}
+
+#[test]
+fn the_settings_in_the_docs_are_valid() {
+    let launch = launch();
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    fs::write(launch.directory().join("fullchain.pem"), identity.cert.pem()).unwrap();
+    fs::write(launch.directory().join("privkey.pem"), identity.signing_key.serialize_pem())
+        .unwrap();
+    let all = pages().into_iter().flat_map(|page| blocks(page, "toml"));
+    // One TOML block is an example of a game's `Cargo.toml` and not of Muster's settings, so skip it.
+    let examples: Vec<_> = all.filter(|block| !block.starts_with("muster-tracker")).collect();
+    assert!(examples.len() >= 8, "{examples:?}");
+    for example in examples {
+        let launch = launch.clone().settings(&example.replace("/etc/muster/", ""));
+        run(&launch, &["check-config"]).unwrap_or_else(|error| panic!("{error} in:\n{example}"));
+    }
+}
+
+/// Returns the anchors that GitHub generates for the page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.chars().filter(|&letter| letter.is_alphanumeric() || letter == '-').collect()
+    };
+    let text = fs::read_to_string(page).unwrap();
+    text.lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+}
+
+#[test]
+fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchor.is_empty() || anchors(&target).iter().any(|it| it == anchor);
+            if !(target.exists() && has_anchor()) {
+                broken.push(format!("{link} in {}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
