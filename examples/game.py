@@ -21,15 +21,16 @@ KEY = secrets.token_hex(16)
 LISTED = b"MSTR\0"
 
 
-def ask(method: str, url: str, fields: dict[str, Any] | None = None) -> tuple[dict[str, Any], int]:
-    """Sends a request. Returns the JSON body, even that of an error, and the tracker's UDP port."""
+def ask(method: str, url: str, fields: dict[str, Any] | None = None) -> tuple[dict[str, Any], tuple[str, int]]:
+    """Sends a request. Returns the JSON body, even that of an error, and the tracker's UDP address."""
     body = json.dumps(fields).encode() if fields else None
     try:
         reply = urlopen(Request(url, body, {"Authorization": f"Bearer {KEY}"}, method=method), timeout=10)
     except HTTPError as refusal:
         reply = refusal
     with reply:
-        return json.loads(reply.read() or "{}"), int(reply.headers.get("Muster-Ping-Port", 18444))
+        host = reply.headers.get("Muster-Ping-Host", urlsplit(url).hostname or "")
+        return json.loads(reply.read() or "{}"), (host, int(reply.headers.get("Muster-Ping-Port", 18444)))
 
 
 def send(game: socket.socket, hexadecimal: str, tracker: tuple[str, int]) -> bytes:
@@ -44,8 +45,7 @@ def send(game: socket.socket, hexadecimal: str, tracker: tuple[str, int]) -> byt
 
 def stay_listed(game: socket.socket, url: str, name: str) -> None:
     """Registers the server, and then pings until the tracker stops answering that it is listed."""
-    reply, ping_port = ask("PUT", url, {"name": name, "max_players": 8})
-    tracker = (urlsplit(url).hostname or "", ping_port)
+    reply, tracker = ask("PUT", url, {"name": name, "max_players": 8})
     if "ping" not in reply:
         print(reply["detail"], file=sys.stderr)
         # After a crash, the old listing still holds this address. Sending the claim from the game's port

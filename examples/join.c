@@ -61,6 +61,8 @@ static int ask(const char *method, const char *path, const char *body) {
     close(tcp);
     reply[length] = '\0';
     tracker_udp = (ENetAddress){tracker.host, (enet_uint16)atoi(after(reply, "muster-ping-port:"))};
+    char udp_name[256]; /* a tracker behind a CDN names another host for datagrams */
+    if (sscanf(after(reply, "muster-ping-host:"), "%255s", udp_name) == 1) enet_address_set_host(&tracker_udp, udp_name);
     return atoi(after(reply, " "));
 }
 
@@ -265,7 +267,8 @@ static void find_lan(void) {
     enet_socket_get_address(probe, &own);
     close(probe);
     const unsigned char *ip = (const unsigned char *)&own.host;
-    if (ip[0] == 10 || (ip[0] == 172 && ip[1] / 16 == 1) || (ip[0] == 192 && ip[1] == 168))
+    if (ip[0] == 10 || (ip[0] == 172 && ip[1] / 16 == 1) || (ip[0] == 192 && ip[1] == 168) ||
+        (ip[0] == 100 && ip[1] / 64 == 1))
         snprintf(lan, sizeof lan, "%d.%d.%d.%d:%d", ip[0], ip[1], ip[2], ip[3], game->address.port);
 }
 

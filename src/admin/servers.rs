@@ -80,7 +80,9 @@ impl ServerSearch {
                     .is_none_or(|network| network.widened_to_host().contains(endpoint.ip))
                 && self.min_players.is_none_or(|least| details.players() >= least)
                 && ages.contains(&(now - listing.registered_at))
-                && wanted.as_ref().is_none_or(|it| texts.any(|text| has_folded(text, it)))
+                && wanted
+                    .as_ref()
+                    .is_none_or(|it| texts.any(|text| has_folded(&details.markup.strip(text), it)))
         }))
     }
 }

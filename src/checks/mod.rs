@@ -121,6 +121,7 @@ impl ReachabilityChecker {
     /// server is not queued again even if it still has no result.
     async fn check(self, listing: Listing, method: CheckMethod) -> (RegistrationId, Duration) {
         let make_disconnect = self.registry.protocol_rules(listing.protocol).make_disconnect;
+        let started = Instant::now();
         let reachable = match probe::probe(&method, listing.id.endpoint, make_disconnect).await {
             Ok(reachable) => reachable,
             Err(error) => {
@@ -133,7 +134,8 @@ impl ReachabilityChecker {
             [if reachable { CheckResult::Reachable } else { CheckResult::Unreachable }]
         .inc();
         if listing.details.reachable() != Some(reachable) {
-            let patch = Patch { reachable: Some(reachable), ..Patch::default() };
+            let round_trip_ms = started.elapsed().as_millis().try_into().ok();
+            let patch = Patch { reachable: Some(reachable), round_trip_ms, ..Patch::default() };
             // A failed write is ignored: the listing keeps its old result, or none, and is checked again when
             // it is next due.
             let _ = self.registry.patch_fields(&WriteTarget::of(&listing), patch).await;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::output;
 use super::tracker_args::TrackerArgs;
 use crate::client::Server;
-use crate::model::plain;
+use crate::model::{Markup, shown};
 
 #[derive(clap::Args)]
 pub(super) struct ListCommand {
@@ -65,8 +65,9 @@ fn row(server: Server) -> [String; 6] {
         0 => server.players.to_string(),
         max => format!("{}/{max}", server.players),
     };
-    let [map, mode, version, name] =
-        [&server.map, &server.mode, &server.version, &server.name].map(|text| plain(text).into());
+    let markup = serde_json::from_value(json!(server.markup)).unwrap_or(Markup::None);
+    let [map, mode, version, name] = [&server.map, &server.mode, &server.version, &server.name]
+        .map(|text| shown(text, markup).into());
     [server.address().to_string(), players, map, mode, version, name]
 }
 

@@ -8,9 +8,10 @@ use crate::client::{Builder, Client};
 
 #[derive(clap::Args)]
 pub(super) struct TrackerArgs {
-    /// The tracker's URL [default: http://127.0.0.1:8080, or https://127.0.0.1:8443 with --quic or --ca]
-    #[arg(long, env = "MUSTER_URL")]
-    url: Option<String>,
+    /// The tracker's URL; add more after commas, to use when it fails [default: http://127.0.0.1:8080, or
+    /// https://127.0.0.1:8443 with --quic or --ca]
+    #[arg(long, env = "MUSTER_URL", value_delimiter = ',')]
+    url: Vec<String>,
     /// Use HTTP/3
     #[arg(long)]
     quic: bool,
@@ -26,7 +27,9 @@ impl TrackerArgs {
         } else {
             "http://127.0.0.1:8080"
         };
-        let mut builder = Client::builder(self.url.as_deref().unwrap_or(default));
+        let mut urls = self.url.iter().map(String::as_str);
+        let first = Client::builder(urls.next().unwrap_or(default));
+        let mut builder = urls.fold(first, Builder::fallback);
         if let Some(path) = &self.ca {
             builder = builder.trust(
                 std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,

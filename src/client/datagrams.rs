@@ -36,10 +36,11 @@ pub(super) fn is_dual_stack(own: SocketAddr) -> bool {
 }
 
 /// Returns the address at which machines behind the same router can reach a socket bound to `own`, or `None`
-/// if that is not a private IPv4 address.
+/// if that is neither a private IPv4 address nor one in 100.64.0.0/10.
 pub(super) fn lan_address(own: SocketAddr) -> Option<SocketAddr> {
     let ip = if own.ip().is_unspecified() { on_default_route()? } else { own.ip().to_canonical() };
-    matches!(ip, IpAddr::V4(ip) if ip.is_private()).then_some((ip, own.port()).into())
+    let is_local = |ip: Ipv4Addr| ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]);
+    matches!(ip, IpAddr::V4(ip) if is_local(ip)).then_some((ip, own.port()).into())
 }
 
 /// Returns this machine's own IPv4 address on its default route.

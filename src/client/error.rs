@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use serde::Deserialize;
 
 use super::message::is_about_certificate;
@@ -13,7 +14,8 @@ pub enum Error {
     /// The client's own settings or arguments are wrong, and trying again will not help.
     #[error("{0}")]
     Invalid(String),
-    /// The connection failed or timed out before the tracker had replied.
+    /// The connection failed or timed out before the tracker had replied, or a proxy replied that it could
+    /// not pass the request on.
     #[error("cannot reach {url}")]
     Unreachable {
         /// The tracker's URL.
@@ -24,8 +26,7 @@ pub enum Error {
     /// The tracker refused the request.
     #[error("{} ({})", .0.detail, .0.code)]
     Refused(Problem),
-    /// A reply arrived, but it is not in the tracker's format. It may come from a load balancer that has no
-    /// working tracker behind it.
+    /// A reply arrived, but it is not in the tracker's format. The URL may lead to another site.
     #[error("the reply is not a tracker's: {0}")]
     BadReply(String),
     /// A join could not open a path between the player and the host. The message tells the player what to
@@ -40,8 +41,12 @@ impl Error {
         self.problem().map(|problem| problem.code.as_str())
     }
 
-    pub(super) fn retry_after(&self) -> Option<Duration> {
-        self.problem()?.retry_after
+    /// Returns how long the tracker, or a proxy in front of it, has asked the client to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Unreachable { source, .. } => source.downcast_ref::<ProxyError>()?.retry_after,
+            _ => self.problem()?.retry_after,
+        }
     }
 
     /// Returns true if the tracker might have accepted the write with different field values.
@@ -49,7 +54,8 @@ impl Error {
         self.is_about_fields() || self.code() == Some("full")
     }
 
-    fn is_about_fields(&self) -> bool {
+    /// Returns true if the tracker will never accept one of the write's field values.
+    pub(super) fn is_about_fields(&self) -> bool {
         matches!(self.code(), Some("invalid" | "too_large" | "text_refused"))
     }
 
@@ -70,17 +76,28 @@ impl Error {
             )
     }
 
-    /// Returns true if the tracker or its store is temporarily unavailable, so that a retry may succeed, on
-    /// this front end or on another.
+    /// Returns true if the failure lies with the URL and not with the request, so that another URL may work.
+    pub(super) fn is_failure_of_url(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::BadReply(_))
+            || matches!(self.code(), Some("store_unavailable" | "internal"))
+    }
+
+    /// Returns true if the tracker or its store is temporarily unavailable, so that a retry may succeed.
     pub(super) fn is_outage(&self) -> bool {
-        !self.is_permanent()
-            && (matches!(self, Self::Unreachable { .. } | Self::BadReply(_))
-                || self.code() == Some("store_unavailable"))
+        self.is_failure_of_url() && !self.is_permanent()
     }
 
     fn problem(&self) -> Option<&Problem> {
         if let Self::Refused(problem) = self { Some(problem) } else { None }
     }
+}
+
+/// An error status whose body is not the tracker's, such as a load balancer's HTML page for 502.
+#[derive(Debug, thiserror::Error)]
+#[error("a proxy answered {status}")]
+pub(super) struct ProxyError {
+    pub status: StatusCode,
+    pub retry_after: Option<Duration>,
 }
 
 /// A tracker's reason for a refusal.
@@ -96,8 +113,9 @@ pub struct Problem {
     pub retry_after: Option<Duration>,
     /// Hex bytes that come with `address_taken`. Sending them from the game port removes the old listing.
     pub(super) claim: Option<String>,
+    /// The `HOST:PORT` to which the claim must be sent.
     #[serde(skip)]
-    pub(super) ping_port: Option<u16>,
+    pub(super) ping_address: Option<String>,
 }
 
 impl Problem {
@@ -110,7 +128,7 @@ impl Problem {
             detail,
             retry_after: Some(retry_after),
             claim: None,
-            ping_port: None,
+            ping_address: None,
         }
     }
 }

@@ -118,19 +118,34 @@ impl Fields {
         self.with("lan", address.to_string())
     }
 
-    /// Returns a request for a new join code. The request is not a real field, but it is written as one so
-    /// that it can be queued with the pending field changes.
+    /// Returns the body of a `PATCH` that asks for a new join code. The request is not a real field, but a
+    /// user of `muster announce` writes it as one.
     pub(super) fn code_request() -> Self {
         Self::new().with(NEW_JOIN_CODE, true)
     }
 
-    pub(super) fn take_code_request(&mut self) -> Option<Self> {
-        self.0.remove(NEW_JOIN_CODE).map(|value| Self::new().with(NEW_JOIN_CODE, value))
+    /// Removes a request for a new join code, and returns true if there was one.
+    pub(super) fn take_code_request(&mut self) -> bool {
+        self.0.remove(NEW_JOIN_CODE).is_some_and(|value| value == true || value == 1)
     }
 
-    /// Returns true if any of the large fields, which lists leave out, is set.
-    pub(super) fn has_large(&self) -> bool {
-        ["description", "player_names", "mods"].iter().any(|name| self.0.contains_key(*name))
+    /// Returns only the field that hides the server from lists, if these fields have it.
+    pub(super) fn request_for_privacy(&self) -> Self {
+        self.filtered(|name, value| name == "private" && value == true)
+    }
+
+    pub(super) fn filtered(&self, is_kept: impl Fn(&str, &Value) -> bool) -> Self {
+        let kept = self.0.iter().filter(|(name, value)| is_kept(name, value));
+        Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    pub(super) fn has(&self, name: &str, value: &Value) -> bool {
+        self.0.get(name) == Some(value)
+    }
+
+    /// Splits these fields into sets of one field each.
+    pub(super) fn one_by_one(self) -> impl Iterator<Item = Self> {
+        self.0.into_iter().map(|field| Self([field].into_iter().collect()))
     }
 
     fn with_list(self, name: &str, items: impl IntoIterator<Item = impl Into<String>>) -> Self {

@@ -13,7 +13,6 @@ use quinn::{ClientConfig, Connection, Endpoint};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::Error;
 use super::message::{MAX_REPLY_BYTES, RequestBody, TransportError};
 use crate::net::guarded_quic::GuardedQuic;
 use crate::net::source_for;
@@ -36,12 +35,9 @@ impl Http3Transport {
         uri: &Uri,
         mut tls: rustls::ClientConfig,
         local_address: Option<IpAddr>,
-    ) -> Result<Self, Error> {
-        if uri.scheme_str() != Some("https") {
-            return Err(Error::Invalid("HTTP/3 needs a URL that starts with https://".into()));
-        }
+    ) -> Result<Self, TransportError> {
         tls.alpn_protocols = vec![b"h3".to_vec()];
-        let tls = QuicClientConfig::try_from(tls).map_err(|why| Error::Invalid(why.to_string()))?;
+        let tls = QuicClientConfig::try_from(tls)?;
         Ok(Self {
             host: uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned(),
             port: uri.port_u16().unwrap_or(443),

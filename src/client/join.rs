@@ -17,12 +17,13 @@ use tokio::net::UdpSocket;
 use tokio::time::{Instant, interval, sleep, sleep_until};
 
 use super::datagrams::{self, ACCEPTED, HELLO, KNOCK, RETRY, WRONG_IP};
+use super::message::ApiRequest;
 use super::types::JsonAddress;
-use super::{Client, Error, Server, encode_path_segment, full_body, numeric_header, parse};
-use crate::net::PING_PORT_HEADER;
+use super::{Answer, Client, Error, Server, game_path};
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(8);
-/// The timeout of one join request. It is short, to leave time for a retry that may reach another front end.
+/// How long a join request waits for each URL. It is short, to leave time for another URL, or for a retry that
+/// may reach another front end.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// The delay before a join request is retried. Each request may count against the tracker's rate limit on
 /// attempts to guess a join code.
@@ -82,9 +83,9 @@ impl Client {
     ) -> Result<Joined, Error> {
         let deadline = Instant::now() + JOIN_TIMEOUT;
         loop {
-            let limit = REQUEST_TIMEOUT.min(deadline + ROUND * 4 - Instant::now());
+            let limit = deadline + ROUND * 4 - Instant::now();
             let error =
-                match self.with_time_limit(limit, self.ask_to_join(game, server, socket)).await {
+                match self.urls[0].within(limit, self.ask_to_join(game, server, socket)).await {
                     Ok(attempt) => match attempt.run(deadline).await? {
                         Some(joined) => return Ok(joined),
                         None => Error::Blocked(
@@ -110,27 +111,29 @@ impl Client {
     ) -> Result<JoinAttempt<'a>, Error> {
         let own =
             socket.local_addr().map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
-        let path = format!("/v1/games/{}/joins", encode_path_segment(game));
-        let body = json!({ "server": server, "lan": datagrams::lan_address(own) }).to_string();
-        let ask_from = async |ip: IpAddr| {
-            self.bound_to(ip)?.send(Method::POST, &path, None, full_body(body.clone())).await
+        let body = json!({ "server": server, "lan": datagrams::lan_address(own) });
+        let request = ApiRequest::new(Method::POST, game_path(game, "joins")).json(&body);
+        let ask_from = async |ip: IpAddr, timeout| {
+            Self { timeout, ..self.bound_to(ip) }.ask::<JoinOffer>(&request).await
         };
         let lacks_ipv6 = |error: &Error| error.is_outage() || error.code() == Some("not_joinable");
-        let reply = match datagrams::is_dual_stack(own) {
-            false => ask_from(own.ip()).await?,
-            true => match self.with_time_limit(REQUEST_TIMEOUT / 2, ask_from(own.ip())).await {
-                Err(error) if lacks_ipv6(&error) => ask_from(Ipv4Addr::UNSPECIFIED.into()).await?,
-                reply => reply?,
-            },
-        };
+        let Answer { body: JoinOffer { server, ticket, addresses }, head, url } =
+            match datagrams::is_dual_stack(own) {
+                false => ask_from(own.ip(), REQUEST_TIMEOUT).await?,
+                true => match ask_from(own.ip(), REQUEST_TIMEOUT / 2).await {
+                    Err(error) if lacks_ipv6(&error) => {
+                        ask_from(Ipv4Addr::UNSPECIFIED.into(), REQUEST_TIMEOUT).await?
+                    }
+                    answer => answer?,
+                },
+            };
 
-        let JoinOffer { server, ticket, addresses } = parse(reply.body())?;
-        let address = self.ping_address(numeric_header(reply.headers(), PING_PORT_HEADER));
+        let address = self.ping_address(url.ping_address(&head.headers));
         let address =
             address.ok_or_else(|| Error::Invalid("the tracker names no UDP port".into()))?;
         let tracker = datagrams::resolve(&address, server.ip).await;
         let tracker =
-            tracker.ok_or_else(|| self.unreachable(format!("cannot find {address}").into()))?;
+            tracker.ok_or_else(|| url.unreachable(format!("cannot find {address}").into()))?;
         Ok(JoinAttempt {
             socket,
             server,
@@ -218,7 +221,8 @@ impl JoinAttempt<'_> {
                 self.server.port
             ),
             None => format!(
-                "the tracker did not answer at {}; allow UDP in your firewall, or try another network",
+                "the tracker did not answer at {}; allow UDP in your firewall, or try another network; if \
+                 no player can join, the tracker's operator may need to set listen.public_ping_host",
                 self.tracker
             ),
         })

@@ -13,12 +13,13 @@
 //! Start with [`Client`]. A game server calls [`Client::announce`] to stay listed. A player calls
 //! [`Client::servers`] to get a list, and [`Client::join`] to reach a server that is behind a NAT.
 
-// This file builds requests and turns replies into results. `transport` sends the requests over TCP, or
-// through `http3`, and `message` has the types that those two share. `announce` keeps a server listed and
-// `join` connects a player to a host; both use the UDP helpers in `datagrams`. `fields`, `types` and `error`
-// define the public data types.
+// This file has the read requests, and sends each request to one URL after another until it is answered.
+// `builder` has the settings. `tracker_url` turns one URL's replies into results, using `transport` (over TCP)
+// or `http3`, which share `message` and `tls`. `announce` keeps a server listed and `join` connects a player to
+// a host; both use the UDP helpers in `datagrams`. `fields`, `types` and `error` define the public data types.
 
 mod announce;
+mod builder;
 mod datagrams;
 mod error;
 mod fields;
@@ -26,6 +27,8 @@ mod fields;
 mod http3;
 mod join;
 mod message;
+mod tls;
+mod tracker_url;
 mod transport;
 mod types;
 
@@ -37,108 +40,50 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, Method, Request, Response, Uri, request};
+use http::{Method, Response};
 use http_body_util::{BodyExt, Full};
 use serde::de::DeserializeOwned;
 
 pub use self::announce::{Announcement, Announcer, Event};
+pub use self::builder::Builder;
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
 pub use self::join::Joined;
+use self::message::ApiRequest;
 pub(crate) use self::message::RequestBody;
-use self::message::TransportError;
-use self::transport::{ReplyBody, Transport};
+use self::tracker_url::TrackerUrl;
 pub use self::types::{Caller, Facets, Server, ServerList};
-use crate::net::PING_PORT_HEADER;
 
-/// A connection to one tracker. Clones share it.
+/// How many times in a row a later page of a list may be rate limited before the client gives up.
+const RATE_LIMIT_RETRIES: usize = 20;
+
+/// A client for a tracker, which it reaches at one URL or at several. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
-    /// The tracker's base URL, without a trailing slash.
-    url: Arc<str>,
-    host: Arc<str>,
-    settings: Arc<Builder>,
-    transport: Arc<Transport>,
-}
-
-/// The settings of a [`Client`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Builder {
-    url: String,
-    trusted_pem: Option<Vec<u8>>,
+    /// The URLs, in order of preference. There is at least one.
+    urls: Arc<[Arc<TrackerUrl>]>,
     local_address: Option<IpAddr>,
-    ping_address: Option<String>,
+    ping_address: Option<Arc<str>>,
     timeout: Duration,
-    #[cfg(feature = "http3")]
-    http3: bool,
 }
 
-impl Builder {
-    /// Trusts the certificates in this PEM text instead of the system's.
-    pub fn trust(self, pem: impl Into<Vec<u8>>) -> Self {
-        Self { trusted_pem: Some(pem.into()), ..self }
-    }
-
-    /// Connects from this address. A server is listed under the address that it connects from.
-    pub fn local_address(self, address: IpAddr) -> Self {
-        Self { local_address: Some(address), ..self }
-    }
-
-    /// Sets the `HOST:PORT` to which UDP datagrams for the tracker are sent. The default is the URL's host,
-    /// with the port from the `Muster-Ping-Port` header of the tracker's replies.
-    pub fn ping_address(self, address: &str) -> Self {
-        Self { ping_address: Some(address.into()), ..self }
-    }
-
-    /// Sets the timeout of each request. The default is 10 s.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
-    }
-
-    /// Uses HTTP/3, which needs an `https` URL.
-    #[cfg(feature = "http3")]
-    pub fn http3(self) -> Self {
-        Self { http3: true, ..self }
-    }
-
-    /// Checks the settings and creates the client. The client does not connect until its first request.
-    pub fn build(self) -> Result<Client, Error> {
-        let url = self.url.trim_end_matches('/');
-        let uri = url
-            .parse::<Uri>()
-            .ok()
-            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let uri = uri.ok_or_else(|| {
-            Error::Invalid(format!("{url:?} is not a URL that starts with http:// or https://"))
-        })?;
-        Ok(Client {
-            url: url.into(),
-            host: uri.host().unwrap_or_default().into(),
-            transport: Transport::new(&uri, &self)?.into(),
-            settings: self.into(),
-        })
-    }
+/// A successful reply, with its body parsed.
+struct Answer<T> {
+    body: T,
+    head: http::response::Parts,
+    /// The URL that gave the reply.
+    url: Arc<TrackerUrl>,
 }
 
 impl Client {
-    /// Creates a client with the default settings, for a URL such as `https://tracker.example.com:8443`.
+    /// Creates a client with the default settings, for a URL such as `https://tracker.example.com`.
     pub fn new(url: &str) -> Result<Self, Error> {
         Self::builder(url).build()
     }
 
     /// Returns a builder, for a client whose settings differ from the defaults.
     pub fn builder(url: &str) -> Builder {
-        Builder {
-            url: url.into(),
-            trusted_pem: None,
-            local_address: None,
-            ping_address: None,
-            timeout: Duration::from_secs(10),
-            #[cfg(feature = "http3")]
-            http3: false,
-        }
+        Builder::new(url)
     }
 
     /// Returns every server of `game` that matches `filters`. The filters are the list's URL parameters, such
@@ -155,26 +100,28 @@ impl Client {
             )));
         }
         let mut all = ServerList { servers: Vec::new(), stale: false };
-        let mut cursor = String::new();
+        let (mut cursor, mut retries) = (String::new(), 0);
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(filters)
                 .extend_pairs([("limit", "10000"), ("cursor", &cursor)])
                 .finish();
-            let path = format!("/v1/games/{}/servers?{query}", encode_path_segment(game));
-            let page: types::ListPage = match self.get(&path).await {
-                Err(Error::Refused(problem))
-                    if problem.code == "rate_limited" && !cursor.is_empty() =>
-                {
-                    tokio::time::sleep(problem.retry_after.unwrap_or(Duration::from_secs(1))).await;
-                    continue;
-                }
-                page => page?,
-            };
+            let page: types::ListPage =
+                match self.get(game_path(game, &format!("servers?{query}"))).await {
+                    Err(error) if !cursor.is_empty() && retries < RATE_LIMIT_RETRIES => {
+                        tokio::time::sleep(error.retry_after().ok_or(error)?).await;
+                        retries += 1;
+                        continue;
+                    }
+                    page => page?,
+                };
             all.servers.extend(page.servers);
             all.stale |= page.stale;
             match page.next {
-                Some(next) => cursor = next,
+                Some(next) if next == cursor => {
+                    return Err(Error::BadReply("a page names itself as the next".into()));
+                }
+                Some(next) => (cursor, retries) = (next, 0),
                 None => return Ok(all),
             }
         }
@@ -192,26 +139,22 @@ impl Client {
             .extend_pairs(filters)
             .append_pair("limit", &limit.to_string())
             .finish();
-        let path = format!("/v1/games/{}/servers?{query}", encode_path_segment(game));
-        let types::ListPage { servers, stale, .. } = self.get(&path).await?;
+        let path = game_path(game, &format!("servers?{query}"));
+        let types::ListPage { servers, stale, .. } = self.get(path).await?;
         Ok(ServerList { servers, stale })
     }
 
     /// Returns the most common maps, modes, versions, tags and countries among a game's servers, which a
     /// server browser can offer as filter choices.
     pub async fn facets(&self, game: &str) -> Result<Facets, Error> {
-        self.get(&format!("/v1/games/{}/facets", encode_path_segment(game))).await
+        self.get(game_path(game, "facets")).await
     }
 
     /// Finds one server by its `id`, join code or `IP:PORT`, or returns `None` if it is not listed. Unlike a
     /// list, the result includes the large fields: `description`, `player_names` and `mods`.
     pub async fn look_up(&self, game: &str, server: &str) -> Result<Option<Server>, Error> {
-        let path = format!(
-            "/v1/games/{}/lookup/{}",
-            encode_path_segment(game),
-            encode_path_segment(server)
-        );
-        match self.get::<types::LookUpReply>(&path).await {
+        let path = game_path(game, &format!("lookup/{}", encode_path_segment(server)));
+        match self.get::<types::LookUpReply>(path).await {
             Err(error) if error.code() == Some("not_registered") => Ok(None),
             found => Ok(Some(found?.server)),
         }
@@ -219,113 +162,83 @@ impl Client {
 
     /// Returns this machine's address and country, as the tracker sees them.
     pub async fn me(&self) -> Result<Caller, Error> {
-        self.get("/v1/me").await
+        self.get("/v1/me".into()).await
     }
 
     /// Returns a client that connects from `own`, so that the tracker sees its requests come from the same IP
     /// as the datagrams of a socket bound to `own`. A `local_address` set by the user takes priority.
-    fn bound_to(&self, own: IpAddr) -> Result<Self, Error> {
-        match self.settings.local_address {
-            Some(_) => Ok(self.clone()),
-            None => Builder::clone(&self.settings).local_address(own).build(),
+    fn bound_to(&self, own: IpAddr) -> Self {
+        Self { local_address: self.local_address.or(Some(own)), ..self.clone() }
+    }
+
+    /// Returns a client that has only this one of the URLs.
+    fn limited_to(&self, url: Arc<TrackerUrl>) -> Self {
+        Self { urls: [url].into(), ..self.clone() }
+    }
+
+    /// Returns the `HOST:PORT` to send the tracker's datagrams to: the one that the user has set, or else the
+    /// one that the tracker has `named`.
+    fn ping_address(&self, named: Option<String>) -> Option<String> {
+        self.ping_address.as_deref().map(Into::into).or(named)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T, Error> {
+        Ok(self.ask(&ApiRequest::new(Method::GET, path)).await?.body)
+    }
+
+    /// Sends a request to each URL in turn, until one gives a reply of type `T` or refuses the request. The
+    /// URLs that have failed lately come last. If all fail, this returns an error that is worth retrying, if
+    /// there is one.
+    async fn ask<T: DeserializeOwned>(&self, request: &ApiRequest) -> Result<Answer<T>, Error> {
+        let mut urls = self.urls.to_vec();
+        urls.sort_by_cached_key(|url| url.has_failed_lately(self.local_address));
+        let mut failures = Vec::new();
+        for url in urls {
+            let reply = self.exchange(&url, request, full_body(request.body.clone())).await;
+            let answer = reply.map(Response::into_parts).and_then(|(head, body)| {
+                // A 204 has no body, which is read as `null`. Only a `T` of `()` accepts that.
+                let body = parse(if body.is_empty() { b"null" } else { &body })?;
+                Ok(Answer { body, head, url: url.clone() })
+            });
+            let has_failed = answer.as_ref().is_err_and(Error::is_failure_of_url);
+            url.note_outcome(self.local_address, has_failed);
+            match answer {
+                Err(error) if has_failed => failures.push(error),
+                answer => return answer,
+            }
         }
+        Err(failures
+            .into_iter()
+            .min_by_key(Error::is_permanent)
+            .expect("there is at least one URL"))
     }
 
-    /// Returns the `HOST:PORT` to send the tracker's datagrams to: the configured `ping_address`, or else the
-    /// URL's host with `port`, which comes from the `Muster-Ping-Port` header.
-    fn ping_address(&self, port: Option<u16>) -> Option<String> {
-        self.settings.ping_address.clone().or_else(|| Some(format!("{}:{}", self.host, port?)))
-    }
-
-    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        parse(self.send(Method::GET, path, None, full_body(Bytes::new())).await?.body())
-    }
-
-    /// Sends a request and reads the complete reply. A status other than 2xx is returned as an error.
+    /// Sends a request whose body is a stream, and so can be sent only once. It goes to the first URL.
+    #[cfg(feature = "server")]
     pub(crate) async fn send(
         &self,
         method: Method,
-        path: &str,
-        bearer: Option<&str>,
+        path: String,
+        bearer: &str,
         body: RequestBody,
-    ) -> Result<Response<Bytes>, Error> {
-        self.exchange(self.request(method, path, bearer), body).await
-    }
-
-    fn request(&self, method: Method, path: &str, bearer: Option<&str>) -> request::Builder {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        match bearer {
-            Some(bearer) => request.header(AUTHORIZATION, format!("Bearer {bearer}")),
-            None => request,
-        }
+    ) -> Result<Bytes, Error> {
+        let request = ApiRequest::new(method, path).bearer(bearer);
+        self.exchange(&self.urls[0], &request, body).await.map(Response::into_body)
     }
 
     async fn exchange(
         &self,
-        request: request::Builder,
+        url: &TrackerUrl,
+        request: &ApiRequest,
         body: RequestBody,
     ) -> Result<Response<Bytes>, Error> {
-        self.with_timeout(async {
-            let (head, body) = self.open(request, body).await?.into_parts();
-            let body = body.read_to_end().await.map_err(|why| self.unreachable(why))?;
-            Ok(Response::from_parts(head, body))
-        })
-        .await
-    }
-
-    /// Sends a request and returns as soon as the headers of a 2xx reply arrive, so that the caller can
-    /// stream the body. Any other status is returned as an error.
-    async fn open(
-        &self,
-        request: request::Builder,
-        body: RequestBody,
-    ) -> Result<Response<ReplyBody>, Error> {
-        let request = request
-            .body(body)
-            .map_err(|why| Error::Invalid(format!("cannot make the request: {why}")))?;
-        // The future is boxed because otherwise every future that contains it would be tens of kilobytes, and
-        // a game's stack may be small.
-        let reply =
-            Box::pin(self.transport.send(request)).await.map_err(|why| self.unreachable(why))?;
-        if reply.status().is_success() {
-            return Ok(reply);
-        }
-        let (head, body) = reply.into_parts();
-        let body = body.read_to_end().await.map_err(|why| self.unreachable(why))?;
-        let problem = serde_json::from_slice(&body)
-            .map_err(|_| Error::BadReply(format!("status {}", head.status)))?;
-        let retry_after = numeric_header(&head.headers, RETRY_AFTER).map(Duration::from_secs);
-        Err(Error::Refused(Problem {
-            retry_after,
-            ping_port: numeric_header(&head.headers, PING_PORT_HEADER),
-            ..problem
-        }))
-    }
-
-    async fn with_timeout<T>(
-        &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        self.with_time_limit(self.settings.timeout, work).await
-    }
-
-    async fn with_time_limit<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let late = |_| Err(self.unreachable(format!("no answer within {limit:?}").into()));
-        tokio::time::timeout(limit, work).await.unwrap_or_else(late)
-    }
-
-    fn unreachable(&self, why: TransportError) -> Error {
-        Error::Unreachable { url: self.url.to_string(), source: transport::with_advice(why) }
+        let exchange = async { url.read(url.open(self.local_address, request, body).await?).await };
+        url.within(self.timeout, exchange).await
     }
 }
 
-/// Parses the header `name` as a number. Returns `None` if it is missing or malformed.
-fn numeric_header<T: std::str::FromStr>(headers: &HeaderMap, name: HeaderName) -> Option<T> {
-    headers.get(name)?.to_str().ok()?.parse().ok()
+fn game_path(game: &str, rest: &str) -> String {
+    format!("/v1/games/{}/{rest}", encode_path_segment(game))
 }
 
 /// Makes a request body from bytes that are already in memory.

@@ -1,19 +1,18 @@
 //! Sends one HTTP request to the tracker and returns the reply, using HTTP/1.1 over TCP or HTTP/3 over QUIC.
 
+use std::net::IpAddr;
+
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{CertificateError, ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig};
 
 use super::message::{MAX_REPLY_BYTES, RequestBody, TransportError, causes};
-use super::{Builder, Error};
 
 pub(super) enum Transport {
     Tcp(Box<Client<HttpsConnector<HttpConnector>, RequestBody>>),
@@ -22,24 +21,17 @@ pub(super) enum Transport {
 }
 
 impl Transport {
-    pub(super) fn new(uri: &Uri, settings: &Builder) -> Result<Self, Error> {
-        let tls = tls(uri, settings.trusted_pem.as_deref())?;
-        #[cfg(feature = "http3")]
-        if settings.http3 {
-            return Ok(Self::Quic(
-                super::http3::Http3Transport::new(uri, tls, settings.local_address)?.into(),
-            ));
-        }
+    pub(super) fn tcp(tls: ClientConfig, local_address: Option<IpAddr>) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_local_address(settings.local_address);
+        tcp.set_local_address(local_address);
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(tls)
             .https_or_http()
             .enable_http1()
             .wrap_connector(tcp);
-        Ok(Self::Tcp(Client::builder(TokioExecutor::new()).build(connector).into()))
+        Self::Tcp(Client::builder(TokioExecutor::new()).build(connector).into())
     }
 
     pub(super) async fn send(
@@ -105,20 +97,4 @@ pub(super) fn with_advice(failure: TransportError) -> TransportError {
         Some(advice) => ErrorWithAdvice(advice, failure).into(),
         None => failure,
     }
-}
-
-fn tls(uri: &Uri, trusted_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
-    let mut roots = RootCertStore::empty();
-    if let Some(pem) = trusted_pem {
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-        if roots.is_empty() {
-            return Err(Error::Invalid("the certificate to trust is not in PEM format".into()));
-        }
-    } else if uri.scheme_str() == Some("https") {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    let config = ClientConfig::builder_with_provider(crate::net::crypto::provider())
-        .with_safe_default_protocol_versions()
-        .map_err(|why| Error::Invalid(why.to_string()))?;
-    Ok(config.with_root_certificates(roots).with_no_client_auth())
 }

@@ -14,7 +14,7 @@ pub struct Server {
     pub ip: IpAddr,
     /// The port that players join.
     pub port: u16,
-    /// The name, which may hold colour codes such as `^1`.
+    /// The name, which may hold the colour codes that [`Self::markup`] names.
     pub name: String,
     /// The map being played.
     pub map: String,
@@ -62,6 +62,9 @@ pub struct Server {
     /// Whether the server is hidden from all lists.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub private: bool,
+    /// The kind of colour codes in the server's text, such as `quake3`, if its game has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub markup: Option<String>,
     /// The server's description. It is returned by a look-up, but is empty in lists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::model::{BoundedText, Secret};
+use crate::model::{BoundedText, Markup, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,6 +24,8 @@ pub(crate) struct GameSettings {
     /// The character encoding of this game's text in the Quake III protocol. If unset, it is UTF-8.
     #[serde(deserialize_with = "encoding")]
     pub encoding: Option<&'static Encoding>,
+    /// The colour codes in this game's text. If unset, each server's protocol decides.
+    pub markup: Option<Markup>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publishers: Vec<PublisherToken>,
 }

@@ -1,6 +1,6 @@
 //! The `[listen]` section of the settings: the addresses to listen on, and how the listeners behave.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU8, NonZeroU16};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -33,6 +33,9 @@ pub(crate) struct ListenSettings {
     /// The port that servers are told to ping, for when a load balancer receives pings on a different port.
     /// If unset, it is the port of the first address in `udp`.
     pub public_ping_port: Option<NonZeroU16>,
+    /// The DNS name or IP to which clients are told to send datagrams, for when the URL leads to a CDN or a
+    /// proxy that carries only HTTP. If unset, clients use the URL's host.
+    pub public_ping_host: Option<String>,
     /// The number of worker threads for each UDP port.
     pub udp_workers: NonZeroU8,
     /// How long a connection may go without a request before it is closed.
@@ -53,6 +56,7 @@ impl Default for ListenSettings {
             https: OptionalAddress(Some(any(8443))),
             admin: (Ipv4Addr::LOCALHOST, 9180).into(),
             public_ping_port: None,
+            public_ping_host: None,
             udp_workers: std::thread::available_parallelism()
                 .map_or(NonZeroU8::MIN, |cores| cores.try_into().unwrap_or(NonZeroU8::MAX)),
             // 65 s is longer than the interval between a server's heartbeats, and longer than the 60 s for
@@ -68,6 +72,16 @@ impl ListenSettings {
         ensure!(
             IDLE_TIMEOUTS.contains(&self.idle_timeout),
             "listen.idle_timeout must be from 15s to 2h"
+        );
+        let is_name = |host: &str| {
+            let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
+            (1..=253).contains(&host.len()) && host.chars().all(is_allowed)
+        };
+        ensure!(
+            self.public_ping_host
+                .as_ref()
+                .is_none_or(|it| is_name(it) || it.parse::<IpAddr>().is_ok()),
+            "listen.public_ping_host must be a DNS name or an IP, with no port, such as \"udp.example.com\""
         );
         let covers = |a: SocketAddr, b: SocketAddr| {
             let is_any = a.ip().is_unspecified() && (a.is_ipv6() || b.is_ipv4());

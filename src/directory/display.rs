@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::geoip::CountryDatabase;
 use crate::config::{GameSettings, Settings};
-use crate::model::{Endpoint, Game, GeoLocation, Ip, Patch, ServerDetails};
+use crate::model::{Endpoint, Game, GeoLocation, Ip, Markup, Patch, ServerDetails};
 
 /// A server as it appears in a list, after the display settings have been applied.
 #[derive(Clone)]
@@ -33,14 +33,15 @@ pub(crate) struct DisplaySettings {
 struct ListingAdjustments {
     max_players: u16,
     is_checked: bool,
+    markup: Option<Markup>,
 }
 
 impl ListingAdjustments {
-    const PLAIN: Self = Self { max_players: u16::MAX, is_checked: false };
+    const PLAIN: Self = Self { max_players: u16::MAX, is_checked: false, markup: None };
 
     fn of(game: &GameSettings) -> Self {
         let max_players = game.max_players.map_or(u16::MAX, u16::from);
-        Self { max_players, is_checked: game.check.is_some() }
+        Self { max_players, is_checked: game.check.is_some(), markup: game.markup }
     }
 }
 
@@ -63,6 +64,10 @@ impl DisplaySettings {
         self.geoip.as_ref()?.location(ip)
     }
 
+    pub(super) fn is_checked(&self, game: &Game) -> bool {
+        self.games.get(game).is_some_and(|adjustments| adjustments.is_checked)
+    }
+
     /// Returns the listing as players see it. The large fields, the join code and the addresses for
     /// introductions are removed, so that lists, the cache and journals never hold them, and a change to them
     /// does not count as a change of the row.
@@ -72,13 +77,16 @@ impl DisplaySettings {
         endpoint: Endpoint,
         details: &Arc<ServerDetails>,
     ) -> PublicListing {
-        let ListingAdjustments { max_players, is_checked } =
+        let ListingAdjustments { max_players, is_checked, markup } =
             *self.games.get(game).unwrap_or(&ListingAdjustments::PLAIN);
         let mut details = details.clone();
         if details.players().max(details.max_players) > max_players {
             let [players, max_players] =
                 [details.players(), details.max_players].map(|count| Some(count.min(max_players)));
             details = details.patched(Patch { players, max_players, ..Patch::default() });
+        }
+        if markup.is_some_and(|markup| markup != details.markup) {
+            details = details.patched(Patch { markup, ..Patch::default() });
         }
         let details = details.for_lists(is_checked);
         PublicListing { endpoint, second: None, details, location: self.location(endpoint.ip) }

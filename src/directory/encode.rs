@@ -10,7 +10,7 @@ use super::list_memory::MemoryReservation;
 use super::{EncodeFn, GameIndex, ListFormat, ListQuery, PublicListing, ResultPage, ServerCounts};
 use crate::mirror::Mirror;
 use crate::model::{
-    Continent, Country, Endpoint, Game, GeoLocation, Ip, MetaPairs, Refusal, ServerDetails,
+    Continent, Country, Endpoint, Game, GeoLocation, Ip, Markup, MetaPairs, Refusal, ServerDetails,
     StableId, json,
 };
 use crate::scheduler::{before_step, time_for};
@@ -60,6 +60,9 @@ pub(crate) struct ServerJson<'a> {
     /// True if the server is left out of all public lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     private: Option<bool>,
+    /// The kind of colour codes in the server's text, if its game has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    markup: Option<Markup>,
 }
 
 impl<'a> ServerJson<'a> {
@@ -87,6 +90,7 @@ impl<'a> ServerJson<'a> {
             reachable: details.reachable(),
             joinable: details.is_joinable().then_some(true),
             private: details.is_private().then_some(true),
+            markup: Some(details.markup).filter(|&markup| markup != Markup::None),
         }
     }
 
@@ -116,7 +120,7 @@ impl<'a> ServerJson<'a> {
         write_fields! {
             name map mode version;
             players max_players password;
-            id addresses bots tags publisher country continent reachable joinable private
+            id addresses bots tags publisher country continent reachable joinable private markup
         }
     }
 }
@@ -361,6 +365,7 @@ mod tests {
             reachable: Some(false),
             joinable: Some(true),
             private: Some(true),
+            markup: Some(Markup::Quake3),
             ..ServerJson::new(&public_listing)
         };
         for (servers, next) in

@@ -5,7 +5,7 @@
 //! as three strings:
 //!
 //! ```text
-//! name      the server's name, folded by `searchable`
+//! name      the server's name, without its markup and folded by `searchable`
 //! keywords  the map, the mode and the tags, folded in the same way and separated by spaces
 //! pairs     the `meta` pairs, as key ␅ value ␄ key ␅ value ␄ …
 //! ```
@@ -67,11 +67,14 @@ pub(super) type ChangedTexts = RowTexts<Option<CompactString>>;
 
 impl ChangedTexts {
     pub(super) fn of(old: Option<&ServerDetails>, new: &ServerDetails) -> Self {
+        let old = old.filter(|old| old.markup == new.markup);
         let has_other_keywords = |old: &ServerDetails| {
             old.map != new.map || old.mode != new.mode || old.tags() != new.tags()
         };
         Self {
-            name: old.is_none_or(|old| old.name != new.name).then(|| searchable(&new.name)),
+            name: old
+                .is_none_or(|old| old.name != new.name)
+                .then(|| searchable(&new.markup.strip(&new.name))),
             keywords: old.is_none_or(has_other_keywords).then(|| keywords(new)),
             pairs: old.is_none_or(|old| old.meta != new.meta).then(|| pairs(new)),
         }
@@ -82,7 +85,7 @@ fn keywords(details: &ServerDetails) -> CompactString {
     let tags = details.tags().iter();
     let mut keywords = CompactString::default();
     for text in [&*details.map, &details.mode].into_iter().chain(tags).filter(|it| !it.is_empty()) {
-        keywords.extend([&searchable(text), " "]);
+        keywords.extend([&searchable(&details.markup.strip(text)), " "]);
     }
     keywords
 }

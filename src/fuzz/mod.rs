@@ -67,6 +67,7 @@ pub fn datagram(bytes: &[u8]) {
             let dialect = quake3::GameDialect {
                 encoding: encoding_rs::WINDOWS_1251,
                 clients_excludes_bots: true,
+                markup: crate::model::Markup::Daemon,
             };
             assert!(!info.fields(dialect).into_details().name.contains(char::is_control));
         }

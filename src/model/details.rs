@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{
-    BoundedText, JoinCode, LanAddress, LargeFieldValues, MetaPairs, Patch, Publisher, StableId,
-    Tags, Timestamp,
+    BoundedText, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs, Patch, Publisher,
+    StableId, Tags, Timestamp,
 };
 
 /// The fields of a listing: those that the server reports about itself, and those that the tracker sets.
@@ -18,6 +18,7 @@ pub(crate) struct ServerDetails {
     reported_players: u16,
     pub max_players: u16,
     pub password: bool,
+    pub markup: Markup,
     pub meta: MetaPairs,
     rare: Option<Box<RareFields>>,
 }
@@ -29,6 +30,7 @@ struct RareFields {
     id: Option<StableId>,
     publisher: Option<Arc<Publisher>>,
     reachable: Option<bool>,
+    round_trip_ms: u16,
     bots: u16,
     private: bool,
     joinable: bool,
@@ -66,6 +68,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
     id: None,
     publisher: None,
     reachable: None,
+    round_trip_ms: 0,
     bots: 0,
     private: false,
     joinable: false,
@@ -101,10 +104,12 @@ impl ServerDetails {
             replace(&mut details.reported_players, patch.players);
             replace(&mut details.max_players, patch.max_players);
             replace(&mut details.password, patch.password);
+            replace(&mut details.markup, patch.markup);
             replace(&mut details.meta, patch.meta);
             replace(&mut rare.id, patch.id.map(Some));
             replace(&mut rare.publisher, patch.publisher.map(Some));
             replace(&mut rare.reachable, patch.reachable.map(Some));
+            replace(&mut rare.round_trip_ms, patch.round_trip_ms);
             replace(&mut rare.bots, patch.bots);
             replace(&mut rare.private, patch.private);
             replace(&mut rare.joinable, patch.joinable);
@@ -132,6 +137,7 @@ impl ServerDetails {
             max_players: Some(self.max_players),
             bots: Some(rare.bots),
             password: Some(self.password),
+            markup: Some(self.markup),
             private: Some(rare.private),
             joinable: Some(rare.joinable),
             meta: Some(self.meta.clone()),
@@ -141,6 +147,7 @@ impl ServerDetails {
             id: rare.id,
             publisher: rare.publisher.clone(),
             reachable: rare.reachable,
+            round_trip_ms: Some(rare.round_trip_ms),
             outside_port: hidden.outside_port,
             code: hidden.code,
             replaces_code: false,
@@ -171,7 +178,7 @@ impl ServerDetails {
         let unknown = held.unknown_fields().iter();
         let tracker_fields = unknown.filter(|field| field.tag >= UnknownField::FIRST_TRACKER_TAG);
         Arc::new(self.edited(|_, rare, hidden| {
-            rare.reachable = held.reachable();
+            (rare.reachable, rare.round_trip_ms) = (held.reachable(), held.round_trip_ms());
             hidden.outside_port = held.outside_port();
             hidden.last_pulse = held.last_pulse();
             hidden.code = held.hidden().code.or(hidden.code);
@@ -223,6 +230,11 @@ impl ServerDetails {
     /// The result of the last reachability check, or `None` if there has been no check.
     pub(crate) fn reachable(&self) -> Option<bool> {
         self.rare().reachable
+    }
+
+    /// How long the check took that first gave the result in [`Self::reachable`], or 0 if there was none.
+    pub(crate) fn round_trip_ms(&self) -> u16 {
+        self.rare().round_trip_ms
     }
 
     pub(crate) fn tags(&self) -> &Tags {

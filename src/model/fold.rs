@@ -1,5 +1,5 @@
 //! Normalizes ("folds") text so that strings that look alike to a reader compare equal. Searching, sorting
-//! and moderation's word rules use the result.
+//! and moderation's word rules use the result. It is for matching only, and `shown` prepares text for display.
 
 use compact_str::CompactString;
 use unicode_normalization::UnicodeNormalization;
@@ -69,11 +69,11 @@ fn spells_long_text(c: char) -> bool {
 fn fold_letter(c: char) -> impl Iterator<Item = char> {
     // Converting to lower, upper and then lower case turns both `ẞ` and `ß` into `ss`, and `ς` into `σ`.
     let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    lower.filter(|&c| !is_accent(c)).map(without_stroke)
+    lower.filter(|&c| !is_accent(c)).map(base_letter)
 }
 
-/// Returns `text` for display, without colour codes, invisible characters or extra spaces. Case and accents
-/// are kept.
+/// Returns `text` without colour codes, invisible characters or extra spaces. Case and accents are kept.
+/// Filters that ask for an exact value compare this form.
 pub(crate) fn plain(text: &str) -> CompactString {
     if is_plain(text) { text.into() } else { single_spaced(&without_colours(&visible(text))) }
 }
@@ -90,7 +90,7 @@ pub(crate) fn searchable(text: &str) -> CompactString {
     single_spaced(&fold(text))
 }
 
-fn single_spaced(text: &str) -> CompactString {
+pub(super) fn single_spaced(text: &str) -> CompactString {
     text.split_whitespace().flat_map(|word| [" ", word]).skip(1).collect()
 }
 
@@ -101,7 +101,8 @@ pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
         .filter(|word| !word.is_empty())
 }
 
-/// Removes Quake III colour codes such as `^1`, and DarkPlaces colour codes such as `^xF80`.
+/// Removes the colour codes `^1` and `^xF80`. Matching ignores these two kinds in every game and in every
+/// query, whatever the server's [`super::Markup`] is.
 fn without_colours(text: &str) -> CompactString {
     let mut runs = text.split('^');
     let mut kept = CompactString::from(runs.next().unwrap_or_default());
@@ -122,7 +123,7 @@ fn visible(text: &str) -> CompactString {
 }
 
 /// Whether `c` is one of Unicode's default-ignorable code points, which are not drawn.
-fn is_invisible(c: char) -> bool {
+pub(super) fn is_invisible(c: char) -> bool {
     matches!(c,
         '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
         | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
@@ -139,15 +140,18 @@ fn is_accent(c: char) -> bool {
         | '\u{20d0}'..='\u{20ff}' | '\u{fe20}'..='\u{fe2f}')
 }
 
-/// Replaces a letter that has a stroke with its base letter. Readers see the stroke as an accent, but Unicode
-/// decomposition does not remove it.
-fn without_stroke(c: char) -> char {
+/// Replaces a letter that has a stroke, a small capital, or a white letter on a black shape with its base
+/// letter. Readers see these as styles of that letter, but Unicode decomposition leaves them unchanged.
+fn base_letter(c: char) -> char {
+    const STYLED: &str = "øłđħŧᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡʏᴢ";
+    const BASE: &[u8] = b"oldhtabcdefghijklmnopqrstuvwyz";
+    let nth_letter = |first: char| char::from(b'a' + (u32::from(c) - u32::from(first)) as u8);
     match c {
-        'ø' => 'o',
-        'ł' => 'l',
-        'đ' => 'd',
-        'ħ' => 'h',
-        'ŧ' => 't',
+        '🅐'..='🅩' => nth_letter('🅐'),
+        '🅰'..='🆉' => nth_letter('🅰'),
+        'ø'..='ʟ' | 'ᴀ'..='ᴢ' | 'ꜰ'..='ꞯ' => {
+            STYLED.chars().position(|styled| styled == c).map_or(c, |index| BASE[index].into())
+        }
         _ => c,
     }
 }
@@ -182,6 +186,8 @@ mod tests {
             ("Straße İZMİR", "strasse izmir"),
             ("2^x", "2^x"),
             ("GROẞ", "gross"),
+            ("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡxʏᴢ", "abcdefghijklmnopqrstuvwxyz"),
+            ("🅐🅩 🅰🆉 ŁĐĦŦ", "az az ldht"),
         ] {
             assert_eq!(fold(text), folded);
         }

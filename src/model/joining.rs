@@ -8,15 +8,16 @@ use serde::{Serialize, Serializer};
 
 use super::{Endpoint, random_bytes};
 
-/// A server's address on its local network, in a private IPv4 range or in fc00::/7. Loopback and link-local
-/// addresses are rejected, because they would make a player send packets to the player's own services.
+/// A server's address on its local network, in a private IPv4 range, in 100.64.0.0/10 (which carriers and
+/// mesh VPNs use) or in fc00::/7. Loopback and link-local addresses are rejected, because they would make a
+/// player send packets to the player's own services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LanAddress(Endpoint);
 
 impl LanAddress {
     pub(crate) fn new(endpoint: Endpoint) -> Option<Self> {
         let is_private = match endpoint.ip.get() {
-            IpAddr::V4(ip) => ip.is_private(),
+            IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
             IpAddr::V6(ip) => ip.is_unique_local(),
         };
         (is_private && endpoint.port != 0).then_some(Self(endpoint))
@@ -26,8 +27,8 @@ impl LanAddress {
     pub(crate) fn parse(text: &str) -> Result<Option<Self>, &'static str> {
         let lan = text.parse::<SocketAddr>().ok().and_then(|address| Self::new(address.into()));
         (lan.is_some() || text.is_empty()).then_some(lan).ok_or(
-            "must be IP:PORT in 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or fc00::/7, such as \
-             192.168.1.5:7777",
+            "must be IP:PORT in 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10 or \
+             fc00::/7, such as 192.168.1.5:7777",
         )
     }
 
@@ -116,10 +117,11 @@ mod tests {
 
     #[test]
     fn only_an_address_of_a_home_or_an_office_is_a_lan() {
-        let good = "10.0.0.1:1 172.31.0.1:1 192.168.0.1:1 [fd00::1]:1 [::ffff:10.0.0.1]:1";
+        let good = "10.0.0.1:1 172.31.0.1:1 192.168.0.1:1 100.64.1.2:1 100.127.0.1:1 [fd00::1]:1 \
+                    [::ffff:10.0.0.1]:1";
         assert_eq!(good.split(' ').find(|text| LanAddress::parse(text).is_err()), None);
         let bad = "192.0.2.1:1 127.0.0.1:1 169.254.0.1:1 172.32.0.1:1 224.0.0.1:1 0.0.0.0:1 10.0.0.1:0 \
-                   10.0.0.1 [::1]:1 [fe80::1]:1 [2001:db8::1]:1";
+                   10.0.0.1 100.128.0.1:1 [::1]:1 [fe80::1]:1 [2001:db8::1]:1";
         assert_eq!(bad.split(' ').find(|text| LanAddress::parse(text).is_ok()), None);
     }
 }

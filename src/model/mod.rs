@@ -2,8 +2,9 @@
 //!
 //! `listing` defines a listed server. Its fields are in `details` (with `large`, `meta`, `tags`, `joining`
 //! and `identity`), and `patch` is a change to them. `address`, `game`, `shard` and `location` say where a
-//! server is. `key` and `signer` handle secrets, `text` and `fold` handle users' text, and `refusal` and
-//! `history` describe errors and past incidents. The remaining files are small helpers.
+//! server is. `key` and `signer` handle secrets, and `refusal` and `history` describe errors and past
+//! incidents. `text` validates users' text, `fold` prepares it for matching, and `markup` and `shown` prepare
+//! it for people to read. The remaining files are small helpers.
 
 mod address;
 mod collections;
@@ -22,11 +23,13 @@ mod key;
 mod large;
 mod listing;
 mod location;
+mod markup;
 mod meta;
 mod patch;
 mod refusal;
 mod schema;
 mod shard;
+mod shown;
 mod signer;
 mod tags;
 mod text;
@@ -51,11 +54,13 @@ pub(crate) use listing::{
     Listing, ListingId, Protocol, ProtocolNumber, Quota, Quotas, RegistrationId,
 };
 pub(crate) use location::{Continent, Country, GeoLocation};
+pub(crate) use markup::Markup;
 pub(crate) use meta::MetaPairs;
 pub(crate) use patch::Patch;
 pub(crate) use refusal::{ErrorCode, ProblemExtension, Refusal};
 pub(crate) use schema::PRINTABLE;
 pub(crate) use shard::{PerShard, Shard};
+pub(crate) use shown::shown;
 pub(crate) use signer::Signer;
 pub(crate) use tags::Tags;
 pub(crate) use text::{BoundedText, quoted};

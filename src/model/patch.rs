@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    BoundedText, JoinCode, LanAddress, LargeFieldValues, MetaPairs, Publisher, ServerDetails,
-    StableId, Tags, Timestamp,
+    BoundedText, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs, Publisher,
+    ServerDetails, StableId, Tags, Timestamp,
 };
 
 /// The fields that one write sets. `None` leaves a field unchanged, and an empty value clears it.
@@ -18,6 +18,7 @@ pub(crate) struct Patch {
     pub max_players: Option<u16>,
     pub bots: Option<u16>,
     pub password: Option<bool>,
+    pub markup: Option<Markup>,
     pub private: Option<bool>,
     pub joinable: Option<bool>,
     pub meta: Option<MetaPairs>,
@@ -27,6 +28,7 @@ pub(crate) struct Patch {
     pub id: Option<StableId>,
     pub publisher: Option<Arc<Publisher>>,
     pub reachable: Option<bool>,
+    pub round_trip_ms: Option<u16>,
     pub outside_port: Option<u16>,
     /// The store keeps an existing join code, so a write can always include a new one.
     pub code: Option<JoinCode>,

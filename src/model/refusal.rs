@@ -30,6 +30,7 @@ pub enum ErrorCode {
     NotFound,
     MethodNotAllowed,
     AddressTaken,
+    IdentityInUse,
     QuotaExceeded,
     NotJoinable,
     RateLimited,

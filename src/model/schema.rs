@@ -6,8 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, StableId, Timestamp};
 
-/// A regular expression that matches text without control characters.
-pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u001F\u007F-\u009F]*$";
+/// A regular expression that matches text without control characters, other than tabs and line breaks.
+pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u0008\u000B\u000C\u000E-\u001F\u007F-\u009F]*$";
 
 macro_rules! schemas {
     ($($(<const $max:ident>)? for $type:ty => $schema:tt)*) => {$(

@@ -7,22 +7,25 @@ use std::str::FromStr;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+/// The control characters that people paste into a text by accident. Each is replaced with a space.
+const PASTED: [char; 3] = ['\t', '\r', '\n'];
+
 /// A string of at most `MAX` characters that contains no control characters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct BoundedText<const MAX: usize>(CompactString);
 
 impl<const MAX: usize> BoundedText<MAX> {
-    /// Builds a valid text from any bytes, by replacing invalid UTF-8, dropping control characters and
-    /// truncating. Use this where an error cannot be reported, as with games whose protocol has no error
-    /// reply.
+    /// Builds a valid text from any bytes, by replacing invalid UTF-8, tabs and line breaks, dropping other
+    /// control characters, and truncating. Use this where an error cannot be reported, as with games whose
+    /// protocol has no error reply.
     pub(crate) fn cleaned(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
         // Nearly every text is already valid, and one copy is faster than filtering each character.
         if text.len() <= MAX && !text.contains(char::is_control) {
             return Self(text.as_ref().into());
         }
-        Self(text.chars().filter(|c| !c.is_control()).take(MAX).collect())
+        Self(text.replace(PASTED, " ").chars().filter(|c| !c.is_control()).take(MAX).collect())
     }
 }
 
@@ -31,10 +34,14 @@ impl<const MAX: usize> FromStr for BoundedText<MAX> {
 
     fn from_str(text: &str) -> Result<Self, String> {
         check_length(text, MAX)?;
-        if text.chars().any(char::is_control) {
+        if !text.contains(char::is_control) {
+            return Ok(Self(text.into()));
+        }
+        let spaced = text.replace(PASTED, " ");
+        if spaced.contains(char::is_control) {
             return Err("must not contain control characters".into());
         }
-        Ok(Self(text.into()))
+        Ok(Self(spaced.into()))
     }
 }
 
@@ -78,9 +85,10 @@ pub(super) fn lines<const MAX: usize>(
     }
     let mut lines = String::new();
     for item in items.iter().map(AsRef::as_ref) {
-        item.parse::<BoundedText<MAX>>()
+        let item = item
+            .parse::<BoundedText<MAX>>()
             .map_err(|why| format!("has an item, {}, that {why}", quoted(item)))?;
-        lines.extend([item, "\n"]);
+        lines.extend([&item, "\n"]);
     }
     Ok(lines)
 }

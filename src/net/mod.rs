@@ -23,6 +23,10 @@ use ::http::HeaderName;
 
 /// The header in a registration or join reply that gives the UDP port on which the front end receives pings.
 pub(crate) const PING_PORT_HEADER: HeaderName = HeaderName::from_static("muster-ping-port");
+/// The header beside [`PING_PORT_HEADER`] that gives the host of that port, if it is not the URL's host.
+pub(crate) const PING_HOST_HEADER: HeaderName = HeaderName::from_static("muster-ping-host");
+/// The header with which a registration says `false` to replacing another server that has the same identity.
+pub(crate) const REPLACE_HEADER: HeaderName = HeaderName::from_static("muster-replace");
 /// The header in which a registration request carries a publisher's token.
 pub(crate) const PUBLISHER_HEADER: HeaderName = HeaderName::from_static("muster-publisher");
 /// The allowed lengths of a server's key or identity, in characters.

@@ -7,9 +7,13 @@ use tokio::time::sleep;
 
 use super::Registry;
 use crate::metrics::RemovalReason;
-use crate::model::{Endpoint, JoinCode, Listing, ListingId, Shard, StableId, Timestamp};
+use crate::model::{
+    Endpoint, ErrorCode, JoinCode, KeyHash, Listing, ListingId, Refusal, Shard, StableId, Timestamp,
+};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a server waits before it asks again whether the other server with its identity has stopped.
+const RETRY_AFTER_IDENTITY_IN_USE: Duration = Duration::from_secs(5);
 
 /// The existing listings that have the same stable id as a server that is registering.
 pub(super) struct EarlierListings {
@@ -26,13 +30,16 @@ impl EarlierListings {
         dates.fold(now, Ord::max)
     }
 
-    /// Returns the join code that the new listing inherits, from the newest earlier listing in the same
-    /// address family. A server's IPv4 and IPv6 listings have separate codes.
-    pub(super) fn join_code(&self) -> Option<JoinCode> {
+    /// Returns the listing that the new one replaces, which is the newest in the same address family.
+    fn replaced(&self) -> Option<&Listing> {
         let is_same_family = |it: &&Listing| it.id.endpoint.is_ipv4() == self.endpoint.is_ipv4();
-        let replaced =
-            self.listings.iter().filter(is_same_family).max_by_key(|it| it.registered_at);
-        replaced?.details.code_in_use()
+        self.listings.iter().filter(is_same_family).max_by_key(|it| it.registered_at)
+    }
+
+    /// Returns the join code that the new listing inherits. A server's IPv4 and IPv6 listings have separate
+    /// codes.
+    pub(super) fn join_code(&self) -> Option<JoinCode> {
+        self.replaced()?.details.code_in_use()
     }
 
     /// Returns the earlier listings that have the same port and a different address in the same IPv6 /64.
@@ -57,6 +64,25 @@ impl Registry {
             .filter_map(|endpoint| self.listing(&ListingId { endpoint, game: id.game.clone() }))
             .filter(|listing| listing.stable_id() == stable);
         EarlierListings { listings: listings.collect(), endpoint: id.endpoint }
+    }
+
+    /// Fails if registering `id` would replace a listing that has the same stable id and another key. A server
+    /// whose IP has changed still has its key, so such a listing belongs to a second server.
+    pub(crate) fn check_identity_is_free(
+        &self,
+        id: &ListingId,
+        stable: Option<StableId>,
+        key: KeyHash,
+    ) -> Result<(), Refusal> {
+        let earlier = self.earlier_listings(id, stable);
+        let holder = earlier.replaced().and_then(|listing| self.mirror.records.get(&listing.id));
+        if holder.and_then(|record| record.keys).is_none_or(|keys| keys.current == key) {
+            return Ok(());
+        }
+        // The other server's address is left out, because that server may be private.
+        let detail = "another running server has the same identity, and has replaced this one; give each \
+                      server its own identity, for example by deleting a copied identity file";
+        Err(Refusal::new(ErrorCode::IdentityInUse, detail).retry_after(RETRY_AFTER_IDENTITY_IN_USE))
     }
 
     /// Runs forever, removing each listing that a newer one with the same stable id has superseded. Server

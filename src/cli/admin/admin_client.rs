@@ -54,11 +54,7 @@ impl AdminClient {
     ) -> Result<Bytes> {
         let given = parameters.iter().filter_map(|&(name, value)| Some((name, value?)));
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        Ok(self
-            .client
-            .send(method, &format!("/admin/v1/{path}?{query}"), Some(&self.token), body)
-            .await?
-            .into_body())
+        Ok(self.client.send(method, format!("/admin/v1/{path}?{query}"), &self.token, body).await?)
     }
 
     /// Sends a request with an optional JSON body, and parses the reply as JSON. An empty reply becomes null.

@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
 use super::task::ListingTask;
-use crate::client::{Builder, Client, Error};
+use crate::client::{Client, Error};
 
 /// The first delay before testing again whether both families work. The test is repeated because the machine
 /// may gain an address later, or the tracker may have been unreachable.
@@ -48,10 +48,9 @@ pub(super) async fn run(
 
 /// Returns two clients: one bound to the family in which the server is already listed, and one bound to the
 /// other. This waits until both families work and the listing has an id, which the tracker needs to show the
-/// two listings as one server. It never returns if the URL has a literal IP or `local_address` is set.
+/// two listings as one server. It never returns if every URL has a literal IP or `local_address` is set.
 async fn split(client: &Client, mut listed_at: watch::Receiver<Option<IpAddr>>) -> [Client; 2] {
-    let is_literal = client.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    if is_literal || client.settings.local_address.is_some() {
+    if client.urls.iter().all(|url| url.has_literal_ip()) || client.local_address.is_some() {
         return pending().await;
     }
     let mut wait = FIRST_WAIT;
@@ -74,7 +73,7 @@ async fn split(client: &Client, mut listed_at: watch::Receiver<Option<IpAddr>>) 
 /// arrive in that family. Behind an address translator (such as NAT64) or a proxy, they may arrive in the
 /// other.
 async fn bound_to_family(client: &Client, any: IpAddr) -> Option<Client> {
-    let bound = Builder::clone(&client.settings).local_address(any).build().ok()?;
+    let bound = client.bound_to(any);
     let seen = bound.me().await.ok()?.ip;
     (seen.is_ipv4() == any.is_ipv4()).then_some(bound)
 }

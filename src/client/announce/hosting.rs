@@ -6,21 +6,21 @@
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::Event;
 use super::backoff::Backoff;
 use super::hole_puncher::HolePuncher;
-use super::writer::AnnouncerState;
+use super::shared::{AnnouncerState, Registration};
+use crate::client::message::ApiRequest;
 use crate::client::types::JsonAddress;
-use crate::client::{Client, Error, full_body, parse};
+use crate::client::{Error, full_body, parse};
 
 /// The delays before the second and third locate datagrams. They are short because the first may be lost, and
 /// the announcer cannot tell: the tracker's answer arrives on the game's socket.
@@ -31,39 +31,28 @@ const LOCATE_INTERVAL: Duration = Duration::from_secs(20);
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 const LONGEST_EVENT: usize = 4096;
 
-/// The details that the hosting loops need about the listing, as of its last successful write.
-#[derive(Clone)]
-pub(super) struct HostRegistration {
-    pub client: Client,
-    pub path: String,
-    pub key: String,
-    /// The locate datagram, which the tracker issues anew for each registration.
-    pub locate: Vec<u8>,
-    /// The tracker's UDP address, if it is known.
-    pub tracker: Option<SocketAddr>,
-}
-
 #[derive(Deserialize)]
 pub(super) struct JoinEvent {
     addresses: Vec<JsonAddress>,
 }
 
-/// Runs both hosting loops, and restarts them whenever the server registers anew, which shows as a change of
-/// `locate`. If the server is not joinable, this does nothing and never returns.
+/// Runs both hosting loops, and restarts them whenever the server registers anew or through another URL.
+/// If the server is not joinable, this does nothing and never returns.
 pub(super) async fn run(
     shared: &AnnouncerState,
-    mut updates: watch::Receiver<Option<HostRegistration>>,
+    mut updates: watch::Receiver<Option<Registration>>,
+    unconfirmed: &Notify,
 ) -> Infallible {
     let Some(hole_puncher) = &shared.hole_puncher else { return pending().await };
     let latest = updates.clone();
     loop {
-        let locate_of = |registration: &Option<HostRegistration>| {
-            registration.as_ref().map(|it| it.locate.clone())
+        let stream_of = |registration: &Option<Registration>| {
+            registration.as_ref().map(|it| (it.locate.clone(), Arc::as_ptr(&it.url).addr()))
         };
-        let current = locate_of(&latest.borrow());
-        let host = JoinableHost { shared, hole_puncher, latest: &latest };
+        let current = stream_of(&latest.borrow());
+        let host = JoinableHost { shared, hole_puncher, latest: &latest, unconfirmed };
         tokio::select! {
-            Ok(()) = async { updates.wait_for(|it| locate_of(it) != current).await.map(drop) } => {}
+            Ok(()) = async { updates.wait_for(|it| stream_of(it) != current).await.map(drop) } => {}
             never = host.locate() => match never {},
             never = host.wait_for_players() => match never {},
         }
@@ -73,13 +62,15 @@ pub(super) async fn run(
 struct JoinableHost<'a> {
     shared: &'a AnnouncerState,
     hole_puncher: &'a Arc<HolePuncher>,
-    latest: &'a watch::Receiver<Option<HostRegistration>>,
+    latest: &'a watch::Receiver<Option<Registration>>,
+    /// Notified when the stream fails, which makes the task write, and so move to another URL if it must.
+    unconfirmed: &'a Notify,
 }
 
 impl JoinableHost<'_> {
     /// Returns the current registration. If there is none, this never returns, and `run` restarts the loops
     /// once there is one.
-    async fn registration(&self) -> HostRegistration {
+    async fn registration(&self) -> Registration {
         let registration = self.latest.borrow().clone();
         match registration {
             Some(registration) => registration,
@@ -90,7 +81,7 @@ impl JoinableHost<'_> {
     async fn locate(&self) -> Infallible {
         let mut early = EARLY_LOCATES.into_iter();
         loop {
-            if let HostRegistration { locate, tracker: Some(tracker), .. } =
+            if let Registration { locate: Some(locate), tracker: Some(tracker), .. } =
                 self.registration().await
             {
                 self.hole_puncher.send(&locate, tracker);
@@ -104,25 +95,26 @@ impl JoinableHost<'_> {
         loop {
             let Err(error) = self.read_stream(&mut backoff).await;
             let wait = backoff.after(&error);
+            self.unconfirmed.notify_one();
             self.shared.report(Event::Retrying { error, wait });
             sleep(wait).await;
         }
     }
 
     async fn read_stream(&self, backoff: &mut Backoff) -> Result<Infallible, Error> {
-        let HostRegistration { client, path, key, .. } = self.registration().await;
-        let request = client.request(Method::GET, &format!("{path}/joins"), Some(&key));
-        let mut stream =
-            client.with_timeout(client.open(request, full_body(""))).await?.into_body();
-        *backoff = Backoff::new();
+        let Registration { client, url, path, key, .. } = self.registration().await;
+        let request = ApiRequest::new(Method::GET, format!("{path}/joins")).bearer(&key);
+        let open = url.open(client.local_address, &request, full_body(""));
+        let mut stream = url.within(client.timeout, open).await?.into_body();
         let mut unread = Vec::new();
         loop {
             let part = async {
                 let part = stream.next_part().await;
                 part.and_then(|part| part.ok_or("the stream of joins has ended".into()))
-                    .map_err(|why| client.unreachable(why))
+                    .map_err(|why| url.unreachable(why))
             };
-            unread.extend(client.with_time_limit(LONGEST_SILENCE, part).await?);
+            unread.extend(url.within(LONGEST_SILENCE, part).await?);
+            *backoff = Backoff::new();
             for JoinEvent { addresses } in take_joins(&mut unread)? {
                 self.hole_puncher.punch(addresses.iter().map(Into::into).collect());
             }

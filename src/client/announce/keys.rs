@@ -14,6 +14,8 @@ use crate::net::has_secret_length;
 pub(super) struct ServerKeys {
     pub current: String,
     pub previous: String,
+    /// True if the keys were read from the key file, and false if they were made just now.
+    pub were_loaded: bool,
     file: Option<PathBuf>,
 }
 
@@ -21,8 +23,14 @@ impl ServerKeys {
     pub(super) fn open(file: Option<PathBuf>) -> Result<Self, Error> {
         let mut saved = read(file.as_deref(), "a key", 2)?.into_iter();
         let (current, previous) = (saved.next(), saved.next());
+        let were_loaded = current.is_some();
         let current = current.map_or_else(generate, Ok)?;
-        let keys = Self { previous: previous.unwrap_or_else(|| current.clone()), current, file };
+        let keys = Self {
+            previous: previous.unwrap_or_else(|| current.clone()),
+            current,
+            were_loaded,
+            file,
+        };
         keys.save(&keys.current, &keys.previous).map(|()| keys)
     }
 

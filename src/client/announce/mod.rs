@@ -2,9 +2,12 @@
 //!
 //! This file has the public API: `Announcement` collects the settings and starts a background task, and
 //! `Announcer` is the game's handle to that task. `families` runs one `ListingTask` (in `task`) for each IP
-//! family. A task sends HTTP requests through `writer`, authenticated with the secrets in `keys`, sends UDP
-//! pings through `ping`, and retries with `backoff`. For a joinable server, `hosting` receives players'
-//! addresses from the tracker, and `hole_puncher` sends datagrams to them from the game's socket.
+//! family, and the tasks have the state in `shared` in common.
+//!
+//! A task runs three loops side by side, so that none can hold up another. Its own loop sends the game's
+//! changes through `writer`, with the secrets in `keys`, and retries with `backoff`. `ping` renews the listing
+//! over UDP. For a joinable server, `hosting` receives players' addresses from the tracker, and has
+//! `hole_puncher` send datagrams to them from the game's socket.
 
 mod backoff;
 mod families;
@@ -14,6 +17,7 @@ mod hole_puncher;
 mod hosting;
 mod keys;
 mod ping;
+mod shared;
 mod task;
 mod writer;
 
@@ -27,8 +31,8 @@ use tokio::task::JoinHandle;
 
 use self::hole_puncher::HolePuncher;
 use self::keys::ServerKeys;
+use self::shared::{AnnouncerState, EVENT_CAPACITY, WantedState};
 use self::task::ListingTask;
-use self::writer::AnnouncerState;
 use super::{Client, Error, Fields, Problem, Server, datagrams};
 
 /// A builder with the settings for listing a server. [`Client::announce`] creates it, and [`Self::start`]
@@ -78,8 +82,11 @@ impl Announcement {
     }
 
     /// Sets the server's identity, a secret of 16 to 256 characters from which the tracker derives its `id`.
-    /// Use this if the game stores the identity itself. No two servers may share one. Without this or a key
-    /// file, the server gets a new identity, and so a new `id`, each time it starts.
+    /// Use this if the game stores the identity itself. Without this or a key file, the server gets a new
+    /// identity, and so a new `id`, each time it starts.
+    ///
+    /// If two running servers share an identity, the one that started last stays listed. The other reports
+    /// [`Event::Retrying`] with the code `identity_in_use`.
     pub fn identity(self, identity: &str) -> Self {
         Self { identity: Some(identity.into()), ..self }
     }
@@ -126,20 +133,23 @@ impl Announcement {
             .identity
             .clone()
             .map_or_else(|| keys::identity(self.key_file.as_deref(), self.port), Ok)?;
-        let ((report, events), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
+        let ((report, events), (stop, stopped)) =
+            (mpsc::channel(EVENT_CAPACITY), oneshot::channel());
         let (codes, join_code) = watch::channel(None);
-        let updates: [watch::Sender<Fields>; 2] = Default::default();
+        let wanted =
+            watch::Sender::new(WantedState { fields: self.fields.clone(), code_requests: 0 });
         let shared = Arc::new(AnnouncerState {
             settings: self,
             identity,
+            wanted: wanted.clone(),
             events: report,
             join_code: codes,
             hole_puncher: hole_puncher.clone(),
         });
-        let first = ListingTask::new(shared.clone(), keys, updates[0].clone());
-        let second = ListingTask::new(shared, ServerKeys::open(None)?, updates[1].clone());
+        let first = ListingTask::new(shared.clone(), keys);
+        let second = ListingTask::new(shared, ServerKeys::open(None)?);
         let task = tokio::spawn(families::run(first, second, stopped));
-        Ok(Announcer { updates, events, join_code, hole_puncher, stop, task })
+        Ok(Announcer { wanted, events, join_code, hole_puncher, stop, task })
     }
 
     /// If the server is joinable, creates its `HolePuncher`, adds the `joinable` and `lan` fields, and makes
@@ -151,7 +161,7 @@ impl Announcement {
         let hole_puncher =
             HolePuncher::new(socket).map_err(|why| Error::Invalid(format!("bad socket: {why}")))?;
         if !datagrams::is_dual_stack(hole_puncher.own) {
-            self.client = self.client.bound_to(hole_puncher.own.ip())?;
+            self.client = self.client.bound_to(hole_puncher.own.ip());
         }
         self.fields =
             std::mem::take(&mut self.fields).joinable(datagrams::lan_address(hole_puncher.own));
@@ -162,13 +172,13 @@ impl Announcement {
 /// A handle to the background task that keeps a server listed.
 ///
 /// The task registers the server, sends pings, rotates the key, registers again if the tracker has lost the
-/// listing, and retries with backoff while the tracker is unreachable. If the tracker's host name is
-/// reachable over both IPv4 and IPv6, the task lists both of the server's addresses.
+/// listing, and retries with backoff while the tracker is unreachable. Pings go on while HTTP fails, so the
+/// server stays listed meanwhile. If the tracker's host name is reachable over both IPv4 and IPv6, the task
+/// lists both of the server's addresses.
 ///
 /// Dropping the handle unlists the server in the background.
 pub struct Announcer {
-    /// The field changes that have yet to be sent, kept separately for the `ListingTask` of each IP family.
-    updates: [watch::Sender<Fields>; 2],
+    wanted: watch::Sender<WantedState>,
     events: mpsc::Receiver<Event>,
     join_code: watch::Receiver<Option<String>>,
     hole_puncher: Option<Arc<HolePuncher>>,
@@ -210,11 +220,9 @@ pub enum Event {
 
 impl Announcer {
     /// Updates the given fields and leaves the others unchanged. This never blocks, so a game may call it
-    /// every frame. Changes are merged, and sent at most five times a second.
+    /// every frame. Only values that differ from the listed ones are sent, at most five times a second.
     pub fn update(&self, fields: Fields) {
-        for updates in &self.updates {
-            updates.send_modify(|pending| pending.merge(fields.clone()));
-        }
+        self.wanted.send_if_modified(|wanted| wanted.apply(fields));
     }
 
     /// Returns the code from the latest [`Event::JoinCode`], for a game that does not read every event.

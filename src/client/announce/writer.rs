@@ -4,93 +4,123 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Method, Response};
-use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::hole_puncher::HolePuncher;
 use super::keys::ServerKeys;
-use super::{Announcement, Event};
-use crate::client::{Client, Error, Fields, Problem, datagrams, encode_path_segment, full_body};
-use crate::net::PUBLISHER_HEADER;
+use super::shared::{AnnouncerState, Registration};
+use crate::client::message::ApiRequest;
+use crate::client::tracker_url::TrackerUrl;
+use crate::client::{Answer, Client, Error, Fields, Problem, Server, datagrams, game_path};
+use crate::net::{PUBLISHER_HEADER, REPLACE_HEADER};
 
 /// How long to wait after sending a claim, so that the tracker has removed the old listing from its store
 /// before the `PUT` is retried.
 const AFTER_CLAIM: Duration = Duration::from_millis(500);
+/// The bounds on a reply's `heartbeat_interval`, in seconds. They keep a wrong reply from causing a flood of
+/// pings, or none at all.
+const SHORTEST_INTERVAL: f64 = 0.1;
+const LONGEST_INTERVAL: f64 = 3600.0;
 
-/// The state that a server's IPv4 and IPv6 listing tasks share.
-pub(super) struct AnnouncerState {
-    pub settings: Announcement,
-    pub identity: String,
-    pub events: mpsc::Sender<Event>,
-    pub join_code: watch::Sender<Option<String>>,
-    /// This is `Some` only if the server is joinable.
-    pub hole_puncher: Option<Arc<HolePuncher>>,
-}
-
-impl AnnouncerState {
-    pub(super) fn report(&self, event: Event) {
-        // The game does not have to read events, so an event is dropped if the channel is full or closed.
-        let _ = self.events.try_send(event);
-    }
+#[derive(Deserialize)]
+pub(super) struct WriteReply {
+    pub server: Server,
+    heartbeat_interval: f64,
+    ping: String,
+    /// The kind of reachability check that the tracker runs on this server, if any.
+    pub check: Option<String>,
+    pub join_code: Option<String>,
+    locate: Option<String>,
+    /// The names of the fields that the tracker had no room to store.
+    #[serde(default)]
+    pub left_out: Vec<String>,
+    /// True if the write created the listing.
+    #[serde(skip)]
+    pub is_new: bool,
 }
 
 pub(super) struct ListingWriter {
-    pub shared: Arc<AnnouncerState>,
+    shared: Arc<AnnouncerState>,
     /// The client that sends the requests. If the server is listed over both IPv4 and IPv6, `families::run`
     /// replaces it with a client that is bound to one family.
     pub client: watch::Sender<Client>,
+    /// The result of the last successful write, which the loops for pings and for hosting watch.
+    pub registration: watch::Sender<Option<Registration>>,
     keys: ServerKeys,
-    pub path: String,
+    path: String,
 }
 
 impl ListingWriter {
     pub(super) fn new(shared: Arc<AnnouncerState>, keys: ServerKeys) -> Self {
-        let Announcement { client, game, port, .. } = &shared.settings;
+        let settings = &shared.settings;
         Self {
-            client: watch::Sender::new(client.clone()),
-            path: format!("/v1/games/{}/servers/{port}", encode_path_segment(game)),
+            client: watch::Sender::new(settings.client.clone()),
+            registration: watch::Sender::default(),
+            path: game_path(&settings.game, &format!("servers/{}", settings.port)),
             shared,
             keys,
         }
     }
 
-    /// Registers or updates the listing with a `PUT`. If the tracker answers `address_taken`, the listing
-    /// there may be this server's own, under an older key. This then repeats the last key rotation or,
-    /// failing that, sends a claim, and retries the `PUT` once.
-    pub(super) async fn put(&self, fields: &Fields) -> Result<Response<Bytes>, Error> {
-        let reply = self.put_once(fields).await;
-        if let Err(taken @ Error::Refused(problem)) = &reply
-            && taken.code() == Some("address_taken")
-            && (self.send_rotation().await.is_ok() || self.claim(problem).await.is_some())
-        {
-            return self.put_once(fields).await;
-        }
-        reply
+    pub(super) fn has_registered(&self) -> bool {
+        self.registration.borrow().is_some()
     }
 
-    async fn put_once(&self, fields: &Fields) -> Result<Response<Bytes>, Error> {
+    /// Registers the server or replaces its fields, through whichever URL answers. If another key holds the
+    /// address or the identity, that may be an older key of this server's. This then repeats the last key
+    /// rotation or, failing that, sends a claim, and retries the `PUT` once.
+    pub(super) async fn put(&self, fields: &Fields) -> Result<WriteReply, Error> {
         let mut body = json!(fields);
         body["identity"] = self.shared.identity.as_str().into();
-        self.send(Method::PUT, "", &self.keys.current, &body).await
+        // Only the first registration may replace a listing with this identity, which is normally left from an
+        // earlier run. Otherwise two servers with a copy of one identity would replace each other for ever.
+        let request = (self.request(Method::PUT, "", &self.keys.current).json(&body))
+            .header(PUBLISHER_HEADER, self.shared.settings.publisher_token.as_deref())
+            .header(REPLACE_HEADER, self.has_registered().then_some("false"));
+        let client = self.client.borrow().clone();
+        let mut answer = client.ask::<WriteReply>(&request).await;
+        if let Err(Error::Refused(problem)) = &answer
+            && matches!(problem.code.as_str(), "address_taken" | "identity_in_use")
+            && (client.ask::<WriteReply>(&self.rotation()).await.is_ok()
+                || self.claim(problem).await.is_some())
+        {
+            answer = client.ask(&request).await;
+        }
+        let answer = answer?;
+        let named = answer.url.ping_address(&answer.head.headers);
+        let tracker = self.ping_target(named, answer.body.server.ip).await;
+        Ok(self.note_write(answer, tracker))
     }
 
-    pub(super) async fn patch(&self, changes: &Fields) -> Result<Response<Bytes>, Error> {
-        self.send(Method::PATCH, "", &self.keys.current, &json!(changes)).await
+    /// Changes some fields, or with none only renews the listing.
+    pub(super) async fn patch(&self, changes: &Fields) -> Result<WriteReply, Error> {
+        let request = self.request(Method::PATCH, "", &self.keys.current).json(&json!(changes));
+        Ok(self.note_write(self.ask_where_listed(&request).await?, None))
     }
 
     pub(super) async fn rotate(&mut self) -> Result<(), Error> {
         self.keys.rotate()?;
-        self.send_rotation().await
+        self.note_write(self.ask_where_listed(&self.rotation()).await?, None);
+        Ok(())
     }
 
     /// Unlists the server. If the current key is refused, this tries the previous one, because the last
     /// rotation may not have reached the tracker.
     pub(super) async fn delete(&self) -> Result<(), Error> {
+        let client = self.client.borrow().clone();
         for key in [&self.keys.current, &self.keys.previous] {
-            match self.send(Method::DELETE, "", key, &json!({})).await {
+            let request = self.request(Method::DELETE, "", key);
+            let answer = match self.ask_where_listed::<()>(&request).await {
+                Err(error) if error.is_failure_of_url() && client.urls.len() > 1 => {
+                    client.ask(&request).await
+                }
+                answer => answer,
+            };
+            match answer {
                 Err(error) if error.code() == Some("wrong_key") => {}
                 Err(error) if error.code() != Some("not_registered") => return Err(error),
                 _ => break,
@@ -99,21 +129,56 @@ impl ListingWriter {
         Ok(())
     }
 
-    /// Resolves the tracker's UDP address in the same IP family as `own`. `port` comes from the tracker's
-    /// `Muster-Ping-Port` header, and is used unless a ping address is configured.
-    pub(super) async fn ping_target(&self, port: Option<u16>, own: IpAddr) -> Option<SocketAddr> {
+    /// Returns true if a `PUT` would now go to another URL than the last one did. That is so when the last URL
+    /// has failed, or when an earlier one is due to be tried again.
+    pub(super) fn prefers_other_url(&self) -> bool {
+        let client = self.client.borrow();
+        let preferred = client.urls.iter().find(|url| !url.has_failed_lately(client.local_address));
+        preferred.zip(self.listed_through()).is_some_and(|(new, old)| !Arc::ptr_eq(new, &old))
+    }
+
+    fn listed_through(&self) -> Option<Arc<TrackerUrl>> {
+        self.registration.borrow().as_ref().map(|registration| registration.url.clone())
+    }
+
+    /// Sends a request through the URL of the last `PUT` alone. Another URL may lead to a separate tracker,
+    /// which has older fields or none.
+    async fn ask_where_listed<T: DeserializeOwned>(
+        &self,
+        request: &ApiRequest,
+    ) -> Result<Answer<T>, Error> {
+        let client = self.client.borrow().clone();
+        let client = self.listed_through().map_or(client.clone(), |url| client.limited_to(url));
+        client.ask(request).await
+    }
+
+    /// Publishes the result of a write to the other loops. If `tracker` is `None`, they keep the UDP address
+    /// that they have, so a failed DNS look-up does not stop the pings.
+    fn note_write(&self, answer: Answer<WriteReply>, tracker: Option<SocketAddr>) -> WriteReply {
+        let Answer { body: reply, head, url } = answer;
+        let interval = reply.heartbeat_interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        let client = self.client.borrow().clone();
+        self.registration.send_modify(|registration| {
+            *registration = Some(Registration {
+                client,
+                url,
+                path: self.path.clone(),
+                key: self.keys.current.clone(),
+                heartbeat_interval: Duration::from_secs_f64(interval),
+                ticket: hex::decode(&reply.ping).unwrap_or_default(),
+                locate: reply.locate.as_ref().and_then(|locate| hex::decode(locate).ok()),
+                tracker: tracker.or(registration.as_ref().and_then(|old| old.tracker)),
+            });
+        });
+        WriteReply { is_new: head.status == StatusCode::CREATED, ..reply }
+    }
+
+    /// Resolves the tracker's UDP address in the same IP family as `own`. `named` is the address that the
+    /// tracker's reply gave, and is used unless the user has set one.
+    async fn ping_target(&self, named: Option<String>, own: IpAddr) -> Option<SocketAddr> {
         let settings = &self.shared.settings;
-        let address = settings.ping_address.clone().or_else(|| settings.client.ping_address(port));
+        let address = settings.ping_address.clone().or_else(|| settings.client.ping_address(named));
         datagrams::resolve(&address?, own).await
-    }
-
-    pub(super) fn key(&self) -> &str {
-        &self.keys.current
-    }
-
-    async fn send_rotation(&self) -> Result<(), Error> {
-        let body = json!({ "new_key": self.keys.current });
-        self.send(Method::POST, "/heartbeat", &self.keys.previous, &body).await.map(drop)
     }
 
     /// Sends the claim from an `address_taken` refusal out of the game's socket. That proves to the tracker
@@ -129,7 +194,7 @@ impl ListingWriter {
             .into_iter()
             .flatten()
         {
-            if let Some(target) = self.ping_target(problem.ping_port, family).await {
+            if let Some(target) = self.ping_target(problem.ping_address.clone(), family).await {
                 let _ = socket.send_to(&claim, datagrams::to_socket_family(own, target));
             }
         }
@@ -137,19 +202,12 @@ impl ListingWriter {
         Some(())
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        suffix: &str,
-        key: &str,
-        body: &Value,
-    ) -> Result<Response<Bytes>, Error> {
-        let client = self.client.borrow().clone();
-        let token = self.shared.settings.publisher_token.as_ref().filter(|_| method == Method::PUT);
-        let mut request = client.request(method, &format!("{}{suffix}", self.path), Some(key));
-        if let Some(token) = token {
-            request = request.header(PUBLISHER_HEADER, token);
-        }
-        client.exchange(request, full_body(body.to_string())).await
+    fn rotation(&self) -> ApiRequest {
+        let body = json!({ "new_key": self.keys.current });
+        self.request(Method::POST, "/heartbeat", &self.keys.previous).json(&body)
+    }
+
+    fn request(&self, method: Method, suffix: &str, key: &str) -> ApiRequest {
+        ApiRequest::new(method, format!("{}{suffix}", self.path)).bearer(key)
     }
 }

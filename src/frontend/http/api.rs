@@ -21,11 +21,11 @@ use crate::directory::ListRequest;
 use crate::gate::{self, RateLimitKind};
 use crate::metrics::{HttpTransport, Operation, PerLabel, RequestCounter};
 use crate::model::{ErrorCode, Game, Ip, Protocol, Refusal};
-use crate::net::PING_PORT_HEADER;
 use crate::net::http::body::{self, RequestBody};
 use crate::net::http::reply::{self, Reply};
 use crate::net::http::server::Handler;
 use crate::net::http::{Peer, PeerOrigin, authority, health};
+use crate::net::{PING_HOST_HEADER, PING_PORT_HEADER};
 use crate::protocols::http::{HttpAdapter, HttpAnswer, HttpRequest};
 use crate::tracker::Tracker;
 
@@ -37,6 +37,8 @@ pub(crate) struct PublicApi {
     /// The UDP port on which this front end receives pings. Replies to registrations and joins give it in the
     /// `Muster-Ping-Port` header.
     ping_port: Option<u16>,
+    /// The value of the `Muster-Ping-Host` header, if the settings name a host.
+    ping_host: Option<HeaderValue>,
     has_http3: bool,
 }
 
@@ -78,6 +80,7 @@ impl<B: RequestBody> Handler<B> for PublicApi {
         let has_datagram = matches!(operation, Operation::Register | Operation::Join);
         if let Some(port) = self.ping_port.filter(|_| has_datagram) {
             reply.headers_mut().insert(PING_PORT_HEADER, port.into());
+            reply.headers_mut().extend(self.ping_host.clone().map(|host| (PING_HOST_HEADER, host)));
         }
         if is_read {
             let cors = [
@@ -111,7 +114,9 @@ impl PublicApi {
         });
         // Build the OpenAPI document now. It takes a few milliseconds, which would otherwise delay a request.
         LazyLock::force(&route_table::OPENAPI);
-        Self { tracker, adapters, counters, ping_port, has_http3 }
+        let ping_host = tracker.gate().policy().settings.listen.public_ping_host.clone();
+        let ping_host = ping_host.and_then(|host| host.try_into().ok());
+        Self { tracker, adapters, counters, ping_port, ping_host, has_http3 }
     }
 
     pub(crate) fn tracker(&self) -> &Arc<Tracker> {

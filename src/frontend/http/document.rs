@@ -20,7 +20,10 @@ const EVENT_STREAM: &str = "text/event-stream";
 
 pub(super) fn register(operation: &mut OpenApiOperation<'_>) {
     let token = json!({ "type": "string", "description": "A publisher's token." });
-    add_write(operation.parameter("header", "Muster-Publisher", token), WriteVerb::Register);
+    let replaces = "`false` refuses the request if another running server has the same identity.";
+    let replaces = json!({ "type": "string", "enum": ["true", "false"], "description": replaces });
+    operation.parameter("header", "Muster-Publisher", token);
+    add_write(operation.parameter("header", "Muster-Replace", replaces), WriteVerb::Register);
     operation.response::<WriteReply<'_>>(201, "Registered", JSON);
 }
 

@@ -233,6 +233,15 @@ fn meta(value: LenientJson<'_>) -> Result<MetaPairs, String> {
     let pair = |(key, value): (String, LenientJson<'_>)| Some((key, value.text().ok()?));
     let pairs: Option<Vec<_>> = value.object().and_then(|it| it.into_iter().map(pair).collect());
     let pairs = pairs.ok_or("must be an object whose values are text")?;
+    // .NET's own JSON reader cannot keep keys with these two noncharacters apart, and then fails on the whole
+    // list. A control character is refused because two keys would be the same once tabs had become spaces.
+    let is_refused = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    if let Some((key, _)) = pairs.iter().find(|(key, _)| key.contains(is_refused)) {
+        return Err(format!(
+            "must not have control characters, U+FFFE or U+FFFF in a key (see {})",
+            quoted(key)
+        ));
+    }
     MetaPairs::new(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect())
 }
 

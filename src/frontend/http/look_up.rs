@@ -2,7 +2,6 @@
 //! returns the caller's own address and location.
 
 use http::StatusCode;
-use http::header::CACHE_CONTROL;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -36,10 +35,7 @@ pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Resul
         listed: ServerJson::new(&public_listing),
         large: LargeFields::of(&listing.details),
     };
-    Ok(reply::with(
-        reply::json(StatusCode::OK, &LookUpReply { server }),
-        [(CACHE_CONTROL, "no-cache")],
-    ))
+    Ok(reply::uncached(reply::json(StatusCode::OK, &LookUpReply { server })))
 }
 
 /// The caller's IP address as the tracker sees it, and its location if that is known.
@@ -57,6 +53,5 @@ pub(super) fn me(tracker: &Tracker, ip: Ip) -> Reply {
     let location = tracker.directory().location(ip);
     let (country, continent) =
         (location.map(|it| it.country), location.and_then(|it| it.continent));
-    let reply = reply::json(StatusCode::OK, &CallerInfo { ip, country, continent });
-    reply::with(reply, [(CACHE_CONTROL, "no-store")])
+    reply::uncached(reply::json(StatusCode::OK, &CallerInfo { ip, country, continent }))
 }

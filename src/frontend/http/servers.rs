@@ -14,9 +14,9 @@ use crate::metrics::RemovalReason;
 use crate::model::{
     Endpoint, ErrorCode, Game, Ip, JoinCode, KeyHash, ListingId, Protocol, Refusal, StableId, json,
 };
-use crate::net::PUBLISHER_HEADER;
 use crate::net::http::body::{BodyLimit, SMALL};
 use crate::net::http::reply::{self, Reply};
+use crate::net::{PUBLISHER_HEADER, REPLACE_HEADER};
 use crate::protocols::native;
 use crate::registry::{OwnershipProof, WriteResult, WriteTarget};
 use crate::tracker::Tracker;
@@ -164,6 +164,9 @@ impl WritingServer {
                     |token: &HeaderValue| tracker.gate().policy().publisher(game, token.as_bytes());
                 patch.publisher = headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
                 patch.id = identity.map(|identity| StableId::of(game, identity.expose()));
+                if !may_replace(headers)? {
+                    registry.check_identity_is_free(&target.id, patch.id, key)?;
+                }
                 registry.register(target.id, Protocol::Native, Some(key), patch).await?
             }
             _ => registry.heartbeat(&target, patch, new_key).await?,
@@ -191,6 +194,14 @@ impl WritingServer {
             reply::JSON,
             WriteReply { server: ServerJson::new(&public_listing), instructions }.to_bytes(),
         ))
+    }
+}
+
+fn may_replace(headers: &HeaderMap) -> Result<bool, Refusal> {
+    match headers.get(REPLACE_HEADER).map(HeaderValue::as_bytes) {
+        None | Some(b"true") => Ok(true),
+        Some(b"false") => Ok(false),
+        Some(_) => Err(Refusal::invalid("the header Muster-Replace must be true or false")),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use http::header::{
-    ALLOW, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, RETRY_AFTER, WWW_AUTHENTICATE,
-    X_CONTENT_TYPE_OPTIONS,
+    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, RETRY_AFTER,
+    WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body_util::{Either, Full};
@@ -56,6 +56,12 @@ pub(crate) fn with<const N: usize>(
     reply
 }
 
+/// Forbids caches to store a reply that is personal, or that is true only for a moment. Without the header, a
+/// CDN may keep even an error for minutes.
+pub(crate) fn uncached(reply: Reply) -> Reply {
+    with(reply, [(CACHE_CONTROL, "no-store")])
+}
+
 /// Adds the security headers for an HTML page. The page may load resources only from Muster itself, and no
 /// site may show it in a frame.
 pub(crate) fn with_security_headers(reply: Reply) -> Reply {
@@ -89,7 +95,7 @@ pub(crate) fn problem(refusal: &Refusal) -> Reply {
     let status = status(*code);
     let title = status.canonical_reason().unwrap_or_default();
     let problem = Problem { title, status: status.as_u16(), code: *code, detail, extension };
-    let mut reply = bytes(status, PROBLEM, json::to_bytes(&problem));
+    let mut reply = uncached(bytes(status, PROBLEM, json::to_bytes(&problem)));
     let headers = reply.headers_mut();
     if let Some(wait) = refusal.retry_after {
         headers.insert(RETRY_AFTER, (wait.as_millis() as u64).div_ceil(1000).max(1).into());
@@ -124,9 +130,10 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         | ErrorCode::TlsRequired => StatusCode::FORBIDDEN,
         ErrorCode::NotRegistered | ErrorCode::NotFound => StatusCode::NOT_FOUND,
         ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-        ErrorCode::AddressTaken | ErrorCode::QuotaExceeded | ErrorCode::NotJoinable => {
-            StatusCode::CONFLICT
-        }
+        ErrorCode::AddressTaken
+        | ErrorCode::IdentityInUse
+        | ErrorCode::QuotaExceeded
+        | ErrorCode::NotJoinable => StatusCode::CONFLICT,
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorCode::StoreUnavailable | ErrorCode::Full | ErrorCode::RegistrationPaused => {

@@ -9,18 +9,22 @@ use crate::model::{Continent, Ip, json};
 pub(super) static ENCODER: ListEncoder =
     ListEncoder { name: "luanti", encode: EncodeFn::Whole(list) };
 
+/// The `ping` of a server that failed its check. It is the time for which a check waits, so the server is
+/// sorted after those that answered.
+const UNREACHABLE_PING: f32 = 3.0;
+
 #[derive(Serialize)]
 struct LuantiList<'a> {
     list: Vec<LuantiServerJson<'a>>,
 }
 
 /// One server in the list. Fields that the server did not send are omitted, because the client's Lua code
-/// would treat an empty value as a real one.
+/// would treat an empty value as a real one. The exceptions are `name`, `clients`, `uptime` and `ping`. The
+/// client sorts by those, and raises an error if a server lacks one.
 #[derive(Serialize)]
 struct LuantiServerJson<'a> {
     address: Ip,
     port: u16,
-    #[serde(skip_serializing_if = "str::is_empty")]
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     description: &'a str,
@@ -30,6 +34,10 @@ struct LuantiServerJson<'a> {
     version: &'a str,
     clients: u16,
     clients_max: u16,
+    /// The seconds for which the server had been running at its last announcement.
+    uptime: u32,
+    /// The seconds that the server took to answer a check, or 0 if it has not been checked.
+    ping: f32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     clients_list: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -64,6 +72,12 @@ impl<'a> LuantiServerJson<'a> {
             version: &details.version,
             clients: details.players(),
             clients_max: details.max_players,
+            uptime: meta("uptime").and_then(|it| it.parse().ok()).unwrap_or(0),
+            ping: match details.reachable() {
+                Some(true) => f32::from(details.round_trip_ms()) / 1000.0,
+                Some(false) => UNREACHABLE_PING,
+                None => 0.0,
+            },
             clients_list: player_names,
             mods,
             password: details.password,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::codec::DARKPLACES;
 use super::codec::challenge::SHORTEST_TAG;
 use crate::config::{self, ProtocolSection};
-use crate::model::Game;
+use crate::model::{Game, Markup};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +39,13 @@ pub(super) struct HeartbeatTag {
     /// Whether the game's servers leave `bots` out of their `clients` count, so that the two must be added.
     #[serde(default)]
     pub bots_apart: bool,
+    /// The game's colour codes. Operators change them with `games.NAME.markup`, as for any other game.
+    #[serde(skip, default = "usual_markup")]
+    pub markup: Markup,
+}
+
+fn usual_markup() -> Markup {
+    Markup::Quake3
 }
 
 impl ProtocolSection for Quake3Settings {
@@ -69,6 +76,7 @@ pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Hea
             always_empty: always,
             always_full: always,
             bots_apart: false,
+            markup: usual_markup(),
         };
         [
             tag("QuakeArena-1", "Quake3Arena", &[66, 67, 68], false),
@@ -77,6 +85,7 @@ pub(super) fn all_tags(settings: &config::Settings) -> impl Iterator<Item = &Hea
             HeartbeatTag {
                 gamename: Some(name("unv")),
                 bots_apart: true,
+                markup: Markup::Daemon,
                 ..tag("Unvanquished", "UNVANQUISHED", &[], false)
             },
         ]

@@ -18,8 +18,8 @@ use strum::EnumCount;
 
 use super::{read_sized, write_sized};
 use crate::model::{
-    BoundedText, Endpoint, JoinCode, KeyHash, LanAddress, LargeField, LargeFieldValue, MetaPairs,
-    Patch, Publisher, ServerDetails, StableId, Tags, Timestamp, UnknownField,
+    BoundedText, Endpoint, JoinCode, KeyHash, LanAddress, LargeField, LargeFieldValue, Markup,
+    MetaPairs, Patch, Publisher, ServerDetails, StableId, Tags, Timestamp, UnknownField,
 };
 
 const NAME: u8 = 1;
@@ -40,11 +40,13 @@ const TAGS: u8 = 12;
 const PRIVATE: u8 = 13;
 const JOINABLE: u8 = 14;
 const LAN: u8 = 15;
+const MARKUP: u8 = 16;
 const FIRST_LARGE: u8 = 64;
 const AFTER_LARGE: u8 = FIRST_LARGE + LargeField::COUNT as u8;
 const REACHABLE: u8 = UnknownField::FIRST_TRACKER_TAG;
 const OUTSIDE_PORT: u8 = 129;
 const LAST_PULSE: u8 = 130;
+const ROUND_TRIP: u8 = 131;
 const CODE: u8 = 192;
 
 /// Encodes a patch. A field that the patch clears is written with an empty value.
@@ -94,12 +96,14 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(PRIVATE, patch.private.map(flag));
     field(JOINABLE, patch.joinable.map(flag));
     field(LAN, patch.lan.map(lan_bytes).as_deref());
+    field(MARKUP, patch.markup.map(|markup| count(markup as u16)).as_deref());
     for (which, value) in patch.large.iter() {
         field(FIRST_LARGE + which as u8, Some(if value.is_empty() { &[] } else { value.digest() }));
     }
     field(REACHABLE, patch.reachable.map(u8::from).as_ref().map(std::slice::from_ref));
     field(OUTSIDE_PORT, patch.outside_port.map(count).as_deref());
     field(LAST_PULSE, patch.last_pulse.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
+    field(ROUND_TRIP, patch.round_trip_ms.map(count).as_deref());
     field(CODE, patch.replaces_code.then_some(&[]));
     field(CODE, patch.code.as_ref().map(JoinCode::as_bytes));
 }
@@ -151,6 +155,8 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             PRIVATE => patch.private = Some(flag()?),
             JOINABLE => patch.joinable = Some(flag()?),
             LAN => patch.lan = Some(Some(LanAddress::new(Endpoint::read(value)?)?)),
+            // A later release may know more kinds of markup. Their codes are then shown as text.
+            MARKUP => patch.markup = u8::try_from(count()?).ok().and_then(Markup::from_repr),
             FIRST_LARGE..AFTER_LARGE => {
                 let digest = value.try_into().ok()?;
                 patch.large.0[usize::from(tag - FIRST_LARGE)] =
@@ -161,6 +167,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             LAST_PULSE => {
                 patch.last_pulse = Some(Timestamp(u64::from_be_bytes(value.try_into().ok()?)))
             }
+            ROUND_TRIP => patch.round_trip_ms = Some(count()?),
             CODE => patch.code = Some(JoinCode::new(value)?),
             _ => unknown.push(UnknownField { tag, value: value.into() }),
         }

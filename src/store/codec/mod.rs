@@ -164,7 +164,7 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 mod tests {
     use super::*;
     use crate::model::{
-        LanAddress, LargeFieldValues, MetaPairs, Patch, Publisher, Shard, StableId, Tags,
+        LanAddress, LargeFieldValues, Markup, MetaPairs, Patch, Publisher, Shard, StableId, Tags,
     };
     use crate::testing::{listing, server};
 
@@ -194,6 +194,7 @@ mod tests {
             max_players: Some(8),
             bots: Some(2),
             password: Some(true),
+            markup: Some(Markup::Daemon),
             private: Some(true),
             joinable: Some(true),
             meta: MetaPairs::new(vec![("k", "v")]).ok(),
@@ -205,6 +206,7 @@ mod tests {
                 Publisher { name: "x".parse().unwrap(), token: KeyHash([7; 16]) }.into(),
             ),
             reachable: Some(false),
+            round_trip_ms: Some(4),
             outside_port: Some(3),
             code: "K7QM2XWD".parse().ok(),
             replaces_code: false,
@@ -217,8 +219,8 @@ mod tests {
             "00 6162636465666768 00000000000003e8 0000ea60",
             "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
             "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
-            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 420006f5cc225f7c96",
-            "80000100 8100020003 8200080000000000000005 c000084b37514d32585744",
+            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 420006f5cc225f7c96",
+            "80000100 8100020003 8200080000000000000005 8300020004 c000084b37514d32585744",
         );
         let stored = hex::decode(stored.replace(' ', "")).unwrap();
         assert_eq!(hex::encode(record(&listing, keys)), hex::encode(&stored));

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use encoding_rs::Encoding;
 
-use crate::model::{BoundedText, Game, Patch};
+use crate::model::{BoundedText, Game, Markup, Patch};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct InfoResponse<'a> {
@@ -23,6 +23,7 @@ pub(crate) struct GameDialect {
     pub encoding: &'static Encoding,
     /// True if the server's `clients` value counts only humans, so that `bots` must be added to it.
     pub clients_excludes_bots: bool,
+    pub markup: Markup,
 }
 
 impl<'a> InfoResponse<'a> {
@@ -57,7 +58,7 @@ impl<'a> InfoResponse<'a> {
 
     pub(crate) fn fields(
         &self,
-        GameDialect { encoding, clients_excludes_bots }: GameDialect,
+        GameDialect { encoding, clients_excludes_bots, markup }: GameDialect,
     ) -> Patch {
         let value = |keys| value(&self.parts, keys);
         let humans = value(&["g_humanplayers", "humans"]).and_then(number);
@@ -71,8 +72,11 @@ impl<'a> InfoResponse<'a> {
             version: self.protocol.to_string().parse().ok(),
             players: Some(self.clients.saturating_add(uncounted)),
             max_players: Some(self.max_clients),
-            password: value(&["g_needpass", "needpass"]).and_then(number::<i32>).map(|it| it != 0),
+            password: value(&["g_needpass", "needpass", "password"])
+                .and_then(number::<i32>)
+                .map(|it| it != 0),
             bots,
+            markup: Some(markup),
             ..Patch::default()
         }
     }
@@ -102,9 +106,11 @@ mod tests {
     #[test]
     fn the_first_of_two_keys_wins_and_every_required_one_is_needed() {
         let twice = format!(r"{REQUIRED}\clients\5\g_needpass\1");
-        let fields = InfoResponse::parse(twice.as_bytes())
-            .unwrap()
-            .fields(GameDialect { encoding: encoding_rs::UTF_8, clients_excludes_bots: false });
+        let fields = InfoResponse::parse(twice.as_bytes()).unwrap().fields(GameDialect {
+            encoding: encoding_rs::UTF_8,
+            clients_excludes_bots: false,
+            markup: Markup::Quake3,
+        });
         assert_eq!(
             (fields.players, fields.version.as_deref(), fields.mode.as_deref(), fields.password),
             (Some(2), Some("71"), Some("0"), Some(true))
