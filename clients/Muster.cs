@@ -1,31 +1,44 @@
-// A client for a Muster tracker, in one file. It needs .NET Standard 2.0 and C# 7, and no packages.
-// Licensed under MIT or Apache-2.0, at your option.
+// A client for a Muster tracker, in one file so that a game can copy it. It needs .NET Standard 2.0 and C# 7,
+// and no packages. Licensed under MIT or Apache-2.0, at your option.
+//
+// The namespace Muster is the public API. Muster.Internal has the rest, so that its names cannot collide with
+// an engine's. All work runs on the thread pool, and so goes on while the game's own loop is paused.
 
 using System;
 using System.Collections;
 using System.Collections.Concurrent;
 using System.Collections.Generic;
 using System.Diagnostics;
+using System.Globalization;
 using System.IO;
 using System.Linq;
 using System.Net;
 using System.Net.Http;
 using System.Net.Sockets;
-using System.Runtime.Serialization;
-using System.Runtime.Serialization.Json;
 using System.Security.Cryptography;
 using System.Text;
 using System.Threading;
 using System.Threading.Tasks;
-
-#pragma warning disable 649 // The serializer sets the fields of replies.
+using Muster.Internal;
 
 namespace Muster
 {
     /// <summary>The base class of the errors that this client reports, other than cancellation.</summary>
     public abstract class MusterException : Exception
     {
+        /// <summary>The HTTP status with which the tracker or a proxy answered, if either did.</summary>
+        public int? Status { get; internal set; }
+        /// <summary>How long the tracker or a proxy has asked the client to wait.</summary>
+        public TimeSpan? RetryAfter { get; internal set; }
+
         internal MusterException(string message, Exception cause = null) : base(message, cause) { }
+
+        internal bool HasCode(params string[] codes) => codes.Contains((this as RefusedException)?.Code);
+        internal bool IsAboutFields => HasCode("invalid", "too_large", "text_refused");
+        internal bool MayBeAboutFields => IsAboutFields || HasCode("full");
+        internal bool IsPermanent => IsAboutFields || HasCode("game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required");
+        /// <summary>True if the failure lies with the URL and not with the request.</summary>
+        internal bool IsFailureOfUrl => this is UnreachableException || HasCode("store_unavailable", "internal");
     }
 
     /// <summary>No reply arrived, or the reply was not in the tracker's format.</summary>
@@ -46,59 +59,93 @@ namespace Muster
     {
         /// <summary>The machine-readable error code, such as <c>banned</c>.</summary>
         public readonly string Code;
-        public readonly TimeSpan? RetryAfter;
+        /// <summary>The bytes that come with <c>address_taken</c>, and where to send them.</summary>
+        internal byte[] Claim;
+        internal DnsEndPoint PingAddress;
 
-        internal RefusedException(string code, string detail, TimeSpan? retryAfter) : base(detail)
-        {
-            Code = code;
-            RetryAfter = retryAfter;
-        }
+        internal RefusedException(string code, string detail) : base(detail) { Code = code; }
     }
 
-    /// <summary>The details that a server publishes about itself. A field that is null is not sent.</summary>
-    [DataContract]
+    /// <summary>The details that a server publishes about itself. A field that is null is empty.</summary>
     public class Fields
     {
-        [DataMember(Name = "name", EmitDefaultValue = false)] public string Name;
-        [DataMember(Name = "map", EmitDefaultValue = false)] public string Map;
-        [DataMember(Name = "mode", EmitDefaultValue = false)] public string Mode;
-        [DataMember(Name = "version", EmitDefaultValue = false)] public string Version;
-        [DataMember(Name = "players", EmitDefaultValue = false)] public int Players;
-        [DataMember(Name = "max_players", EmitDefaultValue = false)] public int MaxPlayers;
-        [DataMember(Name = "bots", EmitDefaultValue = false)] public int Bots;
-        [DataMember(Name = "password", EmitDefaultValue = false)] public bool Password;
-        [DataMember(Name = "meta", EmitDefaultValue = false)] public Dictionary<string, string> Meta;
-        [DataMember(Name = "tags", EmitDefaultValue = false)] public List<string> Tags;
+        public string Name, Map, Mode, Version;
+        public int Players, MaxPlayers, Bots;
+        public bool Password;
+        public Dictionary<string, string> Meta;
+        public List<string> Tags;
         /// <summary>Description, PlayerNames and Mods are the large fields. A look-up returns them, but a
         /// list does not.</summary>
-        [DataMember(Name = "description", EmitDefaultValue = false)] public string Description;
-        [DataMember(Name = "player_names", EmitDefaultValue = false)] public List<string> PlayerNames;
-        [DataMember(Name = "mods", EmitDefaultValue = false)] public List<string> Mods;
+        public string Description;
+        public List<string> PlayerNames, Mods;
         /// <summary>If true, the server is hidden from all lists, and can be found only by its join
         /// code.</summary>
-        [DataMember(Name = "private", EmitDefaultValue = false)] public bool Private;
-        [DataMember(Name = "joinable", EmitDefaultValue = false)] internal bool joinable;
-        [DataMember(Name = "lan", EmitDefaultValue = false)] internal string lan;
-        [DataMember(Name = "identity", EmitDefaultValue = false)] internal string identity;
+        public bool Private;
+
+        internal Fields Copy()
+        {
+            var copy = (Fields)MemberwiseClone();
+            copy.Meta = Meta == null ? null : new Dictionary<string, string>(Meta);
+            copy.Tags = Tags?.ToList();
+            copy.PlayerNames = PlayerNames?.ToList();
+            copy.Mods = Mods?.ToList();
+            return copy;
+        }
+
+        internal JsonMembers ToJson() => new JsonMembers
+        {
+            ["name"] = JsonText.Of(Name), ["map"] = JsonText.Of(Map), ["mode"] = JsonText.Of(Mode),
+            ["version"] = JsonText.Of(Version), ["players"] = JsonText.Of(Players),
+            ["max_players"] = JsonText.Of(MaxPlayers), ["bots"] = JsonText.Of(Bots),
+            ["password"] = JsonText.Of(Password), ["meta"] = JsonText.Of(Meta), ["tags"] = JsonText.Of(Tags),
+            ["description"] = JsonText.Of(Description), ["player_names"] = JsonText.Of(PlayerNames),
+            ["mods"] = JsonText.Of(Mods), ["private"] = JsonText.Of(Private),
+        };
     }
 
     /// <summary>A listed server.</summary>
-    [DataContract]
     public sealed class Server : Fields
     {
-        [DataMember] string ip;
-        [DataMember] int port;
+        public IPEndPoint Address { get; }
+        /// <summary>Both addresses of a server that is listed over IPv4 and IPv6, or else its only one.</summary>
+        public List<IPEndPoint> Addresses { get; }
         /// <summary>The server's stable id, or null if it has none. The id stays the same when the address
         /// changes, so use it to save a favourite.</summary>
-        [DataMember(Name = "id")] public string Id;
-        [DataMember(Name = "publisher")] public string Publisher;
-        [DataMember(Name = "country")] public string Country;
-        [DataMember(Name = "reachable")] public bool? Reachable;
-
-        public IPEndPoint Address => new IPEndPoint(IPAddress.Parse(ip), port);
+        public string Id;
+        public string Publisher, Country, Continent;
+        /// <summary>The kind of colour codes in the server's text, or null if its game has none.</summary>
+        public string Markup;
+        public bool? Reachable;
         /// <summary>Whether the server accepts NAT hole punching. If so, reach it with
         /// <see cref="Tracker.JoinAsync"/>.</summary>
-        public bool Joinable => joinable;
+        public bool Joinable { get; }
+
+        internal Server(JsonValue json)
+        {
+            Address = json.Endpoint;
+            Addresses = json["addresses"].Items(item => item.Endpoint) ?? new List<IPEndPoint> { Address };
+            Name = json["name"].Text;
+            Map = json["map"].Text;
+            Mode = json["mode"].Text;
+            Version = json["version"].Text;
+            Players = (int)json["players"].Number;
+            MaxPlayers = (int)json["max_players"].Number;
+            Bots = (int)json["bots"].Number;
+            Password = json["password"].Flag == true;
+            Meta = json["meta"].Members(value => value.Text);
+            Tags = json["tags"].Items(item => item.Text);
+            Description = json["description"].Text;
+            PlayerNames = json["player_names"].Items(item => item.Text);
+            Mods = json["mods"].Items(item => item.Text);
+            Private = json["private"].Flag == true;
+            Id = json["id"].Text;
+            Publisher = json["publisher"].Text;
+            Country = json["country"].Text;
+            Continent = json["continent"].Text;
+            Markup = json["markup"].Text;
+            Reachable = json["reachable"].Flag;
+            Joinable = json["joinable"].Flag == true;
+        }
     }
 
     /// <summary>The URL parameters of a list request, such as <c>{ "map", "dust" }</c>. The same name may be
@@ -112,126 +159,1029 @@ namespace Muster
         IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
     }
 
-    /// <summary>A client for one tracker, at a URL such as <c>https://tracker.example.com:8443</c>. Create it
-    /// once and reuse it. It may be used from any thread.</summary>
+    /// <summary>A client for a tracker, at a URL such as <c>https://tracker.example.com</c>. Create it once
+    /// and reuse it. It may be used from any thread.</summary>
     public sealed class Tracker : IDisposable
     {
         const int RateLimitRetries = 5;
-        const string PingPort = "Muster-Ping-Port";
         readonly HttpClient http;
-        readonly string url;
+        internal readonly List<TrackerUrl> Urls;
 
-        /// <summary>The timeout of each request.</summary>
+        /// <summary>How long a request waits for each URL.</summary>
         public TimeSpan Timeout = TimeSpan.FromSeconds(10);
 
         /// <summary>Creates a client. To trust a self-signed certificate, pass a handler that accepts
         /// it.</summary>
-        public Tracker(string url, HttpMessageHandler handler = null)
+        public Tracker(string url, HttpMessageHandler handler = null) : this(new[] { url }, handler) { }
+
+        /// <summary>Creates a client that uses each URL when the earlier ones fail. A URL that has failed is
+        /// passed over for a minute, and is then preferred again.</summary>
+        public Tracker(IEnumerable<string> urls, HttpMessageHandler handler = null)
         {
-            this.url = new Uri(url).AbsoluteUri.TrimEnd('/');
             handler = handler ?? new HttpClientHandler { AutomaticDecompression = DecompressionMethods.GZip };
-            http = new HttpClient(handler) { Timeout = System.Threading.Timeout.InfiniteTimeSpan };
+            http = new HttpClient(handler) { Timeout = System.Threading.Timeout.InfiniteTimeSpan, MaxResponseContentBufferSize = 256 << 20 };
             http.DefaultRequestHeaders.ExpectContinue = false;
+            Urls = urls.Select(url => new TrackerUrl(new Uri(url), http)).ToList();
+            if (Urls.Count == 0) throw new ArgumentException("give at least one URL", nameof(urls));
         }
 
         public void Dispose() => http.Dispose();
 
         /// <summary>Returns every server that matches the filters. If the filters include a <c>limit</c>,
         /// this returns only that many.</summary>
-        public async Task<List<Server>> ListAsync(string game, Filters filters = null, CancellationToken cancel = default(CancellationToken))
+        public Task<List<Server>> ListAsync(string game, Filters filters = null, CancellationToken cancel = default(CancellationToken))
         {
             var pairs = (filters ?? new Filters()).ToList();
             var isOnePage = pairs.Any(pair => pair.StartsWith("limit=", StringComparison.Ordinal));
-            var all = new List<Server>();
-            for (var cursor = ""; cursor != null;)
+            return Task.Run(async () =>
             {
-                var query = string.Join("&", pairs.Concat(new[] { "cursor=" + Uri.EscapeDataString(cursor) }));
-                var page = await GetAsync(game, "servers?" + query, cancel);
-                all.AddRange(page.servers);
-                cursor = isOnePage ? null : page.next;
-            }
-            return all;
+                var all = new List<Server>();
+                for (var cursor = ""; cursor != null;)
+                {
+                    var query = string.Join("&", pairs.Concat(new[] { "cursor=" + Uri.EscapeDataString(cursor) }));
+                    var page = await GetAsync(ApiRequest.GamePath(game, "servers?" + query), json => new
+                    {
+                        Servers = json["servers"].Required.Items(item => new Server(item)),
+                        Next = json["next"].Text != cursor ? json["next"].Text : throw new FormatException("a page names itself as the next"),
+                    }, cancel);
+                    all.AddRange(page.Servers);
+                    cursor = isOnePage ? null : page.Next;
+                }
+                return all;
+            });
         }
 
         /// <summary>Finds one server by its id, join code or <c>IP:PORT</c>, or returns null if it is not
         /// listed. The result includes the large fields, which lists leave out.</summary>
-        public async Task<Server> LookUpAsync(string game, string server, CancellationToken cancel = default(CancellationToken))
+        public Task<Server> LookUpAsync(string game, string server, CancellationToken cancel = default(CancellationToken)) => Task.Run(async () =>
         {
-            try { return (await GetAsync(game, "lookup/" + Uri.EscapeDataString(server), cancel)).server; }
-            catch (RefusedException refusal) when (refusal.Code == "not_registered") { return null; }
-        }
+            try { return await GetAsync(ApiRequest.GamePath(game, "lookup/" + Uri.EscapeDataString(server)), json => new Server(json["server"]), cancel); }
+            catch (MusterException error) when (error.HasCode("not_registered")) { return null; }
+        });
+
+        /// <summary>Returns the most common values of <c>map</c>, <c>mode</c>, <c>version</c>, <c>tag</c> and
+        /// <c>country</c> among a game's servers, each with its number of servers.</summary>
+        public Task<Dictionary<string, Dictionary<string, int>>> FacetsAsync(string game, CancellationToken cancel = default(CancellationToken)) =>
+            Task.Run(() => GetAsync(ApiRequest.GamePath(game, "facets"), json => json.Required.Members(facet => facet.Members(count => (int)count.Number)), cancel));
 
         /// <summary>Prepares to list the server that players join on <paramref name="port"/>.</summary>
         public Listing Announce(string game, int port, Fields fields) => new Listing(this, game, port, fields);
 
-        /// <summary>Opens a path through NATs from the game's bound IPv4 socket to a joinable server, which
-        /// is given by its id, join code or <c>IP:PORT</c>. Returns the address to connect to from that
-        /// socket. Nothing else may use the socket until then. If the server cannot be reached, this fails
-        /// within 10 s.</summary>
-        public async Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken))
+        /// <summary>Opens a path through NATs from the game's bound socket to a joinable server, which is
+        /// given by its id, join code or <c>IP:PORT</c>. Returns the address to connect to from that socket.
+        /// Nothing else may use the socket until then. If the server cannot be reached, this fails within
+        /// 10 s.</summary>
+        public Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken)) =>
+            Task.Run(() => new PlayerJoin(this, game, server, socket).RunAsync(cancel));
+
+        async Task<T> GetAsync<T>(string path, Func<JsonValue, T> read, CancellationToken cancel)
         {
-            var body = Json.Write(new JoinRequest { server = server, lan = Datagrams.Lan(socket) });
-            Datagrams.IgnoreReports(socket);
-            for (var clock = Stopwatch.StartNew(); ;)
+            var request = new ApiRequest("GET", path) { Timeout = Timeout };
+            for (var retries = 0; ; retries++)
+            {
+                try { return await request.SendAsync(Urls, answer => read(answer.Body), cancel); }
+                catch (MusterException error) when (error.Status == 429 && retries < RateLimitRetries && !(error.RetryAfter > Timeout))
+                {
+                    await Task.Delay(error.RetryAfter ?? TimeSpan.FromSeconds(1), cancel);
+                }
+            }
+        }
+    }
+
+    /// <summary>Keeps one server listed. Set its options and event handlers before calling
+    /// <see cref="RunAsync"/>. The events are raised in the context that calls it.</summary>
+    public sealed class Listing
+    {
+        /// <summary>A secret of 16 to 256 characters, from which the tracker derives the server's id. If the
+        /// game saves it to disk and reuses it, the server keeps its id and can register again at once after
+        /// a crash. If two running servers share one, the one that started last stays listed.</summary>
+        public string Identity = ListingWriter.NewSecret();
+        /// <summary>If set, the server is listed under the publisher that owns this token. Never ship the
+        /// token to players.</summary>
+        public string PublisherToken;
+        /// <summary>The game's bound UDP socket. Set it to let players join even if the host's router
+        /// forwards no port.</summary>
+        public Socket GameSocket;
+        /// <summary>How often the key that authorizes changes to the listing is replaced.</summary>
+        public TimeSpan KeyRotation = TimeSpan.FromMinutes(10);
+
+        /// <summary>Raised when the server is listed, for the first time or again, and when its join code
+        /// changes. The second argument is the join code of a private or joinable server.</summary>
+        public event Action<Server, string> Listed;
+        /// <summary>Raised when a request has failed. The second argument is the delay before it is
+        /// retried.</summary>
+        public event Action<MusterException, TimeSpan> Retrying;
+        /// <summary>Raised when the tracker refuses the new value of a field, which stays listed with its old
+        /// value.</summary>
+        public event Action<RefusedException> Rejected;
+        /// <summary>Raised when the tracker's check gives its first or a new result, which is in
+        /// <see cref="Server.Reachable"/>.</summary>
+        public event Action<Server> Checked;
+
+        internal readonly Tracker Tracker;
+        internal readonly string Path;
+        internal HolePuncher HolePuncher;
+        /// <summary>The fields that the game began with. If the tracker refuses these, the listing gives up.</summary>
+        internal readonly JsonMembers InitialFields;
+        readonly Fields fields;
+        volatile ListingTask[] tasks = { };
+        EventQueue events;
+        int codeRequests;
+
+        internal Listing(Tracker tracker, string game, int port, Fields fields)
+        {
+            Tracker = tracker;
+            Path = ApiRequest.GamePath(game, "servers/" + JsonText.Of(port));
+            this.fields = fields.Copy();
+            InitialFields = fields.ToJson();
+        }
+
+        /// <summary>Changes the server's fields. This never waits for the network, so a game may call it
+        /// every frame. Only values that differ from the listed ones are sent, at most five times a
+        /// second.</summary>
+        public void Update(Action<Fields> change)
+        {
+            lock (fields) change(fields);
+            foreach (var task in tasks) task.Wake();
+        }
+
+        /// <summary>Asks the tracker for a new join code, which makes the old one stop working. The new code
+        /// arrives with the <see cref="Listed"/> event.</summary>
+        public void ReplaceJoinCode() => Update(_ => codeRequests++);
+
+        /// <summary>Returns true if a datagram received on <see cref="GameSocket"/> belongs to Muster, in
+        /// which case the game should ignore it. If it comes from a player who is trying to join, this also
+        /// sends the reply.</summary>
+        public bool Intercept(byte[] datagram, int length, IPEndPoint sender)
+        {
+            var kind = Datagrams.KindOf(datagram, length);
+            if (kind == 'k') HolePuncher?.AnswerKnock(sender);
+            return kind >= 0;
+        }
+
+        /// <summary>Keeps the server listed until the token is cancelled, and then unlists it and returns.
+        /// Cancelling waits up to a second for the unlisting, so the game may exit straight afterwards. This
+        /// throws only if the tracker will never accept this server.</summary>
+        public async Task RunAsync(CancellationToken stop)
+        {
+            events = new EventQueue(SynchronizationContext.Current);
+            HolePuncher = GameSocket == null ? null : new HolePuncher(GameSocket);
+            var stopping = new CancellationTokenSource();
+            var running = Task.Run(() => StayListedAsync(stopping));
+            Action unlist = () =>
+            {
+                Task.Run(() => stopping.Cancel());
+                Task.WaitAny(new Task[] { running }, TimeSpan.FromSeconds(1));
+            };
+            using (stop.Register(unlist)) await running.ConfigureAwait(false);
+        }
+
+        async Task StayListedAsync(CancellationTokenSource stopping)
+        {
+            var first = new ListingTask(this, Datagrams.OnlyFamily(GameSocket), isFirst: true);
+            tasks = new[] { first };
+            var other = ListInOtherFamilyAsync(first, stopping.Token);
+            try { await first.RunAsync(stopping.Token); }
+            catch (OperationCanceledException) when (stopping.IsCancellationRequested) { }
+            finally
+            {
+                stopping.Cancel();
+                await Task.WhenAny(other);
+                await Task.WhenAll(tasks.Select(task => task.Writer.DeleteAsync()));
+            }
+        }
+
+        // The tracker lists the address that a request comes from, so each IP family needs its own task. The
+        // second starts once the tracker is known to see this machine over both. The test is repeated, because
+        // the machine may gain an address later.
+        async Task ListInOtherFamilyAsync(ListingTask first, CancellationToken stop)
+        {
+            if (first.Writer.Family != AddressFamily.Unspecified || Tracker.Urls.All(url => url.HasLiteralIp)) return;
+            while (first.Writer.Latest == null) await Task.Delay(100, stop);
+            for (var seconds = 5; (await Task.WhenAll(Datagrams.Families.Select(family => IsSeenOverAsync(family, stop)))).Contains(false); seconds = Math.Min(600, 4 * seconds))
+                await Task.Delay(TimeSpan.FromSeconds(seconds), stop);
+            first.Writer.Family = first.Writer.Latest.Server.Address.AddressFamily;
+            var second = new ListingTask(this, Datagrams.Families.First(family => family != first.Writer.Family), isFirst: false);
+            tasks = new[] { first, second };
+            await second.RunAsync(stop);
+        }
+
+        // Behind an address translator (such as NAT64) or a proxy, a request may arrive in the other family.
+        async Task<bool> IsSeenOverAsync(AddressFamily family, CancellationToken stop)
+        {
+            var request = new ApiRequest("GET", "/v1/me") { Family = family, Timeout = Tracker.Timeout };
+            try { return await request.SendAsync(Tracker.Urls, answer => answer.Body["ip"].Ip.AddressFamily == family, stop); }
+            catch (MusterException) { return false; }
+        }
+
+        /// <summary>Returns what the game wants listed, and how often it has asked for a new join code.</summary>
+        internal JsonMembers Wanted(out int codes)
+        {
+            Fields copy;
+            lock (fields) { copy = fields.Copy(); codes = codeRequests; }
+            return copy.ToJson();
+        }
+
+        internal void ReportListed(Server server, string code) => events.Add(() => Listed?.Invoke(server, code));
+        internal void ReportRejected(RefusedException refusal) => events.Add(() => Rejected?.Invoke(refusal));
+        internal void ReportChecked(Server server) => events.Add(() => Checked?.Invoke(server));
+
+        /// <summary>Reports a failure, and waits before the retry, with exponential backoff. Without the random
+        /// jitter, all servers would retry at the same instant after an outage.</summary>
+        internal Task BackOffAsync(MusterException error, int failures, CancellationToken stop)
+        {
+            var jitter = (1 + new Random(Guid.NewGuid().GetHashCode()).NextDouble()) / 2;
+            var wait = (error.RetryAfter ?? TimeSpan.Zero) + TimeSpan.FromSeconds(Math.Min(15, 0.5 * Math.Pow(2, failures)) * jitter);
+            events.Add(() => Retrying?.Invoke(error, wait), EventQueue.RoomForRetries);
+            return Task.Delay(wait, stop);
+        }
+    }
+}
+
+namespace Muster.Internal
+{
+    /// <summary>Raises events one at a time and in order, in the game's context. While the game is paused they
+    /// wait here.</summary>
+    sealed class EventQueue
+    {
+        /// <summary>Reports of retries are dropped once this many events wait, so that a long outage leaves
+        /// room for the events that the game cannot do without.</summary>
+        internal const int RoomForRetries = 16;
+        const int Capacity = 256;
+        readonly Queue<Action> waiting = new Queue<Action>();
+        readonly SynchronizationContext context;
+
+        internal EventQueue(SynchronizationContext context) { this.context = context ?? new SynchronizationContext(); }
+
+        internal void Add(Action raise, int room = Capacity)
+        {
+            lock (waiting)
+            {
+                if (waiting.Count >= room) return;
+                waiting.Enqueue(raise);
+                if (waiting.Count > 1) return;
+            }
+            context.Post(RaiseFirst, raise);
+        }
+
+        void RaiseFirst(object raise)
+        {
+            try { ((Action)raise)(); }
+            finally
+            {
+                Action next;
+                lock (waiting) { waiting.Dequeue(); next = waiting.FirstOrDefault(); }
+                if (next != null) context.Post(RaiseFirst, next);
+            }
+        }
+    }
+
+    /// <summary>Keeps the listing of one IP family up to date. It runs three loops side by side, so that none
+    /// can hold up another: one for HTTP writes, one for UDP pings and one for the stream of joins.</summary>
+    sealed class ListingTask
+    {
+        // The most bytes of fields that are sure to fit in a PUT, whose body may have 64 KiB.
+        const int LargestPut = 62 << 10;
+        static readonly TimeSpan UpdateSpacing = TimeSpan.FromMilliseconds(200), ResendInterval = TimeSpan.FromSeconds(30);
+
+        internal readonly ListingWriter Writer;
+        readonly Listing listing;
+        // Only the first task reports rejected fields and join codes, because the other gets the same ones.
+        readonly bool isFirst;
+        readonly SemaphoreSlim wake = new SemaphoreSlim(0);
+        readonly Stopwatch clock = Stopwatch.StartNew();
+        // The fields that the tracker has accepted (or at first the initial ones), and the last value of each
+        // field that it has refused.
+        JsonMembers accepted, refused = new JsonMembers();
+        int codeRequests;
+        // True if the last write succeeded, so that the tracker holds `accepted` and a PATCH will do.
+        bool canPatch;
+        volatile bool isUnconfirmed;
+        TimeSpan rotatedAt, pollAt = TimeSpan.MaxValue, resendAt = TimeSpan.MaxValue;
+        TimeSpan? listedSince;
+        string joinCode, streamOf;
+        bool? reachable;
+        CancellationTokenSource hosting = new CancellationTokenSource();
+
+        internal ListingTask(Listing listing, AddressFamily family, bool isFirst)
+        {
+            this.listing = listing;
+            this.isFirst = isFirst;
+            Writer = new ListingWriter(listing) { Family = family };
+            accepted = listing.InitialFields;
+        }
+
+        internal void Wake()
+        {
+            if (wake.CurrentCount == 0) wake.Release();
+        }
+
+        internal async Task RunAsync(CancellationToken stop)
+        {
+            _ = KeepPingingAsync(stop);
+            try
+            {
+                for (var failures = 0; ;)
+                {
+                    try
+                    {
+                        await WriteAsync(stop);
+                        failures = 0;
+                        await UntilWriteIsDueAsync(stop);
+                    }
+                    catch (MusterException error) when (Writer.Latest != null || !error.IsPermanent)
+                    {
+                        canPatch = false;
+                        listedSince = null;
+                        await listing.BackOffAsync(error, failures++, stop);
+                    }
+                }
+            }
+            finally { hosting.Cancel(); }
+        }
+
+        async Task UntilWriteIsDueAsync(CancellationToken stop)
+        {
+            while (true)
+            {
+                await Task.Delay(UpdateSpacing, stop);
+                var seconds = (new[] { pollAt, resendAt }.Min() - clock.Elapsed).TotalSeconds;
+                seconds = Math.Min(seconds, (listing.KeyRotation - (clock.Elapsed - rotatedAt)).TotalSeconds);
+                if (seconds <= 0 || !await wake.WaitAsync(TimeSpan.FromSeconds(Math.Min(seconds, 86400)), stop)) return;
+                if (isUnconfirmed || Unsent(listing.Wanted(out int codes)).Count > 0 || codes != codeRequests) return;
+            }
+        }
+
+        JsonMembers Unsent(JsonMembers wanted) => wanted.Only(field => !accepted.Contains(field) && !refused.Contains(field));
+
+        // Sends all that is due. Even if nothing has changed, this renews the listing.
+        async Task WriteAsync(CancellationToken stop)
+        {
+            isUnconfirmed = false;
+            var wanted = listing.Wanted(out int codes);
+            refused = refused.Only(field => wanted.Contains(field));
+            if (resendAt <= clock.Elapsed) { resendAt = TimeSpan.MaxValue; canPatch = false; }
+            var changes = Unsent(wanted);
+            try { await SendAsync(changes, stop); }
+            catch (MusterException error) when (error.MayBeAboutFields && changes.Count > 0) { await SendOneByOneAsync(changes, stop); }
+            if (codes != codeRequests)
+            {
+                HandleReply(await Writer.PatchAsync(new JsonMembers { ["new_join_code"] = "true" }, stop));
+                codeRequests = codes;
+            }
+            if (clock.Elapsed - rotatedAt >= listing.KeyRotation)
+            {
+                rotatedAt = clock.Elapsed;
+                await Writer.RotateAsync(stop);
+            }
+        }
+
+        // Sends changes that the tracker has refused together, so that one bad field does not block the others.
+        async Task SendOneByOneAsync(JsonMembers changes, CancellationToken stop)
+        {
+            // The first write has no change, except one that hides the server, which must not be public for
+            // even a moment longer. If this write is refused too, the changes are not the cause.
+            await SendAsync(changes.Only(field => field.Key == "private" && field.Value == "true"), stop);
+            MusterException noRoom = null;
+            foreach (var change in changes.Select(field => new JsonMembers { [field.Key] = field.Value }))
+            {
+                await Task.Delay(UpdateSpacing, stop);
+                try { await SendAsync(change, stop); }
+                catch (RefusedException refusal) when (refusal.IsAboutFields)
+                {
+                    refused = refused.With(change);
+                    if (isFirst) listing.ReportRejected(refusal);
+                }
+                catch (MusterException error) when (error.MayBeAboutFields) { noRoom = error; }
+            }
+            if (noRoom != null) throw noRoom;
+        }
+
+        async Task SendAsync(JsonMembers changes, CancellationToken stop)
+        {
+            var fields = accepted.With(changes);
+            WriteReply reply = null;
+            // Fields that would be too large for a PUT must be refused now, and only a PUT shows that. If they
+            // were accepted in parts, the task could not recover from its next failure.
+            if (canPatch && !Writer.PrefersOtherUrl && Encoding.UTF8.GetByteCount(fields.ToString()) <= LargestPut)
+            {
+                try { reply = await Writer.PatchAsync(changes, stop); }
+                catch (MusterException error) when (error.HasCode("not_registered", "wrong_key") || Writer.PrefersOtherUrl) { }
+            }
+            reply = reply ?? await Writer.PutAsync(fields, stop);
+            accepted = fields;
+            canPatch = true;
+            HandleReply(reply);
+        }
+
+        void HandleReply(WriteReply reply)
+        {
+            var isNew = listedSince == null || reply.IsNew;
+            if (isNew) listedSince = clock.Elapsed;
+            if (isFirst && (isNew || reply.JoinCode != joinCode)) listing.ReportListed(reply.Server, joinCode = reply.JoinCode);
+            if (reply.LeftOut != null && resendAt == TimeSpan.MaxValue)
+            {
+                resendAt = clock.Elapsed + ResendInterval;
+                var detail = $"the tracker has no room for {string.Join(", ", reply.LeftOut)}; it will be sent again";
+                if (isFirst) listing.ReportRejected(new RefusedException("full", detail) { RetryAfter = ResendInterval });
+            }
+            if (reply.Server.Reachable != null && reply.Server.Reachable != reachable) listing.ReportChecked(reply.Server);
+            reachable = reply.Server.Reachable;
+            // Only the reply to a write has the check's result. While there is none, the delay before the next
+            // write grows with the time already waited.
+            var seconds = reachable == false ? 30 : Math.Max(2, (clock.Elapsed - listedSince.Value).TotalSeconds / 4);
+            pollAt = reply.IsChecked && reachable != true ? clock.Elapsed + TimeSpan.FromSeconds(seconds) : TimeSpan.MaxValue;
+
+            // The stream of joins belongs to one registration at one URL, so a new one needs a new stream.
+            var registration = reply.Locate == null ? null : Convert.ToBase64String(reply.Locate) + reply.Url;
+            if (registration == streamOf || listing.HolePuncher == null) return;
+            streamOf = registration;
+            hosting.Cancel();
+            hosting = new CancellationTokenSource();
+            _ = KeepLocatingAsync(hosting.Token);
+            _ = WaitForPlayersAsync(hosting.Token);
+        }
+
+        void AskForWrite()
+        {
+            isUnconfirmed = true;
+            Wake();
+        }
+
+        // Sends a ping whenever a heartbeat interval passes with no write and no other ping. If the tracker
+        // does not confirm that the server is listed, this asks for a heartbeat over HTTP.
+        async Task KeepPingingAsync(CancellationToken stop)
+        {
+            while (Writer.Latest == null) await Task.Delay(100, stop);
+            for (var sincePing = Stopwatch.StartNew(); ;)
+            {
+                var latest = Writer.Latest;
+                var wait = latest.HeartbeatInterval - new[] { sincePing.Elapsed, latest.Age.Elapsed }.Min();
+                // The wait is cut short after a second, because a later reply may give a shorter interval.
+                if (wait > TimeSpan.Zero) { await Task.Delay((int)Math.Min(1000, wait.TotalMilliseconds + 1), stop); continue; }
+                sincePing.Restart();
+                if (!await Datagrams.PingAsync(latest, stop)) AskForWrite();
+            }
+        }
+
+        // The locate datagram shows the tracker the game socket's outside port. The first ones are close
+        // together, because a loss cannot be detected here: the tracker's answer goes to the game. Later ones
+        // are 20 s apart, because routers drop a NAT mapping that is idle for 30 s.
+        async Task KeepLocatingAsync(CancellationToken stop)
+        {
+            for (var sent = 0; ; sent++)
+            {
+                var latest = Writer.Latest;
+                if (latest.Locate != null && latest.Tracker != null) Datagrams.Send(listing.GameSocket, latest.Locate, latest.Tracker);
+                await Task.Delay(sent == 0 ? 500 : sent == 1 ? 1500 : 20000, stop);
+            }
+        }
+
+        async Task WaitForPlayersAsync(CancellationToken stop)
+        {
+            for (var failures = 0; ;)
+            {
+                var url = Writer.Latest.Url;
+                try
+                {
+                    using (var response = await url.OpenAsync(Writer.Request("GET", "/joins"), HttpCompletionOption.ResponseHeadersRead, stop))
+                    {
+                        // A working tracker writes to the stream at least every 10 s.
+                        var silence = TimeSpan.FromSeconds(25);
+                        var stream = new StreamReader(await url.WithinAsync(silence, _ => response.Content.ReadAsStreamAsync(), stop));
+                        for (string previous = null; ; failures = 0)
+                        {
+                            var line = await url.WithinAsync(silence, _ => stream.ReadLineAsync(), stop) ?? throw new UnreachableException("the stream of joins has ended");
+                            if (previous == "event: join" && line.StartsWith("data:", StringComparison.Ordinal))
+                                listing.HolePuncher.Punch(JsonValue.Read(line.Substring(5), json => json["addresses"].Required.Items(item => item.Endpoint)));
+                            previous = line;
+                        }
+                    }
+                }
+                catch (MusterException error)
+                {
+                    // The write makes the task move to another URL if this one has failed.
+                    AskForWrite();
+                    await listing.BackOffAsync(error, failures++, stop);
+                }
+            }
+        }
+    }
+
+    /// <summary>The tracker's reply to a write, and where it came from.</summary>
+    sealed class WriteReply
+    {
+        internal readonly Server Server;
+        internal readonly TimeSpan HeartbeatInterval;
+        internal readonly byte[] Ticket, Locate;
+        internal readonly string JoinCode;
+        internal readonly List<string> LeftOut;
+        internal readonly bool IsNew, IsChecked;
+        internal readonly TrackerUrl Url;
+        internal readonly DnsEndPoint PingAddress;
+        internal readonly Stopwatch Age = Stopwatch.StartNew();
+        /// <summary>The tracker's UDP address, if it is known.</summary>
+        internal IPEndPoint Tracker;
+
+        internal WriteReply(Answer answer)
+        {
+            var json = answer.Body;
+            Server = new Server(json["server"]);
+            // The bounds keep a wrong reply from causing a flood of pings, or none at all.
+            HeartbeatInterval = TimeSpan.FromSeconds(Math.Max(0.1, Math.Min(3600, json["heartbeat_interval"].Required.Number)));
+            Ticket = json["ping"].Required.HexBytes;
+            Locate = json["locate"].HexBytes;
+            JoinCode = json["join_code"].Text;
+            LeftOut = json["left_out"].Items(item => item.Text);
+            IsChecked = json["check"].Text != null;
+            IsNew = answer.Status == 201;
+            Url = answer.Url;
+            PingAddress = answer.PingAddress;
+        }
+    }
+
+    /// <summary>Sends the HTTP requests for one listing: registering, updating, rotating the key and
+    /// unlisting.</summary>
+    sealed class ListingWriter
+    {
+        internal volatile AddressFamily Family;
+        /// <summary>The reply to the last successful write, or null if there has been none.</summary>
+        internal volatile WriteReply Latest;
+        readonly Listing listing;
+        // A rotation can be lost. The tracker then still expects the previous key, which is kept to repeat it.
+        volatile string key = NewSecret(), previousKey;
+
+        internal ListingWriter(Listing listing)
+        {
+            this.listing = listing;
+            previousKey = key;
+        }
+
+        internal static string NewSecret()
+        {
+            var bytes = new byte[24];
+            using (var source = RandomNumberGenerator.Create()) source.GetBytes(bytes);
+            return Convert.ToBase64String(bytes);
+        }
+
+        /// <summary>True if a PUT would now go to another URL than the last one did.</summary>
+        internal bool PrefersOtherUrl => (listing.Tracker.Urls.Find(url => !url.HasFailedLately(Family)) ?? Latest.Url) != Latest.Url;
+
+        /// <summary>Registers the server or replaces its fields, through whichever URL answers. If another key
+        /// holds the address or the identity, that may be an older key of this server's. This then repeats the
+        /// last key rotation or, failing that, sends a claim, and retries once.</summary>
+        internal async Task<WriteReply> PutAsync(JsonMembers fields, CancellationToken stop)
+        {
+            var request = Request("PUT", "", fields.With(new JsonMembers
+            {
+                ["identity"] = JsonText.Of(listing.Identity),
+                ["joinable"] = JsonText.Of(listing.HolePuncher != null),
+                ["lan"] = JsonText.Of(listing.HolePuncher == null ? null : Datagrams.Lan(listing.HolePuncher.Own)),
+            }));
+            if (listing.PublisherToken != null) request.Headers["Muster-Publisher"] = listing.PublisherToken;
+            // Only the first registration may replace a listing with this identity, which is normally left from
+            // an earlier run. Otherwise two servers with one identity would replace each other for ever.
+            if (Latest != null) request.Headers["Muster-Replace"] = "false";
+            WriteReply reply;
+            try { reply = await SendAsync(request, listing.Tracker.Urls, stop); }
+            catch (RefusedException refusal) when (refusal.HasCode("address_taken", "identity_in_use"))
+            {
+                if (!await RepeatRotationAsync(stop) && !await ClaimAsync(refusal, stop)) throw;
+                reply = await SendAsync(request, listing.Tracker.Urls, stop);
+            }
+            reply.Tracker = await Datagrams.ResolveAsync(reply.PingAddress, reply.Server.Address.AddressFamily) ?? reply.Tracker;
+            return Latest = reply;
+        }
+
+        /// <summary>Changes some fields, or with none only renews the listing. This uses only the URL of the
+        /// last PUT, because another may lead to a separate tracker, which has older fields or none.</summary>
+        internal async Task<WriteReply> PatchAsync(JsonMembers changes, CancellationToken stop) =>
+            Latest = await SendAsync(Request("PATCH", "", changes), new[] { Latest.Url }, stop);
+
+        internal async Task RotateAsync(CancellationToken stop)
+        {
+            previousKey = key;
+            key = NewSecret();
+            Latest = await SendAsync(Rotation(), new[] { Latest.Url }, stop);
+        }
+
+        /// <summary>Unlists the server. A failure is ignored, because the listing expires by itself.</summary>
+        internal async Task DeleteAsync()
+        {
+            var urls = listing.Tracker.Urls.OrderBy(url => url != Latest?.Url).ToList();
+            foreach (var tried in new[] { key, previousKey })
+            {
+                try { await Request("DELETE", "", null, tried).SendAsync(urls, answer => answer, CancellationToken.None); return; }
+                catch (MusterException error) { if (!error.HasCode("wrong_key")) return; }
+            }
+        }
+
+        internal ApiRequest Request(string method, string suffix, JsonMembers body = null, string otherKey = null) =>
+            new ApiRequest(method, listing.Path + suffix)
+            {
+                Body = body, Family = Family, Timeout = listing.Tracker.Timeout, Headers = { ["Authorization"] = "Bearer " + (otherKey ?? key) },
+            };
+
+        ApiRequest Rotation() => Request("POST", "/heartbeat", new JsonMembers { ["new_key"] = JsonText.Of(key) }, previousKey);
+
+        Task<WriteReply> SendAsync(ApiRequest request, IEnumerable<TrackerUrl> urls, CancellationToken stop) =>
+            request.SendAsync(urls, answer => new WriteReply(answer) { Tracker = Latest?.Tracker }, stop);
+
+        async Task<bool> RepeatRotationAsync(CancellationToken stop)
+        {
+            try { return previousKey != key && await SendAsync(Rotation(), listing.Tracker.Urls, stop) != null; }
+            catch (MusterException) { return false; }
+        }
+
+        // A claim from the game's socket proves to the tracker that this process owns the port, so it removes
+        // the old listing. The copy that is sent over the wrong IP family has no effect.
+        async Task<bool> ClaimAsync(RefusedException refusal, CancellationToken stop)
+        {
+            if (refusal.Claim == null || listing.GameSocket == null) return false;
+            foreach (var family in Datagrams.Families)
+            {
+                var tracker = await Datagrams.ResolveAsync(refusal.PingAddress, family);
+                if (tracker != null) Datagrams.Send(listing.GameSocket, refusal.Claim, tracker);
+            }
+            await Task.Delay(500, stop);
+            return true;
+        }
+    }
+
+    /// <summary>The host's side of hole punching, on the game's own socket.</summary>
+    sealed class HolePuncher
+    {
+        internal readonly IPEndPoint Own;
+        readonly Socket socket;
+        // The players' IPs that the tracker has verified and introduced, each with the time since then. Only
+        // these are answered, so that a forged source address cannot make the host send to a third party.
+        readonly ConcurrentDictionary<IPAddress, Stopwatch> introduced = new ConcurrentDictionary<IPAddress, Stopwatch>();
+
+        internal HolePuncher(Socket socket)
+        {
+            this.socket = socket;
+            Own = Datagrams.Prepare(socket);
+        }
+
+        /// <summary>Sends Hello to a player's addresses five times, which opens the host's router for the
+        /// player.</summary>
+        internal async void Punch(List<IPEndPoint> player)
+        {
+            foreach (var old in introduced.Where(entry => !IsRecent(entry.Value))) introduced.TryRemove(old.Key, out Stopwatch _);
+            player.ForEach(address => introduced[address.Address] = Stopwatch.StartNew());
+            for (var round = 0; round < 5; round++, await Task.Delay(100))
+                player.ForEach(address => Datagrams.Send(socket, Datagrams.Hello, address));
+        }
+
+        internal void AnswerKnock(IPEndPoint sender)
+        {
+            sender = Datagrams.Unmapped(sender);
+            if (introduced.TryGetValue(sender.Address, out var since) && IsRecent(since)) Datagrams.Send(socket, Datagrams.Hello, sender);
+        }
+
+        static bool IsRecent(Stopwatch since) => since.Elapsed < TimeSpan.FromSeconds(30);
+    }
+
+    /// <summary>The player's side of hole punching.</summary>
+    sealed class PlayerJoin
+    {
+        const int TimeoutMs = 8000, RoundMs = 250, HostNoticeMs = 1200;
+        const int PassedOn = 0, AskAgain = 1, WrongIp = 2;
+        readonly Tracker tracker;
+        readonly Socket socket;
+        readonly ApiRequest request;
+        readonly Stopwatch clock = Stopwatch.StartNew();
+
+        sealed class Offer
+        {
+            internal byte[] Ticket;
+            internal IPEndPoint Listed, Tracker;
+            internal List<IPEndPoint> Addresses;
+            internal DnsEndPoint PingAddress;
+        }
+
+        internal PlayerJoin(Tracker tracker, string game, string server, Socket socket)
+        {
+            this.tracker = tracker;
+            this.socket = socket;
+            var body = new JsonMembers { ["server"] = JsonText.Of(server), ["lan"] = JsonText.Of(Datagrams.Lan(Datagrams.Prepare(socket))) };
+            request = new ApiRequest("POST", ApiRequest.GamePath(game, "joins")) { Body = body };
+        }
+
+        internal async Task<IPEndPoint> RunAsync(CancellationToken cancel)
+        {
+            while (true)
             {
                 try
                 {
-                    var limit = TimeSpan.FromMilliseconds(Math.Min(3000, 8000 - clock.ElapsedMilliseconds));
-                    var offer = await WithinAsync(limit, late => AskForDatagramsAsync(Request(HttpMethod.Post, game, "joins", null, body), late), cancel);
-                    var host = await Datagrams.PunchAsync(socket, offer, clock, cancel);
+                    var limit = TimeSpan.FromMilliseconds(Math.Max(0, TimeoutMs + 1000 - clock.ElapsedMilliseconds));
+                    var host = await PunchAsync(await tracker.Urls[0].WithinAsync(limit, AskAsync, cancel), cancel);
                     return host ?? throw new UnreachableException("the tracker cannot tell the host just now; try again");
                 }
-                catch (MusterException error) when (error is UnreachableException || (error as RefusedException)?.RetryAfter != null)
+                catch (MusterException error) when (error.IsFailureOfUrl || error.RetryAfter != null)
                 {
-                    var wait = (error as RefusedException)?.RetryAfter ?? TimeSpan.FromSeconds(1);
-                    if (clock.Elapsed + wait > TimeSpan.FromSeconds(7)) throw;
+                    var wait = error.RetryAfter ?? TimeSpan.FromSeconds(1);
+                    if ((clock.Elapsed + wait).TotalMilliseconds + RoundMs >= TimeoutMs) throw;
                     await Task.Delay(wait, cancel);
                 }
             }
         }
 
-        async Task<Reply> GetAsync(string game, string path, CancellationToken cancel)
+        // The request must use the same IP family as the datagrams. A dual-mode socket tries IPv6 first.
+        async Task<Offer> AskAsync(CancellationToken cancel)
         {
-            for (var retries = 0; ; retries++)
+            var family = Datagrams.OnlyFamily(socket);
+            if (family != AddressFamily.Unspecified) return await AskOverAsync(family, 3000, cancel);
+            try { return await AskOverAsync(AddressFamily.InterNetworkV6, 1500, cancel); }
+            catch (MusterException error) when (error.IsFailureOfUrl || error.HasCode("not_joinable"))
             {
-                try { return await AskAsync(Request(HttpMethod.Get, game, path), Timeout, cancel); }
-                catch (RefusedException refusal) when (refusal.Code == "rate_limited" && retries < RateLimitRetries)
+                return await AskOverAsync(AddressFamily.InterNetwork, 3000, cancel);
+            }
+        }
+
+        async Task<Offer> AskOverAsync(AddressFamily family, int timeoutMs, CancellationToken cancel)
+        {
+            request.Family = family;
+            request.Timeout = TimeSpan.FromMilliseconds(timeoutMs);
+            var offer = await request.SendAsync(tracker.Urls, answer => new Offer
+            {
+                Ticket = answer.Body["ticket"].Required.HexBytes,
+                Listed = answer.Body["server"].Endpoint,
+                Addresses = answer.Body["addresses"].Required.Items(item => item.Endpoint),
+                PingAddress = answer.PingAddress ?? throw new FormatException("it names no UDP port"),
+            }, cancel);
+            offer.Tracker = await Datagrams.ResolveAsync(offer.PingAddress, family) ?? throw new UnreachableException($"cannot find {offer.PingAddress.Host}");
+            return offer;
+        }
+
+        // Returns the address from which the host answered, or null if the tracker says to request a new offer.
+        // This polls the socket, because an asynchronous read that was still pending afterwards would take a
+        // datagram meant for the game.
+        async Task<IPEndPoint> PunchAsync(Offer offer, CancellationToken cancel)
+        {
+            var buffer = new byte[1500];
+            long? passedOn = null;
+            for (long round = 0, due = 0; clock.ElapsedMilliseconds < TimeoutMs; await Task.Delay(10, cancel))
+            {
+                if (clock.ElapsedMilliseconds >= due)
                 {
-                    await Task.Delay(refusal.RetryAfter ?? TimeSpan.FromSeconds(1), cancel);
+                    due = clock.ElapsedMilliseconds + RoundMs;
+                    Knock(offer, hasHostSent: clock.ElapsedMilliseconds - passedOn >= HostNoticeMs);
+                    if (round++ % 4 == 0 || passedOn == null) Datagrams.Send(socket, offer.Ticket, offer.Tracker);
+                }
+                for (var count = 0; count < 64 && socket.Poll(0, SelectMode.SelectRead); count++)
+                {
+                    var from = socket.LocalEndPoint;
+                    int kind;
+                    try { kind = Datagrams.KindOf(buffer, socket.ReceiveFrom(buffer, ref from)); }
+                    // A receive error only reports that an earlier datagram was not delivered.
+                    catch (SocketException) { continue; }
+                    var sender = Datagrams.Unmapped((IPEndPoint)from);
+                    if (kind == 'h' && offer.Addresses.Any(address => address.Address.Equals(sender.Address))) return (IPEndPoint)from;
+                    if (!sender.Equals(offer.Tracker)) continue;
+                    if (kind == PassedOn) passedOn = passedOn ?? clock.ElapsedMilliseconds;
+                    if (kind == AskAgain && passedOn == null) return null;
+                    if (kind == WrongIp) throw new BlockedException("your network sends TCP and UDP from different addresses; turn off any proxy or VPN, or try another network");
                 }
             }
+            throw new BlockedException(passedOn == null
+                ? $"the tracker did not answer at {offer.Tracker}; allow UDP in your firewall, or try another network; if no player can "
+                    + "join, the tracker's operator may need to set listen.public_ping_host"
+                : "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the host to forward "
+                    + $"UDP port {offer.Listed.Port}, let someone else host, or try another network");
         }
 
-        internal HttpRequestMessage Request(HttpMethod method, string game, string path, string key = null, byte[] body = null)
+        // Until the host has had time to send, a knock on its public IPv4 address has a TTL of 2, which opens
+        // our router but does not reach the host's. If our datagram arrived first, some routers would treat it
+        // as their own, and give the host a different outside port.
+        void Knock(Offer offer, bool hasHostSent)
         {
-            var request = new HttpRequestMessage(method, $"{url}/v1/games/{Uri.EscapeDataString(game)}/{path}");
-            if (key != null) request.Headers.Add("Authorization", "Bearer " + key);
-            if (body != null) request.Content = new ByteArrayContent(body);
-            return request;
-        }
-
-        internal async Task<Reply> AskAsync(HttpRequestMessage request, TimeSpan limit, CancellationToken cancel)
-        {
-            using (var response = await OpenAsync(request, limit, cancel))
+            foreach (var address in offer.Addresses)
             {
-                if (response.StatusCode == HttpStatusCode.NoContent) return null;
-                var reply = Json.Read<Reply>(await WithinAsync(limit, _ => response.Content.ReadAsByteArrayAsync(), cancel));
-                if (response.Headers.Contains(PingPort)) int.TryParse(response.Headers.GetValues(PingPort).First(), out reply.pingPort);
-                return reply;
+                var isBehindNat = address.AddressFamily == AddressFamily.InterNetwork && address.Address.Equals(offer.Listed.Address);
+                if (hasHostSent || !isBehindNat) { Datagrams.Send(socket, Datagrams.Knock, address); continue; }
+                // Socket.Ttl would set only the IPv6 hop limit of a dual-mode socket.
+                var usual = (int)socket.GetSocketOption(SocketOptionLevel.IP, SocketOptionName.IpTimeToLive);
+                socket.SetSocketOption(SocketOptionLevel.IP, SocketOptionName.IpTimeToLive, 2);
+                Datagrams.Send(socket, Datagrams.Knock, address);
+                socket.SetSocketOption(SocketOptionLevel.IP, SocketOptionName.IpTimeToLive, usual);
+            }
+        }
+    }
+
+    /// <summary>The UDP messages and address helpers that hosts and players share.</summary>
+    static class Datagrams
+    {
+        internal static readonly byte[] Hello = Encoding.ASCII.GetBytes("MSTRh"), Knock = Encoding.ASCII.GetBytes("MSTRk");
+        internal static readonly AddressFamily[] Families = { AddressFamily.InterNetwork, AddressFamily.InterNetworkV6 };
+
+        /// <summary>Returns the type byte of a Muster datagram ("MSTR" plus one byte), or -1 for any other
+        /// datagram.</summary>
+        internal static int KindOf(byte[] datagram, int length) => length == 5 && datagram.Take(4).SequenceEqual(Hello.Take(4)) ? datagram[4] : -1;
+
+        /// <summary>Returns the one IP family that a socket carries, or Unspecified if it carries both or is
+        /// null.</summary>
+        internal static AddressFamily OnlyFamily(Socket socket)
+        {
+            var own = socket?.LocalEndPoint as IPEndPoint;
+            var carriesBoth = own == null || (own.Address.Equals(IPAddress.IPv6Any) && socket.DualMode);
+            return carriesBoth ? AddressFamily.Unspecified : Unmapped(own).AddressFamily;
+        }
+
+        /// <summary>Converts the form in which a dual-mode socket gives an IPv4 address to the usual one.</summary>
+        internal static IPEndPoint Unmapped(IPEndPoint address) =>
+            address.Address.IsIPv4MappedToIPv6 ? new IPEndPoint(address.Address.MapToIPv4(), address.Port) : address;
+
+        /// <summary>Sends a datagram. A send error is ignored, and treated like a lost datagram.</summary>
+        internal static void Send(Socket socket, byte[] datagram, IPEndPoint to)
+        {
+            var needsMapping = socket.AddressFamily == AddressFamily.InterNetworkV6 && to.AddressFamily == AddressFamily.InterNetwork;
+            try { socket.SendTo(datagram, needsMapping ? new IPEndPoint(to.Address.MapToIPv6(), to.Port) : to); }
+            catch (Exception error) when (error is SocketException || error is ObjectDisposedException || error is ArgumentException) { }
+        }
+
+        /// <summary>Sends one ping, and returns true if the tracker answers in time that the server is listed.
+        /// Each ping uses a new socket, so that a late answer to an earlier one is not mistaken for it.</summary>
+        internal static async Task<bool> PingAsync(WriteReply listed, CancellationToken stop)
+        {
+            if (listed.Tracker == null) return false;
+            try
+            {
+                using (var socket = new Socket(listed.Tracker.AddressFamily, SocketType.Dgram, ProtocolType.Udp))
+                {
+                    socket.Connect(listed.Tracker);
+                    socket.Send(listed.Ticket);
+                    var limitMs = Math.Min(1000, listed.HeartbeatInterval.TotalMilliseconds / 2);
+                    for (var waited = Stopwatch.StartNew(); !socket.Poll(0, SelectMode.SelectRead); await Task.Delay(20, stop))
+                        if (waited.ElapsedMilliseconds > limitMs) return false;
+                    var pong = new byte[64];
+                    return KindOf(pong, socket.Receive(pong)) == 0;
+                }
+            }
+            catch (SocketException) { return false; }
+        }
+
+        /// <summary>Returns the first address of <paramref name="named"/> in an IP family, or null if it has
+        /// none.</summary>
+        internal static async Task<IPEndPoint> ResolveAsync(DnsEndPoint named, AddressFamily family)
+        {
+            try
+            {
+                var ip = named == null ? null : Array.Find(await Dns.GetHostAddressesAsync(named.Host), found => found.AddressFamily == family);
+                return ip == null ? null : new IPEndPoint(ip, named.Port);
+            }
+            catch (Exception error) when (error is SocketException || error is ArgumentException) { return null; }
+        }
+
+        /// <summary>Returns the address of the game's socket. On Windows this also turns off its ICMP error
+        /// reports, or each of our datagrams that is not delivered would make the game's next read throw.</summary>
+        internal static IPEndPoint Prepare(Socket socket)
+        {
+            const int ConnectionReset = -1744830452, NetworkReset = -1744830449;
+            if (Environment.OSVersion.Platform == PlatformID.Win32NT)
+                foreach (var report in new[] { ConnectionReset, NetworkReset }) socket.IOControl(report, new byte[4], null);
+            return Unmapped((IPEndPoint)socket.LocalEndPoint ?? throw new ArgumentException("the socket must be bound"));
+        }
+
+        /// <summary>Returns the <c>IP:PORT</c> at which players behind the same router can reach a socket bound
+        /// to <paramref name="own"/>, or null if it has no private IPv4 address.</summary>
+        internal static string Lan(IPEndPoint own)
+        {
+            var address = own.Address.Equals(IPAddress.Any) || own.Address.Equals(IPAddress.IPv6Any) ? OnDefaultRoute() : own.Address;
+            if (address?.AddressFamily != AddressFamily.InterNetwork) return null;
+            var ip = address.GetAddressBytes();
+            var isPrivate = ip[0] == 10 || (ip[0] == 172 && ip[1] / 16 == 1) || (ip[0] == 192 && ip[1] == 168) || (ip[0] == 100 && ip[1] / 64 == 1);
+            return isPrivate ? new IPEndPoint(address, own.Port).ToString() : null;
+        }
+
+        // Connecting a UDP socket sends nothing, but makes the OS choose a route and a source address. The
+        // destination is just an arbitrary address outside the local network.
+        static IPAddress OnDefaultRoute()
+        {
+            try
+            {
+                using (var probe = new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp))
+                {
+                    probe.Connect(IPAddress.Parse("192.0.2.1"), 9);
+                    return ((IPEndPoint)probe.LocalEndPoint).Address;
+                }
+            }
+            catch (SocketException) { return null; }
+        }
+    }
+
+    /// <summary>A request that does not yet name its URL, so that it can be sent to one URL after another.</summary>
+    sealed class ApiRequest
+    {
+        internal readonly string Method, Path;
+        internal readonly Dictionary<string, string> Headers = new Dictionary<string, string>();
+        internal JsonMembers Body;
+        internal AddressFamily Family = AddressFamily.Unspecified;
+        internal TimeSpan Timeout;
+
+        internal ApiRequest(string method, string path)
+        {
+            Method = method;
+            Path = path;
+        }
+
+        internal static string GamePath(string game, string rest) => $"/v1/games/{Uri.EscapeDataString(game)}/{rest}";
+
+        /// <summary>Tries each URL in turn, until one gives a reply that <paramref name="read"/> accepts, or
+        /// refuses the request. The URLs that have failed lately come last.</summary>
+        internal async Task<T> SendAsync<T>(IEnumerable<TrackerUrl> urls, Func<Answer, T> read, CancellationToken cancel)
+        {
+            MusterException firstFailure = null;
+            foreach (var url in urls.OrderBy(candidate => candidate.HasFailedLately(Family)).ToList())
+            {
+                try
+                {
+                    var result = await url.AskAsync(this, read, cancel);
+                    url.NoteOutcome(Family, hasFailed: false);
+                    return result;
+                }
+                catch (MusterException error)
+                {
+                    url.NoteOutcome(Family, error.IsFailureOfUrl);
+                    if (!error.IsFailureOfUrl) throw;
+                    firstFailure = firstFailure ?? error;
+                }
+            }
+            throw firstFailure;
+        }
+    }
+
+    /// <summary>A successful reply.</summary>
+    sealed class Answer
+    {
+        internal JsonValue Body;
+        internal int Status;
+        internal TrackerUrl Url;
+        /// <summary>Where the tracker takes datagrams, if the reply says so.</summary>
+        internal DnsEndPoint PingAddress;
+    }
+
+    /// <summary>One of a client's URLs: whether it has failed lately, and how its replies become results.</summary>
+    sealed class TrackerUrl
+    {
+        static readonly TimeSpan PassedOverFor = TimeSpan.FromMinutes(1), LongestRetryAfter = TimeSpan.FromMinutes(10);
+        readonly Uri uri;
+        readonly HttpClient http;
+        // A URL may work over IPv4 and fail over IPv6, so each family has its own time since the last failure.
+        readonly ConcurrentDictionary<AddressFamily, Stopwatch> sinceFailure = new ConcurrentDictionary<AddressFamily, Stopwatch>();
+        readonly ConcurrentDictionary<AddressFamily, int> failures = new ConcurrentDictionary<AddressFamily, int>();
+
+        internal TrackerUrl(Uri uri, HttpClient http)
+        {
+            this.uri = uri;
+            this.http = http;
+        }
+
+        public override string ToString() => uri.AbsoluteUri.TrimEnd('/');
+
+        internal bool HasLiteralIp => uri.HostNameType != UriHostNameType.Dns;
+
+        internal bool HasFailedLately(AddressFamily family) => sinceFailure.TryGetValue(family, out var since) && since?.Elapsed < PassedOverFor;
+
+        internal void NoteOutcome(AddressFamily family, bool hasFailed)
+        {
+            sinceFailure[family] = hasFailed ? Stopwatch.StartNew() : null;
+            if (hasFailed) failures.AddOrUpdate(family, 1, (_, count) => (count + 1) % 1000000);
+        }
+
+        internal async Task<T> AskAsync<T>(ApiRequest request, Func<Answer, T> read, CancellationToken cancel)
+        {
+            using (var response = await OpenAsync(request, HttpCompletionOption.ResponseContentRead, cancel))
+            {
+                var text = await TextOfAsync(response, request.Timeout, cancel);
+                return JsonValue.Read(text == "" ? "null" : text, json => read(new Answer
+                {
+                    Body = json, Status = (int)response.StatusCode, Url = this, PingAddress = PingAddress(response),
+                }));
             }
         }
 
-        /// <summary>Sends a request and returns as soon as the headers of a 2xx reply arrive, so that the
-        /// caller can stream the body. Any other status throws.</summary>
-        internal async Task<HttpResponseMessage> OpenAsync(HttpRequestMessage request, TimeSpan limit, CancellationToken cancel)
+        /// <summary>Sends a request, and returns the reply if its status is 2xx. Any other status throws.</summary>
+        internal async Task<HttpResponseMessage> OpenAsync(ApiRequest request, HttpCompletionOption until, CancellationToken cancel)
         {
-            var response = await WithinAsync(limit, late => http.SendAsync(request, HttpCompletionOption.ResponseHeadersRead, late), cancel);
+            var response = await WithinAsync(request.Timeout, async late => await http.SendAsync(await ToHttpAsync(request), until, late), cancel);
             if (response.IsSuccessStatusCode) return response;
             using (response)
             {
-                var problem = Json.Read<Reply>(await WithinAsync(limit, _ => response.Content.ReadAsByteArrayAsync(), cancel));
-                if (problem.code == null) throw new UnreachableException($"{url} answered with status {(int)response.StatusCode}");
-                throw new RefusedException(problem.code, problem.detail, response.Headers.RetryAfter?.Delta);
+                var text = await TextOfAsync(response, request.Timeout, cancel);
+                MusterException error;
+                try
+                {
+                    error = JsonValue.Read(text, json => new RefusedException(json["code"].Required.Text, json["detail"].Required.Text)
+                    {
+                        Claim = json["claim"].HexBytes, PingAddress = PingAddress(response),
+                    });
+                }
+                catch (UnreachableException) { error = new UnreachableException($"{this} answered with status {(int)response.StatusCode}, and not as a tracker does"); }
+                var wait = response.Headers.RetryAfter?.Delta;
+                error.Status = (int)response.StatusCode;
+                error.RetryAfter = wait > LongestRetryAfter ? LongestRetryAfter : wait;
+                throw error;
             }
         }
 
@@ -251,374 +1201,212 @@ namespace Muster
                 catch (Exception cause) when (!(cause is MusterException))
                 {
                     cancel.ThrowIfCancellationRequested();
-                    throw new UnreachableException($"cannot reach {url}: {cause.GetBaseException().Message}", cause);
+                    throw new UnreachableException($"cannot reach {this}: {cause.GetBaseException().Message}", cause);
                 }
                 finally { late.Cancel(); }
             }
         }
 
-        /// <summary>Sends a request. If the reply has a join ticket or a locate datagram, which must be sent
-        /// to the tracker over UDP, this also resolves the tracker's UDP address into
-        /// <c>reply.pings</c>.</summary>
-        internal async Task<Reply> AskForDatagramsAsync(HttpRequestMessage request, CancellationToken cancel)
+        async Task<string> TextOfAsync(HttpResponseMessage response, TimeSpan limit, CancellationToken cancel) =>
+            Encoding.UTF8.GetString(await WithinAsync(limit, _ => response.Content.ReadAsByteArrayAsync(), cancel));
+
+        // HttpClient cannot be told which IP family to use. To choose one, the request's URL has an IP, and its
+        // Host header has the name, which HttpClient then also uses to check the certificate.
+        async Task<HttpRequestMessage> ToHttpAsync(ApiRequest request)
         {
-            var reply = await AskAsync(request, Timeout, cancel);
-            if ((reply.ticket ?? reply.locate) == null) return reply;
-            var all = await WithinAsync(Timeout, _ => Dns.GetHostAddressesAsync(new Uri(url).DnsSafeHost), cancel);
-            var ip = all.FirstOrDefault(address => address.AddressFamily == AddressFamily.InterNetwork);
-            reply.pings = new IPEndPoint(ip ?? throw new BlockedException($"{url} has no IPv4 address"), reply.pingPort);
-            return reply;
+            var ip = await ChooseIpAsync(request.Family);
+            var root = ip == null ? uri : new UriBuilder(uri) { Host = ip.AddressFamily == AddressFamily.InterNetwork ? $"{ip}" : $"[{ip}]" }.Uri;
+            var message = new HttpRequestMessage(new HttpMethod(request.Method), root.AbsoluteUri.TrimEnd('/') + request.Path);
+            if (ip != null) message.Headers.Host = uri.IsDefaultPort ? uri.IdnHost : $"{uri.IdnHost}:{uri.Port}";
+            foreach (var header in request.Headers) message.Headers.Add(header.Key, header.Value);
+            if (request.Body != null) message.Content = new ByteArrayContent(Encoding.UTF8.GetBytes(request.Body.ToString()));
+            return message;
+        }
+
+        // Returns null if every address of the name will do. Each failure moves on to the next address.
+        async Task<IPAddress> ChooseIpAsync(AddressFamily family)
+        {
+            if (family == AddressFamily.Unspecified) return null;
+            var all = await Dns.GetHostAddressesAsync(uri.DnsSafeHost);
+            var own = all.Where(ip => ip.AddressFamily == family).OrderBy(ip => ip.ToString(), StringComparer.Ordinal).ToList();
+            if (own.Count == 0) throw new UnreachableException($"{this} has no {(family == AddressFamily.InterNetwork ? "IPv4" : "IPv6")} address");
+            return own.Count == all.Length ? null : own[failures.GetOrAdd(family, 0) % own.Count];
+        }
+
+        DnsEndPoint PingAddress(HttpResponseMessage response)
+        {
+            var host = Header(response, "Muster-Ping-Host") ?? uri.DnsSafeHost;
+            return ushort.TryParse(Header(response, "Muster-Ping-Port"), out var port) ? new DnsEndPoint(host, port) : null;
+        }
+
+        static string Header(HttpResponseMessage response, string name) => response.Headers.Contains(name) ? response.Headers.GetValues(name).First() : null;
+    }
+
+    // .NET Standard 2.0's only JSON serializer fails on texts that any server can put in a list, and needs
+    // reflection, which Unity's IL2CPP strips. The types below read and write JSON without it.
+
+    /// <summary>The members of a JSON object. Each value is already JSON text, so values are easy to compare.</summary>
+    sealed class JsonMembers : Dictionary<string, string>
+    {
+        internal JsonMembers Only(Func<KeyValuePair<string, string>, bool> isKept) => new JsonMembers().With(this.Where(isKept));
+
+        internal JsonMembers With(IEnumerable<KeyValuePair<string, string>> later)
+        {
+            var merged = new JsonMembers();
+            foreach (var member in this.Concat(later)) merged[member.Key] = member.Value;
+            return merged;
+        }
+
+        public override string ToString() => "{" + string.Join(",", this.Select(member => JsonText.Of(member.Key) + ":" + member.Value)) + "}";
+    }
+
+    /// <summary>Writes values as JSON text. Null is written as an empty value, which clears a field.</summary>
+    static class JsonText
+    {
+        internal static string Of(bool flag) => flag ? "true" : "false";
+        internal static string Of(int number) => number.ToString(CultureInfo.InvariantCulture);
+        internal static string Of(List<string> items) => "[" + string.Join(",", (items ?? new List<string>()).Select(Of)) + "]";
+
+        internal static string Of(Dictionary<string, string> pairs)
+        {
+            var members = new JsonMembers();
+            foreach (var pair in pairs ?? new Dictionary<string, string>()) members[pair.Key] = Of(pair.Value);
+            return members.ToString();
+        }
+
+        internal static string Of(string text)
+        {
+            var json = new StringBuilder("\"");
+            foreach (var c in text ?? "")
+            {
+                if (c < ' ') json.Append("\\u").Append(((int)c).ToString("x4"));
+                else json.Append(c == '"' || c == '\\' ? "\\" : "").Append(c);
+            }
+            return json.Append('"').ToString();
         }
     }
 
-    /// <summary>Keeps one server listed. Set its options and event handlers before calling
-    /// <see cref="RunAsync"/>.</summary>
-    public sealed class Listing
+    /// <summary>A parsed JSON value. A missing value reads as null or 0, and one of the wrong type throws
+    /// FormatException.</summary>
+    struct JsonValue
     {
-        static readonly string[] AboutFields = { "invalid", "too_large", "text_refused" };
-        static readonly string[] PermanentCodes = { "game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required" };
+        readonly object value;
 
-        /// <summary>A secret of 16 to 256 characters, from which the tracker derives the server's id. If the
-        /// game saves it to disk and reuses it, the server keeps its id and can register again at once after
-        /// a crash. No two servers may share one.</summary>
-        public string Identity = Secret();
-        /// <summary>If set, the server is listed under the publisher that owns this token. Never ship the
-        /// token to players.</summary>
-        public string PublisherToken;
-        /// <summary>The game's bound IPv4 socket. Set it to let players join even if the host's router
-        /// forwards no port.</summary>
-        public Socket GameSocket;
+        internal JsonValue(object value) { this.value = value; }
 
-        /// <summary>Raised when the server is listed, for the first time or again. The second argument is the
-        /// join code of a private or joinable server.</summary>
-        public event Action<Server, string> Listed;
-        /// <summary>Raised when a request has failed. The second argument is the delay before it is
-        /// retried.</summary>
-        public event Action<MusterException, TimeSpan> Retrying;
-        /// <summary>Raised when the tracker refuses an update. The listed fields keep their old
-        /// values.</summary>
-        public event Action<RefusedException> Rejected;
-
-        readonly Tracker tracker;
-        readonly string game, path, key = Secret();
-        readonly SemaphoreSlim changed = new SemaphoreSlim(0);
-        readonly ConcurrentDictionary<IPAddress, DateTime> introduced = new ConcurrentDictionary<IPAddress, DateTime>();
-        readonly Random random = new Random(Guid.NewGuid().GetHashCode());
-        Fields fields;
-        CancellationTokenSource waiting;
-        volatile bool wantsNewCode;
-
-        internal Listing(Tracker tracker, string game, int port, Fields fields)
+        /// <summary>Parses a reply and converts it. If either step fails, this throws UnreachableException.</summary>
+        internal static T Read<T>(string text, Func<JsonValue, T> convert)
         {
-            this.tracker = tracker;
-            this.game = game;
-            this.fields = Json.Read<Fields>(Json.Write(fields));
-            path = "servers/" + port;
-        }
-
-        /// <summary>Changes the server's fields. This never waits for the network, so a game may call it
-        /// every frame. Changes are sent at most five times a second.</summary>
-        public void Update(Action<Fields> change)
-        {
-            lock (changed)
+            try { return convert(new JsonParser(text).ReadDocument()); }
+            catch (Exception cause) when (cause is FormatException || cause is OverflowException || cause is ArgumentException)
             {
-                change(fields);
-                if (changed.CurrentCount == 0) changed.Release();
+                throw new UnreachableException($"the reply is not a tracker's: {cause.Message}", cause);
             }
         }
 
-        /// <summary>Asks the tracker for a new join code, which makes the old one stop working. The new code
-        /// arrives with the <see cref="Listed"/> event.</summary>
-        public void ReplaceJoinCode() => Update(_ => wantsNewCode = true);
+        internal JsonValue this[string name] => Required.As<Dictionary<string, JsonValue>>().TryGetValue(name, out var member) ? member : default(JsonValue);
+        internal JsonValue Required => value != null ? this : throw new FormatException("a value is missing");
+        internal string Text => As<string>();
+        internal double Number => As<double?>() ?? 0;
+        internal bool? Flag => As<bool?>();
+        internal IPAddress Ip => IPAddress.Parse(Required.Text);
+        internal IPEndPoint Endpoint => new IPEndPoint(this["ip"].Ip, (int)this["port"].Required.Number);
+        internal List<T> Items<T>(Func<JsonValue, T> convert) => As<List<JsonValue>>()?.Select(convert).ToList();
+        internal Dictionary<string, T> Members<T>(Func<JsonValue, T> convert) => As<Dictionary<string, JsonValue>>()?.ToDictionary(member => member.Key, member => convert(member.Value));
 
-        /// <summary>Returns true if a datagram received on <see cref="GameSocket"/> belongs to Muster, in
-        /// which case the game should ignore it. If it comes from a player who is trying to join, this also
-        /// sends the reply.</summary>
-        public bool Intercept(byte[] datagram, int length, IPEndPoint sender)
+        internal byte[] HexBytes
         {
-            var kind = Datagrams.KindOf(datagram, length);
-            // Answer only IPs that the tracker has verified and introduced, so that a forged source address
-            // cannot make the host send to a third party.
-            if (kind == 'k' && introduced.TryGetValue(sender.Address, out var until) && DateTime.UtcNow < until)
-                Datagrams.Send(GameSocket, Datagrams.Hello, sender);
-            return kind >= 0;
-        }
-
-        /// <summary>Keeps the server listed until the token is cancelled, and then unlists it and returns.
-        /// This throws only if the tracker will never accept this server.</summary>
-        public async Task RunAsync(CancellationToken stop)
-        {
-            try { await StayListedAsync(stop); }
-            catch (OperationCanceledException) when (stop.IsCancellationRequested) { }
-            finally
+            get
             {
-                waiting?.Cancel();
-                try { await tracker.AskAsync(tracker.Request(HttpMethod.Delete, game, path, key), tracker.Timeout, CancellationToken.None); }
-                catch (MusterException) { /* The listing will expire by itself. */ }
+                var hex = Text;
+                return hex == null ? null : Enumerable.Range(0, hex.Length / 2).Select(n => Convert.ToByte(hex.Substring(2 * n, 2), 16)).ToArray();
             }
         }
 
-        // Sends a PUT with all fields on every change and every heartbeat. A PUT registers, updates or renews
-        // as needed, so it also restores a listing that the tracker has lost.
-        async Task StayListedAsync(CancellationToken stop)
-        {
-            byte[] accepted = null;
-            string registration = null;
-            for (var failures = 0; ;)
-            {
-                var body = Snapshot();
-                try
-                {
-                    var request = tracker.Request(HttpMethod.Put, game, path, key, body);
-                    if (PublisherToken != null) request.Headers.Add("Muster-Publisher", PublisherToken);
-                    var reply = await tracker.AskForDatagramsAsync(request, stop);
-                    if (wantsNewCode)
-                    {
-                        var patch = tracker.Request(new HttpMethod("PATCH"), game, path, key, Encoding.UTF8.GetBytes("{\"new_join_code\":true}"));
-                        reply.join_code = (await tracker.AskAsync(patch, tracker.Timeout, stop)).join_code;
-                        wantsNewCode = false;
-                    }
-                    // The locate datagram shows the tracker the game socket's outside port. It is sent twice
-                    // because a loss cannot be detected here: the tracker's answer goes to the game.
-                    for (var copy = 0; copy < 2 && reply.locate != null; copy++) Datagrams.Send(GameSocket, Datagrams.FromHex(reply.locate), reply.pings);
-                    if (reply.ping + reply.join_code != registration)
-                    {
-                        // The stream of joins belongs to one registration, so open a new one.
-                        waiting?.Cancel();
-                        waiting = new CancellationTokenSource();
-                        if (GameSocket != null) _ = WaitForPlayersAsync(waiting.Token);
-                        Listed?.Invoke(reply.server, reply.join_code);
-                    }
-                    // Every PUT contains all the fields, so the next one resends those that the tracker left
-                    // out.
-                    if (reply.left_out != null) Rejected?.Invoke(new RefusedException("full", $"the tracker has no room for {string.Join(", ", reply.left_out)}; it will be sent again", null));
-                    accepted = body;
-                    registration = reply.ping + reply.join_code;
-                    failures = 0;
-                    await Task.Delay(200, stop);
-                    // Repeat at least every 20 s, because routers drop a NAT mapping that is idle for 30 s.
-                    await changed.WaitAsync(TimeSpan.FromSeconds(Math.Min(reply.heartbeat_interval, 20)), stop);
-                }
-                catch (RefusedException refusal) when (AboutFields.Contains(refusal.Code) && accepted?.SequenceEqual(body) == false)
-                {
-                    // Go back to the last accepted fields, unless the game has changed them again since the
-                    // refused request was built.
-                    lock (changed) fields = Json.Write(fields).SequenceEqual(body) ? Json.Read<Fields>(accepted) : fields;
-                    Rejected?.Invoke(refusal);
-                }
-                catch (MusterException error) when (accepted != null || !AboutFields.Concat(PermanentCodes).Contains((error as RefusedException)?.Code))
-                {
-                    registration = null;
-                    await BackOffAsync(error, failures++, stop);
-                }
-            }
-        }
-
-        byte[] Snapshot()
-        {
-            lock (changed)
-            {
-                fields.identity = Identity;
-                fields.joinable = GameSocket != null;
-                fields.lan = GameSocket == null ? null : Datagrams.Lan(GameSocket);
-                return Json.Write(fields);
-            }
-        }
-
-        // Waits before a retry, with exponential backoff. Without the random jitter, all servers would retry
-        // at the same instant after an outage.
-        Task BackOffAsync(MusterException error, int failures, CancellationToken stop)
-        {
-            double seconds;
-            lock (random) seconds = Math.Min(15, 0.5 * Math.Pow(2, failures)) * (1 + random.NextDouble()) / 2;
-            var wait = ((error as RefusedException)?.RetryAfter ?? TimeSpan.Zero) + TimeSpan.FromSeconds(seconds);
-            Retrying?.Invoke(error, wait);
-            return Task.Delay(wait, stop);
-        }
-
-        async Task WaitForPlayersAsync(CancellationToken stop)
-        {
-            Datagrams.IgnoreReports(GameSocket);
-            for (var failures = 0; !stop.IsCancellationRequested;)
-            {
-                try
-                {
-                    using (var response = await tracker.OpenAsync(tracker.Request(HttpMethod.Get, game, path + "/joins", key), tracker.Timeout, stop))
-                    {
-                        var stream = new StreamReader(await response.Content.ReadAsStreamAsync());
-                        for (failures = 0; ;)
-                        {
-                            var line = await tracker.WithinAsync(TimeSpan.FromSeconds(25), _ => stream.ReadLineAsync(), stop)
-                                ?? throw new UnreachableException("the stream of joins has ended");
-                            if (line.StartsWith("data:", StringComparison.Ordinal))
-                                Greet(Json.Read<Reply>(Encoding.UTF8.GetBytes(line.Substring(5))).Addresses);
-                        }
-                    }
-                }
-                catch (MusterException error) { await Task.WhenAny(BackOffAsync(error, failures++, stop)); }
-                catch (OperationCanceledException) { }
-            }
-        }
-
-        // Records a player's addresses as introduced for 30 s, and sends Hello to them five times. Those
-        // datagrams open the host's router for the player.
-        async void Greet(List<IPEndPoint> player)
-        {
-            foreach (var old in introduced.Where(entry => entry.Value < DateTime.UtcNow)) introduced.TryRemove(old.Key, out DateTime _);
-            player.ForEach(address => introduced[address.Address] = DateTime.UtcNow.AddSeconds(30));
-            for (var round = 0; round < 5; round++, await Task.Delay(100))
-                player.ForEach(address => Datagrams.Send(GameSocket, Datagrams.Hello, address));
-        }
-
-        static string Secret()
-        {
-            var bytes = new byte[24];
-            using (var source = RandomNumberGenerator.Create()) source.GetBytes(bytes);
-            return Convert.ToBase64String(bytes);
-        }
+        T As<T>() => value == null || value is T ? (T)value : throw new FormatException("a value has the wrong type");
     }
 
-    static class Datagrams
+    sealed class JsonParser
     {
-        internal static readonly byte[] Hello = Encoding.ASCII.GetBytes("MSTRh"), Knock = Encoding.ASCII.GetBytes("MSTRk");
-        const int PassedOn = 0, AskAgain = 1, WrongIp = 2;
+        // Deeper nesting is refused, because it would overflow the stack.
+        const int DeepestNesting = 32;
+        readonly string text;
+        int position;
 
-        /// <summary>Returns the type byte of a Muster datagram ("MSTR" plus one byte), or -1 for any other
-        /// datagram.</summary>
-        internal static int KindOf(byte[] datagram, int length) => length == 5 && datagram.Take(4).SequenceEqual(Hello.Take(4)) ? datagram[4] : -1;
+        internal JsonParser(string text) { this.text = text; }
 
-        internal static byte[] FromHex(string hex) =>
-            Enumerable.Range(0, hex.Length / 2).Select(n => Convert.ToByte(hex.Substring(2 * n, 2), 16)).ToArray();
-
-        /// <summary>Sends a datagram. A send error is ignored, and treated like a lost datagram.</summary>
-        internal static void Send(Socket socket, byte[] datagram, IPEndPoint to)
+        internal JsonValue ReadDocument()
         {
-            try { socket.SendTo(datagram, to); }
-            catch (Exception error) when (error is SocketException || error is ObjectDisposedException) { }
+            var value = ReadValue(0);
+            SkipSpace();
+            return position == text.Length ? value : throw Malformed();
         }
 
-        /// <summary>Turns off ICMP error reports for the socket on Windows. Otherwise each of our datagrams
-        /// that is not delivered would make the game's next read throw.</summary>
-        internal static void IgnoreReports(Socket socket)
+        JsonValue ReadValue(int depth)
         {
-            const int ConnectionReset = -1744830452, NetworkReset = -1744830449;
-            if (Environment.OSVersion.Platform != PlatformID.Win32NT) return;
-            foreach (var report in new[] { ConnectionReset, NetworkReset }) socket.IOControl(report, new byte[4], null);
-        }
-
-        /// <summary>Returns the <c>IP:PORT</c> at which players behind the same router can reach the socket,
-        /// or null if it has no private address.</summary>
-        internal static string Lan(Socket socket)
-        {
-            var own = (IPEndPoint)socket.LocalEndPoint ?? throw new ArgumentException("the socket must be bound");
-            using (var probe = new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp))
+            if (depth > DeepestNesting) throw Malformed();
+            if (Take("\"")) return new JsonValue(ReadRestOfString());
+            if (Take("{"))
             {
-                // Connecting a UDP socket sends nothing, but makes the OS choose a route and a source
-                // address. The destination is just an arbitrary address outside the local network.
-                try { probe.Connect(IPAddress.Parse("192.0.2.1"), 9); }
-                catch (SocketException) { return null; }
-                var address = own.Address.Equals(IPAddress.Any) ? ((IPEndPoint)probe.LocalEndPoint).Address : own.Address;
-                var ip = address.GetAddressBytes();
-                var isPrivate = ip[0] == 10 || (ip[0] == 172 && ip[1] / 16 == 1) || (ip[0] == 192 && ip[1] == 168);
-                return isPrivate ? $"{address}:{own.Port}" : null;
-            }
-        }
-
-        /// <summary>The player's side of hole punching. Returns the address from which the host answered, or
-        /// null if the tracker says to request a new offer. This polls the socket, because an asynchronous
-        /// read that was still pending afterwards would take a datagram meant for the game.</summary>
-        internal static async Task<IPEndPoint> PunchAsync(Socket socket, Reply offer, Stopwatch clock, CancellationToken cancel)
-        {
-            var host = offer.Addresses;
-            var tracker = offer.pings;
-            var buffer = new byte[1500];
-            long? passedOn = null;
-            for (long round = 0, due = 0; clock.ElapsedMilliseconds < 8000; await Task.Delay(10, cancel))
-            {
-                if (clock.ElapsedMilliseconds >= due)
+                var members = new Dictionary<string, JsonValue>();
+                ReadItems("}", () =>
                 {
-                    due = clock.ElapsedMilliseconds + 250;
-                    var usual = socket.Ttl;
-                    foreach (var address in host)
-                    {
-                        // Until the host has had time to send, use a TTL of 2, which opens our router but
-                        // does not reach the host's. If our datagram arrived first, some routers would treat
-                        // it as their own, and give the host a different outside port.
-                        var mayArrive = clock.ElapsedMilliseconds - passedOn >= 1200 || !address.Address.Equals(host[0].Address);
-                        socket.Ttl = mayArrive ? usual : (short)2;
-                        Send(socket, Knock, address);
-                    }
-                    socket.Ttl = usual;
-                    if (round++ % 4 == 0 || passedOn == null) Send(socket, FromHex(offer.ticket), tracker);
-                }
-                for (var count = 0; count < 64 && socket.Poll(0, SelectMode.SelectRead); count++)
-                {
-                    EndPoint from = new IPEndPoint(IPAddress.Any, 0);
-                    int kind;
-                    try { kind = KindOf(buffer, socket.ReceiveFrom(buffer, ref from)); }
-                    // A receive error only reports that an earlier datagram was not delivered.
-                    catch (SocketException) { continue; }
-                    var sender = (IPEndPoint)from;
-                    if (kind == 'h' && host.Any(address => address.Address.Equals(sender.Address))) return sender;
-                    if (!sender.Equals(tracker)) continue;
-                    if (kind == PassedOn) passedOn = passedOn ?? clock.ElapsedMilliseconds;
-                    if (kind == AskAgain && passedOn == null) return null;
-                    if (kind == WrongIp) throw new BlockedException("your network sends TCP and UDP from different addresses; turn off any proxy or VPN, or try another network");
-                }
+                    var name = Take("\"") ? ReadRestOfString() : throw Malformed();
+                    members[name] = Take(":") ? ReadValue(depth + 1) : throw Malformed();
+                });
+                return new JsonValue(members);
             }
-            throw new BlockedException(passedOn == null
-                ? $"the tracker did not answer at {tracker}; allow UDP in your firewall, or try another network"
-                : "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the host to forward "
-                    + $"UDP port {host[0].Port}, let someone else host, or try another network");
-        }
-    }
-
-    [DataContract]
-    sealed class JoinRequest
-    {
-        [DataMember] internal string server, lan;
-    }
-
-    /// <summary>One type for parsing all of the tracker's replies and events. Each uses only some of the
-    /// members.</summary>
-    [DataContract]
-    sealed class Reply
-    {
-        [DataMember] internal string code, detail, next, ping, locate, join_code, ticket;
-        [DataMember] internal double heartbeat_interval;
-        [DataMember] internal List<string> left_out;
-        [DataMember] internal Server server;
-        [DataMember] internal List<Server> servers;
-        [DataMember] List<Server> addresses;
-        internal int pingPort;
-        internal IPEndPoint pings;
-
-        internal List<IPEndPoint> Addresses => addresses?.ConvertAll(item => item.Address) ?? new List<IPEndPoint>();
-    }
-
-    static class Json
-    {
-        static DataContractJsonSerializer For<T>() =>
-            new DataContractJsonSerializer(typeof(T), new DataContractJsonSerializerSettings { UseSimpleDictionaryFormat = true });
-
-        internal static byte[] Write<T>(T value)
-        {
-            var bytes = new MemoryStream();
-            For<T>().WriteObject(bytes, value);
-            return bytes.ToArray();
-        }
-
-        internal static T Read<T>(byte[] bytes)
-        {
-            // Any server can put text in a list that makes DataContractJsonSerializer fail: U+FFFE, U+FFFF,
-            // or a first key named "__type", which it reads as a type hint. Replace or escape these before
-            // parsing.
-            var text = Encoding.UTF8.GetString(bytes).Replace('\uFFFE', '\uFFFD').Replace('\uFFFF', '\uFFFD').Replace("{\"__type\":", "{\"\\u005f_type\":");
-            try { return (T)For<T>().ReadObject(new MemoryStream(Encoding.UTF8.GetBytes(text))); }
-            catch (Exception cause) when (cause is SerializationException || cause is System.Xml.XmlException)
+            if (Take("["))
             {
-                throw new UnreachableException("the reply is not a tracker's", cause);
+                var items = new List<JsonValue>();
+                ReadItems("]", () => items.Add(ReadValue(depth + 1)));
+                return new JsonValue(items);
             }
+            if (Take("null")) return default(JsonValue);
+            if (Take("true")) return new JsonValue(true);
+            if (Take("false")) return new JsonValue(false);
+            var start = position;
+            while (position < text.Length && "+-.0123456789Ee".IndexOf(text[position]) >= 0) position++;
+            var isNumber = double.TryParse(text.Substring(start, position - start), NumberStyles.Float, CultureInfo.InvariantCulture, out var number);
+            return isNumber ? new JsonValue(number) : throw Malformed();
         }
+
+        void ReadItems(string end, Action readItem)
+        {
+            if (Take(end)) return;
+            do readItem(); while (Take(","));
+            if (!Take(end)) throw Malformed();
+        }
+
+        string ReadRestOfString()
+        {
+            const string Escapes = "\"\\/bfnrt", Meanings = "\"\\/\b\f\n\r\t";
+            var read = new StringBuilder();
+            for (char c; (c = Next()) != '"';)
+            {
+                if (c != '\\') read.Append(c);
+                else if ((c = Next()) == 'u') read.Append((char)Convert.ToUInt16(new string(new[] { Next(), Next(), Next(), Next() }), 16));
+                else read.Append(Escapes.IndexOf(c) >= 0 ? Meanings[Escapes.IndexOf(c)] : throw Malformed());
+            }
+            return read.ToString();
+        }
+
+        char Next() => position < text.Length ? text[position++] : throw Malformed();
+
+        // Skips white space, and then moves past `token` and returns true if that comes next.
+        bool Take(string token)
+        {
+            SkipSpace();
+            var isNext = string.CompareOrdinal(text, position, token, 0, token.Length) == 0;
+            if (isNext) position += token.Length;
+            return isNext;
+        }
+
+        void SkipSpace()
+        {
+            while (position < text.Length && " \t\r\n".IndexOf(text[position]) >= 0) position++;
+        }
+
+        FormatException Malformed() => new FormatException($"it is not JSON, at character {position}");
     }
 }

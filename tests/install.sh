@@ -72,6 +72,14 @@ from_conda() {
   micromamba create -q -y -p "$1" -c conda-forge "${@:3}"
 }
 
+# Puts Microsoft's .NET SDK on the PATH. It comes from conda-forge, because Debian has no package for it.
+dotnet_sdk() {
+  local root=$tools/dotnet/lib/dotnet
+  from_conda "$tools/dotnet" ../lib/dotnet/dotnet dotnet-sdk=10
+  export DOTNET_ROOT=$root
+  PATH=$root:$PATH
+}
+
 # Puts Valkey on the PATH. It comes from conda-forge, because Debian 12 has no package for it.
 valkey() {
   command -v valkey-server >/dev/null && return

@@ -5,7 +5,7 @@ use compact_str::{CompactString, ToCompactString};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use super::row::Row;
-use crate::model::{Protocol, ServerDetails, plain};
+use crate::model::{Protocol, ServerDetails, plain, shown};
 
 /// A property that a filter compares by exact value. A server has at most one value for each attribute,
 /// except that it can have several for `Tag`.
@@ -47,6 +47,22 @@ impl FilterAttribute {
         };
         let tags = (self == Self::Tag).then(|| details.tags().iter().map(plain));
         value.into_iter().chain(tags.into_iter().flatten())
+    }
+
+    /// Returns one of the row's [`Self::values`] as the server wrote it, prepared for people to read. The value
+    /// itself has lost its joiners, and whatever looked like a colour code.
+    pub(super) fn label(self, Row { details, .. }: &Row, value: &str) -> CompactString {
+        let tags = || details.tags().iter();
+        let written = match self {
+            Self::Map => &details.map,
+            Self::Mode => &details.mode,
+            Self::Version => &details.version,
+            Self::Tag if tags().all(|tag| tag != value) => {
+                tags().find(|tag| plain(tag) == value).unwrap_or(value)
+            }
+            _ => value,
+        };
+        shown(written, details.markup)
     }
 }
 

@@ -6,7 +6,9 @@ use std::time::Instant;
 use super::cache::{CacheKey, DirectoryVersion, EncodedList, ListRequest};
 use super::encode::{self, Facets};
 use super::list_memory::MemoryReservation;
-use super::{EncodeFn, GameIndex, ListEncoder, ListFormat, ListQuery, PageRenderer, RenderInput};
+use super::{
+    EncodeFn, GameIndex, ListEncoder, ListFormat, ListQuery, PageRenderer, RenderInput, menus,
+};
 use crate::mirror::Mirror;
 use crate::model::{Refusal, json};
 use crate::scheduler::{before_step, time_for};
@@ -27,12 +29,19 @@ pub(super) async fn build(
         }
         ListRequest::Rendered(query, PageRenderer { context, rows, render }) => {
             let page = games.select(query, *rows).await;
-            let facets = Facets::of(&games, &query.game).await;
+            let menus = menus::count(&games, query).await;
+            let is_checked = games.display_settings.load().is_checked(&query.game);
             // Every link on the page repeats the URL's parameters, so rendering time also grows with
             // `context`.
-            before_step(time_for(page.servers.len(), 10_000) + time_for(context.len(), 1000)).await;
+            let options = menus.iter().map(|menu| menu.options.len()).sum();
+            before_step(
+                time_for(options, 1000)
+                    + time_for(page.servers.len(), 10_000)
+                    + time_for(context.len(), 1000),
+            )
+            .await;
             let (total, is_stale) = (page.total, version.stale);
-            (render(context, RenderInput { query, page, facets, is_stale }), total)
+            (render(context, RenderInput { query, page, menus, is_checked, is_stale }), total)
         }
         ListRequest::Facets(game) => {
             (json::to_bytes(&Facets::of(&games, game).await), games.counts(game).servers())

@@ -31,7 +31,7 @@ const LONGEST_KEPT: Duration = Duration::from_secs(20);
 pub(crate) enum ListRequest {
     Servers(ListQuery),
     Facets(Game),
-    /// A page of the query's results and the game's facets, encoded by a renderer that the caller supplies.
+    /// A page of the query's results and its filter menus, encoded by a renderer that the caller supplies.
     Rendered(ListQuery, PageRenderer),
     Games {
         limit: usize,

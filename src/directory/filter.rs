@@ -50,6 +50,21 @@ impl Filter {
         self.least[field as usize] = self.least[field as usize].max(least);
     }
 
+    /// Returns this filter without the condition that a menu for `attribute` would replace, or `None` if it
+    /// has no such condition. A menu stands for one value, so several tags are not its choice.
+    pub(super) fn without_choice_of(&self, attribute: FilterAttribute) -> Option<Self> {
+        match attribute {
+            FilterAttribute::Tag => {
+                (self.tags.len() == 1).then(|| Self { tags: FilterValues::new(), ..self.clone() })
+            }
+            _ => self.any_of.contains_key(&attribute).then(|| {
+                let mut filter = self.clone();
+                filter.any_of.remove(&attribute);
+                filter
+            }),
+        }
+    }
+
     pub(super) fn minimums(&self) -> impl Iterator<Item = (NumericField, u16)> {
         NumericField::iter().zip(self.least).filter(|&(_, least)| least > 0)
     }

@@ -7,8 +7,9 @@
 //!
 //! For a list, `parameters` parses the URL into a `query` with a `filter` and an `order`. If the list is not
 //! in the `cache`, `build` finds the rows with `select` and serializes them with `encode`, within the budget
-//! that `list_memory` enforces. `look_up` finds a single server. For event streams, each game's `journal`
-//! collects changes in batches (`batch`), which each client reads through a `subscription`.
+//! that `list_memory` enforces. `look_up` finds a single server, and `menus` counts the options of the server
+//! browser's filters. For event streams, each game's `journal` collects changes in batches (`batch`), which
+//! each client reads through a `subscription`.
 
 mod attribute;
 mod batch;
@@ -30,6 +31,7 @@ mod large_fields;
 mod list_memory;
 mod listings_by_id;
 mod look_up;
+mod menus;
 mod order;
 pub(crate) mod parameters;
 pub(crate) mod query;
@@ -56,6 +58,7 @@ pub(crate) use self::display::{DisplaySettings, PublicListing};
 pub(crate) use self::filter::Filter;
 pub(crate) use self::game_index::GameIndex;
 use self::list_memory::ListMemoryBudget;
+pub(crate) use self::menus::{Menu, MenuOption};
 pub(crate) use self::order::{ListOrder, PageCursor, Sort};
 pub(crate) use self::query::{EncodeFn, ListEncoder, ListFormat, ListQuery};
 pub(crate) use self::rendering::{PageRenderer, RenderInput};

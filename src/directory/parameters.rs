@@ -12,7 +12,7 @@ use crate::model::{Continent, Country, MetaPairs, Refusal, plain, quoted, search
 
 /// The maximum number of times that a repeatable parameter may appear in one URL.
 pub(crate) const MOST_VALUES: usize = 100;
-const MOST_WORDS: usize = 16;
+pub(crate) const MOST_WORDS: usize = 16;
 
 /// The end of an error message that begins "the parameter NAME", such as "must be true or false".
 type ParameterError = &'static str;

@@ -2,14 +2,16 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::encode::Facets;
-use super::{ListQuery, ResultPage};
+use super::{ListQuery, Menu, ResultPage};
 
 /// The data from which a [`PageRenderer`] renders a page.
 pub(crate) struct RenderInput<'a> {
     pub query: &'a ListQuery,
     pub page: ResultPage,
-    pub facets: Facets,
+    /// The menus of the map, mode, version, tag and country, in that order.
+    pub menus: Vec<Menu>,
+    /// Whether the tracker checks that the game's servers are reachable.
+    pub is_checked: bool,
     pub is_stale: bool,
 }
 

@@ -96,7 +96,7 @@ async fn announce_uses_http_when_pings_go_unanswered_and_gives_up_on_a_bad_field
     let muster = launch().settings("games.game.ttl = \"2s\"").start().await;
     let [nowhere] = free_ports(random_loopback_ip());
     let _announcer = announce(&muster, &format!("--ping {nowhere}"));
-    until_counted(&muster, "register", 5.0).await;
+    until_counted(&muster, "update", 4.0).await;
     assert_eq!(muster.metric("muster_servers_registered_total").await, 1.0);
 
     let mut hopeless = announce(&muster, &format!("--name {}", "x".repeat(129)));
@@ -115,7 +115,12 @@ async fn a_key_file_survives_a_crash_in_the_middle_of_a_rotation() {
 
     let _restarted = announce(&muster, "--name After --key-file key");
     until_listed(&muster, "name", json!("After")).await;
-    muster.from(host(1)).key(OTHER_KEY).send("POST", HEARTBEAT, "").await.expect(200);
+    eventually("the file has the key that the tracker expects", async || {
+        let saved = std::fs::read_to_string(&file).unwrap();
+        let server = muster.from(host(1)).key(saved.lines().next().unwrap());
+        server.send("POST", HEARTBEAT, "").await.status == 200
+    })
+    .await;
 
     let mut mistaken = announce(&muster, "--key-file muster.toml");
     assert!(

@@ -29,7 +29,7 @@ fn commands(page: &str, muster: &Muster) -> Vec<Command> {
     let command = |block: String| {
         let script = block
             .replace("http://127.0.0.1:8080", &muster.url())
-            .replace("https://tracker.example.com:8443", &muster.url());
+            .replace("https://tracker.example.com", &muster.url());
         let mut shell = Command::new("bash");
         shell.args(["-ec", &script]).current_dir(muster.launch.directory());
         shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));

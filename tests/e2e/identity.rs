@@ -223,3 +223,23 @@ async fn no_identity_or_token_is_stored_or_logged(launch: Launch) {
     assert!(stored.contains("A marker") && stored.contains("official"));
     assert!(!stored.contains("must-stay-secret") && !seen.contains("must-stay-secret"), "{seen}");
 }
+
+#[tokio::test]
+async fn a_registration_that_may_not_replace_can_move_but_cannot_displace() {
+    let muster = launch().start().await;
+    let fields = json!({"identity": IDENTITY, "private": true});
+    let code = register(&muster, host(1), fields.clone()).await.json()["join_code"].take();
+    let put = async |n, key| {
+        muster
+            .from(host(n))
+            .key(key)
+            .header("muster-replace", "false")
+            .send("PUT", SERVER, &fields)
+            .await
+    };
+    for n in [1, 2] {
+        let detail = put(n, OTHER_KEY).await.refused(409, "identity_in_use");
+        assert!(!detail.contains("127."), "{detail}");
+    }
+    assert_eq!(put(2, KEY).await.expect(201)["join_code"], code);
+}

@@ -12,7 +12,7 @@ fn start(port: u16) -> Value {
     json!({
         "action": "start", "port": port, "address": "", "name": "Café", "description": "Dig.\r\nBuild.",
         "url": "https://example.com", "version": "5.6.1", "gameid": "minetest", "proto_min": 37,
-        "proto_max": 41, "clients": 1, "clients_max": 15, "clients_list": ["ada"], "uptime": 0,
+        "proto_max": 41, "clients": 1, "clients_max": 15, "clients_list": ["ada"], "uptime": 7,
         "game_time": 5, "creative": false, "damage": true, "pvp": true, "password": false,
         "mods": ["default", "beds"], "mapgen": "v7", "privs": "interact, shout", "dedicated": true,
         "rollback": false, "can_see_far_names": true,
@@ -42,7 +42,7 @@ async fn starts_updates_and_deletes(launch: Launch) {
         "address": host(1), "port": 30000, "name": "Café", "description": "Dig.\nBuild.",
         "url": "https://example.com", "version": "5.6.1", "gameid": "minetest", "proto_min": 37,
         "proto_max": 41, "clients": 1, "clients_max": 15, "clients_list": ["ada"], "creative": false,
-        "damage": true, "pvp": true, "password": false, "mods": ["default", "beds"],
+        "damage": true, "pvp": true, "password": false, "mods": ["default", "beds"], "uptime": 7, "ping": 0.0,
     });
     assert_eq!(list(&muster).await, json!([expected]));
 
@@ -64,7 +64,13 @@ async fn starts_updates_and_deletes(launch: Launch) {
     );
 
     announce(&muster, 2, json!({"action": "update", "port": 1, "clients": 9})).await.expect(200);
-    assert_eq!(list(&muster).await[0]["address"], json!(host(2)));
+    let bare = list(&muster).await[0].take();
+    assert_eq!(bare["address"], json!(host(2)));
+    // The game's menu compares these with no guard when it sorts, so every server must have them.
+    assert_eq!(
+        json!(["name", "uptime", "ping", "clients"].map(|it| &bare[it])),
+        json!(["", 0, 0.0, 9])
+    );
     for _ in 0..2 {
         announce(&muster, 2, json!({"action": "delete", "port": 1})).await.expect(200);
     }
@@ -168,8 +174,10 @@ async fn a_check_goes_to_the_sender_and_then_disconnects() {
         let received = tokio::time::timeout(WAIT_TIMEOUT, game.recv_from(&mut buffer)).await;
         let (length, tracker) = received.unwrap().unwrap();
         assert_eq!(hex::encode(&buffer[..length]), expected);
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         game.send_to(&hex::decode("4f45740300010003ffdc00011234").unwrap(), tracker).await.unwrap();
     }
     let is_reachable = async || muster.list("luanti").await["servers"][0]["reachable"] == true;
     eventually("it is reachable", is_reachable).await;
+    assert!((0.005..3.0).contains(&list(&muster).await[0]["ping"].as_f64().unwrap()));
 }

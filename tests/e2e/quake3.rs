@@ -118,8 +118,8 @@ async fn any_bytes_in_a_name_leave_the_json_valid_and_the_usual_rules_apply() {
     let server = Quake3::server(host(1), muster.udp, ARENA, pairs).await;
     until_total(&muster, 1).await;
     let listed = json!({
-        "ip": host(1), "port": server.0.address().port(), "name": "^1Caf\u{fffd} [2J\"tart\"", "map": "q3dm17",
-        "mode": "0", "version": "68", "players": 1, "max_players": 8, "password": true, "meta": {},
+        "ip": host(1), "port": server.0.address().port(), "name": "^1Caf\u{fffd} [2J \"tart\"", "map": "q3dm17",
+        "mode": "0", "version": "68", "players": 1, "max_players": 8, "password": true, "meta": {}, "markup": "quake3",
     });
     assert_eq!(muster.list("Quake3Arena").await["servers"], json!([listed]));
     let page = muster.from(LOCALHOST).get("/games/Quake3Arena").await.text();

@@ -1,43 +1,54 @@
-// A test game that uses the C# client, and is run by `csharp.rs`. Its arguments are the tracker's URL and a
-// command, and it prints one line for each event.
+// A test game that uses the C# client, and is run by the tests in `csharp`. Its arguments are the tracker's
+// URLs, separated by commas, and a command. It prints one line for each event.
 
 using System;
 using System.Linq;
 using System.Net;
+using System.Net.Http;
+using System.Net.Security;
 using System.Net.Sockets;
 using System.Runtime.InteropServices;
 using System.Text;
 using System.Threading;
 using System.Threading.Tasks;
+using Godot;
 using Muster;
 
 static class Game
 {
-    // Exit without Mono's own shutdown, which sometimes waits for an idle pool thread until the test times
-    // out.
+    static readonly Engine Engine = new Engine();
+
+    // Exits as an engine does after its last frame, without waiting for any other thread.
     [DllImport("libc", EntryPoint = "_exit")]
     static extern void ExitAtOnce(int status);
 
-    static void Main(string[] arguments) => ExitAtOnce(Play(arguments));
-
-    static int Play(string[] arguments)
+    static void Main(string[] arguments)
     {
         Console.InputEncoding = Console.OutputEncoding = new UTF8Encoding(false);
-        try { Run(new Tracker(arguments[0]), arguments[1], arguments.Skip(2).ToArray()).GetAwaiter().GetResult(); }
+        Type[] engineTypes = { typeof(Json), typeof(Error), typeof(HttpRequest) };
+        if (typeof(Tracker).Assembly.GetTypes().Any(type => type.Namespace == "Muster" && !type.IsNested && !type.IsPublic) || engineTypes.Any(type => type.Namespace != "Godot"))
+            throw new InvalidOperationException("an internal type is in the namespace that games use");
+        // The tracker's certificate is self-signed, so only its name is checked.
+        var handler = new HttpClientHandler { AutomaticDecompression = DecompressionMethods.GZip };
+        handler.ServerCertificateCustomValidationCallback = (request, certificate, chain, errors) => !errors.HasFlag(SslPolicyErrors.RemoteCertificateNameMismatch);
+        try { Engine.Run(() => Run(new Tracker(arguments[0].Split(','), handler), arguments[1], arguments.Skip(2).ToArray())); }
         catch (Exception error) when (error is MusterException || error is OperationCanceledException)
         {
             Console.WriteLine(Describe(error));
-            return 1;
+            ExitAtOnce(1);
         }
-        return 0;
+        ExitAtOnce(0);
     }
 
-    static string Describe(Exception error) => $"{error.GetType().Name} {(error as RefusedException)?.Code}: {error.Message}";
+    static string Describe(Exception error)
+    {
+        var known = error as MusterException;
+        var details = known?.Status == null ? "" : $" [{known.Status} {known.RetryAfter?.TotalSeconds}]";
+        return $"{error.GetType().Name} {(error as RefusedException)?.Code}: {error.Message}{details}";
+    }
 
     static async Task Run(Tracker tracker, string command, string[] words)
     {
-        var socket = new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp);
-        socket.Bind(new IPEndPoint(IPAddress.Any, command == "host" ? 7777 : 0));
         switch (command)
         {
             case "announce":
@@ -46,31 +57,25 @@ static class Game
             case "describe":
                 await Announce(tracker.Announce("game", 7777, new Fields { Description = words[0] }));
                 break;
+            case "identify":
+                var identified = tracker.Announce("game", int.Parse(words[0]), new Fields());
+                identified.Identity = words[1];
+                await Announce(identified);
+                break;
             case "host":
                 var listing = tracker.Announce("example", 7777, new Fields { Private = true });
-                listing.GameSocket = socket;
+                listing.GameSocket = Bind(7777, words);
                 listing.Listed += (_, code) => Console.WriteLine("code " + code);
-                await Task.WhenAny(listing.RunAsync(CancellationToken.None), Task.Run(() => Welcome(listing, socket)));
-                break;
-            case "recode":
-                var hidden = tracker.Announce("game", 7777, new Fields { Private = true });
-                hidden.Listed += (_, code) => Console.WriteLine("code " + code);
-                var running = hidden.RunAsync(CancellationToken.None);
-                Console.ReadLine();
-                hidden.ReplaceJoinCode();
-                await running;
+                await Task.WhenAny(listing.RunAsync(CancellationToken.None), Task.Run(() => Welcome(listing)));
                 break;
             case "play":
-                var host = await tracker.JoinAsync("example", words[0], socket);
-                socket.SendTo(Encoding.UTF8.GetBytes("may I play?"), host);
-                var buffer = new byte[64];
-                while (Encoding.UTF8.GetString(buffer, 0, socket.Receive(buffer)) != "welcome") { }
-                Console.WriteLine($"{host} says welcome");
+                await Play(tracker, words[0], Bind(0, words));
                 break;
             case "list":
                 var filters = new Filters();
                 foreach (var pair in words.Select(word => word.Split('='))) filters.Add(pair[0], pair[1]);
-                foreach (var server in await tracker.ListAsync("game", filters)) Console.WriteLine($"{server.Address} {server.Name}");
+                // The main thread is blocked here, so the call ends only if none of its work needs that thread.
+                foreach (var server in tracker.ListAsync("game", filters).GetAwaiter().GetResult()) Console.WriteLine($"{server.Address} {server.Name}");
                 break;
             case "lookup":
                 foreach (var word in words)
@@ -79,35 +84,86 @@ static class Game
                     Console.WriteLine(found == null ? "none" : $"{found.Description} {string.Join(",", found.Meta)}");
                 }
                 break;
+            case "texts":
+                foreach (var server in await tracker.ListAsync("game"))
+                {
+                    var whole = await tracker.LookUpAsync("game", server.Address.ToString());
+                    var pairs = server.Meta.OrderBy(pair => Hex(pair.Key), StringComparer.Ordinal).SelectMany(pair => new[] { pair.Key, pair.Value });
+                    var texts = new[] { server.Name, server.Map, whole.Description ?? "" }.Concat(server.Tags).Concat(whole.PlayerNames).Concat(pairs);
+                    Console.WriteLine(string.Join(",", texts.Select(Hex)));
+                }
+                Console.WriteLine($"{(await tracker.FacetsAsync("game")).Count} facets");
+                break;
             case "cancel":
                 await tracker.ListAsync("game", null, new CancellationTokenSource(100).Token);
                 break;
         }
     }
 
-    // Keeps the server listed. Each line of standard input sets a new map, and an empty line stops the
-    // server.
-    static async Task Announce(Listing listing)
+    static string Hex(string text) => BitConverter.ToString(Encoding.UTF8.GetBytes(text)).Replace("-", "").ToLowerInvariant();
+
+    // The word "dual" asks for a socket as .NET makes it by default, which carries both IPv4 and IPv6.
+    static Socket Bind(int port, string[] words)
     {
-        listing.Listed += (server, _) => Console.WriteLine($"listed {server.Name}");
-        listing.Retrying += (error, wait) => Console.WriteLine($"waiting {(int)wait.TotalSeconds} after {Describe(error)}");
-        listing.Rejected += error => Console.WriteLine($"rejected {Describe(error)}");
-        var stop = new CancellationTokenSource();
-        new Thread(() =>
-        {
-            for (string map; !string.IsNullOrEmpty(map = Console.ReadLine());) listing.Update(fields => fields.Map = map);
-            stop.Cancel();
-        }) { IsBackground = true }.Start();
-        await listing.RunAsync(stop.Token);
+        var isDual = words.Contains("dual");
+        var socket = isDual ? new Socket(SocketType.Dgram, ProtocolType.Udp) : new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp);
+        socket.Bind(new IPEndPoint(isDual ? IPAddress.IPv6Any : IPAddress.Any, port));
+        return socket;
     }
 
-    static void Welcome(Listing listing, Socket socket)
+    // Keeps the server listed, and obeys one order from each line of standard input.
+    static async Task Announce(Listing listing)
+    {
+        listing.Listed += (server, code) => Say($"listed {server.Name}" + (code == null ? "" : $" code {code}"));
+        listing.Retrying += (error, wait) => Say($"waiting {(int)wait.TotalSeconds} after {Describe(error)}");
+        listing.Rejected += error => Say($"rejected {Describe(error)}");
+        listing.Checked += server => Say($"reachable {server.Reachable}");
+        var stop = new CancellationTokenSource();
+        var running = listing.RunAsync(stop.Token);
+        while (true)
+        {
+            var reading = Task.Run(() => Console.ReadLine());
+            if (await Task.WhenAny(running, reading) == running) await running;
+            var order = (await reading).Split(new[] { ' ' }, 2);
+            switch (order[0])
+            {
+                case "map": listing.Update(fields => fields.Map = order[1]); break;
+                case "players": listing.Update(fields => fields.Players = int.Parse(order[1])); break;
+                case "private": listing.Update(fields => fields.Private = true); break;
+                case "recode": listing.ReplaceJoinCode(); break;
+                case "rotate":
+                    listing.KeyRotation = TimeSpan.FromSeconds(1);
+                    listing.Update(_ => { });
+                    break;
+                case "pause":
+                    Say("paused");
+                    Console.ReadLine();
+                    break;
+                case "quit":
+                    stop.Cancel();
+                    return;
+            }
+        }
+    }
+
+    static void Say(string line) => Console.WriteLine(Engine.IsMainThread ? line : "an event is not on the main thread");
+
+    static async Task Play(Tracker tracker, string code, Socket socket)
+    {
+        var host = await tracker.JoinAsync("example", code, socket);
+        socket.SendTo(Encoding.UTF8.GetBytes("may I play?"), host);
+        var buffer = new byte[64];
+        while (Encoding.UTF8.GetString(buffer, 0, socket.Receive(buffer)) != "welcome") { }
+        Console.WriteLine($"{new IPEndPoint(host.Address.IsIPv4MappedToIPv6 ? host.Address.MapToIPv4() : host.Address, host.Port)} says welcome");
+    }
+
+    static void Welcome(Listing listing)
     {
         for (var buffer = new byte[1500]; ;)
         {
-            EndPoint sender = new IPEndPoint(IPAddress.Any, 0);
-            var length = socket.ReceiveFrom(buffer, ref sender);
-            if (!listing.Intercept(buffer, length, (IPEndPoint)sender)) socket.SendTo(Encoding.UTF8.GetBytes("welcome"), sender);
+            var sender = listing.GameSocket.LocalEndPoint;
+            var length = listing.GameSocket.ReceiveFrom(buffer, ref sender);
+            if (!listing.Intercept(buffer, length, (IPEndPoint)sender)) listing.GameSocket.SendTo(Encoding.UTF8.GetBytes("welcome"), sender);
         }
     }
 }

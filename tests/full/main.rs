@@ -8,9 +8,8 @@
 mod support;
 
 mod balancers;
+mod clients;
 mod countries;
-mod csharp;
-mod families;
 mod game_data;
 mod luanti;
 mod namespace;

@@ -15,6 +15,7 @@ use muster_rigs::Process;
 use tempfile::TempDir;
 
 use crate::balancers::{Site, public};
+use crate::clients::{DOTNET_GAME, MONO_GAME};
 use crate::namespace::{Namespace, shell};
 
 /// The NAT behaviour of a home router.
@@ -72,9 +73,9 @@ impl Internet {
         self.programs.path().join("join")
     }
 
-    fn games(&self) -> [PathBuf; 3] {
+    fn games(&self) -> [PathBuf; 4] {
         let rust = Path::new(env!("CARGO_BIN_EXE_muster")).with_file_name("examples/join");
-        [self.libenet_game(), rust, crate::csharp::GAME.clone()]
+        [self.libenet_game(), rust, MONO_GAME.clone(), DOTNET_GAME.clone()]
     }
 
     fn home(&mut self, kind: Router) -> Home {

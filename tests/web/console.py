@@ -39,7 +39,7 @@ def search(page, text):
 
 
 def rows(page, table):
-    return page.locator(f"#{table} tbody tr:not(.gone)")
+    return page.locator(f"#{table} tbody tr:not(.absent)")
 
 
 def subjects(page, table):

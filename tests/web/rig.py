@@ -19,6 +19,7 @@ SETTINGS = f"""
 games.brief.ttl = "5s"
 games.arena.ttl = "1h"
 games.frost.ttl = "1h"
+games.arena.markup = "quake3"
 games.arena.publishers = [{{ name = "Studio", token = "the-token-of-the-studio" }}]
 geoip.database = "{COUNTRIES}"
 proxy = {{ trusted = ["127.0.0.2"], http = "x-forwarded-for" }}
@@ -61,13 +62,24 @@ class Muster:
         return json.loads(answer or "null")
 
     def register_all(self, servers, **headers):
-        """Registers each (game, IP, fields) tuple. The requests come from a trusted proxy, so any IP works."""
+        self.write_all("PUT", 201, servers, **headers)
+
+    def listed(self, game, parameters):
+        connection = http.client.HTTPConnection(self.http, timeout=30)
+        connection.request("GET", f"/v1/games/{game}/servers?{parameters}")
+        servers = json.load(connection.getresponse())["servers"]
+        connection.close()
+        return servers
+
+    def write_all(self, method, status, servers, **headers):
+        """Sends each (game, IP, fields) tuple. The requests come from a trusted proxy, so any IP works."""
         connection = http.client.HTTPConnection(self.http, source_address=("127.0.0.2", 0), timeout=30)
         for game, ip, fields in servers:
             own = {"Authorization": f"Bearer {self.key}", "X-Forwarded-For": ip, **headers}
-            connection.request("PUT", f"/v1/games/{game}/servers/7777", json.dumps(fields), own)
+            connection.request(method, f"/v1/games/{game}/servers/7777", json.dumps(fields), own)
             reply = connection.getresponse()
-            assert reply.read() and reply.status == 201
+            body = reply.read()
+            assert reply.status == status, body
         connection.close()
 
     def write(self, method, game, source, **fields):

@@ -34,7 +34,7 @@ def test_a_server_appears_changes_and_expires_without_a_reload(muster, open_page
     expect(page.get_by_text("Live")).to_be_visible()
     row = page.locator("#servers tbody tr")
 
-    muster.register("brief", "127.1.0.1", name="^1First", players=1, max_players=8)
+    muster.register("brief", "127.1.0.1", name="First", players=1, max_players=8)
     expect(names(page)).to_have_text(["First"])
     assert muster.write("PUT", "brief", "127.1.0.1", name=MARKUP, map=MARKUP, mode=MARKUP, players=2) < 300
     expect(row.locator(".name bdi, .map, .mode, .players")).to_have_text([MARKUP, MARKUP, MARKUP, "2"])
@@ -49,7 +49,7 @@ def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     muster.register("arena", "127.1.0.1", name=MARKUP, map=MARKUP, mode=MARKUP)
     page = open_page(f"http://{muster.http}/", has_script=False)
     page.get_by_role("link", name="arena 10 servers · 75 players").click()
-    expect(names(page).first).to_have_text(MARKUP)
+    expect(names(page).last).to_have_text(MARKUP)
     page.get_by_role("searchbox").fill(MARKUP)
     page.keyboard.press("Enter")
     expect(names(page)).to_have_text([MARKUP])
@@ -72,6 +72,8 @@ def test_the_keyboard_copies_an_address_and_keeps_its_focus_through_updates(must
     page.get_by_role("link", name="Rocket Arena").focus()
     page.keyboard.press("Tab")
     assert muster.write("PATCH", "arena", "127.20.0.9", players=0) == 200
+    expect(page.get_by_text("The list has changed")).to_be_visible()
+    page.keyboard.press("Escape")
     expect(names(page).first).to_have_text("Friday Night Frags")
     expect(button).to_be_focused()
     page.keyboard.press("Enter")

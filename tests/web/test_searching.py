@@ -110,10 +110,11 @@ def test_after_going_back_the_form_and_the_list_agree(arena, open_page, has_scri
 
 
 def test_the_keyboard_searches_filters_stars_and_opens_a_server(arena, open_page):
-    page = open_page(arena)
+    page = open_page(f"{arena}?sort=address")
 
     tab_to(page, page.get_by_role("searchbox"))
     page.keyboard.type("arena 249")
+    expect_matches(page, lambda n: "249" in fields(n)["name"])
     tab_to(page, page.get_by_label("Map", exact=True))
     page.keyboard.press("ArrowDown")
     tab_to(page, page.get_by_label("Has room", exact=True))

@@ -81,7 +81,11 @@ impl GameIndex {
 
     /// Waits until the scheduler has time for the first step, and returns a search that has not started yet.
     /// `wanted` is the maximum number of rows that one step will find and copy.
-    async fn search<'a>(&self, query: &'a ListQuery, wanted: usize) -> IncrementalSearch<'a> {
+    pub(super) async fn search<'a>(
+        &self,
+        query: &'a ListQuery,
+        wanted: usize,
+    ) -> IncrementalSearch<'a> {
         let game = self.state(&query.game);
         let longest = game.read().table.time_to_select(&query.filter, wanted);
         before_step(longest).await;
@@ -90,7 +94,7 @@ impl GameIndex {
 }
 
 /// A scan of one game's table that releases the game's lock between steps.
-struct IncrementalSearch<'a> {
+pub(super) struct IncrementalSearch<'a> {
     game: SharedGameState,
     filter: &'a Filter,
     /// The scan's progress. It is `None` until the first step, because creating it requires the game's lock.
@@ -100,7 +104,10 @@ struct IncrementalSearch<'a> {
 impl IncrementalSearch<'_> {
     /// Runs the scan until its result is up to date. Then, still holding the game's lock, calls `read` with
     /// the table and the set of matching slots.
-    async fn read<T>(&mut self, read: impl FnOnce(&ServerTable, &mut FixedBitSet) -> T) -> T {
+    pub(super) async fn read<T>(
+        &mut self,
+        read: impl FnOnce(&ServerTable, &mut FixedBitSet) -> T,
+    ) -> T {
         loop {
             {
                 let state = self.game.read();

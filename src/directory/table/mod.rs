@@ -31,6 +31,7 @@ pub(super) use self::scan::FilterScan;
 use super::attribute::{FilterAttribute, protocol_value};
 use super::display::PublicListing;
 use super::filter::Filter;
+use super::menus::ValueCount;
 use super::order::{ListOrder, SortKey};
 use super::row::{ChangedTexts, OwnedRow, Row};
 use crate::model::{Endpoint, Protocol};
@@ -136,6 +137,10 @@ impl ServerTable {
         self.rows.set(slot, row, second, texts)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.rows.len() == 0
     }
@@ -189,6 +194,33 @@ impl ServerTable {
         time_for(servers + filter.sets() * servers / 32, 1)
             + time_for(versions, 30)
             + time_for(wanted.min(servers), 100)
+    }
+
+    pub(super) fn rows_in(&self, slots: &FixedBitSet) -> Vec<Row> {
+        slots.ones().map(|slot| self.rows.row(slot as RowSlot).clone()).collect()
+    }
+
+    /// Returns the `limit` most common values of a facet, or `None` if the game has no index.
+    pub(super) fn indexed_values(
+        &self,
+        facet: FilterAttribute,
+        limit: usize,
+    ) -> Option<Vec<String>> {
+        let counts = self.index.as_ref()?.postings(facet).commonest(limit);
+        Some(counts.into_iter().map(|(value, _)| value).collect())
+    }
+
+    /// Counts the `matches` that have this value. Returns `None` if none has it, or if there is no index.
+    pub(super) fn count_value(
+        &self,
+        attribute: FilterAttribute,
+        value: &str,
+        matches: &FixedBitSet,
+    ) -> Option<ValueCount> {
+        let posting = self.index.as_ref()?.postings(attribute).get(value)?;
+        let servers = Some(posting.count_in(matches)).filter(|&servers| servers > 0)?;
+        let example = self.rows.row(posting.first()?).clone();
+        Some(ValueCount { value: value.into(), servers, example })
     }
 
     /// Returns, for each facet, its `limit` most common values and the number of servers that have each.

@@ -110,6 +110,21 @@ impl Posting {
         }
     }
 
+    pub(super) fn first(&self) -> Option<RowSlot> {
+        match self {
+            Self::Few(slots) => slots.first().copied(),
+            Self::Many { slots, .. } => slots.minimum().map(|slot| slot as RowSlot),
+        }
+    }
+
+    /// Counts this posting's slots that are also in `set`.
+    pub(super) fn count_in(&self, set: &FixedBitSet) -> usize {
+        match self {
+            Self::Few(slots) => slots.iter().filter(|&&slot| set.contains(slot as usize)).count(),
+            Self::Many { slots, .. } => slots.intersection_count(set),
+        }
+    }
+
     pub(super) fn add_to(&self, set: &mut FixedBitSet) {
         match self {
             Self::Few(slots) => set.extend(slots.iter().map(|&slot| slot as usize)),

@@ -2,11 +2,13 @@
 //! no code with the tracker. Every failure is a panic, and a process is killed when its value is dropped.
 //!
 //! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store. [`Caller`], [`Udp`] and
-//! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them.
+//! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them, and
+//! [`CannedServer`] stands in for a broken proxy.
 
 #![allow(clippy::unwrap_used, missing_docs)]
 
 mod caller;
+mod canned;
 mod events;
 mod link;
 mod muster;
@@ -21,6 +23,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
 pub use self::caller::{Caller, Reply, Site, Via};
+pub use self::canned::CannedServer;
 pub use self::events::Events;
 pub use self::link::Link;
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};

@@ -20,6 +20,7 @@ pub struct Link {
     delay: Duration,
     carrier: JoinSet<()>,
     bytes: Arc<AtomicUsize>,
+    connections: Arc<AtomicUsize>,
 }
 
 impl Link {
@@ -35,6 +36,7 @@ impl Link {
             delay,
             carrier: JoinSet::new(),
             bytes: Arc::default(),
+            connections: Arc::default(),
         };
         link.restore().await;
         link
@@ -43,6 +45,11 @@ impl Link {
     /// Returns the number of bytes forwarded so far, in both directions together.
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
+    }
+
+    /// Returns the number of connections accepted so far.
+    pub fn connections(&self) -> usize {
+        self.connections.load(Relaxed)
     }
 
     pub async fn cut(&mut self) {
@@ -58,11 +65,12 @@ impl Link {
 
     pub async fn restore(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
-        let (delay, bytes) = (self.delay, self.bytes.clone());
+        let (delay, bytes, accepted) = (self.delay, self.bytes.clone(), self.connections.clone());
         self.entrance = listener.local_addr().unwrap();
         self.carrier.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {
+                accepted.fetch_add(1, Relaxed);
                 let mut far = TcpStream::connect(exit).await.unwrap();
                 near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
                 let bytes = bytes.clone();

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 
 use crate::directory::PublicListing;
-use crate::model::{Country, plain};
+use crate::model::{Country, Markup, shown};
 
 /// Formats a number with thousands separators, such as `12,345`.
 pub(super) fn grouped(count: impl ToString) -> String {
@@ -18,8 +18,8 @@ pub(super) fn counted(count: impl ToString, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
-/// A server's fields as they are shown in a table row and on the server's own page. Colour codes and
-/// invisible characters have been removed from the text.
+/// A server's fields as they are shown in a table row and on the server's own page. The text has been
+/// prepared by [`shown`].
 pub(super) struct DisplayedServer {
     /// The text that identifies the server in URLs and favourites: its id, or its address if it has no id.
     pub handle: String,
@@ -42,20 +42,21 @@ pub(super) struct DisplayedServer {
 impl DisplayedServer {
     pub(super) fn new(PublicListing { endpoint, details, location, .. }: &PublicListing) -> Self {
         let address = endpoint.to_string();
-        let name = Some(plain(&details.name)).filter(|name| !name.is_empty());
+        let show = |text: &str| shown(text, details.markup);
+        let name = Some(show(&details.name)).filter(|name| !name.is_empty());
         Self {
             handle: details.id().map_or_else(|| address.clone(), |id| id.to_string()),
             address,
             name: name.unwrap_or("Unnamed server".into()),
-            map: plain(&details.map),
-            mode: plain(&details.mode),
-            version: plain(&details.version),
-            tags: details.tags().iter().map(plain).collect(),
+            map: show(&details.map),
+            mode: show(&details.mode),
+            version: show(&details.version),
+            tags: details.tags().iter().map(show).collect(),
             players: details.players(),
             max_players: details.max_players,
             bots: details.bots(),
             password: details.password,
-            publisher: details.publisher().map(|publisher| plain(&publisher.name)),
+            publisher: details.publisher().map(|publisher| shown(&publisher.name, Markup::None)),
             country: location.map(|location| location.country),
             reachable: details.reachable(),
             is_joinable: details.is_joinable(),

@@ -30,6 +30,10 @@ impl UrlParameters {
         self.0.iter().find(|(other, _)| other == name).map_or("", |(_, value)| value)
     }
 
+    pub(super) fn add(&mut self, name: &str, value: &str) {
+        self.0.push((name.into(), value.into()));
+    }
+
     pub(super) fn filtered(&self, is_kept: impl Fn(&str, &str) -> bool) -> Self {
         Self(self.0.iter().filter(|(name, value)| is_kept(name, value)).cloned().collect())
     }
@@ -37,7 +41,7 @@ impl UrlParameters {
     /// Returns a link to the same page, with the parameter `name` set to `value`.
     pub(super) fn link_with(&self, name: &str, value: &str) -> String {
         let mut changed = self.filtered(|other, _| other != name);
-        changed.0.push((name.into(), value.into()));
+        changed.add(name, value);
         changed.link()
     }
 

@@ -1,10 +1,14 @@
 //! The server browser: HTML pages on which players can find games and servers.
 //!
 //! `home`, `game` and `server` each render one page from the template of the same name, using `display`,
-//! `link` and `paging`. The pages are rendered on the server and work without JavaScript. `browser.js` keeps
-//! a page up to date by fetching it again, and `favourites.js` stores the visitor's starred servers.
+//! `filters`, `link` and `paging`. The pages are rendered on the server and work without JavaScript.
+//!
+//! `browser.js` starts the scripts. `live.js` keeps a page up to date by fetching it again through `pages.js`,
+//! and `rows.js` decides when its rows may move. `controls.js` applies filters and links without a reload, and
+//! `favourites.js` stores the visitor's starred servers.
 
 mod display;
+mod filters;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod game;
@@ -45,6 +49,10 @@ pub(super) fn asset(name: &str) -> Result<Reply, Refusal> {
     let own = match name {
         "browser.js" => Some((SCRIPT, include_str!("browser.js"))),
         "favourites.js" => Some((SCRIPT, include_str!("favourites.js"))),
+        "controls.js" => Some((SCRIPT, include_str!("controls.js"))),
+        "live.js" => Some((SCRIPT, include_str!("live.js"))),
+        "pages.js" => Some((SCRIPT, include_str!("pages.js"))),
+        "rows.js" => Some((SCRIPT, include_str!("rows.js"))),
         "browser.css" => Some((assets::STYLE, include_str!("browser.css"))),
         _ => None,
     };
@@ -73,7 +81,7 @@ pub(super) fn explain(problem: Reply, refusal: &Refusal, head: &Parts) -> Reply 
         return problem;
     }
     let (title, detail) = match refusal.code {
-        ErrorCode::NotFound => ("There is no such page", "The link may be mistyped, or cut short"),
+        ErrorCode::NotFound => ("There is no such page", "the link may be mistyped, or cut short"),
         ErrorCode::NotRegistered => ("This server is not listed", &*refusal.detail),
         ErrorCode::Invalid => ("This link has a mistake", &*refusal.detail),
         _ => ("The tracker cannot show this now", &*refusal.detail),

@@ -1,5 +1,7 @@
 //! The page that shows one server, including its description, player names and mods.
 
+use std::sync::Arc;
+
 use askama::Template;
 use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
@@ -8,7 +10,7 @@ use super::display::{DisplayedServer, counted};
 use super::link::{self, UrlParameters};
 use crate::directory::ServerSelector;
 use crate::frontend::http::player::Player;
-use crate::model::{Endpoint, Game, LargeFieldValue, Refusal, plain};
+use crate::model::{Endpoint, Game, LargeFieldValue, Refusal, ServerDetails, shown};
 use crate::net::http::reply::Reply;
 use crate::scheduler::time_for;
 
@@ -20,6 +22,8 @@ const NANOSECONDS_PER_BYTE: u64 = 50;
 struct ServerPage {
     game: Game,
     server: DisplayedServer,
+    /// The fields as the server wrote them, which is how filters take them.
+    written: Arc<ServerDetails>,
     second: Option<Endpoint>,
     description: Vec<CompactString>,
     player_names: Vec<CompactString>,
@@ -43,18 +47,20 @@ pub(super) async fn page(player: &Player<'_>, game: Game, handle: &str) -> Resul
         (directory.show(&listing), listing.details, directory.is_stale());
     let longest = time_for(details.text_bytes(), NANOSECONDS_PER_BYTE);
     let render = move || {
+        let show = |text: &str| shown(text, public_listing.details.markup);
         let lines = |value: &Option<LargeFieldValue>| {
-            value.iter().flat_map(|it| it.text().lines()).map(plain).collect()
+            value.iter().flat_map(|it| it.text().lines()).map(show).collect()
         };
         let [description, player_names, mods] = details.large().0.each_ref().map(lines);
         super::html(&ServerPage {
             game,
             server: DisplayedServer::new(&public_listing),
+            written: details.clone(),
             second: public_listing.second,
             description,
             player_names,
             mods,
-            meta: details.meta.pairs().map(|(key, value)| [key, value].map(plain)).collect(),
+            meta: details.meta.pairs().map(|(key, value)| [key, value].map(show)).collect(),
             is_stale,
         })
     };

@@ -11,7 +11,7 @@ const keyOf = (node) =>
  * @param {Node} old
  * @param {Node} fresh
  * @param {(parent: Element) => boolean} isHeld returns true if the element's children must not move. Children
- *   that `fresh` lacks then get the class `gone` instead of being removed.
+ *   that `fresh` lacks then get the class `absent` instead of being removed.
  */
 export function morph(old, fresh, isHeld) {
   if (!(old instanceof Element && fresh instanceof Element)) {
@@ -31,7 +31,7 @@ export function morph(old, fresh, isHeld) {
   });
   const gone = [...unmatched.values()].flat();
   if (isHeld(old)) {
-    for (const child of gone) if (child instanceof Element) child.classList.add("gone");
+    for (const child of gone) if (child instanceof Element) child.classList.add("absent");
     // Append new children at the end, so that no existing child moves. Stop when the parent has as many
     // children as the newer copy.
     const newcomers = children.filter((child) => child instanceof Element && child.parentNode !== old);
