@@ -81,6 +81,9 @@ namespace Muster
         /// <summary>If true, the server is hidden from all lists, and can be found only by its join
         /// code.</summary>
         public bool Private;
+        /// <summary>If true, the server is private, no player is told its address, and every player joins
+        /// through a relay. The tracker must have a relay for the game.</summary>
+        public bool RelayOnly;
 
         internal Fields Copy()
         {
@@ -99,8 +102,17 @@ namespace Muster
             ["max_players"] = JsonText.Of(MaxPlayers), ["bots"] = JsonText.Of(Bots),
             ["password"] = JsonText.Of(Password), ["meta"] = JsonText.Of(Meta), ["tags"] = JsonText.Of(Tags),
             ["description"] = JsonText.Of(Description), ["player_names"] = JsonText.Of(PlayerNames),
-            ["mods"] = JsonText.Of(Mods), ["private"] = JsonText.Of(Private),
+            ["mods"] = JsonText.Of(Mods), ["private"] = JsonText.Of(Private), ["relay_only"] = JsonText.Of(RelayOnly),
         };
+    }
+
+    /// <summary>A host that has answered a player.</summary>
+    public sealed class Joined
+    {
+        /// <summary>The address to connect to, from the socket that was given for the join.</summary>
+        public IPEndPoint Address { get; internal set; }
+        /// <summary>True if the address is a port on a relay, and false if it is the host's own.</summary>
+        public bool IsRelayed { get; internal set; }
     }
 
     /// <summary>A listed server.</summary>
@@ -228,11 +240,16 @@ namespace Muster
         public Listing Announce(string game, int port, Fields fields) => new Listing(this, game, port, fields);
 
         /// <summary>Opens a path through NATs from the game's bound socket to a joinable server, which is
-        /// given by its id, join code or <c>IP:PORT</c>. Returns the address to connect to from that socket.
-        /// Nothing else may use the socket until then. If the server cannot be reached, this fails within
-        /// 10 s.</summary>
-        public Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken)) =>
+        /// given by its id, join code or <c>IP:PORT</c>. If the host has not answered directly after 2 s,
+        /// this also tries a relay, if the game has one. Nothing else may use the socket until this returns.
+        /// If the server cannot be reached, this fails within 10 s. If a relayed connection is lost, call
+        /// this again.</summary>
+        public Task<Joined> JoinServerAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken)) =>
             Task.Run(() => new PlayerJoin(this, game, server, socket).RunAsync(cancel));
+
+        /// <summary>Does what <see cref="JoinServerAsync"/> does, and returns only the address.</summary>
+        public async Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken)) =>
+            (await JoinServerAsync(game, server, socket, cancel).ConfigureAwait(false)).Address;
 
         async Task<T> GetAsync<T>(string path, Func<JsonValue, T> read, CancellationToken cancel)
         {
@@ -318,6 +335,11 @@ namespace Muster
             if (kind == 'k') HolePuncher?.AnswerKnock(sender);
             return kind >= 0;
         }
+
+        /// <summary>Returns the IP of the player whose datagrams come from <paramref name="sender"/>. That is the
+        /// sender's own IP, unless the sender is a port on a relay. Use this for the game's bans, because all of
+        /// a relay's players share its IP.</summary>
+        public IPAddress PlayerIp(IPEndPoint sender) => HolePuncher?.RelayedPlayer(sender) ?? Datagrams.Unmapped(sender).Address;
 
         /// <summary>Keeps the server listed until the token is cancelled, and then unlists it and returns.
         /// Cancelling waits up to a second for the unlisting, so the game may exit straight afterwards. This
@@ -541,7 +563,7 @@ namespace Muster.Internal
         {
             // The first write has no change, except one that hides the server, which must not be public for
             // even a moment longer. If this write is refused too, the changes are not the cause.
-            await SendAsync(changes.Only(field => field.Key == "private" && field.Value == "true"), stop);
+            await SendAsync(changes.Only(field => (field.Key == "private" || field.Key == "relay_only") && field.Value == "true"), stop);
             MusterException noRoom = null;
             foreach (var change in changes.Select(field => new JsonMembers { [field.Key] = field.Value }))
             {
@@ -653,7 +675,7 @@ namespace Muster.Internal
                         {
                             var line = await url.WithinAsync(silence, _ => stream.ReadLineAsync(), stop) ?? throw new UnreachableException("the stream of joins has ended");
                             if (previous == "event: join" && line.StartsWith("data:", StringComparison.Ordinal))
-                                listing.HolePuncher.Punch(JsonValue.Read(line.Substring(5), json => json["addresses"].Required.Items(item => item.Endpoint)));
+                                listing.HolePuncher.Punch(JsonValue.Read(line.Substring(5), json => new JoinEvent(json)));
                             previous = line;
                         }
                     }
@@ -808,6 +830,32 @@ namespace Muster.Internal
         }
     }
 
+    /// <summary>A port on a relay, and the pass that one side must send there before anything is forwarded.</summary>
+    sealed class RelayPort
+    {
+        internal IPEndPoint Address;
+        internal byte[] Pass;
+
+        /// <summary>Returns the relay that a reply or an event names, or null if it names none.</summary>
+        internal static RelayPort In(JsonValue json) =>
+            json["relay"].IsMissing ? null : new RelayPort { Address = json["relay"].Endpoint, Pass = json["relay"]["pass"].Required.HexBytes };
+    }
+
+    /// <summary>The tracker's message to a host that a player wants to join, directly or through a relay.</summary>
+    sealed class JoinEvent
+    {
+        internal readonly List<IPEndPoint> Addresses;
+        internal readonly RelayPort Relay;
+        internal readonly IPAddress PlayerIp;
+
+        internal JoinEvent(JsonValue json)
+        {
+            Relay = RelayPort.In(json);
+            Addresses = Relay == null ? json["addresses"].Required.Items(item => item.Endpoint) : new List<IPEndPoint> { Relay.Address };
+            PlayerIp = Relay == null ? null : json["player_ip"].Ip;
+        }
+    }
+
     /// <summary>The host's side of hole punching, on the game's own socket.</summary>
     sealed class HolePuncher
     {
@@ -816,6 +864,8 @@ namespace Muster.Internal
         // The players' IPs that the tracker has verified and introduced, each with the time since then. Only
         // these are answered, so that a forged source address cannot make the host send to a third party.
         readonly ConcurrentDictionary<IPAddress, Stopwatch> introduced = new ConcurrentDictionary<IPAddress, Stopwatch>();
+        // The IP of the player who was last given each relay port. It cannot outgrow the relays' ranges of ports.
+        readonly ConcurrentDictionary<IPEndPoint, IPAddress> relayed = new ConcurrentDictionary<IPEndPoint, IPAddress>();
 
         internal HolePuncher(Socket socket)
         {
@@ -824,14 +874,20 @@ namespace Muster.Internal
         }
 
         /// <summary>Sends Hello to a player's addresses five times, which opens the host's router for the
-        /// player.</summary>
-        internal async void Punch(List<IPEndPoint> player)
+        /// player. A relay is sent the host's pass first.</summary>
+        internal async void Punch(JoinEvent join)
         {
+            if (join.Relay != null) relayed[join.Relay.Address] = join.PlayerIp;
             foreach (var old in introduced.Where(entry => !IsRecent(entry.Value))) introduced.TryRemove(old.Key, out Stopwatch _);
-            player.ForEach(address => introduced[address.Address] = Stopwatch.StartNew());
+            join.Addresses.ForEach(address => introduced[address.Address] = Stopwatch.StartNew());
             for (var round = 0; round < 5; round++, await Task.Delay(100))
-                player.ForEach(address => Datagrams.Send(socket, Datagrams.Hello, address));
+            {
+                if (join.Relay != null) Datagrams.Send(socket, join.Relay.Pass, join.Relay.Address);
+                join.Addresses.ForEach(address => Datagrams.Send(socket, Datagrams.Hello, address));
+            }
         }
+
+        internal IPAddress RelayedPlayer(IPEndPoint sender) => relayed.TryGetValue(Datagrams.Unmapped(sender), out var ip) ? ip : null;
 
         internal void AnswerKnock(IPEndPoint sender)
         {
@@ -842,43 +898,54 @@ namespace Muster.Internal
         static bool IsRecent(Stopwatch since) => since.Elapsed < TimeSpan.FromSeconds(30);
     }
 
-    /// <summary>The player's side of hole punching.</summary>
+    /// <summary>The player's side of a join: hole punching, and then a relay.</summary>
     sealed class PlayerJoin
     {
         const int TimeoutMs = 8000, RoundMs = 250, HostNoticeMs = 1200;
+        // The direct way is tried alone for a while. If the host does not answer through one relay, which may
+        // have just died, the player asks for another.
+        const int RelayDelayMs = 2000, BetweenRelaysMs = 2500;
         const int PassedOn = 0, AskAgain = 1, WrongIp = 2;
         readonly Tracker tracker;
         readonly Socket socket;
-        readonly ApiRequest request;
+        readonly string game, server;
         readonly Stopwatch clock = Stopwatch.StartNew();
+        readonly List<RelayPort> relays = new List<RelayPort>();
+        long relayDue = RelayDelayMs;
+        Task<Offer> relayRequest;
+        MusterException relayFailure;
 
         sealed class Offer
         {
             internal byte[] Ticket;
+            // Tracker is null if the host can be reached only through a relay.
             internal IPEndPoint Listed, Tracker;
             internal List<IPEndPoint> Addresses;
             internal DnsEndPoint PingAddress;
+            internal RelayPort Relay;
         }
 
         internal PlayerJoin(Tracker tracker, string game, string server, Socket socket)
         {
             this.tracker = tracker;
             this.socket = socket;
-            var body = new JsonMembers { ["server"] = JsonText.Of(server), ["lan"] = JsonText.Of(Datagrams.Lan(Datagrams.Prepare(socket))) };
-            request = new ApiRequest("POST", ApiRequest.GamePath(game, "joins")) { Body = body };
+            this.game = game;
+            this.server = server;
         }
 
-        internal async Task<IPEndPoint> RunAsync(CancellationToken cancel)
+        static bool IsTemporary(MusterException error) => error.IsFailureOfUrl || error.RetryAfter != null;
+
+        internal async Task<Joined> RunAsync(CancellationToken cancel)
         {
             while (true)
             {
                 try
                 {
                     var limit = TimeSpan.FromMilliseconds(Math.Max(0, TimeoutMs + 1000 - clock.ElapsedMilliseconds));
-                    var host = await PunchAsync(await tracker.Urls[0].WithinAsync(limit, AskAsync, cancel), cancel);
+                    var host = await PunchAsync(await tracker.Urls[0].WithinAsync(limit, FirstOfferAsync, cancel), cancel);
                     return host ?? throw new UnreachableException("the tracker cannot tell the host just now; try again");
                 }
-                catch (MusterException error) when (error.IsFailureOfUrl || error.RetryAfter != null)
+                catch (MusterException error) when (IsTemporary(error))
                 {
                     var wait = error.RetryAfter ?? TimeSpan.FromSeconds(1);
                     if ((clock.Elapsed + wait).TotalMilliseconds + RoundMs >= TimeoutMs) throw;
@@ -887,47 +954,65 @@ namespace Muster.Internal
             }
         }
 
-        // The request must use the same IP family as the datagrams. A dual-mode socket tries IPv6 first.
-        async Task<Offer> AskAsync(CancellationToken cancel)
+        // If the tracker refuses the direct way, the player and the host may have no IP version in common, so
+        // this asks for a relay at once.
+        async Task<Offer> FirstOfferAsync(CancellationToken cancel)
         {
-            var family = Datagrams.OnlyFamily(socket);
-            if (family != AddressFamily.Unspecified) return await AskOverAsync(family, 3000, cancel);
-            try { return await AskOverAsync(AddressFamily.InterNetworkV6, 1500, cancel); }
-            catch (MusterException error) when (error.IsFailureOfUrl || error.HasCode("not_joinable"))
-            {
-                return await AskOverAsync(AddressFamily.InterNetwork, 3000, cancel);
-            }
+            MusterException refusal;
+            try { return await AskAsync(false, cancel); }
+            catch (MusterException error) when (error.HasCode("not_joinable")) { refusal = error; }
+            try { return await AskAsync(true, cancel); }
+            catch (MusterException error) when (!IsTemporary(error)) { throw refusal; }
         }
 
-        async Task<Offer> AskOverAsync(AddressFamily family, int timeoutMs, CancellationToken cancel)
+        // The request must use the same IP family as the datagrams. A dual-mode socket tries IPv6 first.
+        async Task<Offer> AskAsync(bool wantsRelay, CancellationToken cancel)
         {
-            request.Family = family;
-            request.Timeout = TimeSpan.FromMilliseconds(timeoutMs);
+            var family = Datagrams.OnlyFamily(socket);
+            if (family != AddressFamily.Unspecified) return await AskOverAsync(family, wantsRelay, 3000, cancel);
+            MusterException overIpv6;
+            try { return await AskOverAsync(AddressFamily.InterNetworkV6, wantsRelay, 1500, cancel); }
+            catch (MusterException error) when (error.IsFailureOfUrl || error.HasCode("not_joinable") || error.HasCode("relay_unavailable")) { overIpv6 = error; }
+            // A player without IPv4 is better served by the tracker's own refusal than by a failure to connect.
+            try { return await AskOverAsync(AddressFamily.InterNetwork, wantsRelay, 3000, cancel); }
+            catch (MusterException error) when (error.IsFailureOfUrl && !overIpv6.IsFailureOfUrl) { throw overIpv6; }
+        }
+
+        async Task<Offer> AskOverAsync(AddressFamily family, bool wantsRelay, int timeoutMs, CancellationToken cancel)
+        {
+            var body = new JsonMembers { ["server"] = JsonText.Of(server), ["lan"] = JsonText.Of(Datagrams.Lan(Datagrams.Prepare(socket))) };
+            if (wantsRelay) body["relay"] = JsonText.Of(true);
+            var request = new ApiRequest("POST", ApiRequest.GamePath(game, "joins")) { Body = body, Family = family, Timeout = TimeSpan.FromMilliseconds(timeoutMs) };
             var offer = await request.SendAsync(tracker.Urls, answer => new Offer
             {
                 Ticket = answer.Body["ticket"].Required.HexBytes,
                 Listed = answer.Body["server"].Endpoint,
                 Addresses = answer.Body["addresses"].Required.Items(item => item.Endpoint),
                 PingAddress = answer.PingAddress ?? throw new FormatException("it names no UDP port"),
+                Relay = RelayPort.In(answer.Body),
             }, cancel);
-            offer.Tracker = await Datagrams.ResolveAsync(offer.PingAddress, family) ?? throw new UnreachableException($"cannot find {offer.PingAddress.Host}");
+            if (offer.Relay == null || offer.Addresses.Count > 0)
+                offer.Tracker = await Datagrams.ResolveAsync(offer.PingAddress, family) ?? throw new UnreachableException($"cannot find {offer.PingAddress.Host}");
             return offer;
         }
 
-        // Returns the address from which the host answered, or null if the tracker says to request a new offer.
-        // This polls the socket, because an asynchronous read that was still pending afterwards would take a
+        // Returns the way by which the host answered, or null if the tracker says to request a new offer. This
+        // polls the socket, because an asynchronous read that was still pending afterwards would take a
         // datagram meant for the game.
-        async Task<IPEndPoint> PunchAsync(Offer offer, CancellationToken cancel)
+        async Task<Joined> PunchAsync(Offer offer, CancellationToken cancel)
         {
             var buffer = new byte[1500];
             long? passedOn = null;
+            NoteRelay(offer);
             for (long round = 0, due = 0; clock.ElapsedMilliseconds < TimeoutMs; await Task.Delay(10, cancel))
             {
+                await FollowRelayRequestAsync(cancel);
                 if (clock.ElapsedMilliseconds >= due)
                 {
                     due = clock.ElapsedMilliseconds + RoundMs;
                     Knock(offer, hasHostSent: clock.ElapsedMilliseconds - passedOn >= HostNoticeMs);
-                    if (round++ % 4 == 0 || passedOn == null) Datagrams.Send(socket, offer.Ticket, offer.Tracker);
+                    relays.ForEach(KnockThrough);
+                    if (offer.Tracker != null && (round++ % 4 == 0 || passedOn == null)) Datagrams.Send(socket, offer.Ticket, offer.Tracker);
                 }
                 for (var count = 0; count < 64 && socket.Poll(0, SelectMode.SelectRead); count++)
                 {
@@ -937,18 +1022,54 @@ namespace Muster.Internal
                     // A receive error only reports that an earlier datagram was not delivered.
                     catch (SocketException) { continue; }
                     var sender = Datagrams.Unmapped((IPEndPoint)from);
-                    if (kind == 'h' && offer.Addresses.Any(address => address.Address.Equals(sender.Address))) return (IPEndPoint)from;
+                    var isRelayed = relays.Any(relay => relay.Address.Equals(sender));
+                    if (kind == 'h' && (isRelayed || offer.Addresses.Any(address => address.Address.Equals(sender.Address))))
+                        return new Joined { Address = (IPEndPoint)from, IsRelayed = isRelayed };
                     if (!sender.Equals(offer.Tracker)) continue;
                     if (kind == PassedOn) passedOn = passedOn ?? clock.ElapsedMilliseconds;
                     if (kind == AskAgain && passedOn == null) return null;
                     if (kind == WrongIp) throw new BlockedException("your network sends TCP and UDP from different addresses; turn off any proxy or VPN, or try another network");
                 }
             }
-            throw new BlockedException(passedOn == null
-                ? $"the tracker did not answer at {offer.Tracker}; allow UDP in your firewall, or try another network; if no player can "
-                    + "join, the tracker's operator may need to set listen.public_ping_host"
-                : "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the host to forward "
-                    + $"UDP port {offer.Listed.Port}, let someone else host, or try another network");
+            throw new BlockedException(Failure(offer, isPassedOn: passedOn != null));
+        }
+
+        string Failure(Offer offer, bool isPassedOn)
+        {
+            if (offer.Tracker != null && !isPassedOn)
+                return $"the tracker did not answer at {offer.Tracker}; allow UDP in your firewall, or try another network; if no player can "
+                    + "join, the tracker's operator may need to set listen.public_ping_host";
+            if (relays.Count > 0) return $"the host did not answer through the relay at {relays.Last().Address}: it has quit, or a firewall blocks that port";
+            if (relayFailure != null) return $"the host did not answer directly, and there is no relay to use: {relayFailure.Message}";
+            return "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the host to forward "
+                + $"UDP port {offer.Listed.Port}, let someone else host, or try another network";
+        }
+
+        // Starts a request for a relay if one is due, and takes its answer once that has come. It never waits.
+        async Task FollowRelayRequestAsync(CancellationToken cancel)
+        {
+            if (relayRequest == null && clock.ElapsedMilliseconds >= relayDue) relayRequest = AskAsync(true, cancel);
+            if (relayRequest?.IsCompleted != true) return;
+            relayDue = clock.ElapsedMilliseconds + BetweenRelaysMs;
+            try { NoteRelay(await relayRequest); }
+            catch (MusterException error) when (IsTemporary(error)) { relayFailure = error; }
+            // Another request would be refused too, as it is for a game without a relay.
+            catch (MusterException) { relayDue = long.MaxValue; }
+            relayRequest = null;
+        }
+
+        void NoteRelay(Offer offer)
+        {
+            if (offer.Relay == null) return;
+            relayDue = clock.ElapsedMilliseconds + BetweenRelaysMs;
+            relays.Add(offer.Relay);
+            KnockThrough(offer.Relay);
+        }
+
+        void KnockThrough(RelayPort relay)
+        {
+            Datagrams.Send(socket, relay.Pass, relay.Address);
+            Datagrams.Send(socket, Datagrams.Knock, relay.Address);
         }
 
         // Until the host has had time to send, a knock on its public IPv4 address has a TTL of 2, which opens
@@ -1305,6 +1426,7 @@ namespace Muster.Internal
         }
 
         internal JsonValue this[string name] => Required.As<Dictionary<string, JsonValue>>().TryGetValue(name, out var member) ? member : default(JsonValue);
+        internal bool IsMissing => value == null;
         internal JsonValue Required => value != null ? this : throw new FormatException("a value is missing");
         internal string Text => As<string>();
         internal double Number => As<double?>() ?? 0;

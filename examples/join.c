@@ -1,4 +1,5 @@
-/* A minimal game on libenet, between a host and a player who may both be behind NAT routers.
+/* A minimal game on libenet, between a host and a player who may both be behind NAT routers. If they
+ * cannot reach each other directly, they meet at the tracker's relay.
  *
  *   cc join.c -o join -lenet
  *   join URL host PORT    prints a code, and welcomes players until it is stopped
@@ -24,8 +25,9 @@ static char tracker_name[256], key[33], lan[32], reply[8192];
 static int pong = NO_PONG;
 
 /* The peers that the tracker has introduced. On a host these are players' addresses, and on a player they are
- * the host's. `hellos` is how many more MSTRh datagrams a host has to send to that address. */
-static struct { ENetAddress address; enet_uint32 since; int hellos; } others[GUESTS];
+ * the host's. `hellos` is how many more MSTRh datagrams a host has to send to that address. If the address is a
+ * port on a relay, `pass` is what we must send there first, in hexadecimal. Otherwise it is empty. */
+static struct { ENetAddress address; enet_uint32 since; int hellos; char pass[129]; } others[GUESTS];
 static size_t other_count;
 static ENetAddress answered;
 
@@ -71,14 +73,15 @@ static void print_refusal(void) {
     fprintf(stderr, "%.*s\n", *detail ? (int)strcspn(detail, "\"") : 99, *detail ? detail : "cannot reach the tracker");
 }
 
-/* Adds each {"ip":…,"port":…} in `json` to `others`. */
+/* Adds each {"ip":…,"port":…} and {"ip":…,"port":…,"pass":…} in `json` to `others`. */
 static void note_others(const char *json) {
-    char ip[16];
     for (ENetAddress address; *(json = after(json, "{\"ip\":\""));) {
-        if (sscanf(json, "%15[0-9.]\",\"port\":%hu", ip, &address.port) != 2) continue;
+        char ip[16], pass[129] = "";
+        if (sscanf(json, "%15[0-9.]\",\"port\":%hu,\"pass\":\"%128[0-9a-f]", ip, &address.port, pass) < 2) continue;
         enet_address_set_host_ip(&address, ip);
         size_t slot = other_count++ % GUESTS;
         others[slot].address = address, others[slot].since = enet_time_get(), others[slot].hellos = 5;
+        strcpy(others[slot].pass, pass);
     }
 }
 
@@ -88,11 +91,17 @@ static void send_bytes(const ENetAddress *to, const void *bytes, size_t length) 
     enet_socket_send(game->socket, to, &(ENetBuffer){(void *)bytes, length}, 1);
 }
 
-static void send_hex_to_tracker(const char *hex) {
+static void send_hex(const ENetAddress *to, const char *hex) {
     unsigned char bytes[160];
     size_t length = 0;
     while (length < sizeof bytes && sscanf(hex + 2 * length, "%2hhx", &bytes[length]) == 1) length++;
-    send_bytes(&tracker_udp, bytes, length);
+    send_bytes(to, bytes, length);
+}
+
+/* Sends MSTRh or MSTRk to one of `others`, after its pass if it is a relay. */
+static void greet(size_t n, const char *greeting) {
+    if (*others[n].pass) send_hex(&others[n].address, others[n].pass);
+    send_bytes(&others[n].address, greeting, 5);
 }
 
 /* Returns whether the tracker introduced the sender in the last 30 s. Only the IP is compared, because a
@@ -144,7 +153,7 @@ static void stay_listed(void) {
         reopen_at = 0;
         printf("code %.8s\n", after(reply, "\"join_code\":\""));
     }
-    send_hex_to_tracker(locate);
+    send_hex(&tracker_udp, locate);
 }
 
 /* Reads the event stream on which the tracker sends the addresses of joining players. Reopens the stream if
@@ -175,7 +184,7 @@ static int host(void) {
         hear_of_players();
         for (size_t n = 0; n < GUESTS; n++) /* send each new player five hellos, 100 ms apart */
             if (others[n].hellos > 0 && is_due(others[n].since + 100 * (enet_uint32)(5 - others[n].hellos)))
-                others[n].hellos--, send_bytes(&others[n].address, "MSTRh", 5);
+                others[n].hellos--, greet(n, "MSTRh");
 
         ENetEvent event;
         if (enet_host_service(game, &event, 20) > 0 && event.type == ENET_EVENT_TYPE_RECEIVE) {
@@ -194,31 +203,49 @@ static int host(void) {
  * routers would treat it as their own, and give the host's datagrams a different outside port. */
 static void knock(int has_host_sent) {
     for (size_t n = 0; n < other_count && n < GUESTS; n++) {
-        int is_outside = others[n].address.host == others[0].address.host;
+        int is_outside = !*others[n].pass && others[n].address.host == others[0].address.host;
         int ttl = is_outside && !has_host_sent ? 2 : 64, usual = 64;
         setsockopt(game->socket, IPPROTO_IP, IP_TTL, &ttl, sizeof ttl);
-        send_bytes(&others[n].address, "MSTRk", 5);
+        greet(n, "MSTRk");
         setsockopt(game->socket, IPPROTO_IP, IP_TTL, &usual, sizeof usual);
     }
 }
 
-/* Asks the tracker to introduce us to the host, and punches through the NATs. Returns whether the host
- * answered, and prints the reason if it did not. */
+static int ask_to_join(const char *code, int wants_relay) {
+    char body[160];
+    snprintf(body, sizeof body, "{\"server\":\"%.*s\",\"lan\":\"%s\",\"relay\":%s}", (int)strcspn(code, "\"\\"), code, lan,
+             wants_relay ? "true" : "false");
+    return ask("POST", "joins", body);
+}
+
+static int is_relay(const ENetAddress *address) {
+    for (size_t n = 0; n < GUESTS; n++)
+        if (*others[n].pass && others[n].address.host == address->host && others[n].address.port == address->port) return 1;
+    return 0;
+}
+
+/* Asks the tracker to introduce us to the host, and punches through the NATs. After 2 s it tries a relay too.
+ * Returns whether the host answered, and prints the reason if it did not. */
 static int find_a_way(const char *code) {
-    char body[128];
-    snprintf(body, sizeof body, "{\"server\":\"%.*s\",\"lan\":\"%s\"}", (int)strcspn(code, "\"\\"), code, lan);
+    char ticket[321] = "";
     int status = 0;
-    enet_uint32 deadline = enet_time_get() + 8000, passed_on = 0;
+    enet_uint32 relay_at = enet_time_get() + 2000, deadline = enet_time_get() + 8000, passed_on = 0;
     for (int round = 0; !answered.port && !is_due(deadline); round++) {
-        if (round % 4 == 0 && (status != 201 || (pong == PONG_AGAIN && !passed_on)))
-            other_count = 0, pong = NO_PONG, status = ask("POST", "joins", body);
+        if (round % 4 == 0 && (status != 201 || (pong == PONG_AGAIN && !passed_on))) {
+            other_count = 0, pong = NO_PONG, *ticket = '\0', status = ask_to_join(code, 0);
+            sscanf(after(reply, "\"ticket\":\""), "%320[0-9a-f]", ticket);
+            note_others(after(reply, "\"addresses\":"));
+        }
         if (status / 100 == 4 || pong == PONG_WRONG_IP) break;
-        const char *ticket = after(reply, "\"ticket\":\"");
-        if (!other_count) note_others(ticket); /* the host's addresses come after the ticket in the reply */
+        if (status == 201 && is_due(relay_at)) {
+            /* Ask again later, in case this relay has just died. A game without a relay gets 409. */
+            relay_at = ask_to_join(code, 1) == 409 ? deadline : enet_time_get() + 2500;
+            note_others(after(reply, "\"relay\":"));
+        }
         knock(passed_on && is_due(passed_on + 1200));
         /* Send the ticket every round until the tracker confirms that it has told the host. After that, send
          * it every fourth round, in case the host was reconnecting and missed the notification. */
-        if (*ticket && (!passed_on || round % 4 == 0)) send_hex_to_tracker(ticket);
+        if (*ticket && (!passed_on || round % 4 == 0)) send_hex(&tracker_udp, ticket);
         for (enet_uint32 next = enet_time_get() + 250; !answered.port && !is_due(next);) {
             enet_host_service(game, &(ENetEvent){0}, 10);
             if (pong == PONG_GOOD && !passed_on) passed_on = enet_time_get();
@@ -226,6 +253,7 @@ static int find_a_way(const char *code) {
     }
     if (answered.port) return 1;
     if (status != 201) print_refusal();
+    else if (!*ticket) fputs("the host did not answer through the relay\n", stderr);
     else if (passed_on)
         fprintf(stderr,
                 "the host did not answer: it has quit, or its router or yours allows no direct connection; ask the "
@@ -249,7 +277,8 @@ static int play(const char *code) {
         char ip[16];
         enet_address_get_host_ip(&answered, ip, sizeof ip);
         int is_welcome = event.packet->dataLength == 7 && !memcmp(event.packet->data, "welcome", 7);
-        printf("%s:%d says %s\n", ip, answered.port, is_welcome ? "welcome" : "something else");
+        printf("%s:%d says %s%s\n", ip, answered.port, is_welcome ? "welcome" : "something else",
+               is_relay(&answered) ? ", through a relay" : "");
         enet_peer_disconnect_now(peer, 0);
         return 0;
     }

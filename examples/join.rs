@@ -38,7 +38,7 @@ async fn host(tracker: Client, port: u16) -> Outcome {
                 // A receive error only reports that an earlier datagram was not delivered, so ignore it.
                 let Ok((length, player)) = received else { continue };
                 if !listing.intercept(&buffer[..length], player) {
-                    println!("{player} is here");
+                    println!("{} is here", listing.player_ip(player));
                     let _ = socket.send_to(b"welcome", player).await;
                 }
             }
@@ -48,7 +48,8 @@ async fn host(tracker: Client, port: u16) -> Outcome {
 
 async fn play(tracker: Client, code: &str) -> Outcome {
     let socket = UdpSocket::bind("0.0.0.0:0").await?;
-    let host = tracker.join(GAME, code, &socket).await?.address;
+    let joined = tracker.join(GAME, code, &socket).await?;
+    let (host, way) = (joined.address, if joined.is_relayed { ", through a relay" } else { "" });
 
     socket.connect(host).await?;
     let mut buffer = [0; 1500];
@@ -56,7 +57,7 @@ async fn play(tracker: Client, code: &str) -> Outcome {
         socket.send(b"may I play?").await?;
         let answer = timeout(Duration::from_millis(250), socket.recv(&mut buffer)).await;
         if matches!(answer, Ok(Ok(length)) if buffer[..length] == *b"welcome") {
-            println!("{host} says welcome");
+            println!("{host} says welcome{way}");
             return Ok(());
         }
     }

@@ -39,6 +39,8 @@ mod protocols;
 #[cfg(feature = "server")]
 mod registry;
 #[cfg(feature = "server")]
+mod relay;
+#[cfg(feature = "server")]
 mod scheduler;
 #[cfg(feature = "server")]
 mod store;

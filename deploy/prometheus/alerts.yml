@@ -106,3 +106,19 @@ groups:
         annotations:
           summary: A front end refused its new settings, and would not start with them.
           runbook: docs/runbook.md#musterreloadfailed
+
+      - alert: MusterRelayDown
+        expr: muster_relay_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the relay {{ $labels.relay }}."
+          runbook: docs/runbook.md#musterrelaydown
+
+      - alert: MusterRelayNearlyFull
+        expr: max by (job, relay) (muster_relay_sessions / (muster_relay_sessions + muster_relay_free_ports)) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The relay {{ $labels.relay }} has less than a tenth of its ports free."
+          runbook: docs/runbook.md#musterrelaynearlyfull

@@ -1,9 +1,9 @@
 //! The `muster` command line.
 //!
 //! This file parses the arguments and runs the chosen command. `serve` runs a front end, with the help of
-//! `logging` and `reload`. `list`, `look_up` and `announce` call a tracker's public API, and share the flags
-//! in `tracker_args`. `admin` has the commands that call the admin API. `output` prints text, tables and JSON
-//! safely to a terminal.
+//! `logging` and `reload`, and `relay` runs a relay. `list`, `look_up` and `announce` call a tracker's public
+//! API, and share the flags in `tracker_args`. `admin` has the commands that call the admin API. `output` prints
+//! text, tables and JSON safely to a terminal.
 
 mod admin;
 mod announce;
@@ -11,6 +11,7 @@ mod list;
 mod logging;
 mod look_up;
 mod output;
+mod relay;
 mod reload;
 mod serve;
 mod tracker_args;
@@ -40,6 +41,8 @@ enum Command {
     Serve,
     /// Check the settings, and print the effective values with secrets masked
     CheckConfig,
+    /// Run a relay, which forwards the traffic of players who cannot reach their host directly
+    Relay(relay::RelayCommand),
     /// Print a game's servers
     List(list::ListCommand),
     /// Print all the fields of one server, as JSON
@@ -86,6 +89,7 @@ fn command() -> clap::Command {
     command.build();
     command.mut_subcommands(|command| match command.get_name() {
         "serve" | "check-config" => command,
+        "relay" => show_only(command, &["log_format"]),
         "list" | "lookup" | "announce" | "completions" => show_only(command, &[]),
         _ => show_only(command, &["config", "data_dir", "admin", "admin_token"]),
     })
@@ -100,6 +104,7 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
         match command.unwrap_or(Command::Serve) {
             Command::Serve => serve::run(&settings).await,
             Command::CheckConfig => check_config(&settings),
+            Command::Relay(relay) => relay.run(&settings).await,
             Command::Admin(command) => command.run(&settings).await,
             Command::Announce(announce) => announce.run().await,
             Command::Completions { shell } => completions(shell),

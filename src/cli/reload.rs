@@ -135,14 +135,20 @@ fn reload(
     );
     let ListenSettings { legacy, drain, idle_timeout, .. } = read.listen.clone();
     let listen = ListenSettings { legacy, drain, idle_timeout, ..old.listen };
-    let new =
-        Settings { listen, data_dir: old.data_dir, store: old.store, log: old.log, ..read.clone() };
+    let new = Settings {
+        listen,
+        data_dir: old.data_dir,
+        store: old.store,
+        log: old.log,
+        relay: old.relay,
+        ..read.clone()
+    };
     let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
     let display_settings = DisplaySettings::load(&new)?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
-            "changes to data_dir, [store], [log] and the listeners take effect at the next start"
+            "changes to data_dir, [store], [log], [relay] and the listeners take effect at the next start"
         );
     }
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {

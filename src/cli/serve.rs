@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures_util::future::{OptionFuture, join};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -12,13 +13,15 @@ use crate::admin::{self, AdminListener};
 use crate::config::SettingsFlags;
 use crate::frontend::http::PublicApi;
 use crate::frontend::{quic, tcp, udp};
-use crate::machine::MachineLimits;
+use crate::machine::{MachineLimits, raise_file_limit};
 use crate::metrics::Metrics;
+use crate::model::Secret;
 use crate::net::http::server::SHUTDOWN_GRACE;
 use crate::net::sockets::Sockets;
 use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::{ReloadSignal, StopSignals};
 use crate::protocols::{self, Adapters};
+use crate::relay::Relay;
 use crate::scheduler::TaskSupervisor;
 use crate::tracker::Tracker;
 
@@ -38,7 +41,13 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
     let certificate = certificate_and_key
         .map(|certificate_and_key| CertificateResolver::new(certificate_and_key, &metrics));
     let token = admin::generated_token(&settings)?;
-    let machine = MachineLimits::detect(sockets.count());
+    let (mut background, relay_secret) = (TaskSupervisor::default(), Secret::generate());
+    // A relay may take up to half of the open files, which leaves the rest for connections.
+    let start_relay =
+        |relay| Relay::start(relay, &relay_secret, raise_file_limit() / 2, &mut background);
+    let relay = settings.relay.as_ref().map(start_relay).transpose()?;
+    let machine =
+        MachineLimits::detect(sockets.count() + relay.as_ref().map_or(0, |it| it.capacity));
     let tracker = Tracker::open(settings.clone(), protocols::rules(), metrics, machine).await?;
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
@@ -58,7 +67,9 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
         );
     }
     sockets.log()?;
-    let mut background = TaskSupervisor::default();
+    if let Some((settings, relay)) = settings.relay.as_ref().zip(relay.as_ref()) {
+        tracker.relays().add_local(settings, relay.address, relay_secret);
+    }
     tracker.start(&mut background);
     background.start(
         "the reloader",
@@ -80,10 +91,11 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
     };
     tracker.start_draining();
     let drain = tracker.gate().policy().settings.listen.drain;
-    if outcome.is_ok() && !drain.is_zero() {
+    if outcome.is_ok() && (!drain.is_zero() || relay.is_some()) {
         info!("draining for {}; signal again to stop now", humantime::format_duration(drain));
+        let sessions_end = OptionFuture::from(relay.as_ref().map(Relay::drain));
         tokio::select! {
-            () = sleep(drain) => {}
+            _ = join(sleep(drain), sessions_end) => {}
             () = signals.next() => {}
         }
     }

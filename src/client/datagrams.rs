@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
+use serde::Deserialize;
 use tokio::net::lookup_host;
 
 /// The tracker's answer to a ping if the server is listed, or to a join ticket that it passed on to the host.
@@ -14,6 +15,21 @@ pub(super) const WRONG_IP: &[u8] = b"MSTR\x02";
 pub(super) const KNOCK: &[u8] = b"MSTRk";
 /// The datagram that a host sends to a player, to open the host's router and to show that the path works.
 pub(super) const HELLO: &[u8] = b"MSTRh";
+
+/// A port on a relay, and the pass that one side must send there before anything is forwarded.
+#[derive(Deserialize)]
+pub(super) struct RelayPort {
+    ip: IpAddr,
+    port: u16,
+    #[serde(with = "hex")]
+    pub pass: Vec<u8>,
+}
+
+impl RelayPort {
+    pub(super) fn address(&self) -> SocketAddr {
+        (self.ip, self.port).into()
+    }
+}
 
 /// Resolves `address` (`HOST:PORT`) to its first IP in the same family (IPv4 or IPv6) as `own`. The family
 /// matters because the tracker accepts a ticket only from the IP that it was issued to.
@@ -28,6 +44,11 @@ pub(super) fn to_socket_family(own: SocketAddr, peer: SocketAddr) -> SocketAddr 
         IpAddr::V4(ip) if own.is_ipv6() => (ip.to_ipv6_mapped(), peer.port()).into(),
         _ => peer,
     }
+}
+
+/// Undoes [`to_socket_family`].
+pub(super) fn to_canonical(peer: SocketAddr) -> SocketAddr {
+    (peer.ip().to_canonical(), peer.port()).into()
 }
 
 /// Returns true if `own` is `[::]`, in which case a socket bound to it may carry both IPv4 and IPv6.

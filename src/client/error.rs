@@ -87,6 +87,11 @@ impl Error {
         self.is_failure_of_url() && !self.is_permanent()
     }
 
+    /// Returns true if the same request may succeed in a moment.
+    pub(super) fn is_temporary(&self) -> bool {
+        self.is_outage() || self.retry_after().is_some()
+    }
+
     fn problem(&self) -> Option<&Problem> {
         if let Self::Refused(problem) = self { Some(problem) } else { None }
     }

@@ -103,6 +103,12 @@ impl Fields {
         self.with("private", private)
     }
 
+    /// Hides the server from all lists, and its address from all players, who then always join through a relay.
+    /// Its join code can be shown to strangers, as on a stream. The tracker must have a relay for the game.
+    pub fn relay_only(self, relay_only: bool) -> Self {
+        self.with("relay_only", relay_only)
+    }
+
     /// Adds `joinable: true` and the detected LAN address `lan` to these fields. If the game has set a LAN
     /// address itself, that one is kept.
     pub(super) fn joinable(self, lan: Option<SocketAddr>) -> Self {
@@ -129,9 +135,9 @@ impl Fields {
         self.0.remove(NEW_JOIN_CODE).is_some_and(|value| value == true || value == 1)
     }
 
-    /// Returns only the field that hides the server from lists, if these fields have it.
+    /// Returns only those of these fields that hide the server or its address.
     pub(super) fn request_for_privacy(&self) -> Self {
-        self.filtered(|name, value| name == "private" && value == true)
+        self.filtered(|name, value| matches!(name, "private" | "relay_only") && value == true)
     }
 
     pub(super) fn filtered(&self, is_kept: impl Fn(&str, &Value) -> bool) -> Self {

@@ -21,6 +21,8 @@ pub(crate) struct GameSettings {
     #[serde(deserialize_with = "check")]
     pub check: Option<CheckMethod>,
     pub publishers_only: bool,
+    /// Whether players who cannot reach a host directly may use a relay.
+    pub relay: bool,
     /// The character encoding of this game's text in the Quake III protocol. If unset, it is UTF-8.
     #[serde(deserialize_with = "encoding")]
     pub encoding: Option<&'static Encoding>,

@@ -1,6 +1,7 @@
 //! The `[limits]` section of the settings: quotas and rate limits.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,17 @@ pub(crate) struct LimitSettings {
     pub all_join_codes: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
+    /// The most sessions that one host's players may have on one relay.
+    pub relay_sessions_per_ip: NonZeroU32,
+    pub relay_sessions_per_subnet: NonZeroU32,
+    pub relay_sessions_per_server: NonZeroU32,
+    /// The bytes that each side of a relayed session may send.
+    pub relay_bytes: Rate,
+    /// How long one side of a relayed session may be silent before the session ends.
+    #[serde(with = "crate::model::duration")]
+    pub relay_idle: Duration,
+    #[serde(with = "crate::model::duration")]
+    pub relay_life: Duration,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<LimitOverride>,
 }
@@ -70,6 +82,12 @@ impl Default for LimitSettings {
             all_join_codes: Rate::new(1000, 2000),
             quake3_bytes_per_subnet: Rate::new(16_000, 128_000),
             quake3_bytes: Rate::new(4_000_000, 16_000_000),
+            relay_sessions_per_ip: positive(64),
+            relay_sessions_per_subnet: positive(512),
+            relay_sessions_per_server: positive(256),
+            relay_bytes: Rate::new(250_000, 1_000_000),
+            relay_idle: Duration::from_secs(60),
+            relay_life: Duration::from_secs(24 * 3600),
             overrides: Vec::new(),
         }
     }

@@ -64,7 +64,7 @@ pub(crate) struct SettingsFlags {
     admin_token: Option<Secret>,
     /// The format of log lines [default: text]
     #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT")]
-    log_format: Option<LogFormat>,
+    pub log_format: Option<LogFormat>,
 }
 
 impl SettingsFlags {
@@ -154,6 +154,7 @@ fn validate(settings: &Settings) -> Result<()> {
         "secrets: each must be at least {shortest} characters long"
     );
     listen.check()?;
+    super::relay::check(settings)?;
     ensure!(
         !tls.required || listen.https.0.is_some() || !proxy.trusted.is_empty(),
         "tls.required would refuse every write: listen.https is false, and proxy.trusted is empty"
@@ -260,6 +261,12 @@ mod tests {
             ("games.a.publishers = [{ name = \"x\", token = \"short\" }]", "at least 16 ASCII"),
             ("[games.\"a b\"]", "a game's name is"),
             ("[tls]\ncert = \"a.pem\"", "tls.cert and tls.key"),
+            ("games.a.relay = true", "add [relay] or [[relays]]"),
+            ("[relay]", "relay.public_ip: set the IP"),
+            ("relay.public_ip = \"2001:db8::1\"", "listen on \"[::]:18500\""),
+            ("relay.public_ip = [\"192.0.2.1\", \"192.0.2.2\"]", "one of each version"),
+            ("relay.ports = \"29999-20000\"", "relay.ports: must be the first and the last port"),
+            ("relays = [{ address = \"192.0.2.1:1\", secret = \"short\" }]", "at least 16"),
             ("[listen\n", "line 1:"),
             ("listen.http = true", "listen.http: must be an IP and a port"),
             ("listen.idle_timeout = \"1s\"", "listen.idle_timeout must be from 15s"),

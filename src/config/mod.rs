@@ -1,6 +1,6 @@
 //! Muster's settings, with their defaults and validation. This file has `Settings` and its small sections,
-//! and `games`, `limits` and `listen` have the larger ones. `sections` holds the sections that protocols
-//! define, and `redis_url` parses `store.redis`. `load` reads the file, the flags and the environment, and
+//! and `games`, `limits`, `listen` and `relay` have the larger ones. `sections` holds the sections that
+//! protocols define, and `redis_url` parses `store.redis`. `load` reads the file, the flags and the environment, and
 //! validates the result.
 
 mod games;
@@ -8,6 +8,7 @@ mod limits;
 mod listen;
 mod load;
 mod redis_url;
+mod relay;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +25,7 @@ pub(crate) use self::load::SettingsFlags;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::load::parse;
 pub(crate) use self::redis_url::{RedisAddress, RedisCredentials, RedisTopology, RedisUrl};
+pub(crate) use self::relay::{PortRange, RelayEntry, RelaySettings};
 pub(crate) use self::sections::{ProtocolSection, ProtocolSections, SectionReader};
 use crate::model::{Game, Network, Secret};
 
@@ -48,6 +50,9 @@ pub(crate) struct Settings {
     pub checks: CheckSettings,
     pub geoip: GeoIpSettings,
     pub log: LogSettings,
+    pub relay: Option<RelaySettings>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub relays: Vec<RelayEntry>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
     pub admin: AdminSettings,
@@ -72,6 +77,8 @@ impl Default for Settings {
             checks: CheckSettings::default(),
             geoip: GeoIpSettings::default(),
             log: LogSettings::default(),
+            relay: None,
+            relays: Vec::new(),
             games: BTreeMap::new(),
             admin: AdminSettings::default(),
             protocols: ProtocolSections::default(),

@@ -72,6 +72,22 @@ impl Directory {
         PublicListing { second: listing.stable_id().and_then(other_family), ..public_listing }
     }
 
+    /// Returns true if the server has asked, at either of its addresses, that players are told neither.
+    pub(crate) fn is_relay_only(&self, listing: &Listing) -> bool {
+        let other = || self.at(&listing.id.game, self.show(listing).second?);
+        listing.details.is_relay_only() || other().is_some_and(|it| it.details.is_relay_only())
+    }
+
+    /// Like [`Self::show`], but for a reply to a player, which must not have a relay-only server's addresses.
+    pub(crate) fn show_to_player(&self, listing: &Listing) -> PublicListing {
+        let shown = self.show(listing);
+        if !self.is_relay_only(listing) {
+            return shown;
+        }
+        let endpoint = Endpoint { port: shown.endpoint.port, ..Endpoint::LOWEST };
+        PublicListing { endpoint, second: None, ..shown }
+    }
+
     /// Returns the address of every listing with this stable id.
     pub(crate) fn listings_of(&self, game: &Game, id: StableId) -> Vec<Endpoint> {
         self.games

@@ -24,6 +24,7 @@ use crate::protocols::native::codec as native;
 use crate::protocols::quake3::codec as quake3;
 use crate::protocols::red_faction::codec as red_faction;
 use crate::protocols::{self, luanti, skullrush};
+pub use crate::relay::fuzz::relay;
 use crate::store::{self, codec};
 
 fn sender() -> Endpoint {
@@ -202,6 +203,7 @@ mod tests {
         survives_mutations("request", super::request);
         survives_mutations("blocklist", super::blocklist);
         survives_mutations("moderation", super::moderation);
+        survives_mutations("relay", super::relay);
         survives_mutations("stored", super::stored);
     }
 }

@@ -1,5 +1,5 @@
 //! Introductions tell a player and a host (the game server that the player joins) each other's addresses, so
-//! that they can connect through their NATs. No game traffic passes through Muster.
+//! that they can connect through their NATs. If they cannot, both are told a relay's port instead.
 //!
 //! ```text
 //! host    keeps an event stream open to any front end
@@ -20,7 +20,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-pub(crate) use self::message::Introduction;
+pub(crate) use self::message::{Introduction, JoinId};
+use self::message::{JoinEvent, RelayedPlayer};
 pub(crate) use self::waiting::WaitingHost;
 use self::waiting::WaitingHosts;
 use crate::directory::Directory;
@@ -28,8 +29,10 @@ use crate::gate::{Gate, JoinStep};
 use crate::metrics::Metrics;
 use crate::model::{
     Endpoint, ErrorCode, Ip, LanAddress, Listing, ListingId, Patch, Refusal, RegistrationId,
+    random_bytes,
 };
 use crate::registry::{Registry, WriteTarget};
+use crate::relay::{RelayPool, RelayPort};
 use crate::store::Store;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -39,16 +42,19 @@ pub(crate) struct Introductions {
     registry: Arc<Registry>,
     directory: Arc<Directory>,
     gate: Arc<Gate>,
+    relays: Arc<RelayPool>,
     waiting: Arc<WaitingHosts>,
 }
 
 /// The result of a player's request to join a server.
 pub(crate) struct IntroductionOffer {
     pub host: Listing,
-    /// The addresses at which the player should try to reach the host.
+    /// The addresses at which the player should try to reach the host. There are none if it cannot do that
+    /// directly.
     pub addresses: Vec<Endpoint>,
     /// The player's own LAN address. It is kept for the host only if the two have the same public IP.
     pub lan: Option<LanAddress>,
+    pub relay: Option<RelayPort>,
 }
 
 impl Introductions {
@@ -57,9 +63,17 @@ impl Introductions {
         registry: Arc<Registry>,
         directory: Arc<Directory>,
         gate: Arc<Gate>,
+        relays: Arc<RelayPool>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        Self { store, registry, directory, gate, waiting: WaitingHosts::new(metrics).into() }
+        Self {
+            store,
+            registry,
+            directory,
+            gate,
+            relays,
+            waiting: WaitingHosts::new(metrics).into(),
+        }
     }
 
     /// Registers a host as waiting for players. This ends any earlier wait by the same host on this front
@@ -78,33 +92,57 @@ impl Introductions {
         })
     }
 
-    /// Answers a player's request to join `host`. LAN addresses are exchanged only if the player and the host
+    /// Answers a player's request to join `found`. LAN addresses are exchanged only if the player and the host
     /// have the same public IP.
-    pub(crate) fn offer(
+    pub(crate) async fn offer(
         &self,
-        host: Listing,
+        found: Listing,
         player: Ip,
         lan: Option<LanAddress>,
+        wants_relay: bool,
     ) -> Result<IntroductionOffer, Refusal> {
-        let host = self.in_family_of(player, host)?;
+        check_joinable(&found)?;
+        let is_relay_only = self.directory.is_relay_only(&found);
+        let is_relayed = wants_relay || is_relay_only;
+        let (host, may_be_direct) = match self.in_family_of(player, &found) {
+            Ok(host) => (host, !is_relay_only),
+            Err(_) if is_relayed => (found, false),
+            Err(refusal) => return Err(refusal),
+        };
         self.gate.admit_join(host.registration, JoinStep::Ask)?;
+        let relay = if is_relayed { Some(self.open_relay(&host, player).await?) } else { None };
 
         let (listed, details) = (host.id.endpoint, &host.details);
         let are_neighbours = listed.ip == player;
         let outside = details.outside_port().map(|port| Endpoint { port, ..listed });
         let inside = details.lan().filter(|_| are_neighbours).map(LanAddress::get);
-        let addresses = distinct([Some(listed), outside, inside]);
-        Ok(IntroductionOffer { host, addresses, lan: lan.filter(|_| are_neighbours) })
+        let addresses =
+            if may_be_direct { distinct([Some(listed), outside, inside]) } else { Vec::new() };
+        Ok(IntroductionOffer { host, addresses, lan: lan.filter(|_| are_neighbours), relay })
+    }
+
+    /// Opens a session on a relay near the host, tells the host of it, and returns the player's side.
+    async fn open_relay(&self, host: &Listing, player: Ip) -> Result<RelayPort, Refusal> {
+        let continent = |ip| self.directory.location(ip)?.continent;
+        let near = continent(host.id.endpoint.ip).or_else(|| continent(player));
+        let session = self.relays.open(host, player, near).await?;
+        let relayed = Some(RelayedPlayer { relay: session.host, player_ip: player }.into());
+        let introduction = Introduction {
+            host: host.id.endpoint,
+            registration: host.registration,
+            join: random_bytes(),
+            event: JoinEvent { addresses: Vec::new(), relayed },
+        };
+        self.tell_host(introduction).await.map(|()| session.player)
     }
 
     /// Returns the server's joinable listing in the player's address family, which may be a different listing
     /// from `found`. An IPv4 socket and an IPv6 socket cannot send to each other.
-    fn in_family_of(&self, player: Ip, found: Listing) -> Result<Listing, Refusal> {
-        check_joinable(&found)?;
+    fn in_family_of(&self, player: Ip, found: &Listing) -> Result<Listing, Refusal> {
         if found.id.endpoint.is_ipv4() == player.get().is_ipv4() {
-            return Ok(found);
+            return Ok(found.clone());
         }
-        let other = self.directory.show(&found).second.and_then(|endpoint| {
+        let other = self.directory.show(found).second.and_then(|endpoint| {
             self.registry.listing(&ListingId { endpoint, game: found.id.game.clone() })
         });
         other.filter(|it| it.details.is_joinable()).ok_or_else(|| {
@@ -122,13 +160,18 @@ impl Introductions {
         registration: RegistrationId,
         outside: Endpoint,
         lan: Option<LanAddress>,
+        join: JoinId,
     ) -> Result<(), Refusal> {
         if !self.is_joinable(host, registration) {
             return Err(Refusal::new(ErrorCode::NotRegistered, "the server has gone; ask again"));
         }
         self.gate.admit_join(registration, JoinStep::Ticket)?;
         let addresses = distinct([Some(outside), lan.map(LanAddress::get)]);
-        let introduction = Introduction { host: host.endpoint, registration, addresses };
+        let event = JoinEvent { addresses, relayed: None };
+        self.tell_host(Introduction { host: host.endpoint, registration, join, event }).await
+    }
+
+    async fn tell_host(&self, introduction: Introduction) -> Result<(), Refusal> {
         let message = introduction.to_bytes();
         // Broadcast to the other front ends even after a local delivery, because the host may have abandoned
         // its stream here and reconnected elsewhere.

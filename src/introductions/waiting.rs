@@ -1,12 +1,12 @@
 //! Tracks the hosts that are waiting on this front end to be told about joining players.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
-use super::message::Introduction;
+use super::message::{Introduction, JoinEvent, JoinId};
 use crate::metrics::{DeliveryResult, GaugeGuard, Metrics};
 use crate::model::{Endpoint, ListingId, RegistrationId, shrink};
 
@@ -14,12 +14,18 @@ use crate::model::{Endpoint, ListingId, RegistrationId, shrink};
 /// and those players send their tickets again.
 const MOST_UNREAD: usize = 256;
 
-/// The channel that carries the addresses of each joining player to one host.
-type PlayerAddressSender = mpsc::Sender<Vec<Endpoint>>;
+/// How many of a host's joins are remembered, so that a repeated ticket is not counted as another join.
+const JOINS_REMEMBERED: usize = 256;
+
+struct HostChannel {
+    events: mpsc::Sender<JoinEvent>,
+    /// The joins that have been counted, with the newest last.
+    counted: VecDeque<JoinId>,
+}
 
 /// The table of waiting hosts, with a channel to each one.
 pub(super) struct WaitingHosts {
-    hosts: Mutex<HashMap<(Endpoint, RegistrationId), PlayerAddressSender>>,
+    hosts: Mutex<HashMap<(Endpoint, RegistrationId), HostChannel>>,
     entered: Notify,
     metrics: Arc<Metrics>,
 }
@@ -28,7 +34,7 @@ pub(super) struct WaitingHosts {
 pub(crate) struct WaitingHost {
     pub id: ListingId,
     pub registration: RegistrationId,
-    players: mpsc::Receiver<Vec<Endpoint>>,
+    players: mpsc::Receiver<JoinEvent>,
     waiting: Arc<WaitingHosts>,
     _counted: GaugeGuard,
 }
@@ -43,8 +49,10 @@ impl WaitingHosts {
         id: ListingId,
         registration: RegistrationId,
     ) -> WaitingHost {
-        let (sender, players) = mpsc::channel(MOST_UNREAD);
-        self.hosts.lock().insert((id.endpoint, registration), sender);
+        let (events, players) = mpsc::channel(MOST_UNREAD);
+        self.hosts
+            .lock()
+            .insert((id.endpoint, registration), HostChannel { events, counted: VecDeque::new() });
         self.entered.notify_one();
         let _counted = GaugeGuard::new(&self.metrics.waiting_hosts, 1);
         WaitingHost { id, registration, players, waiting: self.clone(), _counted }
@@ -54,15 +62,26 @@ impl WaitingHosts {
     /// if its queue is full.
     pub(super) fn deliver(
         &self,
-        Introduction { host, registration, addresses }: Introduction,
+        Introduction { host, registration, join, event }: Introduction,
     ) -> bool {
-        let hosts = self.hosts.lock();
-        let Some(host) = hosts.get(&(host, registration)) else { return false };
-        let has_room = host.try_send(addresses).is_ok();
-        self.metrics.introductions
-            [if has_room { DeliveryResult::Delivered } else { DeliveryResult::Dropped }]
-        .inc();
-        has_room
+        let mut hosts = self.hosts.lock();
+        let Some(HostChannel { events, counted }) = hosts.get_mut(&(host, registration)) else {
+            return false;
+        };
+        let is_relayed = event.relayed.is_some();
+        let result = match events.try_send(event) {
+            Err(_) => DeliveryResult::Dropped,
+            Ok(()) if is_relayed => DeliveryResult::Relayed,
+            Ok(()) => DeliveryResult::Delivered,
+        };
+        if !counted.contains(&join) {
+            if counted.len() == JOINS_REMEMBERED {
+                counted.pop_front();
+            }
+            counted.push_back(join);
+            self.metrics.introductions[result].inc();
+        }
+        result != DeliveryResult::Dropped
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -78,9 +97,8 @@ impl WaitingHosts {
 }
 
 impl WaitingHost {
-    /// Returns the next player's addresses, or `None` once a newer wait by the same host has replaced this
-    /// one.
-    pub(crate) async fn next(&mut self) -> Option<Vec<Endpoint>> {
+    /// Returns the next join, or `None` once a newer wait by the same host has replaced this one.
+    pub(crate) async fn next(&mut self) -> Option<JoinEvent> {
         self.players.recv().await
     }
 }
@@ -112,7 +130,8 @@ mod tests {
 
         let (endpoint, registration) = (host.id.endpoint, host.registration);
         let deliver = |_: &usize| {
-            waiting.deliver(Introduction { host: endpoint, registration, addresses: Vec::new() })
+            let event = JoinEvent { addresses: Vec::new(), relayed: None };
+            waiting.deliver(Introduction { host: endpoint, registration, join: [0; 8], event })
         };
         assert_eq!((0..1000).filter(deliver).count(), MOST_UNREAD);
         drop(second);

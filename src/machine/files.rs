@@ -18,15 +18,20 @@ pub(crate) struct FileBudget {
     pub public_connections: usize,
 }
 
+/// Raises the soft limit on open files to the hard limit, because the usual 1,024 is far too low. Returns the
+/// new limit.
+pub(crate) fn raise_file_limit() -> usize {
+    let limit = rlimit::increase_nofile_limit(u64::MAX).unwrap_or_else(|error| {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+        1024
+    });
+    usize::try_from(limit).unwrap_or(usize::MAX)
+}
+
 impl FileBudget {
-    /// Raises the soft limit on open files to the hard limit, because the usual 1,024 is far too low. Then
-    /// divides the descriptors that the listening sockets leave free.
+    /// Divides the descriptors that the listening sockets leave free.
     pub(super) fn detect(listening_sockets: usize) -> Self {
-        let limit = rlimit::increase_nofile_limit(u64::MAX).unwrap_or_else(|error| {
-            tracing::warn!("cannot raise the limit on open files: {error}");
-            1024
-        });
-        Self::divide(usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(listening_sockets))
+        Self::divide(raise_file_limit().saturating_sub(listening_sockets))
     }
 
     fn divide(files: usize) -> Self {

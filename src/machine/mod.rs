@@ -10,7 +10,7 @@ mod memory_limits;
 
 use std::sync::Arc;
 
-pub(crate) use self::files::FileBudget;
+pub(crate) use self::files::{FileBudget, raise_file_limit};
 pub(crate) use self::memory::{MemoryMonitor, MemoryPressure};
 
 pub(crate) struct MachineLimits {

@@ -76,8 +76,24 @@ labels! {
     /// The outcome of passing an introduction to a host that is waiting on this front end.
     DeliveryResult {
         Delivered,
+        /// The host was given a relay's port for the player.
+        Relayed,
         /// The introduction was dropped, because the host's queue of unread introductions was full.
         Dropped,
+    }
+
+    /// What a relay did with a datagram.
+    RelayResult {
+        Forwarded,
+        /// The datagram was a pass, and was accepted.
+        Pass,
+        /// The sender has not shown a pass on that port.
+        Stranger,
+        /// The session's other side has not shown its pass yet.
+        Unpaired,
+        OverLimit,
+        /// The datagram was too long, or the kernel would not send it.
+        Unsendable,
     }
 
     /// The reason why Muster refused or closed a connection.

@@ -1,9 +1,10 @@
 //! The Prometheus metrics. This file declares them and renders them for a scrape, `labels` has the enums of
-//! label values, and `process` has the standard `process_…` metrics.
+//! label values, `relays` has the relays' metrics, and `process` has the standard `process_…` metrics.
 
 mod labels;
 #[cfg(target_os = "linux")]
 mod process;
+mod relays;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +20,10 @@ use strum::IntoEnumIterator;
 use self::labels::MetricLabel;
 pub(crate) use self::labels::{
     ByteBudget, CheckResult, CloseReason, DeliveryResult, DropReason, FaultKind, HttpTransport,
-    Operation, PerLabel, RemovalReason, TrafficProtocol,
+    Operation, PerLabel, RelayResult, RemovalReason, TrafficProtocol,
 };
+pub(crate) use self::relays::RelayFigures;
+use self::relays::RelayMetrics;
 use crate::model::ErrorCode;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -37,6 +40,7 @@ pub(crate) struct Metrics {
     pub event_readers: IntGauge,
     pub waiting_hosts: IntGauge,
     pub introductions: PerLabel<DeliveryResult, IntCounter>,
+    pub relays: RelayMetrics,
     pub received_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub sent_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub udp_dropped: PerLabel<DropReason, IntCounter>,
@@ -157,6 +161,7 @@ impl Metrics {
                 "Players of whom a host that waits here was to be told.",
                 "result",
             )?,
+            relays: RelayMetrics::new(&new)?,
             received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
             sent_bytes: new.counters("sent_bytes_total", "Bytes sent.", "protocol")?,
             udp_dropped: new.counters(

@@ -43,6 +43,7 @@ struct RareFields {
 /// they are in a second box.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct HiddenFields {
+    relay_only: bool,
     lan: Option<LanAddress>,
     code: Option<JoinCode>,
     outside_port: Option<u16>,
@@ -78,6 +79,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
 };
 
 static NO_HIDDEN_FIELDS: HiddenFields = HiddenFields {
+    relay_only: false,
     lan: None,
     code: None,
     outside_port: None,
@@ -117,6 +119,7 @@ impl ServerDetails {
             for (field, value) in rare.large.0.iter_mut().zip(patch.large.0) {
                 replace(field, value.map(|value| (!value.is_empty()).then_some(value)));
             }
+            replace(&mut hidden.relay_only, patch.relay_only);
             replace(&mut hidden.lan, patch.lan);
             replace(&mut hidden.outside_port, patch.outside_port.map(Some));
             replace(&mut hidden.last_pulse, patch.last_pulse.map(Some));
@@ -143,6 +146,7 @@ impl ServerDetails {
             meta: Some(self.meta.clone()),
             tags: Some(rare.tags.clone()),
             large: rare.large.clone(),
+            relay_only: Some(hidden.relay_only),
             lan: Some(hidden.lan),
             id: rare.id,
             publisher: rare.publisher.clone(),
@@ -196,6 +200,7 @@ impl ServerDetails {
         }
         Arc::new(self.edited(|_, rare, hidden| {
             (rare.reachable, rare.large) = (reachable, LargeFieldValues::NONE);
+            rare.private = self.is_private();
             *hidden = HiddenFields::default();
         }))
     }
@@ -245,8 +250,15 @@ impl ServerDetails {
         &self.rare().large
     }
 
+    /// A server that hides its address is private even if it has not said so, because a list would show that
+    /// address.
     pub(crate) fn is_private(&self) -> bool {
-        self.rare().private
+        self.rare().private || self.is_relay_only()
+    }
+
+    /// Whether players must reach the server through a relay, and are never told its address.
+    pub(crate) fn is_relay_only(&self) -> bool {
+        self.hidden().relay_only
     }
 
     pub(crate) fn is_joinable(&self) -> bool {

@@ -46,6 +46,7 @@ impl Serialize for Country {
 }
 
 #[derive(
+    serde::Deserialize,
     Clone,
     Copy,
     Debug,

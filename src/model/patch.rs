@@ -21,6 +21,7 @@ pub(crate) struct Patch {
     pub markup: Option<Markup>,
     pub private: Option<bool>,
     pub joinable: Option<bool>,
+    pub relay_only: Option<bool>,
     pub meta: Option<MetaPairs>,
     pub tags: Option<Tags>,
     pub large: LargeFieldValues,
@@ -44,6 +45,6 @@ impl Patch {
     }
 
     pub(crate) fn needs_code(&self) -> bool {
-        self.private == Some(true) || self.joinable == Some(true) || self.replaces_code
+        [self.private, self.joinable, self.relay_only].contains(&Some(true)) || self.replaces_code
     }
 }

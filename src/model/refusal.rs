@@ -33,10 +33,12 @@ pub enum ErrorCode {
     IdentityInUse,
     QuotaExceeded,
     NotJoinable,
+    NoRelay,
     RateLimited,
     StoreUnavailable,
     Full,
     RegistrationPaused,
+    RelayUnavailable,
     Internal,
 }
 

@@ -70,7 +70,7 @@ impl Sockets {
     }
 }
 
-fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+pub(crate) fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
@@ -78,7 +78,7 @@ fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = socket(address, Type::STREAM)?;
     // `SO_REUSEADDR` is set only on Unix, because on Windows it would let another program take over the port.
     socket.set_reuse_address(cfg!(unix))?;

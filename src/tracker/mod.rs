@@ -23,6 +23,7 @@ use crate::mirror::Mirror;
 use crate::model::{MonotonicTime, Timestamp};
 use crate::moderation::{ListingEnforcer, Moderation, ScanScope};
 use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
+use crate::relay::RelayPool;
 use crate::scheduler::TaskSupervisor;
 pub(crate) use crate::store::FrontEndInfo;
 use crate::store::{self, Store};
@@ -33,6 +34,7 @@ pub(crate) struct Tracker {
     directory: Arc<Directory>,
     moderation: Arc<Moderation>,
     introductions: Introductions,
+    relays: Arc<RelayPool>,
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
@@ -93,11 +95,13 @@ impl Tracker {
             // removal of that ban's servers.
             registry.unlist(registry.refused(ScanScope::Everywhere).await?).await?;
         }
+        let relays = Arc::new(RelayPool::new(gate.clone(), moderation.clone(), metrics.clone()));
         let introductions = Introductions::new(
             store.clone(),
             registry.clone(),
             directory.clone(),
             gate.clone(),
+            relays.clone(),
             metrics.clone(),
         );
         Ok(Arc::new(Self {
@@ -106,6 +110,7 @@ impl Tracker {
             directory,
             moderation,
             introductions,
+            relays,
             store,
             mirror,
             metrics,
@@ -134,6 +139,10 @@ impl Tracker {
 
     pub(crate) fn introductions(&self) -> &Introductions {
         &self.introductions
+    }
+
+    pub(crate) fn relays(&self) -> &RelayPool {
+        &self.relays
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {
@@ -203,6 +212,7 @@ impl Tracker {
     pub(crate) fn reload(&self, settings: Settings, display_settings: DisplaySettings) {
         self.gate.reload(settings, &self.store.secret().borrow());
         self.directory.set_display_settings(display_settings);
+        self.relays.follow_settings();
     }
 
     /// Starts each background loop as a separate task.
@@ -214,6 +224,7 @@ impl Tracker {
             metrics: self.metrics.clone(),
             most_at_once: self.machine.files.checks,
         };
+        self.relays.follow_settings();
         tasks.start("the store", self.store.clone().run().map(Err));
         tasks.start("the checks", checks.run());
         tasks.start("the directory's pruning", self.directory.clone().prune());

@@ -22,7 +22,7 @@ def test_dashboards_fit_grafanas_schema(tmp_path):
     assert len(DASHBOARDS) == 3
     for dashboard in DASHBOARDS.values():
         jsonschema.validate(dashboard, schema)
-        for panel in dashboard["panels"]:
+        for panel in (panel for panel in dashboard["panels"] if panel["type"] != "row"):
             assert panel["type"] in ("stat", "timeseries")
             assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
         misspelt = copy.deepcopy(dashboard)
@@ -46,10 +46,11 @@ def test_kubernetes(tmp_path):
     run(MUSTER, "check-config", "--config", tmp_path / "muster.toml")
 
 
-def test_systemd(tmp_path):
-    unit = tmp_path / "muster.service"
-    unit.write_text((DEPLOY / "systemd/muster.service").read_text().replace("/usr/local/bin/muster", str(MUSTER)))
-    assert "muster.service" not in run("systemd-analyze", "verify", unit)
+@pytest.mark.parametrize("name", ["muster.service", "muster-relay.service"])
+def test_systemd(tmp_path, name):
+    unit = tmp_path / name
+    unit.write_text((DEPLOY / "systemd" / name).read_text().replace("/usr/local/bin/muster", str(MUSTER)))
+    assert name not in run("systemd-analyze", "verify", unit)
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
@@ -111,6 +112,11 @@ ALERTS = {
     "MusterReloadFailed": (
         {"muster_settings_last_reload_successful": "0x10 1x30"},
         {"muster_settings_last_reload_successful": "0x40"},
+    ),
+    "MusterRelayDown": ({'muster_relay_up{relay="a"}': "1x29 0 1x10"}, {'muster_relay_up{relay="a"}': "0x40"}),
+    "MusterRelayNearlyFull": (
+        {'muster_relay_sessions{relay="a"}': "890x40", 'muster_relay_free_ports{relay="a"}': "110x40"},
+        {'muster_relay_free_ports{relay="a"}': "90x40"},
     ),
 }
 

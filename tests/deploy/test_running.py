@@ -37,7 +37,7 @@ def check_dashboards(net):
         result = json.loads(get(f"http://{net}.1:9090/api/v1/query?{urlencode({'query': expression})}"))
         return [float(series["value"][1]) for series in result["data"]["result"]]
 
-    panels = [panel for dashboard in DASHBOARDS.values() for panel in dashboard["panels"]]
+    panels = [panel for dashboard in DASHBOARDS.values() for panel in dashboard["panels"] if panel["type"] != "row"]
     for expression in (target["expr"] for panel in panels for target in panel["targets"]):
         eventually(lambda e=expression: any(map(math.isfinite, query(e))), expression)
 

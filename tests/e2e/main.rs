@@ -44,6 +44,7 @@ mod queries;
 mod recovery;
 mod red_faction;
 mod redis_errors;
+mod relay;
 mod released;
 mod searching;
 mod servers;

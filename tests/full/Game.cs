@@ -150,11 +150,12 @@ static class Game
 
     static async Task Play(Tracker tracker, string code, Socket socket)
     {
-        var host = await tracker.JoinAsync("example", code, socket);
+        var joined = await tracker.JoinServerAsync("example", code, socket);
+        var host = joined.Address;
         socket.SendTo(Encoding.UTF8.GetBytes("may I play?"), host);
         var buffer = new byte[64];
         while (Encoding.UTF8.GetString(buffer, 0, socket.Receive(buffer)) != "welcome") { }
-        Console.WriteLine($"{new IPEndPoint(host.Address.IsIPv4MappedToIPv6 ? host.Address.MapToIPv4() : host.Address, host.Port)} says welcome");
+        Console.WriteLine($"{new IPEndPoint(host.Address.IsIPv4MappedToIPv6 ? host.Address.MapToIPv4() : host.Address, host.Port)} says welcome" + (joined.IsRelayed ? ", through a relay" : ""));
     }
 
     static void Welcome(Listing listing)

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::Command;
 use std::time::Duration;
 
-use muster_rigs::{Caller, Muster, Process, RedFaction, Redis, Udp, Via, eventually};
+use muster_rigs::{Caller, Muster, Process, RedFaction, Redis, Relay, Udp, Via, eventually};
 use serde_json::json;
 
 use crate::namespace::{Namespace, shell};
@@ -87,6 +87,27 @@ impl Site {
         for muster in &self.front_ends {
             assert!(reload(muster, settings).await);
         }
+    }
+
+    /// Starts a relay beside the clients, and has both front ends offer it for the game `example`.
+    pub(crate) async fn add_relay(&self, settings: &str) -> Relay {
+        self.clients.enter();
+        let relay = Relay::start(&launch(), client(30), &[]).await;
+        self.reload(&format!(
+            "listen.drain = '4s'\ngames.example.relay = true\n{settings}{}",
+            relay.entry()
+        ))
+        .await;
+        for muster in &self.front_ends {
+            relay.until_offered_by(muster).await;
+        }
+        relay
+    }
+
+    /// Returns the value of a metric on each front end.
+    pub(crate) async fn metric(&self, series: &str) -> [f64; 2] {
+        self.backends.enter();
+        [self.front_ends[0].metric(series).await, self.front_ends[1].metric(series).await]
     }
 
     pub(crate) async fn until_both_answer(&self, path: &str) {

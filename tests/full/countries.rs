@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use muster_rigs::Muster;
+use muster_rigs::{Muster, Relay, random_loopback_ip};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -126,4 +126,29 @@ async fn luanti_clients_and_servers_get_their_continent() {
     announce_luanti(&server, r#"{"action": "start", "port": 1}"#).await.expect(200);
     assert_eq!(player.get("/geoip").await.expect(200)["continent"], "EU");
     assert_eq!(player.get("/list").await.expect(200)["list"][0]["geo_continent"], "AS");
+}
+
+#[tokio::test]
+async fn the_relay_on_the_hosts_continent_is_chosen() {
+    let start =
+        async |ports| Relay::start(&launch(), random_loopback_ip(), &["--ports", ports]).await;
+    let (europe, asia) = (start("20000-20099").await, start("20000-20009").await);
+    let relays = format!("{}continent = 'EU'{}continent = 'AS'", europe.entry(), asia.entry());
+    let launch = launch().settings(&format!("games.game.relay = true\n{PROXY}{SETTINGS}{relays}"));
+    fs::write(launch.directory().join("country.mmdb"), database()).unwrap();
+    let muster = launch.start().await;
+    for relay in [&europe, &asia] {
+        relay.until_offered_by(&muster).await;
+    }
+    let (german, japanese, brazilian) = ("129.187.0.1", "133.11.0.1", "143.107.0.1");
+    // A host that has no relay on its continent gets the one with the most room.
+    for (hosts, players, chosen) in
+        [(japanese, german, &asia), (german, japanese, &europe), (brazilian, german, &europe)]
+    {
+        let listed =
+            proxied(&muster, hosts).key(KEY).send("PUT", SERVER, json!({"joinable": true})).await;
+        let request = json!({"server": listed.expect(201)["join_code"], "relay": true});
+        let offer = proxied(&muster, players).send("POST", JOINS, request).await.expect(201);
+        assert_eq!(offer["relay"]["ip"], json!(chosen.address.ip()));
+    }
 }

@@ -52,6 +52,8 @@ struct Internet {
 struct Home {
     inside: Namespace,
     public_ip: String,
+    /// The URL at which this home's games reach the tracker.
+    tracker: String,
     _router: Namespace,
 }
 
@@ -110,18 +112,15 @@ impl Internet {
                chain own {{ type filter hook input priority filter; iifname up0 ct state new {early}; }}
              }}'"
         ));
-        Home { inside, public_ip: format!("198.19.{n}.2"), _router: router }
+        let tracker = format!("http://{}", public(8080));
+        Home { inside, tracker, public_ip: format!("198.19.{n}.2"), _router: router }
     }
 }
 
 impl Home {
     fn start(&self, game: &Path, role: &str, argument: &str) -> Process {
         self.inside.enter();
-        Process::spawn(Command::new(game).args([
-            &format!("http://{}", public(8080)),
-            role,
-            argument,
-        ]))
+        Process::spawn(Command::new(game).args([&self.tracker, role, argument]))
     }
 
     /// Starts `game` as a host, and waits until both front ends know it. Returns the process and its join
@@ -161,8 +160,54 @@ async fn a_player_gets_in_through_every_router_that_allows_it() {
     }
 }
 
+/// Joins between two new homes, whose games use different front ends. Returns the player's output.
+async fn join_across_front_ends(
+    internet: &mut Internet,
+    game: &Path,
+    hosts: Router,
+    players: Router,
+) -> String {
+    let (mut hosts, mut players) = (internet.home(hosts), internet.home(players));
+    (hosts.tracker, players.tracker) =
+        ("http://198.18.2.11:8080".into(), "http://198.18.2.12:8080".into());
+    let (_host, code) = hosts.host(game, &internet.site).await;
+    let (told, after) = players.play(game, &code).await;
+    println!("{after:?}: {told}");
+    told
+}
+
 #[tokio::test]
-async fn behind_a_random_router_the_player_is_told_what_to_do() {
+async fn libenet_peers_meet_behind_every_pair_of_routers_and_use_the_relay_only_if_they_must() {
+    let mut internet = Internet::build().await;
+    let (_relay, game) = (internet.site.add_relay("").await, internet.libenet_game());
+    for hosts in [USUAL, RANDOM, TAKING] {
+        for players in [USUAL, RANDOM, TAKING] {
+            let told = join_across_front_ends(&mut internet, &game, hosts, players).await;
+            let way = if hosts.is_random || players.is_random { ", through a relay" } else { "" };
+            assert!(told.ends_with(&format!(" says welcome{way}\n")), "{told}");
+        }
+    }
+    // The pairs that met directly have not even opened a session.
+    let relayed = internet.site.metric("muster_introductions_total{result=\"relayed\"}").await;
+    assert_eq!(relayed, [5.0, 0.0]);
+}
+
+#[tokio::test]
+async fn every_client_falls_back_to_the_relay() {
+    let mut internet = Internet::build().await;
+    let relay = internet.site.add_relay("").await;
+    for game in internet.games() {
+        let told = join_across_front_ends(&mut internet, &game, RANDOM, RANDOM).await;
+        assert!(
+            told.starts_with(&relay.address.ip().to_string())
+                && told.ends_with("welcome, through a relay\n"),
+            "{told}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn without_a_relay_a_player_behind_a_random_router_is_told_what_to_do() {
     let mut internet = Internet::build().await;
     let mut cases = Vec::new();
     for game in internet.games() {

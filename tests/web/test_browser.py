@@ -49,7 +49,7 @@ def test_it_searches_sorts_and_pages_without_javascript(muster, open_page):
     muster.register("arena", "127.1.0.1", name=MARKUP, map=MARKUP, mode=MARKUP)
     page = open_page(f"http://{muster.http}/", has_script=False)
     page.get_by_role("link", name="arena 10 servers · 75 players").click()
-    expect(names(page).last).to_have_text(MARKUP)
+    expect(names(page).nth(-2)).to_have_text(MARKUP)
     page.get_by_role("searchbox").fill(MARKUP)
     page.keyboard.press("Enter")
     expect(names(page)).to_have_text([MARKUP])

@@ -31,12 +31,17 @@ def test_menus_count_what_the_other_filters_leave(muster, open_page):
     for total in ["1 server", "1 server", "2 servers"]:
         page.keyboard.press("ArrowDown")
         expect(page.locator("#total")).to_have_text(total)
-    page.get_by_label("Country").select_option("DE")
-    expect(page.locator("#total")).to_have_text("0 servers")
-    expect(page.get_by_label("Country")).to_have_value("DE")
+    expect(options(page, "country")).to_have_text(["Any", "Japan (1)", "Switzerland (1)"])
+    page.get_by_label("Country").select_option("JP")
+    expect(page.locator("#total")).to_have_text("1 server")
     page.go_back()
     page.go_back()
     expect(page.locator("#total")).to_have_text("4 servers")
+
+    # A choice that the other filters leave empty stays in its menu, so that it can be seen and undone.
+    visit(page, f"http://{muster.http}/games/frost?version=2.0&country=DE")
+    expect(page.locator("#total")).to_have_text("0 servers")
+    expect(page.get_by_label("Country")).to_have_value("DE")
 
 
 def test_the_keyboard_sorts_and_pages_without_losing_its_place(muster, open_page):
@@ -46,7 +51,7 @@ def test_the_keyboard_sorts_and_pages_without_losing_its_place(muster, open_page
     expect(page.locator(names).first).to_have_text("Server 299")
     expect(options(page, "map").last).to_contain_text("There are more")
 
-    heading = page.get_by_role("link", name="Name", exact=True)
+    heading = page.locator("th").get_by_role("link", name="Name")
     tab_to(page, heading)
     page.keyboard.press("Enter")
     expect(page.locator(names).first).to_have_text("Server 000")

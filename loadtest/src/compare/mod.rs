@@ -24,6 +24,7 @@ mod probe;
 mod queries;
 mod readers;
 mod redis;
+mod relay;
 mod release;
 mod result;
 mod rivals;
@@ -43,7 +44,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// The benchmarks to run [default: all except tenfold, soak, release and migration]
+    /// The benchmarks to run [default: all except tenfold, soak, relay-soak, release and migration]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
@@ -104,6 +105,10 @@ enum Group {
     Consoles,
     /// 10,000 hosts that wait for introductions, and joins compared with HTTP heartbeats
     Joins,
+    /// Relayed datagrams, compared with coturn and with the direct path, and the memory of idle sessions
+    Relay,
+    /// Ten minutes in which 10,000 relayed sessions come and go
+    RelaySoak,
     /// Ten times the servers, on a Redis Cluster
     Tenfold,
     /// Ten minutes of pings, churn, queries, bans and checks on Redis
@@ -120,8 +125,10 @@ impl Compare {
         let bench = Bench::new(self.muster, fleet, self.pairs, Duration::from_millis(self.run_ms))?;
         let mut results = Vec::new();
         let is_wanted = |group: &&Group| {
-            let is_usual =
-                !matches!(group, Group::Tenfold | Group::Soak | Group::Release | Group::Migration);
+            let is_usual = !matches!(
+                group,
+                Group::Tenfold | Group::Soak | Group::RelaySoak | Group::Release | Group::Migration
+            );
             self.groups.contains(group) || (self.groups.is_empty() && is_usual)
         };
         let released = || self.released.as_deref().context("give --released");
@@ -145,6 +152,8 @@ impl Compare {
                 Group::Moderation => moderation::run(&bench).await?,
                 Group::Consoles => consoles::run(&bench).await?,
                 Group::Joins => joins::run(&bench).await?,
+                Group::Relay => relay::run(&bench).await?,
+                Group::RelaySoak => relay::soak(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
                 Group::Release => release::run(&bench, released()?).await?,
                 Group::Migration => migration::run(&bench, released()?).await?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::client::datagrams::{self, ACCEPTED, HELLO, KNOCK, RETRY, WRONG_IP};
+use crate::client::datagrams::{self, ACCEPTED, HELLO, KNOCK, RETRY, RelayPort, WRONG_IP};
 
 const HELLOS: usize = 5;
 const BETWEEN_HELLOS: Duration = Duration::from_millis(100);
@@ -21,12 +21,14 @@ pub(super) struct HolePuncher {
     /// The player IPs that the tracker has verified and introduced, with the time of each introduction. Only
     /// these are answered, so that a forged source address cannot make the host send to a third party.
     introduced: Mutex<HashMap<IpAddr, Instant>>,
+    /// The IP of the player who was last given each relay port. It cannot outgrow the relays' ranges of ports.
+    relayed: Mutex<HashMap<SocketAddr, IpAddr>>,
 }
 
 impl HolePuncher {
     pub(super) fn new(socket: &UdpSocket) -> std::io::Result<Self> {
         let (socket, own) = (socket.try_clone()?, socket.local_addr()?);
-        Ok(Self { socket, own, introduced: Mutex::default() })
+        Ok(Self { socket, own, introduced: Mutex::default(), relayed: Mutex::default() })
     }
 
     /// Sends a datagram from the game's socket. A send error is ignored, and treated like a lost datagram.
@@ -34,16 +36,32 @@ impl HolePuncher {
         let _ = self.socket.send_to(datagram, datagrams::to_socket_family(self.own, peer));
     }
 
-    /// Records a player's addresses as introduced, and spawns a task that sends `HELLO` to them several
-    /// times. Those datagrams open the host's router for the player.
+    /// Sends `HELLO` to a player's addresses, which opens the host's router for the player.
     pub(super) fn punch(self: &Arc<Self>, addresses: Vec<SocketAddr>) {
-        let mut introduced = self.introduced();
+        self.greet(addresses, vec![HELLO.into()]);
+    }
+
+    /// Shows the host's pass to a relay, and sends `HELLO` to the player through it.
+    pub(super) fn meet_at_relay(self: &Arc<Self>, relay: RelayPort, player_ip: IpAddr) {
+        lock(&self.relayed).insert(relay.address(), player_ip);
+        self.greet(vec![relay.address()], vec![relay.pass, HELLO.into()]);
+    }
+
+    pub(super) fn relayed_player(&self, sender: SocketAddr) -> Option<IpAddr> {
+        lock(&self.relayed).get(&datagrams::to_canonical(sender)).copied()
+    }
+
+    /// Records `addresses` as introduced, and spawns a task that sends them `greeting` several times.
+    fn greet(self: &Arc<Self>, addresses: Vec<SocketAddr>, greeting: Vec<Vec<u8>>) {
+        let mut introduced = lock(&self.introduced);
         introduced.retain(|_, at| at.elapsed() < EXPECTED_FOR);
         introduced.extend(addresses.iter().map(|address| (address.ip(), Instant::now())));
         let hole_puncher = self.clone();
         tokio::spawn(async move {
             for _ in 0..HELLOS {
-                addresses.iter().for_each(|&address| hole_puncher.send(HELLO, address));
+                for datagram in &greeting {
+                    addresses.iter().for_each(|&address| hole_puncher.send(datagram, address));
+                }
                 sleep(BETWEEN_HELLOS).await;
             }
         });
@@ -55,16 +73,16 @@ impl HolePuncher {
         // used for the tracker.
         let ip = sender.ip().to_canonical();
         if datagram == KNOCK
-            && self.introduced().get(&ip).is_some_and(|at| at.elapsed() < EXPECTED_FOR)
+            && lock(&self.introduced).get(&ip).is_some_and(|at| at.elapsed() < EXPECTED_FOR)
         {
             self.send(HELLO, sender);
         }
         [KNOCK, ACCEPTED, RETRY, WRONG_IP].contains(&datagram)
     }
+}
 
-    fn introduced(&self) -> MutexGuard<'_, HashMap<IpAddr, Instant>> {
-        self.introduced.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

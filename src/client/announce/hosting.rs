@@ -6,6 +6,7 @@
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use super::Event;
 use super::backoff::Backoff;
 use super::hole_puncher::HolePuncher;
 use super::shared::{AnnouncerState, Registration};
+use crate::client::datagrams::RelayPort;
 use crate::client::message::ApiRequest;
 use crate::client::types::JsonAddress;
 use crate::client::{Error, full_body, parse};
@@ -34,6 +36,8 @@ const LONGEST_EVENT: usize = 4096;
 #[derive(Deserialize)]
 pub(super) struct JoinEvent {
     addresses: Vec<JsonAddress>,
+    relay: Option<RelayPort>,
+    player_ip: Option<IpAddr>,
 }
 
 /// Runs both hosting loops, and restarts them whenever the server registers anew or through another URL.
@@ -115,8 +119,11 @@ impl JoinableHost<'_> {
             };
             unread.extend(url.within(LONGEST_SILENCE, part).await?);
             *backoff = Backoff::new();
-            for JoinEvent { addresses } in take_joins(&mut unread)? {
-                self.hole_puncher.punch(addresses.iter().map(Into::into).collect());
+            for JoinEvent { addresses, relay, player_ip } in take_joins(&mut unread)? {
+                match relay.zip(player_ip) {
+                    Some((relay, player_ip)) => self.hole_puncher.meet_at_relay(relay, player_ip),
+                    None => self.hole_puncher.punch(addresses.iter().map(Into::into).collect()),
+                }
             }
         }
     }

@@ -21,7 +21,7 @@ mod shared;
 mod task;
 mod writer;
 
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -243,6 +243,13 @@ impl Announcer {
         self.hole_puncher
             .as_ref()
             .is_some_and(|hole_puncher| hole_puncher.intercept(datagram, sender))
+    }
+
+    /// Returns the IP of the player whose datagrams come from `sender`. That is the sender's own IP, unless the
+    /// sender is a port on a relay. Use this for the game's bans, because all of a relay's players share its IP.
+    pub fn player_ip(&self, sender: SocketAddr) -> IpAddr {
+        let relayed = self.hole_puncher.as_ref().and_then(|it| it.relayed_player(sender));
+        relayed.unwrap_or_else(|| sender.ip().to_canonical())
     }
 
     /// Waits for the next event. Reading events is optional. `None` means that the announcer has given up

@@ -117,6 +117,12 @@ const FIELDS: &[FieldSpec] = &[
         set(&mut to.patch.joinable, it.flag())
     }),
     FieldSpec::new(
+        "relay_only",
+        "It is private, every join is relayed, and no player is told its address.",
+        schema::flag,
+        |to, it| set(&mut to.patch.relay_only, it.flag()),
+    ),
+    FieldSpec::new(
         "lan",
         "Its `IP:PORT` in a private range, for players behind the same router. Never listed.",
         || json_schema!({ "type": "string" }),

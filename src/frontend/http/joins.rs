@@ -16,13 +16,14 @@ use super::player::Player;
 use super::sse;
 use crate::directory::encode::{ServerJson, event};
 use crate::gate::ConnectionPermit;
-use crate::introductions::WaitingHost;
+use crate::introductions::{IntroductionOffer, WaitingHost};
 use crate::model::json::{self, without_bom};
 use crate::model::{Endpoint, Game, LanAddress, Refusal};
 use crate::net::http::Peer;
 use crate::net::http::reply::{self, Reply};
 use crate::protocols::native;
 use crate::registry::WriteTarget;
+use crate::relay::RelayPort;
 use crate::tracker::Tracker;
 
 /// The interval between keep-alives once the game server has closed its sending side. Only a failed write
@@ -37,51 +38,48 @@ pub(super) struct JoinRequest {
     /// The player's `IP:PORT` on its local network, in a private range. The host is told it only if both are
     /// behind the same router.
     lan: Option<String>,
+    /// `true` also opens a port on a relay, for a player who has failed to reach the host directly.
+    relay: Option<bool>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JoinOffer<'a> {
     server: ServerJson<'a>,
     /// The join ticket, in hexadecimal. Within 30 s, send its bytes to the tracker from the game's UDP
-    /// socket.
+    /// socket. It is empty if `addresses` is.
     ticket: String,
     /// The addresses at which to try the host: its listed port, its outside port as the tracker saw it, and
-    /// its `lan` address if the player is behind the same router.
+    /// its `lan` address if the player is behind the same router. There are none if only a relay can reach it.
     addresses: Vec<Endpoint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    relay: Option<RelayPort>,
 }
 
-/// The data of a `join` event, which tells a game server the addresses of a player who wants to join.
-#[derive(Serialize)]
-struct JoinEvent {
-    addresses: Vec<Endpoint>,
-}
-
-/// Parses the body of a join request. Returns the text that identifies the server, and the player's LAN
-/// address.
-pub(super) fn read(body: &[u8]) -> Result<(String, Option<LanAddress>), Refusal> {
+/// Parses the body of a join request. Returns the request, and the player's LAN address in it.
+pub(super) fn read(body: &[u8]) -> Result<(JoinRequest, Option<LanAddress>), Refusal> {
     let request: JoinRequest = serde_json::from_slice(without_bom(body)).map_err(|why| {
         let why = json::explain(&why);
         Refusal::invalid(format_args!("the body must be as {{\"server\": \"K7QM2XWD\"}}: {why}"))
     })?;
-    let lan = LanAddress::parse(&request.lan.unwrap_or_default())
+    let lan = LanAddress::parse(request.lan.as_deref().unwrap_or_default())
         .map_err(|why| Refusal::invalid(format_args!("the field \"lan\" {why}")))?;
-    Ok((request.server, lan))
+    Ok((request, lan))
 }
 
 pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<Reply, Refusal> {
-    let (server, lan) = read(body)?;
+    let (JoinRequest { server, relay, .. }, lan) = read(body)?;
     let (tracker, host) = (player.tracker, player.find(&game, &server).await?);
-    let offer = tracker.introductions().offer(host, player.ip, lan)?;
+    let IntroductionOffer { host, addresses, lan, relay } =
+        tracker.introductions().offer(host, player.ip, lan, relay == Some(true)).await?;
 
-    let signer = tracker.gate().signer();
-    let ticket =
-        native::codec::join_ticket(&offer.host, player.ip, offer.lan, tracker.now(), &signer);
-    let public_listing = tracker.directory().show(&offer.host);
-    let (server, addresses) = (ServerJson::new(&public_listing), offer.addresses);
-    Ok(reply::json(
-        StatusCode::CREATED,
-        &JoinOffer { server, ticket: hex::encode(ticket), addresses },
-    ))
+    // A ticket holds the host's address, so a player who may not be told that address gets none.
+    let sign = || {
+        native::codec::join_ticket(&host, player.ip, lan, tracker.now(), &tracker.gate().signer())
+    };
+    let ticket = if addresses.is_empty() { String::new() } else { hex::encode(sign()) };
+    let public_listing = tracker.directory().show_to_player(&host);
+    let server = ServerJson::new(&public_listing);
+    Ok(reply::json(StatusCode::CREATED, &JoinOffer { server, ticket, addresses, relay }))
 }
 
 pub(super) async fn wait(
@@ -118,7 +116,7 @@ impl JoinEventStream {
             sleep(AFTER_HANG_UP).await;
         };
         tokio::select! {
-            player = wait.next() => return Some(event("join", &JoinEvent { addresses: player? }).into()),
+            join = wait.next() => return Some(event("join", &join?).into()),
             () = tracker.stopping().cancelled() => return None,
             () = sleep(sse::keep_alive(peer)) => {}
             () = has_hung_up => {}

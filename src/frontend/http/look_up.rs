@@ -30,7 +30,7 @@ struct ServerWithLargeFields<'a> {
 
 pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Result<Reply, Refusal> {
     let listing = player.find(&game, &percent_decode_str(name).decode_utf8_lossy()).await?;
-    let public_listing = player.tracker.directory().show(&listing);
+    let public_listing = player.tracker.directory().show_to_player(&listing);
     let server = ServerWithLargeFields {
         listed: ServerJson::new(&public_listing),
         large: LargeFields::of(&listing.details),

@@ -133,12 +133,14 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::AddressTaken
         | ErrorCode::IdentityInUse
         | ErrorCode::QuotaExceeded
-        | ErrorCode::NotJoinable => StatusCode::CONFLICT,
+        | ErrorCode::NotJoinable
+        | ErrorCode::NoRelay => StatusCode::CONFLICT,
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        ErrorCode::StoreUnavailable | ErrorCode::Full | ErrorCode::RegistrationPaused => {
-            StatusCode::SERVICE_UNAVAILABLE
-        }
+        ErrorCode::StoreUnavailable
+        | ErrorCode::Full
+        | ErrorCode::RegistrationPaused
+        | ErrorCode::RelayUnavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

@@ -39,17 +39,19 @@ pub(crate) fn for_workers(
 /// Sets the options that a worker's socket needs. The socket will report how many datagrams the kernel has
 /// dropped and, if it is bound to a wildcard address, the local address on which each datagram arrived.
 pub(crate) fn prepare(socket: UdpSocket) -> io::Result<Socket> {
-    let enable = |level, option| set_option(&socket, level, option, 1);
-    match socket.local_addr()?.ip() {
-        IpAddr::V4(ip) if ip.is_unspecified() => enable(libc::IPPROTO_IP, libc::IP_PKTINFO)?,
-        IpAddr::V6(ip) if ip.is_unspecified() => {
-            enable(libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO)?
-        }
-        _ => {}
-    }
-    enable(libc::SOL_SOCKET, libc::SO_RXQ_OVFL)?;
+    report_local_address(&socket)?;
+    set_option(&socket, libc::SOL_SOCKET, libc::SO_RXQ_OVFL, 1)?;
     forbid_fragments(&socket);
     Ok(socket)
+}
+
+/// Makes a socket that is bound to a wildcard address report the local address of each datagram.
+pub(super) fn report_local_address(socket: &UdpSocket) -> io::Result<()> {
+    match socket.local_addr()?.ip() {
+        ip if !ip.is_unspecified() => Ok(()),
+        IpAddr::V4(_) => set_option(socket, libc::IPPROTO_IP, libc::IP_PKTINFO, 1),
+        IpAddr::V6(_) => set_option(socket, libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, 1),
+    }
 }
 
 /// Turns off IPv4 fragmentation for the socket. The kernel then need not generate an IP identification field
@@ -63,11 +65,11 @@ fn forbid_fragments(socket: &UdpSocket) {
 }
 
 /// Permanently undoes [`forbid_fragments`]. It is called when a datagram exceeds the MTU of its path.
-fn allow_fragments(socket: &UdpSocket) -> io::Result<()> {
+fn allow_fragments(socket: &impl AsRawFd) -> io::Result<()> {
     set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_WANT)
 }
 
-fn set_option(socket: &UdpSocket, level: c_int, option: c_int, value: c_int) -> io::Result<()> {
+fn set_option(socket: &impl AsRawFd, level: c_int, option: c_int, value: c_int) -> io::Result<()> {
     let (fd, length) = (socket.as_raw_fd(), size_of::<c_int>() as libc::socklen_t);
     // SAFETY: the pointer and the length describe `value`, which outlives the call.
     match unsafe { libc::setsockopt(fd, level, option, (&raw const value).cast(), length) } {
@@ -161,7 +163,7 @@ impl Inbox {
     /// Receives up to [`BATCH`] datagrams. On a blocking socket, it waits only until the first one arrives.
     pub(crate) fn receive(
         &mut self,
-        socket: &UdpSocket,
+        socket: &impl AsRawFd,
     ) -> io::Result<impl Iterator<Item = Datagram<'_>>> {
         self.headers.clear();
         self.headers.extend(self.messages.iter_mut().zip(&mut self.buffers).map(
@@ -256,7 +258,7 @@ impl Outbox {
     }
 
     /// Sends all queued datagrams without blocking, and returns the number that could not be sent.
-    pub(crate) fn flush(&mut self, socket: &UdpSocket) -> usize {
+    pub(crate) fn flush(&mut self, socket: &impl AsRawFd) -> usize {
         self.messages.resize(self.messages.len().max(self.queued.len()), MessageBuffers::EMPTY);
         self.headers.clear();
         let mut payload = self.bytes.as_mut_ptr();

@@ -81,9 +81,12 @@ impl DatagramAdapter for NativeAdapter {
                 exchange.spend(RateLimitKind::JoinTickets)?;
                 let (tracker, player) = (batch.tracker.clone(), exchange.client);
                 let (id, registration) = (target(host)?.id, host.registration);
+                // A ticket ends with its MAC, so these bytes tell it from the ticket of any other join.
+                let join = *exchange.payload.last_chunk().ok_or(DropReason::Malformed)?;
                 exchange.answer_later(&self.joins, &self.join_queue, async move {
                     let introductions = tracker.introductions();
-                    let result = introductions.introduce(&id, registration, player, lan).await;
+                    let result =
+                        introductions.introduce(&id, registration, player, lan, join).await;
                     // Reply even if the introduction failed. Without a reply, the player would conclude that
                     // its firewall blocks UDP.
                     let pong = if result.is_ok() { Pong::Listed } else { Pong::RegisterAgain };

@@ -41,6 +41,7 @@ const PRIVATE: u8 = 13;
 const JOINABLE: u8 = 14;
 const LAN: u8 = 15;
 const MARKUP: u8 = 16;
+const RELAY_ONLY: u8 = 17;
 const FIRST_LARGE: u8 = 64;
 const AFTER_LARGE: u8 = FIRST_LARGE + LargeField::COUNT as u8;
 const REACHABLE: u8 = UnknownField::FIRST_TRACKER_TAG;
@@ -97,6 +98,7 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(JOINABLE, patch.joinable.map(flag));
     field(LAN, patch.lan.map(lan_bytes).as_deref());
     field(MARKUP, patch.markup.map(|markup| count(markup as u16)).as_deref());
+    field(RELAY_ONLY, patch.relay_only.map(flag));
     for (which, value) in patch.large.iter() {
         field(FIRST_LARGE + which as u8, Some(if value.is_empty() { &[] } else { value.digest() }));
     }
@@ -157,6 +159,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             LAN => patch.lan = Some(Some(LanAddress::new(Endpoint::read(value)?)?)),
             // A later release may know more kinds of markup. Their codes are then shown as text.
             MARKUP => patch.markup = u8::try_from(count()?).ok().and_then(Markup::from_repr),
+            RELAY_ONLY => patch.relay_only = Some(flag()?),
             FIRST_LARGE..AFTER_LARGE => {
                 let digest = value.try_into().ok()?;
                 patch.large.0[usize::from(tag - FIRST_LARGE)] =

@@ -197,6 +197,7 @@ mod tests {
             markup: Some(Markup::Daemon),
             private: Some(true),
             joinable: Some(true),
+            relay_only: Some(true),
             meta: MetaPairs::new(vec![("k", "v")]).ok(),
             tags: Tags::new(&["a", "b"]).ok(),
             large: LargeFieldValues([None, None, Some(LargeFieldValue::stored(b"mod\n"))]),
@@ -219,7 +220,7 @@ mod tests {
             "00 6162636465666768 00000000000003e8 0000ea60",
             "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
             "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
-            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 420006f5cc225f7c96",
+            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 11000101 420006f5cc225f7c96",
             "80000100 8100020003 8200080000000000000005 8300020004 c000084b37514d32585744",
         );
         let stored = hex::decode(stored.replace(' ', "")).unwrap();

@@ -15,6 +15,7 @@ mod muster;
 mod process;
 mod redis;
 mod redis_group;
+mod relay;
 pub mod release;
 mod servers;
 mod udp;
@@ -30,6 +31,7 @@ pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
 pub use self::redis::Redis;
 pub use self::redis_group::RedisGroup;
+pub use self::relay::{RELAY_SECRET, Relay};
 pub use self::servers::Servers;
 pub use self::udp::{Quake3, RedFaction, Udp};
 

@@ -1,0 +1,72 @@
+//! Opens sessions on a `muster relay` as games do, through a front end.
+
+use std::net::{SocketAddr, UdpSocket};
+
+use anyhow::{Context, Result, ensure};
+use muster_rigs::{Events, LOCALHOST, Muster, Relay};
+use serde_json::{Value, json};
+
+use crate::compare::bench::{Bench, GAME};
+use crate::fleet::KEY;
+use crate::http1::{self, Connection};
+
+/// A relay, a front end that offers it, and one host whom every player joins.
+pub(super) struct SessionOpener {
+    pub relay: Relay,
+    pub front_end: Muster,
+    players: Connection,
+    request: Vec<u8>,
+    joins: Events,
+}
+
+impl SessionOpener {
+    /// `idle` is the value of `limits.relay_idle`.
+    pub(super) async fn start(bench: &Bench, idle: &str) -> Result<Self> {
+        let relay = Relay::start(&bench.launch(""), LOCALHOST, &["--ports", "20000-31999"]).await;
+        let settings = format!(
+            "games.{GAME} = {{ relay = true, ttl = '1h' }}\n[limits]\nrelay_idle = '{idle}'\n\
+             relay_sessions_per_server = 100000\njoins_per_server = {{ per_second = 100000, burst = 100000 }}{}",
+            relay.entry()
+        );
+        let front_end = bench.launch(&settings).start().await;
+        relay.until_offered_by(&front_end).await;
+
+        let (host, listing) =
+            (front_end.from(LOCALHOST).key(KEY), format!("/v1/games/{GAME}/servers/7777"));
+        host.send("PUT", &listing, json!({"joinable": true})).await.expect(201);
+        let joins = host.events(&format!("{listing}/joins")).await;
+        let body = json!({"server": "127.0.0.1:7777", "relay": true}).to_string();
+        let request = http1::request("POST", &format!("/v1/games/{GAME}/joins"), "", &body);
+        Ok(Self {
+            players: Connection::open(front_end.http).await?,
+            relay,
+            front_end,
+            request,
+            joins,
+        })
+    }
+
+    /// Opens a session, shows each side's pass from its socket, and returns the session's port.
+    pub(super) async fn open(
+        &mut self,
+        player: &UdpSocket,
+        host: &UdpSocket,
+    ) -> Result<SocketAddr> {
+        let offer: Value =
+            serde_json::from_slice(self.players.exchange(&self.request, 201).await?)?;
+        let (_, event) = self.joins.next().await.context("the host's stream has ended")?;
+        let port = (LOCALHOST, serde_json::from_value(offer["relay"]["port"].clone())?).into();
+        for (socket, message) in [(player, &offer), (host, &event)] {
+            socket.send_to(
+                &hex::decode(message["relay"]["pass"].as_str().context("no pass")?)?,
+                port,
+            )?;
+            ensure!(socket.recv_from(&mut [0; 8])? == (5, port), "the relay did not accept a pass");
+        }
+        Ok(port)
+    }
+
+    pub(super) async fn gauge(&self, name: &str) -> f64 {
+        self.relay.gauge(&self.front_end, name).await
+    }
+}

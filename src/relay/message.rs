@@ -1,0 +1,69 @@
+//! The messages between a front end and a relay. They are JSON, and a reader ignores members that it does not
+//! know, so the two may be of different releases.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Rate;
+use crate::metrics::RelayFigures;
+use crate::model::{Endpoint, Game, Ip};
+
+/// A random number that the front end chooses for a session.
+pub(super) type SessionId = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ToRelay {
+    /// The first message. It shows that the sender has the secret, before the relay says anything.
+    Hello,
+    Open(Parties, SessionLimits),
+    End {
+        id: SessionId,
+        port: u16,
+    },
+}
+
+/// A message from a relay. It goes to every front end, so that any of them can end a session that a ban covers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum FromRelay {
+    /// Sent once a second, so that silence shows that the relay has died.
+    Status(RelayFigures),
+    /// A session has been opened. A front end that connects also gets this for each session that is open.
+    Opened(Parties, u16),
+    Refused(SessionId, OpenRefusal),
+    Ended(Vec<SessionId>),
+}
+
+/// Who a session is for. The tracker has verified both IPs, and the relay takes a pass only from its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Parties {
+    pub id: SessionId,
+    pub player: Ip,
+    pub game: Game,
+    pub host: Endpoint,
+    /// The bytes of the host's stable id, if it has one.
+    pub host_id: Option<[u8; 16]>,
+}
+
+/// The tracker's limits, which come with each session so that a relay has no settings to keep in step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SessionLimits {
+    pub per_ip: u32,
+    pub per_subnet: u32,
+    pub per_server: u32,
+    pub bytes: Rate,
+    pub idle: Duration,
+    pub life: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum OpenRefusal {
+    /// The relay has no free port, or is draining.
+    Full,
+    PerIp,
+    PerSubnet,
+    PerServer,
+}

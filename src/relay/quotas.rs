@@ -1,0 +1,63 @@
+//! Counts a relay's sessions for each player's IP, each player's subnet and each server.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::message::{OpenRefusal, Parties, SessionLimits};
+use crate::model::{Host, ListingId, Subnet, shrink};
+
+#[derive(PartialEq, Eq, Hash)]
+enum QuotaHolder {
+    Ip(Host),
+    Subnet(Subnet),
+    Server(ListingId),
+}
+
+#[derive(Default)]
+pub(super) struct SessionQuotas(HashMap<QuotaHolder, u32>);
+
+impl SessionQuotas {
+    pub(super) fn check(
+        &self,
+        parties: &Parties,
+        limits: &SessionLimits,
+    ) -> Result<(), OpenRefusal> {
+        let quotas = [
+            (limits.per_ip, OpenRefusal::PerIp),
+            (limits.per_subnet, OpenRefusal::PerSubnet),
+            (limits.per_server, OpenRefusal::PerServer),
+        ];
+        holders(parties).iter().zip(quotas).try_for_each(|(holder, (limit, refusal))| {
+            if self.0.get(holder).is_some_and(|&count| count >= limit) {
+                Err(refusal)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    pub(super) fn add(&mut self, parties: &Parties) {
+        holders(parties).into_iter().for_each(|holder| *self.0.entry(holder).or_default() += 1);
+    }
+
+    pub(super) fn remove(&mut self, parties: &Parties) {
+        for holder in holders(parties) {
+            if let Entry::Occupied(mut count) = self.0.entry(holder) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+        shrink(&mut self.0);
+    }
+}
+
+fn holders(Parties { player, game, host, .. }: &Parties) -> [QuotaHolder; 3] {
+    let server = ListingId { endpoint: *host, game: game.clone() };
+    [
+        QuotaHolder::Ip(player.host()),
+        QuotaHolder::Subnet(player.subnet()),
+        QuotaHolder::Server(server),
+    ]
+}
