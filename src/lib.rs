@@ -23,6 +23,8 @@ mod frontend;
 #[cfg(feature = "server")]
 mod gate;
 #[cfg(feature = "server")]
+mod geoip;
+#[cfg(feature = "server")]
 mod introductions;
 #[cfg(feature = "server")]
 mod machine;

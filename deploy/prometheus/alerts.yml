@@ -55,13 +55,40 @@ groups:
           summary: A front end is losing datagrams that it should have served.
           runbook: docs/runbook.md#musterdatagramsdropped
 
+      # The servers that moderators have removed are taken off the peak, so that clearing a flood does not fire
+      # this. Their window is the longer one, so that it still has the removals while the peak is in the other.
       - alert: MusterServerCountCollapsed
-        expr: job:muster_servers:max < (max_over_time(job:muster_servers:max[30m]) >= 20) / 2
+        expr: |
+          job:muster_servers:max < (
+            max_over_time(job:muster_servers:max[30m])
+              - (sum by (job) (increase(muster_servers_removed_total{reason="moderated"}[35m])) or job:muster_servers:max * 0)
+              >= 20
+          ) / 2
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Fewer than half the servers of the last half hour are listed.
+          summary: Fewer than half the servers of the last half hour are listed, apart from those that moderators removed.
           runbook: docs/runbook.md#musterservercountcollapsed
+
+      # Servers that come back after an outage have been seen before, so they do not fire this.
+      - alert: MusterServerCountSurged
+        expr: |
+          max by (job, game) (muster_servers)
+              > 100 + 1.5 * (max by (job, game) (muster_servers offset 30m) or max by (job, game) (muster_servers) * 0)
+            and on (job) sum by (job) (increase(muster_servers_first_seen_total[30m])) > 100
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.game }} has suddenly gained many servers that were never seen before. They may be fakes."
+          runbook: docs/runbook.md#musterservercountsurged
+
+      - alert: MusterBanNotEnforced
+        expr: muster_bans_unenforced > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A ban of a network operator refuses nobody on a front end, because its ASN database lacks that operator.
+          runbook: docs/runbook.md#musterbannotenforced
 
       - alert: MusterRefusalsSpiking
         expr: |

@@ -1,15 +1,15 @@
 //! Defines [`AuthorizedCaller`], the first argument of every admin handler. Its type determines which tokens
 //! may call the route.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::FromRequestParts;
 use http::request::Parts;
 use strum::VariantArray;
 
 use crate::config::{AdminToken, Role};
-use crate::model::{BoundedText, ErrorCode, Game, Refusal};
-use crate::moderation::{AdminAction, Attribution, Reason};
+use crate::model::{BoundedText, ErrorCode, Game, RandomId, Refusal};
+use crate::moderation::{ActionReceipt, AdminAction, Attribution, Reason};
 use crate::net::http::openapi::{DescribeOpenApi, OpenApiOperation};
 use crate::tracker::Tracker;
 
@@ -20,6 +20,10 @@ pub(super) type AuthorizedModerator = AuthorizedCaller<{ Role::Moderator as usiz
 pub(super) type AuthorizedGlobalViewer = AuthorizedCaller<{ Role::Viewer as usize }, false>;
 pub(super) type AuthorizedAdmin = AuthorizedCaller<{ Role::Admin as usize }, false>;
 
+/// The id of the audit entry that a request has made, if any. The listener sends it as the reply's header
+/// `Muster-Change`, and `POST /audit/{id}/undo` takes it.
+pub(super) type ChangeId = Arc<OnceLock<RandomId>>;
+
 /// A caller whose token has the role numbered `ROLE`, or a higher one. If `BY_GAME` is false, the token must
 /// also be valid for all games.
 ///
@@ -27,6 +31,7 @@ pub(super) type AuthorizedAdmin = AuthorizedCaller<{ Role::Admin as usize }, fal
 pub(super) struct AuthorizedCaller<const ROLE: usize, const BY_GAME: bool> {
     pub tracker: Arc<Tracker>,
     pub token: AdminToken,
+    change: ChangeId,
 }
 
 impl<const ROLE: usize, const BY_GAME: bool> AuthorizedCaller<ROLE, BY_GAME> {
@@ -48,8 +53,36 @@ impl<const ROLE: usize, const BY_GAME: bool> AuthorizedCaller<ROLE, BY_GAME> {
         Err(Refusal::new(ErrorCode::Forbidden, detail))
     }
 
-    pub(super) async fn act(&self, action: AdminAction, reason: Reason) -> Result<(), Refusal> {
-        self.tracker.moderation().act(action, Attribution { author: self.author(), reason }).await
+    pub(super) async fn act(
+        &self,
+        action: AdminAction,
+        reason: Reason,
+    ) -> Result<ActionReceipt, Refusal> {
+        let receipt = self
+            .tracker
+            .moderation()
+            .act(action, Attribution { author: self.author(), reason })
+            .await?;
+        self.change.get_or_init(|| receipt.change.clone());
+        Ok(receipt)
+    }
+
+    pub(super) fn check_role(&self, needed: Role) -> Result<(), Refusal> {
+        if self.token.role < needed {
+            let detail =
+                format!("this needs the role {needed}, and the token has {}", self.token.role);
+            return Err(Refusal::new(ErrorCode::Forbidden, detail));
+        }
+        Ok(())
+    }
+
+    /// Returns a warning if `game` has no servers, because its name may be mistyped.
+    pub(super) fn warn_if_empty(&self, game: Option<&Game>) -> Option<String> {
+        let counts = self.tracker.directory().counts(game?);
+        (counts.servers() + counts.private == 0).then_some(format!(
+            "no server is listed in the game {}; check its spelling and letter case",
+            game?
+        ))
     }
 }
 
@@ -59,14 +92,10 @@ impl<const ROLE: usize, const BY_GAME: bool> FromRequestParts<()>
     type Rejection = Refusal;
 
     async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self, Refusal> {
-        let (tracker, token): (Arc<Tracker>, AdminToken) =
+        let (tracker, token, change): (Arc<Tracker>, AdminToken, ChangeId) =
             head.extensions.remove().expect("a request is authenticated before it is routed");
-        if token.role < Self::NEEDED {
-            let detail =
-                format!("this needs the role {}, and the token has {}", Self::NEEDED, token.role);
-            return Err(Refusal::new(ErrorCode::Forbidden, detail));
-        }
-        let caller = Self { tracker, token };
+        let caller = Self { tracker, token, change };
+        caller.check_role(Self::NEEDED)?;
         if !BY_GAME {
             caller.check_game(None)?;
         }

@@ -1,27 +1,29 @@
 //! The handlers that list, add and lift bans.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::{IntoResponse, NoContent, Response};
-use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AuthorizedModerator, AuthorizedViewer};
-use super::hits::AddRestrictionReply;
+use super::hits::{AddRestrictionReply, Conditions};
 use super::paging::{PageInfo, PageRequest};
 use super::parameters::{IdPath, ReasonQuery, SearchText, parsed_if_given};
+use super::removal_reply::RemovalReply;
 use crate::directory::query::MAX_LIMIT;
 use crate::model::{Game, Ip, RandomId, Refusal};
-use crate::moderation::{AdminAction, Ban, BanTarget, Reason, Restriction};
-use crate::net::http::openapi::{DescribeOpenApi, OpenApiOperation};
+use crate::moderation::{AddressPolicy, AdminAction, Ban, BanTarget, Reason, Restriction};
 use crate::net::http::typed::{CreatedReply, Json, Path, Query};
 
 /// A header on the reply to lifting a ban. It lists the ids of other bans that still apply to the same
 /// target.
 const REMAINING: &str = "muster-remaining-bans";
+/// A header on the same reply, with the names of the block lists that still hold the target.
+const REMAINING_BLOCKLISTS: &str = "muster-remaining-blocklists";
+const MAX_TARGETS: usize = 10_000;
 /// The maximum number of overlapping bans that a reply lists, in its warnings or in its header.
 const MAX_OVERLAPS: usize = 20;
 const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
@@ -35,12 +37,18 @@ pub(super) struct BanQuery {
     /// Allow a network wider than a /8, or than a /16 for IPv6.
     #[serde(default)]
     pub force: bool,
+    /// Refuse the change if it would unlist more servers than this, such as the number that a dry run gave.
+    pub expected_hits: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewBan {
-    target: BanTarget,
+    /// What to ban. Give either this or `targets`.
+    target: Option<BanTarget>,
+    /// Several targets to ban as one action, which has one audit entry and is undone in one step.
+    #[schemars(length(min = 1, max = MAX_TARGETS))]
+    targets: Option<Vec<BanTarget>>,
     /// The reason for the ban, which is shown to the banned client.
     reason: Reason,
     /// How long the ban lasts, such as `90s`, `15m` or `7d`. If it is omitted, the ban is permanent.
@@ -52,9 +60,30 @@ pub(super) struct NewBan {
     /// Only stop the target from hosting servers, in every game. Its players can still read lists.
     #[serde(default)]
     hosting_only: bool,
+    /// Refuse only the servers that are first seen after the ban is made, and no publisher's.
+    #[serde(default)]
+    new_servers_only: bool,
     /// Has the same effect as the `force` query parameter.
     #[serde(default)]
     force: bool,
+}
+
+/// The reply to a request with `target`, or to one with `targets`.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub(super) enum NewBanReply {
+    One(CreatedBan),
+    Many(CreatedBans),
+}
+
+/// The new bans, and the servers that they unlist.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "BansMade")]
+pub(super) struct CreatedBans {
+    bans: Vec<Arc<Ban>>,
+    #[serde(flatten)]
+    outcome: AddRestrictionReply,
 }
 
 /// The new ban, and the servers that it unlists.
@@ -63,6 +92,9 @@ pub(super) struct NewBan {
 pub(super) struct CreatedBan {
     #[serde(flatten)]
     ban: Arc<Ban>,
+    /// The name of the network operator, if the target is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    asn_name: Option<String>,
     #[serde(flatten)]
     outcome: AddRestrictionReply,
 }
@@ -78,10 +110,11 @@ pub(super) struct BanPage {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BanSearch {
-    /// Only bans that apply to this IP, or to one of the servers on it.
+    /// Only bans that apply to this IP, to its operator, or to one of the servers on it.
     #[serde(default, deserialize_with = "parsed_if_given")]
     ip: Option<Ip>,
     /// Only bans with this text in their id, target, reason, author or game. Case and accents are ignored.
+    /// If the text is a target, it finds the bans that cover it and the bans that are inside it.
     q: Option<String>,
     /// The page size, 1,000 by default.
     #[schemars(range(min = 1, max = MAX_LIMIT))]
@@ -95,14 +128,23 @@ pub(super) async fn list(
     Query(BanSearch { ip, q, limit, cursor }): Query<BanSearch>,
 ) -> Result<Json<BanPage>, Refusal> {
     let (moderation, wanted) = (caller.tracker.moderation(), SearchText::new(q.as_deref()));
+    let (restrictions, policy) = (moderation.restrictions(), caller.tracker.gate().policy());
     let mut bans = match ip {
-        Some(ip) => moderation.restrictions().bans_concerning(ip).cloned().collect(),
+        Some(ip) => restrictions.bans_concerning(ip, &**policy).cloned().collect(),
         None => moderation.bans(),
     };
+    let searched = q.as_deref().and_then(BanTarget::from_search);
+    let covering =
+        searched.iter().flat_map(|searched| restrictions.bans_covering(searched, &**policy));
+    let covering: HashSet<_> = covering.map(|ban| &ban.id).collect();
     bans.retain(|ban| {
         let Ban { id, target, reason, author, game, .. } = &**ban;
+        let is_target = match &searched {
+            Some(searched) => covering.contains(id) || target.is_within(searched),
+            None => wanted.is_in(&[target], None),
+        };
         caller.token.may_access(game.as_ref())
-            && wanted.is_in(&[target, reason, author, id], game.as_ref())
+            && (is_target || wanted.is_in(&[reason, author, id], game.as_ref()))
     });
     let keyed = bans.into_iter().map(|ban| ((Reverse(ban.created_at), ban.id.clone()), ban));
     PageRequest { limit, cursor }
@@ -112,58 +154,90 @@ pub(super) async fn list(
 
 pub(super) async fn add(
     caller: AuthorizedModerator,
-    Query(query): Query<BanQuery>,
-    Json(new): Json<NewBan>,
-) -> Result<CreatedReply<CreatedBan>, Refusal> {
-    let NewBan { target, reason, duration, game, hosting_only, force } = new;
-    let dry_run = query.dry_run;
-    caller.check_game(game.as_ref())?;
-    if duration.is_some_and(|duration| duration.as_millis() == 0 || duration > LONGEST) {
-        return Err(Refusal::invalid(
-            "duration: must be above zero and at most 36500d; leave it out for no end",
-        ));
+    Query(BanQuery { dry_run, force, expected_hits }): Query<BanQuery>,
+    Json(new): Json<NewBan, 1024>,
+) -> Result<CreatedReply<NewBanReply>, Refusal> {
+    caller.check_game(new.game.as_ref())?;
+    let bans = new.to_bans(&caller)?;
+    let policy = Arc::clone(&caller.tracker.gate().policy());
+    let mut needs_force = None;
+    for ban in &bans {
+        let doubt = match ban.target {
+            BanTarget::Network(network) if network.is_very_wide() => {
+                "is wider than a /8 (IPv6: /16)"
+            }
+            BanTarget::Operator(asn) if policy.require_asn_database()?.name(asn).is_none() => {
+                "has no address in geoip.asn_database"
+            }
+            _ => continue,
+        };
+        let detail = format_args!("{} {doubt}; set `force` (--force) if you mean it", ban.target);
+        needs_force = needs_force.or((!force && !new.force).then(|| Refusal::invalid(detail)));
     }
-    let is_very_wide = matches!(target, BanTarget::Network(network) if network.is_very_wide());
-    let too_wide = (is_very_wide && !force && !query.force).then(|| {
-        Refusal::invalid(format_args!(
-            "{target} is wider than a /8 (IPv6: /16); set `force` (--force) if you mean it"
-        ))
-    });
-    if let Some(refusal) = too_wide.clone().filter(|_| !dry_run) {
+    if let Some(refusal) = needs_force.clone().filter(|_| !dry_run) {
         return Err(refusal);
     }
-    let created_at = caller.tracker.now();
-    let expires_at = duration.map(|duration| created_at + duration);
-    let (id, author) = (RandomId::generate(), caller.author());
-    let ban =
-        Arc::new(Ban { id, target, reason, author, created_at, expires_at, game, hosting_only });
 
-    let repeats = |other: Arc<Ban>| format!("there is already a ban of {other} ({})", other.id);
-    let warnings = overlaps(&caller, &ban).into_iter().map(repeats).collect();
-    let restriction = Restriction::Ban(ban.clone());
-    let mut outcome =
-        caller.apply_or_preview(restriction, ban.reason.clone(), dry_run, warnings).await?;
-    if let Some(refusal) = too_wide {
+    let mut warnings = Vec::from_iter(caller.warn_if_empty(new.game.as_ref()));
+    let repeats = bans.iter().flat_map(|ban| overlaps(&caller, ban)).take(MAX_OVERLAPS);
+    warnings
+        .extend(repeats.map(|other| format!("there is already a ban of {other} ({})", other.id)));
+    let mut restrictions: Vec<_> = bans.into_iter().map(Restriction::Ban).collect();
+    let conditions = Conditions { dry_run, expected_hits };
+    let mut outcome = caller
+        .apply_or_preview(&mut restrictions, AdminAction::Add, new.reason, conditions, warnings)
+        .await?;
+    if let Some(refusal) = needs_force {
         outcome.note_would_refuse(&refusal);
     }
-    Ok(CreatedReply { value: CreatedBan { ban, outcome }, is_dry_run: dry_run })
+
+    let mut bans: Vec<_> = restrictions.iter().filter_map(Restriction::ban).cloned().collect();
+    let value = match bans.pop_if(|_| new.target.is_some()) {
+        Some(ban) => {
+            let asn = if let BanTarget::Operator(asn) = ban.target { Some(asn) } else { None };
+            let asn_name =
+                asn.and_then(|asn| policy.asn_database.as_ref()?.name(asn)).map(String::from);
+            NewBanReply::One(CreatedBan { ban, asn_name, outcome })
+        }
+        None => NewBanReply::Many(CreatedBans { bans, outcome }),
+    };
+    Ok(CreatedReply { value, is_dry_run: dry_run })
 }
 
-/// The reply to lifting a ban: 204 No Content, with these headers.
-pub(super) struct LiftBanReply(HeaderMap);
-
-impl IntoResponse for LiftBanReply {
-    fn into_response(self) -> Response {
-        (self.0, NoContent).into_response()
-    }
-}
-
-impl DescribeOpenApi for Result<LiftBanReply, Refusal> {
-    fn describe(operation: &mut OpenApiOperation<'_>) {
-        operation.empty_response(
-            204,
-            "Lifted. `Muster-Remaining-Bans` has the ids of any that still hold there",
-        );
+impl NewBan {
+    /// Validates the request, and returns one ban for each of its distinct targets.
+    fn to_bans(&self, caller: &AuthorizedModerator) -> Result<Vec<Arc<Ban>>, Refusal> {
+        let targets = match (&self.target, &self.targets) {
+            (Some(target), None) => std::slice::from_ref(target),
+            (None, Some(targets)) if (1..=MAX_TARGETS).contains(&targets.len()) => targets,
+            (None, Some(_)) => {
+                return Err(Refusal::invalid(format_args!(
+                    "targets: must have 1 to {MAX_TARGETS} targets"
+                )));
+            }
+            _ => return Err(Refusal::invalid("target: give either `target` or `targets`")),
+        };
+        if self.duration.is_some_and(|duration| duration.as_millis() == 0 || duration > LONGEST) {
+            return Err(Refusal::invalid(
+                "duration: must be above zero and at most 36500d; leave it out for no end",
+            ));
+        }
+        let (created_at, first_id, mut seen) =
+            (caller.tracker.now(), RandomId::generate(), HashSet::new());
+        let distinct = targets.iter().filter(|&target| seen.insert(target));
+        let to_ban = |(target, id): (&BanTarget, _)| Ban {
+            id,
+            target: target.clone(),
+            reason: self.reason.clone(),
+            author: caller.author(),
+            created_at,
+            expires_at: self.duration.map(|duration| created_at + duration),
+            game: self.game.clone(),
+            hosting_only: self.hosting_only || self.new_servers_only || target.network().is_none(),
+            new_servers_only: self.new_servers_only,
+            linked_servers: Vec::new(),
+        };
+        Ok(distinct.zip(first_id.series()).map(to_ban).map(Arc::new).collect())
     }
 }
 
@@ -171,28 +245,32 @@ pub(super) async fn lift(
     caller: AuthorizedModerator,
     Path(id): Path<IdPath>,
     Query(ReasonQuery { reason }): Query<ReasonQuery>,
-) -> Result<LiftBanReply, Refusal> {
+) -> Result<RemovalReply, Refusal> {
     let Some(Restriction::Ban(ban)) = id.find(&caller.tracker) else {
         return Err(Refusal::no_such("ban in force"));
     };
     caller.check_game(ban.game.as_ref())?;
     caller.act(AdminAction::LiftBan(ban.id.clone()), reason).await?;
 
-    let ids: Vec<_> = overlaps(&caller, &ban).iter().map(|other| other.id.to_string()).collect();
-    let mut headers = HeaderMap::new();
-    if !ids.is_empty() {
-        headers
-            .insert(REMAINING, HeaderValue::try_from(ids.join(", ")).map_err(Refusal::internal)?);
-    }
-    Ok(LiftBanReply(headers))
+    let (restrictions, policy) =
+        (caller.tracker.moderation().restrictions(), caller.tracker.gate().policy());
+    let ip = ban.target.network().map(|network| network.first());
+    let ip = ip.filter(|&ip| caller.token.may_access(None) && policy.obeys_blocklists(ip));
+    let lists = ip.into_iter().flat_map(|ip| restrictions.lists_holding(ip));
+    RemovalReply::default()
+        .with(REMAINING, overlaps(&caller, &ban).iter().map(|other| &other.id))?
+        .with(REMAINING_BLOCKLISTS, lists.map(|(list, _)| &list.name))
 }
 
 /// Returns the other bans that also apply to `ban`'s target, leaving out those that the caller's token may
 /// not see.
 fn overlaps(caller: &AuthorizedModerator, ban: &Ban) -> Vec<Arc<Ban>> {
-    let restrictions = caller.tracker.moderation().restrictions();
-    let visible = restrictions
-        .overlapping_bans(ban)
-        .filter(|other| caller.token.may_access(other.game.as_ref()));
+    let (restrictions, policy) =
+        (caller.tracker.moderation().restrictions(), caller.tracker.gate().policy());
+    let visible = restrictions.bans_covering(&ban.target, &**policy).into_iter().filter(|other| {
+        other.id != ban.id
+            && other.shares_a_game_with(ban)
+            && caller.token.may_access(other.game.as_ref())
+    });
     visible.take(MAX_OVERLAPS).cloned().collect()
 }

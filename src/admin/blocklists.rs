@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::authorized::{AuthorizedAdmin, AuthorizedGlobalViewer};
-use super::hits::AddRestrictionReply;
+use super::hits::{AddRestrictionReply, Conditions};
 use super::paging::PageInfo;
 use super::parameters::{NoParameters, ReasonQuery, TextSearch, in_path};
-use crate::model::{Game, RandomId, Refusal};
+use crate::model::{Game, Refusal};
 use crate::moderation::blocklist_file::{self, ParsedBlocklist};
 use crate::moderation::{AdminAction, Blocklist, BlocklistVersion, Reason, Restriction};
 use crate::net::http::typed::{FileBody, Json, Path, Query};
@@ -22,6 +22,11 @@ pub(super) struct BlocklistUploadQuery {
     /// Also accept networks wider than a /8, or than a /16 for IPv6.
     #[serde(default)]
     force: bool,
+    /// Only stop the networks from hosting servers. Players there can still read lists.
+    #[serde(default)]
+    hosting_only: bool,
+    /// Refuse the change if it would unlist more servers than this, such as the number that a dry run gave.
+    expected_hits: Option<usize>,
     /// The reason to record in the audit log.
     #[serde(default)]
     reason: Reason,
@@ -83,27 +88,35 @@ pub(super) async fn get(
 pub(super) async fn replace(
     caller: AuthorizedAdmin,
     Path(BlocklistPath { name }): Path<BlocklistPath>,
-    Query(BlocklistUploadQuery { dry_run, force, reason }): Query<BlocklistUploadQuery>,
+    Query(query): Query<BlocklistUploadQuery>,
     FileBody(file): FileBody<{ 128 << 10 }>,
 ) -> Result<Json<BlocklistUploadReply>, Refusal> {
-    let ParsedBlocklist { networks, skipped, warnings } = blocklist_file::read(&file, force)?;
+    let BlocklistUploadQuery { dry_run, force, hosting_only, expected_hits, reason } = query;
+    let ParsedBlocklist { networks, skipped, warnings } =
+        blocklist_file::read(&file, force, caller.tracker.now())?;
     drop(file);
     let list = Blocklist {
         name,
         networks: networks.len(),
         author: caller.author(),
         updated_at: caller.tracker.now(),
+        hosting_only,
     };
-    let blocklist_version =
-        BlocklistVersion { id: RandomId::generate(), list: list.clone(), networks };
-    let outcome = caller
-        .apply_or_preview(
-            Restriction::Blocklist(blocklist_version.into()),
-            reason,
-            dry_run,
-            warnings,
-        )
-        .await?;
+    // A server that the old version keeps out at its other address is not listed now, so the new version would
+    // not find it. Its link is carried over if the address that caused it is still on the list.
+    let in_force = caller.tracker.moderation().restrictions().blocklist_versions().to_vec();
+    let old_links = in_force
+        .iter()
+        .filter(|old| old.list.name == list.name)
+        .flat_map(|old| &old.linked_servers);
+    let linked_servers =
+        old_links.filter(|linked| networks.find(linked.ip).is_some()).copied().collect();
+    let version =
+        BlocklistVersion { linked_servers, ..BlocklistVersion::new(list.clone(), networks) };
+    let (added, conditions) =
+        (&mut [Restriction::Blocklist(version.into())], Conditions { dry_run, expected_hits });
+    let outcome =
+        caller.apply_or_preview(added, AdminAction::Add, reason, conditions, warnings).await?;
     Ok(Json(BlocklistUploadReply { list, skipped, outcome }))
 }
 
@@ -112,5 +125,5 @@ pub(super) async fn remove(
     Path(BlocklistPath { name }): Path<BlocklistPath>,
     Query(ReasonQuery { reason }): Query<ReasonQuery>,
 ) -> Result<NoContent, Refusal> {
-    caller.act(AdminAction::RemoveBlocklist(name), reason).await.map(|()| NoContent)
+    caller.act(AdminAction::RemoveBlocklist(name), reason).await.map(|_| NoContent)
 }

@@ -8,19 +8,38 @@ use serde::{Serialize, Serializer};
 
 use crate::directory::PublicListing;
 use crate::directory::encode::{LargeFields, ServerJson};
-use crate::model::{Game, GeoLocation, Listing, Protocol, Timestamp};
+use crate::model::{Asn, Game, GeoLocation, Ip, Listing, Protocol, Timestamp};
 use crate::tracker::Tracker;
 
 pub(super) struct ListedServer {
     listing: Listing,
     location: Option<GeoLocation>,
+    operator: Option<Operator>,
     has_large_fields: bool,
+}
+
+/// The network operator that an address belongs to.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Operator {
+    pub asn: Asn,
+    /// The operator's name, which is empty if the database gives none.
+    pub asn_name: String,
+}
+
+impl Operator {
+    pub(super) fn of(tracker: &Tracker, ip: Ip) -> Option<Self> {
+        let policy = tracker.gate().policy();
+        let database = policy.asn_database.as_ref()?;
+        let asn = database.operator(ip)?;
+        Some(Self { asn, asn_name: database.name(asn)?.into() })
+    }
 }
 
 impl ListedServer {
     pub(super) fn new(tracker: &Tracker, listing: Listing) -> Self {
         let location = tracker.directory().location(listing.id.endpoint.ip);
-        Self { listing, location, has_large_fields: false }
+        let operator = Operator::of(tracker, listing.id.endpoint.ip);
+        Self { listing, location, operator, has_large_fields: false }
     }
 
     pub(super) fn with_large_fields(self, has_large_fields: bool) -> Self {
@@ -41,6 +60,10 @@ struct ListedServerJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     protocol: Option<Protocol>,
     registered_at: Timestamp,
+    /// When the server was first listed. It keeps this time if it restarts within 24 hours.
+    first_seen: Timestamp,
+    #[serde(flatten)]
+    operator: Option<&'a Operator>,
     #[serde(flatten)]
     large: LargeFields<'a>,
 }
@@ -62,6 +85,8 @@ impl Serialize for ListedServer {
             server: ServerJson::new(&public),
             protocol,
             registered_at,
+            first_seen: self.listing.first_seen(),
+            operator: self.operator.as_ref(),
             large,
         }
         .serialize(serializer)

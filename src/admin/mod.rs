@@ -2,9 +2,9 @@
 //! requests bypass the gate's rate limits and bans, so that a flood or a ban cannot lock the operator out.
 //!
 //! `auth` checks a request's token, `routes` picks the handler, and `authorized` checks the token's role. The
-//! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `rules`, `servers` and `stats`, and
-//! they share `hits`, `listed_server`, `paging` and `parameters`. `poll_after` adds a polling interval to
-//! their replies. `scrape` serves `/metrics`, and `console` serves the web console's files.
+//! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `groups`, `rules`, `servers` and
+//! `stats`, and they share `hits`, `listed_server`, `paging`, `parameters`, `removal_reply` and `server_search`.
+//! `poll_after` adds a polling interval to their replies. `scrape` serves `/metrics`, and `console` serves the web console's files.
 
 mod addresses;
 mod audit;
@@ -16,14 +16,17 @@ mod blocklists;
 mod console;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod groups;
 mod hits;
 mod listed_server;
 mod paging;
 mod parameters;
 mod poll_after;
+mod removal_reply;
 mod routes;
 mod rules;
 mod scrape;
+mod server_search;
 mod servers;
 mod stats;
 
@@ -39,6 +42,7 @@ use tokio::sync::Semaphore;
 
 use self::auth::Authenticator;
 pub(crate) use self::auth::{generated_token, token_path};
+use self::authorized::ChangeId;
 use self::routes::{AdminRouter, PREFIX};
 use crate::metrics::{CloseReason, HttpTransport};
 use crate::model::{Refusal, Secret};
@@ -46,6 +50,8 @@ use crate::net::http::reply::{self, JSON, Reply};
 use crate::net::http::server::{Handler, HttpServer};
 use crate::net::http::{Peer, PeerOrigin, health};
 use crate::tracker::Tracker;
+
+const CHANGE_HEADER: &str = "muster-change";
 
 pub(crate) struct AdminListener {
     tracker: Arc<Tracker>,
@@ -100,14 +106,21 @@ impl AdminListener {
 
     async fn api(&self, peer: &Peer, mut request: Request<Incoming>) -> Result<Reply, Refusal> {
         let token = self.auth.authenticate(self.tracker.gate(), peer, request.headers()).await?;
-        request.extensions_mut().insert((self.tracker.clone(), token));
+        let change = ChangeId::default();
+        request.extensions_mut().insert((self.tracker.clone(), token, change.clone()));
         request.extensions_mut().insert(peer.idle_deadline.clone());
         // Each request runs on its own blocking thread. Its handler can then search millions of servers
         // without delaying other connections. The handler also runs to the end if the caller disconnects, so
         // a change is never left half done.
         let (routes, runtime) = (self.routes.clone(), Handle::current());
         let answer = move || poll_after::timed(|| runtime.block_on(routes.answer(request)));
-        self.tracker.work().spawn_blocking(answer).await?
+        let mut reply = self.tracker.work().spawn_blocking(answer).await??;
+        if let Some(id) = change.get() {
+            reply
+                .headers_mut()
+                .insert(CHANGE_HEADER, id.as_str().try_into().map_err(Refusal::internal)?);
+        }
+        Ok(reply)
     }
 }
 
@@ -119,7 +132,9 @@ impl Handler<Incoming> for AdminListener {
             "/readyz" => health::ready(request.uri(), |store| self.tracker.readiness(store)),
             "/openapi.json" => Ok(reply::bytes(StatusCode::OK, JSON, self.document.clone())),
             path if path.starts_with(PREFIX) => self.api(peer, request).await,
-            path => console::asset(path).ok_or_else(reply::not_found),
+            path => console::asset(path)
+                .or_else(|| console::not_found_page(request.headers()))
+                .ok_or_else(reply::not_found),
         };
         let reply = result.unwrap_or_else(|refusal| reply::problem(&refusal));
         reply::with(reply::with_security_headers(reply), [(CACHE_CONTROL, "no-store")])

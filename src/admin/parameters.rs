@@ -33,9 +33,14 @@ pub(super) struct IdPath {
 }
 
 impl IdPath {
+    /// Returns the id, or `None` if it is malformed.
+    pub(super) fn parse(self) -> Option<RandomId> {
+        self.id.try_into().ok()
+    }
+
     /// Returns the restriction with this id. A malformed id returns `None`, just as an unknown id does.
     pub(super) fn find(self, tracker: &Tracker) -> Option<Restriction> {
-        tracker.moderation().restriction(&self.id.try_into().ok()?)
+        tracker.moderation().restriction(&self.parse()?)
     }
 }
 

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
-use super::{addresses, audit, backup, bans, blocklists, rules, servers, stats};
+use super::{addresses, audit, backup, bans, blocklists, groups, rules, servers, stats};
 use crate::model::Refusal;
 use crate::net::http::openapi::{DescribeOpenApi, OpenApiDocument, OpenApiOperation};
 use crate::net::http::reply::{self, Reply};
@@ -23,10 +23,11 @@ fn add_routes(table: &mut RouteTable) {
     table.add(Method::GET, "/stats", stats::get, "Live counts, the front ends and the store");
     table.add(Method::GET, "/servers", servers::search, "Search the servers of every game");
     table.add(Method::GET, "/subnets", servers::subnets, "Rank subnets by their servers");
+    table.add(Method::GET, "/groups", groups::list, "Group servers by operator, name, publisher or age");
     table.add(Method::DELETE, "/games/{game}/servers/{ip}/{port}", servers::unlist, "Unlist one server");
     table.add(Method::GET, "/addresses/{ip}", addresses::explain, "Explain why a host is or is not listed");
     table.add(Method::GET, "/bans", bans::list, "List the bans in force, the newest first");
-    table.add(Method::POST, "/bans", bans::add, "Ban an IP, a network or one server");
+    table.add(Method::POST, "/bans", bans::add, "Ban addresses, servers or network operators");
     table.add(Method::DELETE, "/bans/{id}", bans::lift, "Lift a ban");
     table.add(Method::GET, "/rules", rules::list, "List the word rules");
     table.add(Method::POST, "/rules", rules::add, "Refuse a word");
@@ -37,6 +38,7 @@ fn add_routes(table: &mut RouteTable) {
     table.add(Method::DELETE, "/blocklists/{name}", blocklists::remove, "Remove a block list");
     table.add(Method::PUT, "/pause", servers::pause, "Refuse new servers, or take them again");
     table.add(Method::GET, "/audit", audit::list, "List who did what, the newest first");
+    table.add(Method::POST, "/audit/{id}/undo", audit::undo, "Undo a change");
     table.add(Method::GET, "/export", backup::export, "Get everything that admins entered");
     table.add(Method::POST, "/import", backup::import, "Add everything in an export");
 }

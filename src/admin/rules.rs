@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AuthorizedModerator, AuthorizedViewer};
-use super::hits::AddRestrictionReply;
+use super::hits::{AddRestrictionReply, Conditions};
 use super::paging::PageInfo;
 use super::parameters::{IdPath, ReasonQuery, TextSearch};
+use super::removal_reply::RemovalReply;
 use crate::model::{Game, RandomId, Refusal};
 use crate::moderation::{AdminAction, Reason, Restriction, RuleWord, WordRule};
 use crate::net::http::typed::{CreatedReply, Json, Path, Query};
@@ -20,6 +20,8 @@ pub(super) struct DryRunQuery {
     /// Report which servers the rule would unlist, without changing anything.
     #[serde(default)]
     dry_run: bool,
+    /// Refuse the change if it would unlist more servers than this, such as the number that a dry run gave.
+    expected_hits: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,23 +69,22 @@ pub(super) async fn list(
 
 pub(super) async fn add(
     caller: AuthorizedModerator,
-    Query(DryRunQuery { dry_run }): Query<DryRunQuery>,
+    Query(DryRunQuery { dry_run, expected_hits }): Query<DryRunQuery>,
     Json(NewRule { word, reason, game }): Json<NewRule>,
 ) -> Result<CreatedReply<CreatedRule>, Refusal> {
     caller.check_game(game.as_ref())?;
     let (id, author, created_at) = (RandomId::generate(), caller.author(), caller.tracker.now());
     let rule = Arc::new(WordRule { id, word, reason, author, created_at, game });
-    let restrictions = caller.tracker.moderation().restrictions().clone();
-    let same = restrictions
-        .overlapping_rules(&rule)
-        .find(|other| caller.token.may_access(other.game.as_ref()));
-    let warning = same.map(|other| {
+    let warning = overlapping_rule(&caller, &rule).map(|other| {
         let place = other.game.as_ref().map(|game| format!(" in {game}")).unwrap_or_default();
         format!("there is already a rule for {:?}{place} ({})", other.word.as_str(), other.id)
     });
-    let (restriction, warnings) = (Restriction::Rule(rule.clone()), warning.into_iter().collect());
-    let outcome =
-        caller.apply_or_preview(restriction, rule.reason.clone(), dry_run, warnings).await?;
+    let warnings = warning.into_iter().chain(caller.warn_if_empty(rule.game.as_ref())).collect();
+    let (added, conditions) =
+        (&mut [Restriction::Rule(rule.clone())], Conditions { dry_run, expected_hits });
+    let outcome = caller
+        .apply_or_preview(added, AdminAction::Add, rule.reason.clone(), conditions, warnings)
+        .await?;
     Ok(CreatedReply { value: CreatedRule { rule, outcome }, is_dry_run: dry_run })
 }
 
@@ -91,10 +92,18 @@ pub(super) async fn remove(
     caller: AuthorizedModerator,
     Path(id): Path<IdPath>,
     Query(ReasonQuery { reason }): Query<ReasonQuery>,
-) -> Result<NoContent, Refusal> {
+) -> Result<RemovalReply, Refusal> {
     let Some(Restriction::Rule(rule)) = id.find(&caller.tracker) else {
         return Err(Refusal::no_such("rule"));
     };
     caller.check_game(rule.game.as_ref())?;
-    caller.act(AdminAction::RemoveRule(rule.id.clone()), reason).await.map(|()| NoContent)
+    caller.act(AdminAction::RemoveRule(rule.id.clone()), reason).await?;
+    RemovalReply::default()
+        .with("muster-remaining-rules", overlapping_rule(&caller, &rule).iter().map(|it| &it.id))
+}
+
+/// Returns another rule that refuses the word of `rule`, among those that the caller's token may see.
+fn overlapping_rule(caller: &AuthorizedModerator, rule: &WordRule) -> Option<Arc<WordRule>> {
+    let is_visible = |other: &WordRule| caller.token.may_access(other.game.as_ref());
+    caller.tracker.moderation().restrictions().overlapping_rule(rule, is_visible).cloned()
 }

@@ -32,6 +32,7 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
         max_large_bytes: limits.large_field_bytes,
         max_servers: limits.max_servers,
         bans: tracker.moderation().restrictions().count_bans(),
+        unenforced_bans: tracker.gate().count_unenforced_bans(),
         store_up: store.is_up,
         directory_lag: store.lag,
         awaiting_recovery: store.awaiting_recovery,

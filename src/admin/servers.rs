@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::num::NonZeroU16;
-use std::time::Duration;
 
 use axum::response::NoContent;
 use schemars::JsonSchema;
@@ -11,81 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::authorized::{AuthorizedAdmin, AuthorizedModerator, AuthorizedViewer};
 use super::listed_server::ListedServer;
-use super::paging::{PageInfo, PageRequest};
+use super::paging::PageInfo;
 use super::parameters::{ReasonQuery, in_path, parsed};
-use crate::directory::query::MAX_LIMIT;
+use super::server_search::{ServerSearch, ServerSort};
 use crate::model::{
-    Endpoint, ErrorCode, Game, Ip, Listing, ListingId, Network, RandomId, Refusal, Subnet, fold,
-    has_folded,
+    Cause, Endpoint, ErrorCode, Game, Ip, Listing, ListingId, Network, RandomId, Refusal, Subnet,
 };
-use crate::moderation::{AdminAction, ListingEnforcer, Reason, Restriction};
+use crate::moderation::{AdminAction, Reason, Restriction};
 use crate::net::http::typed::{Json, Path, Query};
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ServerSearch {
-    /// Only servers with this text in any text field or in the game's name. Case, accents and colour codes
-    /// are ignored.
-    q: Option<String>,
-    game: Option<Game>,
-    /// Only servers at this address or in this network.
-    network: Option<Network>,
-    /// Only servers that registered at most this long ago, such as `15m`.
-    #[serde(default, with = "crate::model::duration")]
-    #[schemars(with = "Option<String>", example = &"15m")]
-    max_age: Option<Duration>,
-    /// Only servers that registered at least this long ago.
-    #[serde(default, with = "crate::model::duration")]
-    #[schemars(with = "Option<String>", example = &"1s")]
-    min_age: Option<Duration>,
-    /// Only servers with at least this many players.
-    min_players: Option<u16>,
-    /// The order of the servers, by address by default. Subnets are always ranked by their number of servers.
-    sort: Option<ServerSort>,
-    /// The page size, 1,000 by default.
-    #[schemars(range(min = 1, max = MAX_LIMIT))]
-    limit: Option<usize>,
-    /// The `next` value from the previous page.
-    cursor: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum ServerSort {
-    Address,
-    Players,
-}
-
-impl ServerSearch {
-    fn paging(&self) -> PageRequest {
-        PageRequest { limit: self.limit, cursor: self.cursor.clone() }
-    }
-
-    fn matches(&self, caller: &AuthorizedViewer) -> Result<impl Iterator<Item = Listing>, Refusal> {
-        self.game.iter().try_for_each(|game| caller.check_game(Some(game)))?;
-        let now = caller.tracker.now();
-        let wanted = self.q.as_deref().map(fold);
-        let ages = self.min_age.unwrap_or(Duration::ZERO)..=self.max_age.unwrap_or(Duration::MAX);
-        Ok(caller.tracker.registry().all_listings().filter(move |listing| {
-            let Listing { id: ListingId { endpoint, game }, details, .. } = listing;
-            let keys = details.meta.pairs().map(|(key, _)| key);
-            let short = details.short_texts().map(|(_, text)| text);
-            let large = details.large().iter().flat_map(|(_, value)| value.text().lines());
-            let mut texts = [game.as_str()].into_iter().chain(short).chain(keys).chain(large);
-            caller.token.may_access(Some(game))
-                && self.game.as_ref().is_none_or(|only| only == game)
-                && self
-                    .network
-                    .is_none_or(|network| network.widened_to_host().contains(endpoint.ip))
-                && self.min_players.is_none_or(|least| details.players() >= least)
-                && ages.contains(&(now - listing.registered_at))
-                && wanted
-                    .as_ref()
-                    .is_none_or(|it| texts.any(|text| has_folded(&details.markup.strip(text), it)))
-        }))
-    }
-}
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Found")]
@@ -173,15 +105,18 @@ pub(super) async fn unlist(
     let id = ListingId { game, endpoint: Endpoint { ip, port: port.get() } };
     let unknown = || Refusal::new(ErrorCode::NotRegistered, format!("there is no {id}"));
     let listing = tracker.registry().listing(&id).ok_or_else(unknown)?;
+    let separator = if reason.is_empty() { "" } else { ": " };
+    let cause = Cause::in_one_game(format!("{} unlisted it{separator}{reason}", caller.author()));
     caller.act(AdminAction::Unlist(id.clone()), reason).await?;
-    tracker.registry().unlist(vec![listing]).await.map(|()| NoContent)
+    tracker.registry().unlist_server(listing, cause).await.map(|()| NoContent)
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Pause")]
 #[serde(deny_unknown_fields)]
 pub(super) struct PauseSetting {
-    /// While this is `true`, new servers are refused. Servers that are already listed stay listed.
+    /// While this is `true`, new servers are refused. Listed servers stay, and those that left in the last
+    /// 24 hours may come back.
     paused: bool,
     /// The reason to record in the audit log. It overrides the `reason` query parameter.
     #[serde(default, skip_serializing)]
@@ -194,9 +129,9 @@ pub(super) async fn pause(
     Json(pause): Json<PauseSetting>,
 ) -> Result<Json<PauseSetting>, Refusal> {
     let action = if pause.paused {
-        AdminAction::Add(Restriction::Pause(RandomId::generate()))
+        AdminAction::Add(vec![Restriction::Pause(RandomId::generate())])
     } else {
         AdminAction::Resume
     };
-    caller.act(action, pause.reason.clone().unwrap_or(reason)).await.map(|()| Json(pause))
+    caller.act(action, pause.reason.clone().unwrap_or(reason)).await.map(|_| Json(pause))
 }

@@ -12,7 +12,7 @@ use crate::config::{AdminToken, Role};
 use crate::directory::encode::GameCounts;
 use crate::model::{Game, Refusal};
 use crate::net::http::typed::{Json, Query};
-use crate::tracker::FrontEndInfo;
+use crate::tracker::{FrontEndInfo, FrontEnds, SilentFrontEnd};
 
 /// Live counts and status. If the token is restricted to some games, only those games are counted.
 #[derive(Serialize, JsonSchema)]
@@ -30,6 +30,13 @@ pub(super) struct Stats {
     games: Vec<GameCounts>,
     /// The front ends that have contacted the store in the last 5 s.
     frontends: Vec<FrontEndInfo>,
+    /// The front ends that have stopped contacting the store in the last hour, without shutting down.
+    silent_frontends: Vec<SilentFrontEnd>,
+    /// Whether this front end has `geoip.asn_database`.
+    has_asn_database: bool,
+    /// The number of bans of operators that refuse nobody on this front end, because its ASN database is missing
+    /// or lacks them.
+    unenforced_bans: usize,
     store: StoreState,
     /// The token that made this request.
     you: TokenInfo,
@@ -67,7 +74,7 @@ pub(super) async fn get(
     let (mut servers, mut players) = (totals.servers(), totals.players);
     let mut private_servers = totals.private;
     let (mut bans, mut blocked_networks, mut frontends) =
-        (restrictions.count_bans(), 0, Vec::new());
+        (restrictions.count_bans(), 0, FrontEnds::default());
     if let Some(own) = &token.games {
         let own: BTreeSet<_> = own.iter().collect();
         games = own.into_iter().map(|game| (game.clone(), directory.counts(game))).collect();
@@ -79,7 +86,7 @@ pub(super) async fn get(
     } else {
         blocked_networks = restrictions.blocklists().iter().map(|(list, _)| list.networks).sum();
         frontends = tracker.front_ends().await;
-        frontends.sort_by_key(|front_end| front_end.started_at);
+        frontends.running.sort_by_key(|front_end| front_end.started_at);
     }
     let AdminToken { name, role, games: own_games, max_hits, .. } = token.clone();
     Ok(Json(Stats {
@@ -91,7 +98,10 @@ pub(super) async fn get(
         blocked_networks,
         paused: restrictions.is_paused(),
         games: GameCounts::all(&games),
-        frontends,
+        frontends: frontends.running,
+        silent_frontends: frontends.silent,
+        has_asn_database: tracker.gate().policy().asn_database.is_some(),
+        unenforced_bans: tracker.gate().count_unenforced_bans(),
         store: StoreState {
             kind: if tracker.gate().policy().settings.store.redis.is_some() {
                 "redis"

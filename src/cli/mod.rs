@@ -47,7 +47,7 @@ enum Command {
     /// Keep a server listed until stopped; lines of JSON on standard input change its fields
     Announce(Box<announce::AnnounceCommand>),
     #[command(flatten)]
-    Admin(admin::AdminCommand),
+    Admin(Box<admin::AdminCommand>),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -121,6 +121,7 @@ fn check_config(flags: &SettingsFlags) -> Result<()> {
     }
     crate::store::check(&settings)?;
     crate::directory::DisplaySettings::load(&settings)?;
+    crate::geoip::AsnDatabase::load(&settings)?;
     settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
         crate::net::tls::CertificateAndKey::load(&settings)?;

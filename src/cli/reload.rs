@@ -12,6 +12,7 @@ use tracing::{error, info, warn};
 
 use crate::config::{ListenSettings, Settings, SettingsFlags};
 use crate::directory::DisplaySettings;
+use crate::geoip::AsnDatabase;
 use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::ReloadSignal;
 use crate::protocols;
@@ -139,6 +140,8 @@ fn reload(
         Settings { listen, data_dir: old.data_dir, store: old.store, log: old.log, ..read.clone() };
     let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
     let display_settings = DisplaySettings::load(&new)?;
+    let operators = AsnDatabase::load(&new)?;
+    tracker.moderation().restrictions().check_has_asn_database(operators.is_some())?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
@@ -151,6 +154,6 @@ fn reload(
     if let Some((certificate, certificate_and_key)) = certificate.zip(certificate_and_key) {
         certificate.replace(certificate_and_key, tracker.metrics());
     }
-    tracker.reload(new, display_settings);
+    tracker.reload(new, display_settings, operators);
     Ok(())
 }

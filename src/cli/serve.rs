@@ -39,7 +39,10 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
         .map(|certificate_and_key| CertificateResolver::new(certificate_and_key, &metrics));
     let token = admin::generated_token(&settings)?;
     let machine = MachineLimits::detect(sockets.count());
-    let tracker = Tracker::open(settings.clone(), protocols::rules(), metrics, machine).await?;
+    let addresses =
+        sockets.addresses()?.into_iter().map(|(protocol, at)| format!("{protocol} {at}")).collect();
+    let tracker =
+        Tracker::open(settings.clone(), addresses, protocols::rules(), metrics, machine).await?;
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
     info!(version = %env!("CARGO_PKG_VERSION"), commit = %env!("MUSTER_COMMIT"), %store, "started");

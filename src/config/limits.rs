@@ -99,6 +99,8 @@ pub(crate) struct LimitOverride {
     pub servers_per_subnet: Option<NonZeroU32>,
     /// If `false`, the network is exempt from the per-host rate limits and from `connections_per_ip`.
     pub rate_limited: Option<bool>,
+    /// If `false`, block lists do not apply to the network. Bans still do.
+    pub blocklists: Option<bool>,
 }
 
 const fn positive(number: u32) -> NonZeroU32 {

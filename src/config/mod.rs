@@ -212,6 +212,8 @@ impl Default for CheckSettings {
 pub(crate) struct GeoIpSettings {
     /// The path of an `.mmdb` GeoIP database. If unset, servers are listed without a country.
     pub database: Option<PathBuf>,
+    /// The path of an `.mmdb` database of network operators. Bans and searches by operator need it.
+    pub asn_database: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::geoip::CountryDatabase;
 use crate::config::{GameSettings, Settings};
+use crate::geoip::CountryDatabase;
 use crate::model::{Endpoint, Game, GeoLocation, Ip, Markup, Patch, ServerDetails};
 
 /// A server as it appears in a list, after the display settings have been applied.

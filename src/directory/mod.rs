@@ -2,7 +2,7 @@
 //! from this front end's memory, and never contacts the store.
 //!
 //! The mirror reports every change of a listing to `game_index`. That applies the display settings
-//! (`display`, `geoip`), merges the listings of one server (`listings_by_id`), and updates the game's rows
+//! (`display`), merges the listings of one server (`listings_by_id`), and updates the game's rows
 //! (`game_state`, `table`, `row`) and its counts (`catalog`, `counts`).
 //!
 //! For a list, `parameters` parses the URL into a `query` with a `filter` and an `order`. If the list is not
@@ -23,7 +23,6 @@ mod filter;
 pub(crate) mod fuzz;
 mod game_index;
 mod game_state;
-mod geoip;
 mod join_codes;
 mod journal;
 mod large_fields;

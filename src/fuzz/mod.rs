@@ -34,7 +34,7 @@ fn sender() -> Endpoint {
 fn policy() -> &'static AccessPolicy {
     static POLICY: std::sync::LazyLock<AccessPolicy> = std::sync::LazyLock::new(|| {
         let proxy = toml::from_str("trusted = ['192.0.2.1']\nudp = 'proxy-protocol'").unwrap();
-        AccessPolicy::new(Settings { proxy, ..Settings::default() }, None)
+        AccessPolicy::new(Settings { proxy, ..Settings::default() }, None, None)
     });
     &POLICY
 }
@@ -129,11 +129,11 @@ pub fn request(bytes: &[u8]) {
 
 /// Fuzzes the parser of block list files, and checks that the networks it finds can be printed and read back.
 pub fn blocklist(bytes: &[u8]) {
-    if let Ok(contents) = blocklist_file::read(bytes, true) {
+    if let Ok(contents) = blocklist_file::read(bytes, true, Default::default()) {
         let printed: String =
             contents.networks.iter().map(|network| format!("{network}\n")).collect();
         assert_eq!(
-            blocklist_file::read(printed.as_bytes(), true).unwrap().networks,
+            blocklist_file::read(printed.as_bytes(), true, Default::default()).unwrap().networks,
             contents.networks
         );
     }
@@ -161,7 +161,7 @@ pub fn stored(bytes: &[u8]) {
     store::fuzz::saved_servers(bytes);
     store::fuzz::old_data(bytes);
     store::fuzz::redis_reply(bytes);
-    directory::fuzz::country_database(bytes);
+    crate::geoip::fuzz::databases(bytes);
     let text = String::from_utf8_lossy(bytes);
     let _ = (text.parse::<RedisUrl>(), config::parse(&text, &protocols::sections()));
 }

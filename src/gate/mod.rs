@@ -25,12 +25,13 @@ pub(crate) use self::limiter::RateLimiter;
 pub(crate) use self::policy::{AccessPolicy, JoinStep, RateLimitKind};
 pub(crate) use self::proxies::{TrustedProxies, used_tls};
 use crate::config::Settings;
+use crate::geoip::AsnDatabase;
 use crate::metrics::{CloseReason, HttpTransport};
 use crate::model::{
     ErrorCode, Ip, Listing, ListingId, Quotas, Refusal, RegistrationId, Secret, ServerDetails,
     Signer,
 };
-use crate::moderation::{Moderation, RestrictionIndex};
+use crate::moderation::{Moderation, RestrictionIndex, Violation};
 use crate::net::http::{ConnectionActivity, Peer, PeerOrigin};
 
 /// Applies the rate limits, quotas, connection limits and bans for every protocol. It also holds the keys
@@ -51,13 +52,14 @@ impl Gate {
     /// `generated` is the signing secret kept in the store. It is used if the settings list no `secrets`.
     pub(crate) fn new(
         settings: Settings,
+        asn_database: Option<Arc<AsnDatabase>>,
         generated: &Secret,
         moderation: Arc<Moderation>,
         file_budget: usize,
     ) -> Self {
         Self {
             signer: ArcSwap::from_pointee(signer(&settings, generated)),
-            policy: ArcSwap::from_pointee(AccessPolicy::new(settings, None)),
+            policy: ArcSwap::from_pointee(AccessPolicy::new(settings, asn_database, None)),
             moderation,
             connections: ConnectionLimiter::default(),
             event_readers: ConnectionLimiter::default(),
@@ -117,12 +119,15 @@ impl Gate {
     /// are loaded once, so the function is cheap to call for a whole batch of datagrams.
     pub(crate) fn blocked_hosts(&self) -> impl Fn(Ip) -> bool + use<> {
         let (policy, restrictions) = (self.policy(), self.moderation.restrictions());
-        move |ip| restrictions.blocks(ip) && policy.can_block(ip)
+        move |ip| restrictions.blocks(ip, &**policy)
     }
 
-    /// Returns true if an admin has paused new registrations and this server is not exempt from the pause.
+    /// Returns true if an admin has paused new registrations and this server is not exempt from the pause. A
+    /// server that has been seen before is not new, so it is let in.
     pub(crate) fn is_paused_for(&self, details: &ServerDetails) -> bool {
-        self.moderation.restrictions().is_paused() && !is_exempt(details)
+        self.moderation.restrictions().is_paused()
+            && !is_exempt(details)
+            && details.first_seen().is_none()
     }
 
     /// Returns true if there are word rules (filters on a server's text) and this server is not exempt from
@@ -149,17 +154,29 @@ impl Gate {
     ///
     /// Matching word rules may have to normalize the text of large fields, which is slow. Do not call this on
     /// a thread that serves connections.
-    pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Refusal> {
-        self.policy().check_game(&listing.id.game)?;
-        self.policy().check_publisher(listing)?;
+    pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Violation> {
+        let by_settings = self.policy().check_settings(&listing.id.game, listing.publisher());
+        by_settings.map_err(|refusal| Violation::Setting(refusal.into()))?;
         self.check_restrictions(&self.moderation.restrictions(), listing)
     }
 
-    /// Checks that a server may be listed at this address and in this game. Its fields are not checked.
-    pub(crate) fn check_server(&self, id: &ListingId) -> Result<(), Refusal> {
+    /// Checks that a server may register, as [`Self::check_listing`] does, but does not check its text.
+    pub(crate) fn check_registration(&self, listing: &Listing) -> Result<(), Refusal> {
+        self.check_server(&listing.id, Some(listing))?;
+        self.policy().check_settings(&listing.id.game, listing.publisher())
+    }
+
+    /// Checks that a server may be listed at this address and in this game. The bans that depend on its id or
+    /// its age are checked only if `listing` is given.
+    pub(crate) fn check_server(
+        &self,
+        id: &ListingId,
+        listing: Option<&Listing>,
+    ) -> Result<(), Refusal> {
         let policy = self.policy();
         policy.check_game(&id.game)?;
-        self.moderation.restrictions().check_server(id, || policy.can_block(id.endpoint.ip))
+        let result = self.moderation.restrictions().check_server(id, listing, &**policy);
+        result.map_err(|violation| violation.to_refusal(id.endpoint))
     }
 
     /// Checks a listing against the given bans, block lists and word rules. They may be ones that are not in
@@ -167,15 +184,33 @@ impl Gate {
     pub(crate) fn check_restrictions(
         &self,
         restrictions: &RestrictionIndex,
-        Listing { id, details, .. }: &Listing,
-    ) -> Result<(), Refusal> {
-        restrictions.check_server(id, || self.policy().can_block(id.endpoint.ip))?;
+        listing: &Listing,
+    ) -> Result<(), Violation> {
+        let Listing { id, details, .. } = listing;
+        restrictions.check_server(id, Some(listing), &**self.policy())?;
         if is_exempt(details) { Ok(()) } else { restrictions.check_words(&id.game, details) }
     }
 
+    /// Returns the number of bans that refuse nobody on this front end, because it has no ASN database, or one
+    /// that has no address of the banned operator.
+    pub(crate) fn count_unenforced_bans(&self) -> usize {
+        let (policy, restrictions) = (self.policy(), self.moderation.restrictions());
+        let is_unknown = |asn| policy.asn_database.as_ref().is_none_or(|it| it.name(asn).is_none());
+        restrictions
+            .banned_operators()
+            .filter(|&(asn, _)| is_unknown(asn))
+            .map(|(_, bans)| bans)
+            .sum()
+    }
+
     /// Switches to new settings, and has all existing listings checked again under them.
-    pub(crate) fn reload(&self, settings: Settings, generated: &Secret) {
-        self.policy.store(AccessPolicy::new(settings, Some(&self.policy())).into());
+    pub(crate) fn reload(
+        &self,
+        settings: Settings,
+        asn_database: Option<Arc<AsnDatabase>>,
+        generated: &Secret,
+    ) {
+        self.policy.store(AccessPolicy::new(settings, asn_database, Some(&self.policy())).into());
         self.adopt_secret(generated);
         self.moderation.rescan_all();
     }
@@ -189,7 +224,10 @@ impl Gate {
     /// explains the refusal, so this is for protocols that can send an explanation, such as HTTP.
     pub(crate) fn admit(&self, client: Ip, limit_kind: RateLimitKind) -> Result<(), Refusal> {
         let policy = self.policy();
-        self.moderation.restrictions().check_host(client, || policy.can_block(client))?;
+        self.moderation
+            .restrictions()
+            .check_host(client, &**policy)
+            .map_err(|it| it.to_refusal(client))?;
         policy
             .spend(limit_kind, client)
             .map_err(|wait| policy.limit(limit_kind).refusal("one host", wait))

@@ -13,11 +13,13 @@ use super::TrustedProxies;
 use super::guesses::JoinCodeGuessLimits;
 use super::limit::NamedRateLimit;
 use crate::config::{CheckMethod, LimitOverride, LimitSettings, Rate, Settings};
+use crate::geoip::AsnDatabase;
 use crate::metrics::ByteBudget;
 use crate::model::{
-    ErrorCode, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal,
-    RegistrationId, Subnet,
+    Asn, ErrorCode, Game, Host, Ip, KeyHash, Protocol, Publisher, Quotas, Refusal, RegistrationId,
+    Subnet,
 };
+use crate::moderation::AddressPolicy;
 use crate::scheduler::Requester;
 
 /// The separate rate limits that each host has.
@@ -66,6 +68,7 @@ impl RateLimitKind {
 pub(crate) struct AccessPolicy {
     pub settings: Settings,
     pub proxies: TrustedProxies,
+    pub asn_database: Option<Arc<AsnDatabase>>,
     overrides: JointPrefixMap<IpNet, LimitOverride>,
     /// The `rate_limited` values of `overrides`. They have their own map because every request looks one up.
     rate_limited: JointPrefixMap<IpNet, bool>,
@@ -80,7 +83,11 @@ pub(crate) struct AccessPolicy {
 impl AccessPolicy {
     /// Builds a policy from the settings. Each rate limiter whose rate is unchanged is taken over from `old`,
     /// so a reload does not reset what callers have already used.
-    pub(crate) fn new(settings: Settings, old: Option<&Self>) -> Self {
+    pub(crate) fn new(
+        settings: Settings,
+        asn_database: Option<Arc<AsnDatabase>>,
+        old: Option<&Self>,
+    ) -> Self {
         let limits = &settings.limits;
         let rate_limited = |entry: &LimitOverride| Some((entry.network.get(), entry.rate_limited?));
         let host_limit = |it: RateLimitKind| {
@@ -90,6 +97,7 @@ impl AccessPolicy {
         let server_joins = ("joins_per_server", limits.joins_per_server);
         Self {
             proxies: TrustedProxies::new(settings.proxy.clone()),
+            asn_database,
             overrides: limits.overrides.iter().map(|entry| (entry.network.get(), *entry)).collect(),
             rate_limited: limits.overrides.iter().filter_map(rate_limited).collect(),
             host_limits: RateLimitKind::iter().map(host_limit).collect(),
@@ -148,11 +156,13 @@ impl AccessPolicy {
         self.rate_limited.get_lpm(&ip.get().into()).is_none_or(|(_, &is_limited)| is_limited)
     }
 
-    /// Returns true if network bans and block lists apply to this address. Trusted proxies are exempt,
-    /// because block lists often include private ranges, and blocking a load balancer would block all its
-    /// clients.
-    pub(crate) fn can_block(&self, ip: Ip) -> bool {
-        !self.proxies.trusts(ip)
+    /// Returns the database of network operators, or the error for an admin's request that needs it.
+    pub(crate) fn require_asn_database(&self) -> Result<&Arc<AsnDatabase>, Refusal> {
+        self.asn_database.as_ref().ok_or_else(|| {
+            Refusal::invalid(
+                "this front end cannot tell network operators apart; set geoip.asn_database",
+            )
+        })
     }
 
     pub(crate) fn is_enabled(&self, protocol: Protocol) -> bool {
@@ -180,11 +190,20 @@ impl AccessPolicy {
             .ok_or_else(|| wrong_publisher(game))
     }
 
+    /// Checks that the settings allow a server of `game` that has this publisher, or none.
+    pub(crate) fn check_settings(
+        &self,
+        game: &Game,
+        publisher: Option<&Publisher>,
+    ) -> Result<(), Refusal> {
+        self.check_game(game)?;
+        self.check_publisher(game, publisher)
+    }
+
     /// Checks that the listing's publisher is still configured for its game. A listing without a publisher
     /// passes unless the game is `publishers_only`.
-    pub(crate) fn check_publisher(&self, listing: &Listing) -> Result<(), Refusal> {
-        let game = &listing.id.game;
-        match listing.publisher() {
+    fn check_publisher(&self, game: &Game, publisher: Option<&Publisher>) -> Result<(), Refusal> {
+        match publisher {
             Some(own) if !self.publishers(game).any(|it| it == *own) => Err(wrong_publisher(game)),
             None if self.settings.games.get(game).is_some_and(|it| it.publishers_only) => {
                 let detail = format!(
@@ -247,6 +266,22 @@ impl AccessPolicy {
     }
 }
 
+impl AddressPolicy for AccessPolicy {
+    /// Trusted proxies are exempt, because block lists often include private ranges, and blocking a load
+    /// balancer would block all its clients.
+    fn can_block(&self, ip: Ip) -> bool {
+        !self.proxies.trusts(ip)
+    }
+
+    fn obeys_blocklists(&self, ip: Ip) -> bool {
+        self.can_block(ip) && self.overridden(ip, |entry| entry.blocklists).unwrap_or(true)
+    }
+
+    fn operator(&self, ip: Ip) -> Option<Asn> {
+        self.asn_database.as_ref()?.operator(ip)
+    }
+}
+
 fn wrong_publisher(game: &Game) -> Refusal {
     let detail = format!("the token in Muster-Publisher is not that of any publisher of {game}");
     Refusal::new(ErrorCode::WrongPublisher, detail)
@@ -258,7 +293,8 @@ mod tests {
 
     #[test]
     fn by_default_only_ordinary_addresses_of_the_internet_are_checked() {
-        let policy = AccessPolicy::new(toml::from_str("games.a.check = 'tcp'").unwrap(), None);
+        let policy =
+            AccessPolicy::new(toml::from_str("games.a.check = 'tcp'").unwrap(), None, None);
         let is_checked = |ip: &str| {
             policy.reachability_check_for(&"a".parse().unwrap(), ip.parse().unwrap()).is_some()
         };
@@ -282,6 +318,7 @@ mod tests {
                 "#,
             )
             .unwrap(),
+            None,
             None,
         );
         let limits = |ip: &str, game: &str| {

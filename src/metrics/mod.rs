@@ -43,6 +43,7 @@ pub(crate) struct Metrics {
     pub udp_writes_pending: IntGauge,
     pub list_transfers: IntGauge,
     pub registered: IntCounter,
+    pub first_seen: IntCounter,
     pub fields_left_out: IntCounter,
     pub removed: PerLabel<RemovalReason, IntCounter>,
     pub checks: PerLabel<CheckResult, IntCounter>,
@@ -78,6 +79,7 @@ pub(crate) struct ScrapeValues {
     pub max_large_bytes: u64,
     pub max_servers: u32,
     pub bans: usize,
+    pub unenforced_bans: usize,
     pub store_up: bool,
     pub directory_lag: Duration,
     pub awaiting_recovery: usize,
@@ -100,6 +102,7 @@ struct ScrapeGauges {
     max_large_bytes: IntGauge,
     max_servers: IntGauge,
     bans: IntGauge,
+    unenforced_bans: IntGauge,
     store_up: IntGauge,
     directory_lag: Gauge,
     awaiting_recovery: IntGauge,
@@ -170,6 +173,10 @@ impl Metrics {
                 .gauge("list_transfers", "Red Faction lists being sent, or lately sent.")?,
             registered: new
                 .counter("servers_registered_total", "New servers that this front end listed.")?,
+            first_seen: new.counter(
+                "servers_first_seen_total",
+                "New servers that had not been seen in the last 24 hours.",
+            )?,
             fields_left_out: new
                 .counter("fields_left_out_total", "Fields that a write had no room to store.")?,
             removed: new.counters(
@@ -236,6 +243,10 @@ impl Metrics {
                     .gauge("max_large_field_bytes", "The limit on large fields.")?,
                 max_servers: new.gauge("max_servers", "The limit on listed servers.")?,
                 bans: new.gauge("bans", "Bans in force, in the whole tracker.")?,
+                unenforced_bans: new.gauge(
+                    "bans_unenforced",
+                    "Bans of operators that this front end has no addresses for.",
+                )?,
                 store_up: new.gauge("store_up", "1 if every shard of the store answers.")?,
                 directory_lag: new.add(Gauge::new(
                     "muster_directory_lag_seconds",
@@ -302,6 +313,7 @@ impl Metrics {
         gauges.max_large_bytes.set(values.max_large_bytes as i64);
         gauges.max_servers.set(values.max_servers.into());
         gauges.bans.set(values.bans as i64);
+        gauges.unenforced_bans.set(values.unenforced_bans as i64);
         gauges.store_up.set(values.store_up.into());
         gauges.directory_lag.set(values.directory_lag.as_secs_f64());
         gauges.awaiting_recovery.set(values.awaiting_recovery as i64);

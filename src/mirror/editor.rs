@@ -64,6 +64,7 @@ impl<'a> ShardEditor<'a> {
         };
         slots.set_keys(slot, keys);
         let known = slots.listing(slot);
+        let departed = (known.stable_id() != listing.stable_id()).then(|| known.clone());
         let kept = (known.registration == listing.registration).then(|| slots.deadline(slot));
         // Among listings that share a stable id, the directory shows the one that registered last. A new
         // registration time must therefore be reported even if nothing else has changed.
@@ -79,10 +80,32 @@ impl<'a> ShardEditor<'a> {
         let known = slots.listing_mut(slot);
         *known = Listing { id: known.id.clone(), details: known.details.clone(), ..listing };
         slots.set_deadline(slot, deadline.or(kept).unwrap_or_default());
+        drop(slots);
+        if let Some(departed) = departed {
+            self.records.departures.note(&departed, self.records.clock.now());
+        }
     }
 
-    /// Removes the listing if `condition` holds, and returns it.
+    /// Removes the listing if `condition` holds, and returns it. Its server is remembered as departed.
     pub(crate) fn remove_if(
+        &mut self,
+        id: &ListingId,
+        condition: impl FnOnce(&Record) -> bool,
+    ) -> Option<Record> {
+        // The departure is noted before the listing goes, so that a server which registers again at this very
+        // moment finds its age in one place or the other.
+        let record = self.records.get(id)?;
+        self.records.departures.note(&record.listing, self.records.clock.now());
+        self.take_if(id, condition)
+    }
+
+    /// Removes a listing that left before this process started, and returns whether it was there. Its departure
+    /// is not noted again, because that would give it a later date.
+    pub(crate) fn replay_removal(&mut self, id: &ListingId) -> bool {
+        self.take_if(id, |_| true).is_some()
+    }
+
+    fn take_if(
         &mut self,
         id: &ListingId,
         condition: impl FnOnce(&Record) -> bool,
@@ -126,6 +149,7 @@ mod tests {
 
     use super::*;
     use crate::mirror::ChangeObserver;
+    use crate::mirror::clock::StoreClock;
     use crate::testing::listing;
 
     /// An observer that blocks until the test releases it, as the directory blocks while a query is reading
@@ -142,7 +166,7 @@ mod tests {
     #[test]
     fn the_lock_that_pings_need_is_free_while_the_observer_waits() {
         let observer = Arc::new(Slow(Barrier::new(2)));
-        let records = Records::new(observer.clone());
+        let records = Records::new(observer.clone(), StoreClock::new().into());
         let listing = listing("game", "192.0.2.1:1");
         let shard = Shard::of(listing.id.endpoint.ip);
         let is_locked = std::thread::scope(|scope| {

@@ -50,3 +50,39 @@ impl IncidentLog {
         self.0[kind as usize].unshared.lock().drain().map(|(_, incident)| incident).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{IpAddr, Ipv4Addr};
+
+    use super::*;
+    use crate::model::{Ip, Timestamp};
+
+    #[test]
+    fn the_log_is_limited_for_each_host_in_all_and_in_what_it_shares() {
+        let (log, kind) = (IncidentLog::default(), IncidentKind::Refusal);
+        let ip = |number: u32| Ip::from(IpAddr::from(Ipv4Addr::from_bits(number)));
+        let note = |number, port, code: &str| {
+            let (at, code, detail) = (Timestamp(0), code.into(), String::new());
+            log.note(Incident {
+                kind,
+                at,
+                ip: ip(number),
+                port: Some(port),
+                game: None,
+                code,
+                detail,
+                cause: None,
+            });
+        };
+        for port in 1..100 {
+            note(0, port, "banned");
+            note(0, port, "not_registered");
+        }
+        assert_eq!(log.of(ip(0).host()).count(), 8 + 1);
+        (1..20_000).for_each(|number| note(number, 1, "banned"));
+        assert!((16_000..=16_384).contains(&log.0[kind as usize].latest.len()));
+        // The incidents are sent twice a second, so this is 128 a second.
+        assert_eq!(log.take_unshared(kind).len(), 64);
+    }
+}

@@ -3,10 +3,11 @@
 //!
 //! `records` is the interface to the 64 shards, and `slots` is the memory layout of one shard. `editor`
 //! changes a shard and notifies the observer (the directory). `renewals` tracks the pings that Redis has not
-//! confirmed yet. `state` says whether a shard is up to date, `clock` follows the store's time, and
-//! `incidents` keeps the recent refusals and removals.
+//! confirmed yet. `state` says whether a shard is up to date, `clock` follows the store's time,
+//! `incidents` keeps the recent refusals and removals, and `departures` the ages of the servers that have left.
 
 mod clock;
+mod departures;
 mod editor;
 mod incidents;
 mod records;
@@ -22,18 +23,19 @@ use strum::IntoEnumIterator;
 use tokio::sync::{Notify, watch};
 
 use self::clock::StoreClock;
+pub(crate) use self::departures::Departures;
 use self::incidents::IncidentLog;
 use self::records::Records;
 pub(crate) use self::records::{ChangeObserver, ListingChange, Record, RenewalResult};
 pub(crate) use self::renewals::PendingRenewal;
 pub(crate) use self::state::{ShardEvent, ShardState};
-use crate::model::{Incident, IncidentKind, ListingId, Shard};
+use crate::model::{Cause, Incident, IncidentKind, ListingId, Shard};
 
 /// This front end's copy of the records, with the sync state of each shard, the store's clock and the recent
 /// incidents.
 pub(crate) struct Mirror {
     pub records: Records,
-    pub clock: StoreClock,
+    pub clock: Arc<StoreClock>,
     pub incidents: IncidentLog,
     states: Mutex<[ShardState; Shard::COUNT]>,
     /// A bit mask of the shards that are unreachable. It duplicates `states`, so that a request need not lock
@@ -47,9 +49,10 @@ pub(crate) struct Mirror {
 
 impl Mirror {
     pub(crate) fn new(observer: Arc<dyn ChangeObserver>) -> Self {
+        let clock = Arc::new(StoreClock::new());
         Self {
-            records: Records::new(observer),
-            clock: StoreClock::new(),
+            records: Records::new(observer, clock.clone()),
+            clock,
             incidents: IncidentLog::default(),
             states: Mutex::new([ShardState::default(); Shard::COUNT]),
             unreachable: AtomicU64::new(0),
@@ -59,7 +62,7 @@ impl Mirror {
         }
     }
 
-    pub(crate) fn note_removal(&self, id: &ListingId, why: &'static str) {
+    pub(crate) fn note_removal(&self, id: &ListingId, why: &'static str, cause: Option<Cause>) {
         self.incidents.note(Incident {
             kind: IncidentKind::Removal,
             at: self.clock.now(),
@@ -68,6 +71,7 @@ impl Mirror {
             game: Some(id.game.clone()),
             code: why.into(),
             detail: String::new(),
+            cause,
         });
     }
 

@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::clock::StoreClock;
+use super::departures::Departures;
 use super::slots::{RecordSlot, ShardRecords};
 use crate::model::{
     Endpoint, KeyHashes, Listing, ListingId, MonotonicTime, Network, PerShard, ServerDetails, Shard,
@@ -99,16 +101,21 @@ pub(crate) struct Records {
     pub(super) is_replica: AtomicBool,
     /// The number of listings that have a publisher.
     published: AtomicUsize,
+    pub departures: Departures,
+    /// The clock that dates the departures.
+    pub(super) clock: Arc<StoreClock>,
 }
 
 impl Records {
-    pub(super) fn new(observer: Arc<dyn ChangeObserver>) -> Self {
+    pub(super) fn new(observer: Arc<dyn ChangeObserver>, clock: Arc<StoreClock>) -> Self {
         Self {
             shards: PerShard::default(),
             edits: PerShard::default(),
             observer,
             is_replica: false.into(),
             published: 0.into(),
+            departures: Departures::default(),
+            clock,
         }
     }
 

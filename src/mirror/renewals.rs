@@ -94,7 +94,8 @@ mod tests {
     /// Returns a mirror of a remote store with three servers that have the given deadlines. They are on ports
     /// 1, 2 and 3 of one host, and have a TTL of 60 s.
     fn copy(deadlines: [u64; 3]) -> (Records, Shard) {
-        let records = Records::new(Arc::new(NoObserver));
+        let records =
+            Records::new(Arc::new(NoObserver), crate::mirror::clock::StoreClock::new().into());
         records.mark_as_replica();
         let shard = Shard::of(endpoint("192.0.2.1:1").ip);
         for (port, deadline) in (1..).zip(deadlines) {

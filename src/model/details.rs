@@ -20,6 +20,9 @@ pub(crate) struct ServerDetails {
     pub password: bool,
     pub markup: Markup,
     pub meta: MetaPairs,
+    /// When the server was first seen, if that was before this registration, and otherwise zero. It is not a
+    /// rare field, because most servers have restarted at some time.
+    first_seen: Timestamp,
     rare: Option<Box<RareFields>>,
 }
 
@@ -106,6 +109,7 @@ impl ServerDetails {
             replace(&mut details.password, patch.password);
             replace(&mut details.markup, patch.markup);
             replace(&mut details.meta, patch.meta);
+            replace(&mut details.first_seen, patch.first_seen);
             replace(&mut rare.id, patch.id.map(Some));
             replace(&mut rare.publisher, patch.publisher.map(Some));
             replace(&mut rare.reachable, patch.reachable.map(Some));
@@ -152,6 +156,7 @@ impl ServerDetails {
             code: hidden.code,
             replaces_code: false,
             last_pulse: hidden.last_pulse,
+            first_seen: self.first_seen(),
         }
     }
 
@@ -159,6 +164,16 @@ impl ServerDetails {
     /// have only a digest. [`Self::patched`] cannot do that, because it treats equal digests as no change.
     pub(crate) fn with_large_fields(&self, large: LargeFieldValues) -> Arc<Self> {
         self.edited(|_, rare, _| rare.large = large).into()
+    }
+
+    /// Returns these details with [`Self::first_seen`] set or cleared.
+    pub(crate) fn with_first_seen(self: Arc<Self>, first_seen: Option<Timestamp>) -> Arc<Self> {
+        if first_seen == self.first_seen() {
+            return self;
+        }
+        let details =
+            Self { first_seen: first_seen.unwrap_or_default(), ..Arc::unwrap_or_clone(self) };
+        if details == *Self::blank() { Self::blank() } else { details.into() }
     }
 
     pub(crate) fn with_unknown_fields(self: Arc<Self>, unknown: Vec<UnknownField>) -> Arc<Self> {
@@ -221,6 +236,12 @@ impl ServerDetails {
 
     pub(crate) fn id(&self) -> Option<StableId> {
         self.rare().id
+    }
+
+    /// When the server was first seen, if it has had an earlier registration. [`super::Listing::first_seen`]
+    /// gives the time for any server.
+    pub(crate) fn first_seen(&self) -> Option<Timestamp> {
+        Some(self.first_seen).filter(|at| at.0 > 0)
     }
 
     pub(crate) fn publisher(&self) -> Option<&Publisher> {

@@ -3,7 +3,6 @@
 
 use compact_str::CompactString;
 use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
 
 #[cfg(test)]
 thread_local!(static FOLDS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
@@ -23,8 +22,18 @@ pub(crate) fn fold(text: &str) -> CompactString {
     let mut folded = if text.is_ascii() {
         without_colours(text)
     } else {
-        fold_beyond_ascii(&without_colours(&visible(text)))
+        fold_beyond_ascii(&without_colours(&visible(text)), fold_letter)
     };
+    folded.make_ascii_lowercase();
+    folded
+}
+
+/// Folds `text` as [`fold`] does, but keeps its accents, as combining marks, and the stroke of a letter such
+/// as `ø`.
+pub(crate) fn fold_keeping_accents(text: &str) -> CompactString {
+    let keep_stroke = |c: char| if "øłđħŧ".contains(c) { c } else { base_letter(c) };
+    let visible = without_colours(&visible(text));
+    let mut folded = fold_beyond_ascii(&visible, |c| lower_case(c).map(keep_stroke));
     folded.make_ascii_lowercase();
     folded
 }
@@ -40,7 +49,10 @@ pub(crate) fn has_folded(text: &str, folded: &str) -> bool {
 
 /// Folds text that has non-ASCII characters. Unicode decomposition (NFKD) is slow, so it is applied only to
 /// the non-ASCII runs. The result is the same, because NFKD never moves a mark past an ASCII character.
-fn fold_beyond_ascii(text: &str) -> CompactString {
+fn fold_beyond_ascii<I: Iterator<Item = char>>(
+    text: &str,
+    fold_letter: impl Fn(char) -> I,
+) -> CompactString {
     let mut folded = CompactString::with_capacity(text.len());
     let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii());
     for run in runs.flat_map(str::from_utf8) {
@@ -50,7 +62,7 @@ fn fold_beyond_ascii(text: &str) -> CompactString {
         }
         for part in run.split_inclusive(spells_long_text) {
             let letters = part.trim_end_matches(spells_long_text);
-            folded.extend(letters.nfkd().flat_map(fold_letter));
+            folded.extend(letters.nfkd().flat_map(&fold_letter));
             folded.push_str(&part[letters.len()..]);
         }
     }
@@ -67,9 +79,12 @@ fn spells_long_text(c: char) -> bool {
 }
 
 fn fold_letter(c: char) -> impl Iterator<Item = char> {
+    lower_case(c).filter(|&c| !is_accent(c)).map(base_letter)
+}
+
+fn lower_case(c: char) -> impl Iterator<Item = char> {
     // Converting to lower, upper and then lower case turns both `ẞ` and `ß` into `ss`, and `ς` into `σ`.
-    let lower = c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    lower.filter(|&c| !is_accent(c)).map(base_letter)
+    c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 
 /// Returns `text` without colour codes, invisible characters or extra spaces. Case and accents are kept.
@@ -92,13 +107,6 @@ pub(crate) fn searchable(text: &str) -> CompactString {
 
 pub(super) fn single_spaced(text: &str) -> CompactString {
     text.split_whitespace().flat_map(|word| [" ", word]).skip(1).collect()
-}
-
-/// Splits folded text into words. A word is a run of letters and combining marks.
-pub(crate) fn words(folded: &str) -> impl Iterator<Item = &str> {
-    folded
-        .split(|c: char| !c.is_alphabetic() && !is_combining_mark(c))
-        .filter(|word| !word.is_empty())
 }
 
 /// Removes the colour codes `^1` and `^xF80`. Matching ignores these two kinds in every game and in every

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Game, Host, Ip, Timestamp};
+use super::{ErrorCode, Game, Host, Ip, RandomId, Timestamp};
 
 /// A host's recent incidents, and the last outage of the shard that stores its servers.
 #[derive(Default)]
@@ -38,6 +38,29 @@ pub(crate) struct Incident {
     pub code: CompactString,
     /// For a refusal, the error message that explains it.
     pub detail: String,
+    /// The ban, block list, rule, setting or admin behind the incident, or the address that a server moved to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+}
+
+/// What caused a refusal or a removal, described for admins.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Cause {
+    /// A clause such as "Sam banned 192.0.2.0/24 (ban 0123456789abcdef): fake servers".
+    pub text: String,
+    /// True for a ban, block list or rule that applies to every game. A token that is limited to some games is
+    /// not shown its author or its reason.
+    pub is_for_every_game: bool,
+    /// The id of the ban, the rule or the version of a block list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restriction: Option<RandomId>,
+}
+
+impl Cause {
+    /// Returns a cause that every token for the server's game may read.
+    pub(crate) fn in_one_game(text: String) -> Self {
+        Self { text, is_for_every_game: false, restriction: None }
+    }
 }
 
 #[derive(
@@ -66,12 +89,23 @@ impl Incident {
 
     /// Returns the key under which the incident is stored: its host, and a slot number computed from its port
     /// and game. A new incident overwrites the one with the same key. Consecutive ports get different slots.
+    ///
+    /// `not_registered` has a slot of its own, so that the heartbeat which follows a refused registration does
+    /// not overwrite the refusal that explains it.
     pub(crate) fn subject(&self) -> (Host, u8) {
+        if self.is_not_registered() {
+            return (self.ip.host(), Self::SLOTS);
+        }
         let game = self.game.iter().flat_map(|game| game.as_str().bytes());
         (self.ip.host(), game.fold(self.port.unwrap_or(0) as u8, u8::wrapping_add) % Self::SLOTS)
     }
 
     pub(crate) fn subjects(host: Host) -> impl Iterator<Item = (Host, u8)> {
-        (0..Self::SLOTS).map(move |slot| (host, slot))
+        (0..=Self::SLOTS).map(move |slot| (host, slot))
+    }
+
+    /// Whether this is a write that was refused only because its server was not listed.
+    pub(crate) fn is_not_registered(&self) -> bool {
+        self.code == <&str>::from(ErrorCode::NotRegistered)
     }
 }

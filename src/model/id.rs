@@ -24,6 +24,13 @@ impl RandomId {
         Self(hex::encode(&blake3::hash(seed.as_bytes()).as_bytes()[..8]))
     }
 
+    /// Returns an endless series of ids that begins with this one. The bans of one action take their ids from
+    /// a series, so the first id and a count identify all of them.
+    pub(crate) fn series(&self) -> impl Iterator<Item = Self> {
+        let later = (1u64..).map(move |number| Self::derive(&format!("{self} {number}")));
+        std::iter::once(self.clone()).chain(later)
+    }
+
     pub(crate) fn lowest() -> Self {
         Self("0".repeat(16))
     }

@@ -107,6 +107,11 @@ impl Listing {
         Duration::from_millis(self.ttl_ms.into())
     }
 
+    /// When the server was first listed. Unlike `registered_at`, this survives the server's restarts.
+    pub(crate) fn first_seen(&self) -> Timestamp {
+        self.details.first_seen().unwrap_or(self.registered_at)
+    }
+
     pub(crate) fn stable_id(&self) -> Option<StableId> {
         self.details.id()
     }

@@ -1,12 +1,13 @@
 //! The plain types that all other folders share. They are validated when they are constructed, and do no I/O.
 //!
 //! `listing` defines a listed server. Its fields are in `details` (with `large`, `meta`, `tags`, `joining`
-//! and `identity`), and `patch` is a change to them. `address`, `game`, `shard` and `location` say where a
-//! server is. `key` and `signer` handle secrets, and `refusal` and `history` describe errors and past
+//! and `identity`), and `patch` is a change to them. `address`, `game`, `shard`, `asn` and `location` say
+//! where a server is. `key` and `signer` handle secrets, and `refusal` and `history` describe errors and past
 //! incidents. `text` validates users' text, `fold` prepares it for matching, and `markup` and `shown` prepare
 //! it for people to read. The remaining files are small helpers.
 
 mod address;
+mod asn;
 mod collections;
 mod details;
 pub(crate) mod duration;
@@ -36,15 +37,16 @@ mod text;
 mod time;
 
 pub(crate) use address::{Endpoint, Host, Ip, Network, Subnet};
+pub(crate) use asn::Asn;
 pub(crate) use collections::{shrink, smallest_by};
 pub(crate) use details::{FieldName, ServerDetails, UnknownField};
 pub(crate) use fair_share::SharedBudget;
 #[cfg(test)]
 pub(crate) use fold::folds_so_far;
-pub(crate) use fold::{fold, has_folded, plain, searchable, words};
+pub(crate) use fold::{fold, fold_keeping_accents, has_folded, plain, searchable};
 pub(crate) use game::Game;
 pub(crate) use guarded::with_guard;
-pub(crate) use history::{HostHistory, Incident, IncidentKind, Outage};
+pub(crate) use history::{Cause, HostHistory, Incident, IncidentKind, Outage};
 pub(crate) use id::RandomId;
 pub(crate) use identity::{Publisher, StableId};
 pub(crate) use joining::{JoinCode, LanAddress};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    BoundedText, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs, Publisher,
-    ServerDetails, StableId, Tags, Timestamp,
+    BoundedText, JoinCode, LanAddress, LargeField, LargeFieldValue, LargeFieldValues, Markup,
+    MetaPairs, Publisher, ServerDetails, StableId, Tags, Timestamp,
 };
 
 /// The fields that one write sets. `None` leaves a field unchanged, and an empty value clears it.
@@ -35,12 +35,18 @@ pub(crate) struct Patch {
     /// If true, `code` replaces the listing's existing join code.
     pub replaces_code: bool,
     pub last_pulse: Option<Timestamp>,
+    pub first_seen: Option<Timestamp>,
 }
 
 impl Patch {
     /// Returns details that have this patch's fields, with every other field empty.
     pub(crate) fn into_details(self) -> Arc<ServerDetails> {
         ServerDetails::blank().patched(self)
+    }
+
+    pub(crate) fn with_player_names(mut self, names: LargeFieldValue) -> Self {
+        self.large.0[LargeField::PlayerNames as usize] = Some(names);
+        self
     }
 
     pub(crate) fn needs_code(&self) -> bool {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use strum::{EnumIter, IntoStaticStr};
 
-use super::Timestamp;
+use super::{Cause, Timestamp};
 
 /// The `code` of an error reply, and the `outcome` label of a metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr, Serialize, JsonSchema)]
@@ -33,6 +33,8 @@ pub enum ErrorCode {
     IdentityInUse,
     QuotaExceeded,
     NotJoinable,
+    HitsChanged,
+    CannotUndo,
     RateLimited,
     StoreUnavailable,
     Full,
@@ -50,6 +52,8 @@ pub(crate) struct Refusal {
     pub detail: Cow<'static, str>,
     pub retry_after: Option<Duration>,
     pub extension: Option<ProblemExtension>,
+    /// The ban, block list or rule behind the refusal. It is recorded for admins, and never sent to the caller.
+    pub cause: Option<Box<Cause>>,
 }
 
 /// Extra members that an error reply has for certain error codes.
@@ -67,7 +71,7 @@ pub(crate) enum ProblemExtension {
 
 impl Refusal {
     pub(crate) fn new(code: ErrorCode, detail: impl Into<Cow<'static, str>>) -> Self {
-        Self { code, detail: detail.into(), retry_after: None, extension: None }
+        Self { code, detail: detail.into(), retry_after: None, extension: None, cause: None }
     }
 
     pub(crate) fn invalid(detail: impl ToString) -> Self {

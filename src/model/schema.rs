@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, StableId, Timestamp};
+use super::{
+    Asn, BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, StableId, Timestamp,
+};
 
 /// A regular expression that matches text without control characters, other than tabs and line breaks.
 pub(crate) const PRINTABLE: &str = r"^[^\u0000-\u0008\u000B\u000C\u000E-\u001F\u007F-\u009F]*$";
@@ -32,6 +34,7 @@ schemas! {
     for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
+    for Asn => { "type": "string", "examples": ["AS64500"] }
     for StableId => { "type": "string", "pattern": "^[0-9a-f]{32}$" }
     for JoinCode => { "type": "string", "pattern": (format!("^[{}]{{8}}$", JoinCode::ALPHABET)) }
     for Country => { "type": "string", "pattern": "^[A-Z]{2}$", "examples": ["DE"] }

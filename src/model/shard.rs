@@ -19,6 +19,11 @@ impl Shard {
         Self((ip.subnet().stable_hash() >> (u64::BITS - Self::COUNT.ilog2())) as u8)
     }
 
+    /// Returns the shard for something that has a hash instead of an address, from one byte of that hash.
+    pub(crate) fn of_hash(byte: u8) -> Self {
+        Self(byte % Self::COUNT as u8)
+    }
+
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         (0..Self::COUNT as u8).map(Self)
     }

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use super::backup::ValidatedBackup;
-use super::change::{ModerationChange, NumberedAuditEntry, Restriction};
+use super::backup::{ImportCounts, ValidatedBackup};
+use super::change::{ModerationChange, NumberedAuditEntry, Restriction, UndoRecord};
 use super::entries::{AuditEntry, Author, Reason};
 use super::restriction_index::RestrictionIndex;
 use super::state::ModerationState;
+use super::undo::Undo;
 use crate::model::{BoundedText, ErrorCode, Game, ListingId, RandomId, Refusal, Timestamp};
 
 const MAX_BANS: usize = 50_000;
@@ -16,8 +17,9 @@ const MAX_BLOCKLISTS: usize = 32;
 const MAX_BLOCKED_NETWORKS: usize = 8_000_000;
 
 pub(crate) enum AdminAction {
-    /// Adds a restriction. A block list replaces any existing list with the same name.
-    Add(Restriction),
+    /// Adds one restriction, or several bans whose ids are a [`RandomId::series`]. A block list replaces any
+    /// existing list with the same name.
+    Add(Vec<Restriction>),
     LiftBan(RandomId),
     RemoveRule(RandomId),
     RemoveBlocklist(Game),
@@ -27,6 +29,7 @@ pub(crate) enum AdminAction {
     /// registry.
     Unlist(ListingId),
     Import(ValidatedBackup),
+    Undo(Undo),
 }
 
 /// The author of an action and the reason that they gave, for the audit log.
@@ -40,7 +43,10 @@ impl AdminAction {
     /// Returns whether the action may add or replace block lists. The plan for such an action depends on
     /// which lists exist, so two of them must not run at the same time.
     pub(super) fn changes_blocklists(&self) -> bool {
-        matches!(self, Self::Add(Restriction::Blocklist(_)) | Self::Import(_))
+        match self {
+            Self::Add(added) => added.iter().any(|it| it.blocklist_version().is_some()),
+            _ => matches!(self, Self::Import(_) | Self::Undo(_)),
+        }
     }
 
     /// Returns the change that carries out this action on `state`, without applying it. The audit entry for
@@ -51,7 +57,7 @@ impl AdminAction {
         by: &Attribution,
         at: Timestamp,
     ) -> Result<ModerationChange, Refusal> {
-        let mut change = ModerationChange::default();
+        let (mut change, mut id) = (ModerationChange::default(), RandomId::generate());
         let ids = |is_wanted: &dyn Fn(&Restriction) -> bool| -> Vec<_> {
             let wanted = state.all_restrictions().filter(|restriction| is_wanted(restriction));
             wanted.map(|restriction| (restriction.id().clone(), at)).collect()
@@ -64,9 +70,14 @@ impl AdminAction {
             })
         };
         let (action, target, game) = match self {
-            Self::Add(restriction) => {
-                change.adds.push(restriction.clone());
-                match restriction {
+            Self::Add(added) => {
+                change.adds.clone_from(added);
+                match added.first().ok_or_else(|| Refusal::invalid("there is nothing to add"))? {
+                    Restriction::Ban(ban) if added.len() > 1 => (
+                        "ban.add",
+                        format!("{} targets, the first being {ban}", added.len()),
+                        ban.game.clone(),
+                    ),
                     Restriction::Ban(ban) => ("ban.add", ban.to_string(), ban.game.clone()),
                     Restriction::Rule(rule) => {
                         ("rule.add", rule.word.as_str().into(), rule.game.clone())
@@ -109,11 +120,17 @@ impl AdminAction {
             }
             Self::Import(import) => {
                 change = import.plan(state, at);
-                ("import", import.counts.to_string(), None)
+                ("import", ImportCounts::of(&change).to_string(), None)
+            }
+            Self::Undo(undo) => {
+                change = undo.plan(state, at)?;
+                let AuditEntry { id: original, action, target, game, .. } = &*undo.original.entry;
+                id = Undo::entry_id(original);
+                ("undo", format!("{action} {target}").trim_end().into(), game.clone())
             }
         };
         let entry = AuditEntry {
-            id: RandomId::generate(),
+            id,
             at,
             author: by.author.clone(),
             action: BoundedText::cleaned(action.as_bytes()),
@@ -124,8 +141,26 @@ impl AdminAction {
         change.audit.push(NumberedAuditEntry {
             tie: state.next_audit_sequence(at),
             entry: Arc::new(entry),
+            undo: self.undo_record(&change, state).map(Arc::new),
         });
         Ok(change)
+    }
+
+    /// Returns what is needed to undo `change`, or `None` if this action cannot be undone or changes nothing.
+    fn undo_record(
+        &self,
+        change: &ModerationChange,
+        state: &ModerationState,
+    ) -> Option<UndoRecord> {
+        if change.is_empty() || matches!(self, Self::Import(_) | Self::Undo(_)) {
+            return None;
+        }
+        let removed =
+            change.removes.iter().map(|(id, _)| serde_json::to_value(state.get(id)?).ok());
+        Some(UndoRecord {
+            added: change.adds.first().map(|first| (first.id().clone(), change.adds.len())),
+            removed: removed.collect::<Option<_>>()?,
+        })
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use super::change::ModerationChange;
+use super::change::{ModerationChange, Restriction};
 use super::enforcement::{RescanQueue, ScanScope};
 use super::restriction_index::RestrictionIndex;
+use super::retired_lists::RetiredLists;
 use super::state::ModerationState;
 use crate::model::Timestamp;
 
@@ -20,6 +21,7 @@ pub(super) struct ActiveModeration {
     /// applied.
     restrictions: ArcSwap<RestrictionIndex>,
     pub rescans: RescanQueue,
+    pub retired_lists: RetiredLists,
 }
 
 impl ActiveModeration {
@@ -45,6 +47,11 @@ impl ActiveModeration {
         if !(diff.added.is_empty() && diff.removed.is_empty()) {
             self.restrictions.store(self.restrictions.load().after(&diff).into());
         }
-        diff.added.iter().for_each(|restriction| self.rescans.push(ScanScope::of(restriction)));
+        for version in diff.removed.iter().filter_map(Restriction::blocklist_version) {
+            self.retired_lists.keep(version, now);
+        }
+        if !diff.added.is_empty() {
+            self.rescans.push(ScanScope::of(&diff.added));
+        }
     }
 }

@@ -46,11 +46,12 @@ impl Moderation {
         }
     }
 
-    /// Removes bans from the state as they expire. The loop polls instead of sleeping until the next expiry,
-    /// because expiry follows the store's clock, which can jump.
+    /// Removes bans from the state as they expire, and frees the block lists that can no longer be restored.
+    /// The loop polls instead of sleeping until the next expiry, because expiry follows the store's clock, which can jump.
     pub(crate) async fn end_bans(&self) -> anyhow::Result<()> {
         loop {
             sleep(ENDING_INTERVAL).await;
+            self.active.retired_lists.drop_old(self.mirror.clock.now());
             if self.active.next_end().is_some_and(|end| end <= self.mirror.clock.now()) {
                 let end = |active: &ActiveModeration, now| {
                     active.apply(ModerationChange::default(), now);

@@ -2,18 +2,22 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::blocklist_file::MAX_NETWORKS;
 use super::change::{BlocklistVersion, ModerationChange, NumberedAuditEntry, Restriction};
-use super::entries::{AuditEntry, Author, Ban, Blocklist, WordRule};
+use super::entries::{AuditEntry, Author, Ban, Blocklist, LinkedServer, WordRule};
 use super::networks::PackedNetworks;
 use super::restriction_index::RestrictionIndex;
 use super::state::ModerationState;
-use crate::model::{Game, Network, RandomId, Refusal, Timestamp};
+use crate::model::{Game, Network, RandomId, Refusal, Timestamp, quoted};
 use crate::store::migration::{EXPORT_FORMAT, check_export_format};
+
+/// How far ahead of this tracker's clock the clock of the tracker that made an export may be.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,10 +25,27 @@ pub(crate) struct Backup {
     #[schemars(range(min = 1, max = EXPORT_FORMAT))]
     format: u32,
     paused: bool,
+    #[serde(deserialize_with = "without_unknown_members")]
     bans: Vec<Arc<Ban>>,
+    #[serde(deserialize_with = "without_unknown_members")]
     rules: Vec<Arc<WordRule>>,
+    #[serde(deserialize_with = "without_unknown_members")]
     blocklists: Vec<ExportedBlocklist>,
+    #[serde(deserialize_with = "without_unknown_members")]
     audit: Vec<AuditEntry>,
+}
+
+/// Deserializes a list, and fails if any of its entries has an unknown member. A misspelt `hosting_only` would
+/// otherwise turn into a ban of everything.
+fn without_unknown_members<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
+    let mut unknown = None;
+    let value =
+        serde_ignored::deserialize(from, |path| _ = unknown.get_or_insert(path.to_string()))?;
+    unknown.map_or(Ok(value), |path| {
+        Err(de::Error::custom(format_args!("{} is an unknown member", quoted(&path))))
+    })
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -33,17 +54,33 @@ struct ExportedBlocklist {
     name: Game,
     author: Author,
     updated_at: Timestamp,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hosting_only: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    linked_servers: Vec<LinkedServer>,
     networks: Vec<Network>,
 }
 
-/// The number of entries of each kind that the imported document contained.
+/// A number of entries of each kind.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
-#[schemars(rename = "Imported")]
 pub(crate) struct ImportCounts {
     bans: usize,
     rules: usize,
     blocklists: usize,
     audit: usize,
+}
+
+impl ImportCounts {
+    /// Counts what `change` adds.
+    pub(super) fn of(change: &ModerationChange) -> Self {
+        let adds = || change.adds.iter();
+        Self {
+            bans: adds().filter_map(Restriction::ban).count(),
+            rules: adds().filter_map(Restriction::rule).count(),
+            blocklists: adds().filter_map(Restriction::blocklist_version).count(),
+            audit: change.audit.len(),
+        }
+    }
 }
 
 impl fmt::Display for ImportCounts {
@@ -58,8 +95,12 @@ impl Backup {
         restrictions: &RestrictionIndex,
     ) -> Self {
         let export = |(list, networks): (Blocklist, PackedNetworks)| {
-            let Blocklist { name, author, updated_at, .. } = list;
-            ExportedBlocklist { name, author, updated_at, networks: networks.iter().collect() }
+            let Blocklist { name, author, updated_at, hosting_only, .. } = list;
+            let versions =
+                restrictions.blocklist_versions().iter().filter(|it| it.list.name == name);
+            let linked_servers = versions.flat_map(|it| it.linked_servers.clone()).collect();
+            let networks = networks.iter().collect();
+            ExportedBlocklist { name, author, updated_at, hosting_only, linked_servers, networks }
         };
         let mut bans: Vec<_> = adds.iter().filter_map(Restriction::ban).cloned().collect();
         bans.sort_by_key(|ban| ban.end());
@@ -97,16 +138,25 @@ impl TryFrom<Backup> for ValidatedBackup {
         let mut all_restrictions: Vec<_> = bans.into_iter().map(Restriction::Ban).collect();
         all_restrictions.extend(rules.into_iter().map(Restriction::Rule));
         all_restrictions.extend(paused.then(|| Restriction::Pause(RandomId::generate())));
-        for ExportedBlocklist { name, author, updated_at, networks } in blocklists {
+        for exported in blocklists {
+            let ExportedBlocklist {
+                name,
+                author,
+                updated_at,
+                hosting_only,
+                linked_servers,
+                networks,
+            } = exported;
             if !(1..=MAX_NETWORKS).contains(&networks.len()) {
                 return Err(Refusal::invalid(format_args!(
                     "the block list {name} must have 1 to {MAX_NETWORKS} networks"
                 )));
             }
             let networks = PackedNetworks::from_iter(networks);
-            let list = Blocklist { name, networks: networks.len(), author, updated_at };
+            let list =
+                Blocklist { name, networks: networks.len(), author, updated_at, hosting_only };
             all_restrictions.push(Restriction::Blocklist(
-                BlocklistVersion { id: RandomId::generate(), list, networks }.into(),
+                BlocklistVersion { linked_servers, ..BlocklistVersion::new(list, networks) }.into(),
             ));
         }
         Ok(Self { counts, all_restrictions, audit: NumberedAuditEntry::number(audit) })
@@ -114,6 +164,30 @@ impl TryFrom<Backup> for ValidatedBackup {
 }
 
 impl ValidatedBackup {
+    pub(crate) fn bans(&self) -> impl Iterator<Item = &Arc<Ban>> {
+        self.all_restrictions.iter().filter_map(Restriction::ban)
+    }
+
+    /// Fails if anything in the backup is dated after `now`. Such entries would count as newer than every real
+    /// change: they would push new actions out of the audit log, and outlast new versions of a block list.
+    pub(crate) fn check_dates(&self, now: Timestamp) -> Result<(), Refusal> {
+        let restrictions =
+            self.all_restrictions.iter().filter_map(|restriction| match restriction {
+                Restriction::Ban(ban) => Some((ban.created_at, "bans")),
+                Restriction::Rule(rule) => Some((rule.created_at, "rules")),
+                Restriction::Blocklist(version) => Some((version.list.updated_at, "blocklists")),
+                Restriction::Pause(_) | Restriction::Unknown(_) => None,
+            });
+        match restrictions.chain(self.audit.iter().map(|it| (it.entry.at, "audit"))).max() {
+            Some((at, member)) if at > now + CLOCK_TOLERANCE => {
+                Err(Refusal::invalid(format_args!(
+                    "{member}: an entry is dated {at}, which is in the future; the tracker's time is {now}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Returns the change that merges this backup into `state`. Existing restrictions are kept unless the
     /// backup replaces them, and importing the same backup twice does no harm.
     pub(super) fn plan(&self, state: &ModerationState, now: Timestamp) -> ModerationChange {
@@ -131,7 +205,7 @@ impl ValidatedBackup {
 }
 
 /// Returns the change that puts `restriction` in force in `state`. The change is empty if `state` already has
-/// the restriction, or has a newer version of the same block list.
+/// the restriction, or has the same or a newer version of the block list.
 fn restore(
     mut restriction: Restriction,
     state: &ModerationState,
@@ -148,7 +222,9 @@ fn restore(
             for held in
                 blocklist_versions.filter(|held| held.list.name == blocklist_version.list.name)
             {
-                if held.list.updated_at > blocklist_version.list.updated_at {
+                let is_same = (&held.list, &held.networks)
+                    == (&blocklist_version.list, &blocklist_version.networks);
+                if is_same || held.list.updated_at > blocklist_version.list.updated_at {
                     return ModerationChange::default();
                 }
                 replaced.push((held.id.clone(), now));

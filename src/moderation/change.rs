@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::entries::{AuditEntry, Ban, Blocklist, WordRule};
+use super::entries::{AuditEntry, Ban, Blocklist, LinkedServer, WordRule};
 use super::networks::PackedNetworks;
 use crate::model::{RandomId, Timestamp};
 
@@ -54,7 +54,7 @@ pub(crate) struct UnknownRestriction {
 }
 
 impl Restriction {
-    pub(super) fn id(&self) -> &RandomId {
+    pub(crate) fn id(&self) -> &RandomId {
         match self {
             Self::Ban(ban) => &ban.id,
             Self::Rule(rule) => &rule.id,
@@ -74,16 +74,25 @@ impl Restriction {
         }
     }
 
+    /// Returns the servers that a ban or a block list also keeps out at their other addresses.
+    pub(crate) fn linked_servers_mut(&mut self) -> Option<&mut Vec<LinkedServer>> {
+        match self {
+            Self::Ban(ban) => Some(&mut Arc::make_mut(ban).linked_servers),
+            Self::Blocklist(version) => Some(&mut Arc::make_mut(version).linked_servers),
+            Self::Rule(_) | Self::Pause(_) | Self::Unknown(_) => None,
+        }
+    }
+
     /// Returns the expiry time. Only a temporary ban has one.
     pub(super) fn end(&self) -> Option<Timestamp> {
         self.ban()?.expires_at
     }
 
-    pub(super) fn ban(&self) -> Option<&Arc<Ban>> {
+    pub(crate) fn ban(&self) -> Option<&Arc<Ban>> {
         if let Self::Ban(ban) = self { Some(ban) } else { None }
     }
 
-    pub(super) fn rule(&self) -> Option<&Arc<WordRule>> {
+    pub(crate) fn rule(&self) -> Option<&Arc<WordRule>> {
         if let Self::Rule(rule) = self { Some(rule) } else { None }
     }
 
@@ -102,9 +111,17 @@ impl Restriction {
 pub(crate) struct BlocklistVersion {
     pub id: RandomId,
     pub list: Blocklist,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub linked_servers: Vec<LinkedServer>,
     /// The networks are stored as the item's attachment, and not in its JSON value.
     #[serde(skip)]
     pub networks: PackedNetworks,
+}
+
+impl BlocklistVersion {
+    pub(crate) fn new(list: Blocklist, networks: PackedNetworks) -> Self {
+        Self { id: RandomId::generate(), list, linked_servers: Vec::new(), networks }
+    }
 }
 
 /// An audit entry with a sequence number, `tie`, that orders the entries made in the same millisecond.
@@ -112,6 +129,19 @@ pub(crate) struct BlocklistVersion {
 pub(crate) struct NumberedAuditEntry {
     pub tie: u32,
     pub entry: Arc<AuditEntry>,
+    /// What the action changed, if it can be undone. An export leaves this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Arc<UndoRecord>>,
+}
+
+/// The restrictions that one action added and removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UndoRecord {
+    /// The id of the first added restriction, and the number of them. Their ids are [`RandomId::series`].
+    pub added: Option<(RandomId, usize)>,
+    /// Each removed restriction, without a block list's networks. They are left as JSON, so that a kind which
+    /// only a later release knows does not make the audit entry unreadable.
+    pub removed: Vec<serde_json::Value>,
 }
 
 impl NumberedAuditEntry {
@@ -120,7 +150,7 @@ impl NumberedAuditEntry {
         let mut counts = HashMap::new();
         let number = |entry: AuditEntry| {
             let tie = *counts.entry(entry.at.0).and_modify(|count| *count += 1).or_insert(0);
-            Self { tie, entry: entry.into() }
+            Self { tie, entry: entry.into(), undo: None }
         };
         entries.into_iter().map(number).collect()
     }

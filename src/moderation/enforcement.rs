@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::change::Restriction;
+use super::violation::Violation;
 use crate::mirror::Mirror;
 use crate::model::{Listing, Network, Refusal, Shard};
 
@@ -29,13 +30,23 @@ const NEXT_SCAN: Duration = Duration::from_millis(700);
 /// module, so this module cannot import it.
 pub(crate) trait ListingEnforcer {
     /// Returns the listings within `scope` that would be refused if their servers registered now.
-    async fn refused(&self, scope: ScanScope) -> Result<Vec<Listing>, Refusal>;
+    async fn refused(&self, scope: ScanScope) -> Result<Vec<Hit>, Refusal>;
+
+    /// Removes the names that the word rules refuse from the player names of the listings. If `only_ours` is
+    /// true, it leaves the listings of other front ends' shards to them.
+    async fn remove_refused_player_names(&self, only_ours: bool) -> Result<(), Refusal>;
 
     /// Returns whether this front end holds the lease of the listing's shard, and so is responsible for
     /// removing the listing.
     fn is_ours(&self, listing: &Listing) -> bool;
 
-    async fn unlist(&self, listings: Vec<Listing>) -> Result<(), Refusal>;
+    async fn unlist(&self, hits: Vec<Hit>) -> Result<(), Refusal>;
+}
+
+/// A listing that is not allowed, and what refuses it.
+pub(crate) struct Hit {
+    pub listing: Listing,
+    pub violation: Violation,
 }
 
 /// The addresses to scan for listings that a change may affect.
@@ -46,12 +57,16 @@ pub(crate) enum ScanScope {
 }
 
 impl ScanScope {
-    pub(crate) fn of(restriction: &Restriction) -> Self {
-        match restriction {
-            Restriction::Ban(ban) => Self::Networks(vec![ban.target.network()]),
+    pub(crate) fn of(restrictions: &[Restriction]) -> Self {
+        let scope = |restriction: &Restriction| match restriction {
+            Restriction::Ban(ban) => match ban.target.network() {
+                Some(network) if ban.linked_servers.is_empty() => Self::Networks(vec![network]),
+                _ => Self::Everywhere,
+            },
             Restriction::Rule(_) | Restriction::Blocklist(_) => Self::Everywhere,
             Restriction::Pause(_) | Restriction::Unknown(_) => Self::Networks(Vec::new()),
-        }
+        };
+        restrictions.iter().map(scope).fold(Self::Networks(Vec::new()), Self::and)
     }
 
     /// Combines two scopes. Each network costs a pass over at least one shard, so if there are more networks
@@ -105,16 +120,17 @@ impl RescanQueue {
             };
             let Some(scope) = scope else { continue };
             let refused = listings.refused(scope.clone()).await?;
+            let is_everywhere = matches!(scope, ScanScope::Everywhere);
             let needs_another_scan = left_before.is_none() || !refused.is_empty();
             let (mut own, others): (Vec<_>, Vec<_>) =
-                refused.into_iter().partition(|listing| listings.is_ours(listing));
+                refused.into_iter().partition(|hit| listings.is_ours(&hit.listing));
             let left_to_others = others.len();
             if left_before.is_some_and(|before| left_to_others >= before) {
                 own.extend(others);
             }
             if needs_another_scan {
                 // The full scan that is queued below makes any full scan that was queued earlier redundant.
-                if matches!(scope, ScanScope::Everywhere) {
+                if is_everywhere {
                     later.retain(|other| !matches!(other.scope, ScanScope::Everywhere));
                 }
                 later.push_back(PendingScan {
@@ -125,6 +141,9 @@ impl RescanQueue {
             }
             // An error is ignored, because the next scan finds any listings that the store failed to remove.
             let _ = listings.unlist(own).await;
+            if is_everywhere {
+                let _ = listings.remove_refused_player_names(left_before.is_none()).await;
+            }
         }
     }
 }

@@ -2,99 +2,23 @@
 //! actions.
 
 use std::fmt;
-use std::net::SocketAddr;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::word::RuleWord;
-use crate::model::{BoundedText, Endpoint, Game, Network, RandomId, Timestamp, quoted};
+use super::ban_target::BanTarget;
+use super::words::RuleWord;
+use crate::model::{BoundedText, Game, Ip, RandomId, StableId, Timestamp};
 
 pub(crate) type Reason = BoundedText<500>;
 pub(crate) type Author = BoundedText<64>;
 
-/// What a ban applies to: an IP, a network, or `IP:PORT` for a single server. An IPv6 address stands for its
-/// /64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String", inline, example = &"192.0.2.0/24")]
-pub(crate) enum BanTarget {
-    /// A network of one or more complete hosts, so an IPv6 prefix is never longer than /64.
-    Network(Network),
-    /// A single server. Its host can still read server lists and run servers on other ports.
-    Server(Endpoint),
-}
-
-impl BanTarget {
-    /// Returns the banned network or, if the target is a single server, the network of that server's host.
-    pub(crate) fn network(self) -> Network {
-        match self {
-            Self::Network(network) => network,
-            Self::Server(server) => server.ip.host().network(),
-        }
-    }
-
-    /// Returns whether the target is one or more entire hosts rather than a single server.
-    pub(crate) fn is_network(self) -> bool {
-        match self {
-            Self::Network(_) => true,
-            Self::Server(_) => false,
-        }
-    }
-
-    pub(crate) fn covers(self, server: Endpoint) -> bool {
-        match self {
-            Self::Network(network) => network.contains(server.ip),
-            Self::Server(endpoint) => endpoint == server,
-        }
-    }
-
-    pub(crate) fn is_within(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Server(server), _) => other.covers(server),
-            (Self::Network(inner), Self::Network(outer)) => outer.get().contains(&inner.get()),
-            (Self::Network(_), Self::Server(_)) => false,
-        }
-    }
-}
-
-impl FromStr for BanTarget {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match (text.trim().parse::<Network>(), text.trim().parse::<SocketAddr>()) {
-            (Ok(network), _) => Ok(Self::Network(network.widened_to_host())),
-            (_, Ok(server)) if server.port() != 0 => Ok(Self::Server(server.into())),
-            _ => Err(format!(
-                "{} is not an IP, a network such as 192.0.2.0/24, or IP:PORT",
-                quoted(text)
-            )),
-        }
-    }
-}
-
-impl TryFrom<String> for BanTarget {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for BanTarget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Network(network) => network.fmt(f),
-            Self::Server(endpoint) => endpoint.fmt(f),
-        }
-    }
-}
-
-impl Serialize for BanTarget {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
+/// A server that was listed at two addresses when a ban or a block list covered one of them, `ip`. It is kept
+/// out at every address for as long as that ban or block list is in force.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct LinkedServer {
+    pub id: StableId,
+    pub ip: Ip,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,6 +37,12 @@ pub(crate) struct Ban {
     /// If `true`, the ban only stops the target from hosting servers. Its players can still read lists.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hosting_only: bool,
+    /// If `true`, the ban refuses only the servers that are first seen after `created_at`, and no publisher's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub new_servers_only: bool,
+    /// The servers that the ban also keeps out at their other addresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub linked_servers: Vec<LinkedServer>,
 }
 
 impl Ban {
@@ -122,18 +52,23 @@ impl Ban {
 
     /// Returns whether the ban refuses every request from the target's hosts, including requests for lists.
     pub(crate) fn blocks_hosts(&self) -> bool {
-        self.target.is_network() && self.game.is_none() && !self.hosting_only
+        matches!(self.target, BanTarget::Network(_))
+            && self.game.is_none()
+            && !self.hosting_only
+            && !self.new_servers_only
     }
 
-    /// Returns whether this ban covers all of `other`'s target, in at least one game that `other` applies to.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        other.target.is_within(self.target) && share_a_game(&self.game, &other.game)
+    /// Returns whether the two bans apply to at least one game in common.
+    pub(crate) fn shares_a_game_with(&self, other: &Self) -> bool {
+        share_a_game(&self.game, &other.game)
     }
 
     /// Returns the words that follow "is banned" in a message, such as " from hosting". They are empty unless
-    /// the ban has `game` or `hosting_only`.
+    /// the ban has `game`, `hosting_only` or `new_servers_only`.
     pub(super) fn scope_text(&self) -> String {
         match &self.game {
+            Some(game) if self.new_servers_only => format!(" from hosting new servers of {game}"),
+            None if self.new_servers_only => " from hosting new servers".into(),
             Some(game) => format!(" from hosting {game}"),
             None if self.hosting_only => " from hosting".into(),
             None => String::new(),
@@ -168,6 +103,12 @@ pub(crate) struct WordRule {
     pub game: Option<Game>,
 }
 
+impl WordRule {
+    pub(super) fn applies_to(&self, game: &Game) -> bool {
+        self.game.as_ref().is_none_or(|only| only == game)
+    }
+}
+
 /// A summary of a block list, without the networks themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Blocklist {
@@ -177,6 +118,9 @@ pub(crate) struct Blocklist {
     pub networks: usize,
     pub author: Author,
     pub updated_at: Timestamp,
+    /// If `true`, the list only stops its networks from hosting servers. Players there can still read lists.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hosting_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@
 //! ```text
 //! ID             {"ban": …}, {"rule": …}, {"blocklist": …} or {"pause": ID}
 //! ID             {"removed": DATE}, which replaces the restriction that had this id
-//! audit:ID:N     {"tie": N, "entry": …}
+//! audit:ID:N     {"tie": N, "entry": …}, with "undo": … if the action can be undone
 //! ```
 //!
 //! An import may give an existing audit entry a different sequence number (`tie`). Both items are then
@@ -112,7 +112,7 @@ fn read_into(
 
 /// Parses a restriction. Returns `None` if the value is invalid, or has a kind or a field that this release
 /// does not know.
-fn read_known_restriction(value: &[u8]) -> Option<Restriction> {
+pub(super) fn read_known_restriction(value: &[u8]) -> Option<Restriction> {
     let (mut reader, mut has_unknown_member) = (serde_json::Deserializer::from_slice(value), false);
     let restriction =
         serde_ignored::deserialize(&mut reader, |_| has_unknown_member = true).ok()?;

@@ -7,30 +7,38 @@
 //! access check) consults on every request. `enforcement` then unlists the servers that registered before a
 //! restriction was added.
 //!
-//! `entries` and `word` define what admins enter, `blocklist_file` parses uploaded block lists, `backup` does
-//! export and import, and `background` has the periodic tasks. `ban_index`, `networks` and `ranges` are the
-//! data structures for looking up an address.
+//! `entries` and `ban_target` define what admins enter, and `violation` describes the one that refuses a server.
+//! `blocklist_file` parses uploaded block lists, `backup` does export and import, `undo` reverses an action with
+//! help from `retired_lists`, and `background` has the periodic tasks. The index consists of `ban_index`, `words`
+//! and `blocklist_index`, which uses `networks` and `ranges`.
 
 mod actions;
 mod active;
 mod background;
 mod backup;
 mod ban_index;
+mod ban_target;
 pub(crate) mod blocklist_file;
+mod blocklist_index;
 mod change;
 mod enforcement;
 mod entries;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod items;
+#[cfg(test)]
+mod limit_tests;
 mod networks;
 mod ranges;
 mod restriction_index;
+mod retired_lists;
 mod state;
 mod sync;
 #[cfg(test)]
 mod tests;
-mod word;
+mod undo;
+mod violation;
+mod words;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,13 +50,16 @@ use self::actions::check_limits;
 pub(crate) use self::actions::{AdminAction, Attribution};
 use self::active::ActiveModeration;
 pub(crate) use self::backup::{Backup, ImportCounts, ValidatedBackup};
+pub(crate) use self::ban_target::BanTarget;
 use self::change::ModerationChange;
 pub(crate) use self::change::{BlocklistVersion, NumberedAuditEntry, Restriction};
-pub(crate) use self::enforcement::{ListingEnforcer, ScanScope};
-pub(crate) use self::entries::{AuditEntry, Ban, BanTarget, Blocklist, Reason, WordRule};
-pub(crate) use self::restriction_index::RestrictionIndex;
+pub(crate) use self::enforcement::{Hit, ListingEnforcer, ScanScope};
+pub(crate) use self::entries::{AuditEntry, Ban, Blocklist, LinkedServer, Reason, WordRule};
+pub(crate) use self::restriction_index::{AddressPolicy, RestrictionIndex};
 use self::sync::ModerationSync;
-pub(crate) use self::word::RuleWord;
+pub(crate) use self::undo::Undo;
+pub(crate) use self::violation::Violation;
+pub(crate) use self::words::RuleWord;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{ErrorCode, Game, MonotonicTime, RandomId, Refusal};
@@ -59,6 +70,14 @@ use crate::store::{ModerationError, ModerationStore};
 const MAX_OBSOLETE_ITEMS: usize = 5000;
 /// After reading a damaged item, [`Moderation::catch_up`] waits this long before it reads the store again.
 const DAMAGE_RETRY: Duration = Duration::from_secs(5);
+
+/// The result of an admin's action.
+pub(crate) struct ActionReceipt {
+    /// The id of the action's audit entry, with which it can be undone.
+    pub change: RandomId,
+    /// What the action added, not counting its own audit entry.
+    pub added: ImportCounts,
+}
 
 /// The entry point to moderation. It carries out admin actions and provides the restrictions in force.
 pub(crate) struct Moderation {
@@ -155,6 +174,20 @@ impl Moderation {
         self.active.state().audit().cloned().collect()
     }
 
+    pub(crate) fn audit_entry(&self, id: &RandomId) -> Option<NumberedAuditEntry> {
+        self.active.state().audit().rfind(|numbered| numbered.entry.id == *id).cloned()
+    }
+
+    /// Works out how to undo the action `original`, for [`AdminAction::Undo`]. Fails if it cannot be undone.
+    pub(crate) fn prepare_undo(&self, original: NumberedAuditEntry) -> Result<Undo, Refusal> {
+        Undo::prepare(
+            original,
+            &self.active.state(),
+            &self.active.retired_lists,
+            self.mirror.clock.now(),
+        )
+    }
+
     pub(crate) fn export(&self) -> Backup {
         let state = self.active.state();
         let (to_change, restrictions) = (state.to_change(), self.restrictions().clone());
@@ -164,29 +197,37 @@ impl Moderation {
 
     /// Carries out an admin's action. Returns once the action is stored, is in the audit log and is in force
     /// on this front end.
-    pub(crate) async fn act(&self, action: AdminAction, by: Attribution) -> Result<(), Refusal> {
+    pub(crate) async fn act(
+        &self,
+        action: AdminAction,
+        by: Attribution,
+    ) -> Result<ActionReceipt, Refusal> {
         let _blocklists_lock = match action.changes_blocklists() {
             true => Some(self.changing_blocklists.lock().await),
             false => None,
         };
-        let change = {
+        let mut change = {
             let state = self.active.state();
             let change = action.plan(&state, &by, self.mirror.clock.now())?;
             check_limits(&change, &state, &self.restrictions())?;
             change
         };
-        let own = change.audit.last().cloned();
+        let own = change.audit.pop();
+        let added = ImportCounts::of(&change);
+        change.audit.extend(own.clone());
         self.store(change).await?;
         // If the state lacks this action's audit entry, the change was not read back: the store lost it or
         // became unreachable. The action is then reported as failed.
         let own = own.filter(|own| self.active.state().has_audit_entry(own));
-        let AuditEntry { author, action: action_name, target, .. } =
+        let AuditEntry { id, author, action: action_name, target, .. } =
             &*own.ok_or_else(Refusal::store_unavailable)?.entry;
         tracing::info!(author = &**author, action = &**action_name, subject = &**target, "admin");
-        if let AdminAction::Add(Restriction::Blocklist(blocklist_version)) = &action {
-            self.keep_newest_version(&blocklist_version.list.name).await?;
+        if let AdminAction::Add(restrictions) = &action
+            && let [Restriction::Blocklist(version)] = &restrictions[..]
+        {
+            self.keep_newest_version(&version.list.name).await?;
         }
-        Ok(())
+        Ok(ActionReceipt { change: id.clone(), added })
     }
 
     /// Removes every version of the block list `name` except the newest.

@@ -1,45 +1,52 @@
 //! Indexes the restrictions in force, so that checking a request against them and updating them are both
 //! fast.
 
-use std::collections::HashMap;
-use std::fmt::Display;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use super::ban_index::BanIndex;
+use super::ban_target::BanTarget;
+use super::blocklist_index::BlocklistIndex;
 use super::change::{BlocklistVersion, Restriction};
 use super::entries::{Ban, Blocklist, WordRule, share_a_game};
 use super::networks::PackedNetworks;
-use super::ranges::AddressRanges;
 use super::state::RestrictionDiff;
-use super::word::{RuleWord, normalized_variants};
+use super::violation::Violation;
+use super::words::WordIndex;
 use crate::model::{
-    ErrorCode, FieldName, Game, Ip, LargeFieldValue, ListingId, Network, ProblemExtension, Refusal,
-    ServerDetails, Timestamp, words,
+    Asn, FieldName, Game, Ip, JoinCode, LargeField, LargeFieldValue, Listing, ListingId, Network,
+    ServerDetails,
 };
+
+/// What the settings say about an address. The gate's policy implements this.
+pub(crate) trait AddressPolicy {
+    /// Whether bans of networks and of operators apply to the address. They do not apply to a trusted proxy.
+    fn can_block(&self, ip: Ip) -> bool;
+
+    fn obeys_blocklists(&self, ip: Ip) -> bool;
+
+    fn operator(&self, ip: Ip) -> Option<Asn>;
+}
 
 /// An immutable snapshot of the restrictions in force. A change produces a new snapshot, which shares most of
 /// its data with the old one.
 #[derive(Clone, Default)]
 pub(crate) struct RestrictionIndex {
     bans: BanIndex,
-    rules: Arc<HashMap<RuleWord, Vec<Arc<WordRule>>>>,
+    rules: Arc<WordIndex>,
     /// Incremented whenever a rule is added. A large field, such as a description, remembers the version of
     /// the rules that it passed, and is not scanned again until the version changes. This is `None` in an
     /// index built for a preview, which therefore neither uses nor overwrites those cached results.
     rules_version: Option<NonZeroU64>,
-    /// The block list versions in force, oldest first.
-    blocklist_versions: Vec<Arc<BlocklistVersion>>,
-    /// The networks of all block lists, merged for fast look-up.
-    blocked: Arc<AddressRanges>,
+    blocklists: Arc<BlocklistIndex>,
     pauses: usize,
 }
 
 impl RestrictionIndex {
-    /// Builds an index that contains only `restriction`. It is used to preview which servers the restriction
-    /// would unlist, with the same checks that will enforce it.
-    pub(crate) fn of(restriction: Restriction) -> Self {
-        let diff = RestrictionDiff { added: vec![restriction], removed: Vec::new() };
+    /// Builds an index that contains only these restrictions. It is used to preview which servers they would
+    /// unlist, with the same checks that will enforce them.
+    pub(crate) fn of(added: Vec<Restriction>) -> Self {
+        let diff = RestrictionDiff { added, removed: Vec::new() };
         Self { rules_version: None, ..Self::default().after(&diff) }
     }
 
@@ -49,16 +56,13 @@ impl RestrictionIndex {
         let mut next = self.clone();
         removed.iter().for_each(|restriction| next.remove(restriction));
         added.iter().for_each(|restriction| next.add(restriction));
-        if added.iter().chain(removed).any(|restriction| restriction.blocklist_version().is_some())
-        {
-            next.blocklist_versions.sort_by_key(|blocklist_version| {
-                (blocklist_version.list.updated_at, blocklist_version.id.clone())
-            });
-            let networks = next
-                .blocklist_versions
-                .iter()
-                .flat_map(|blocklist_version| blocklist_version.networks.iter());
-            next.blocked = Arc::new(networks.collect());
+        let [added, removed] = [added, removed]
+            .map(|all| Vec::from_iter(all.iter().filter_map(Restriction::blocklist_version)));
+        if !(added.is_empty() && removed.is_empty()) {
+            let is_kept =
+                |version: &&Arc<BlocklistVersion>| removed.iter().all(|it| it.id != version.id);
+            let versions = self.blocklists.versions.iter().filter(is_kept).chain(added);
+            next.blocklists = BlocklistIndex::new(versions.cloned().collect()).into();
         }
         next
     }
@@ -67,38 +71,26 @@ impl RestrictionIndex {
         match restriction {
             Restriction::Ban(ban) => self.bans.insert(ban),
             Restriction::Rule(rule) => {
-                let rules = Arc::make_mut(&mut self.rules);
-                rules.entry(rule.word.clone()).or_default().push(rule.clone());
+                Arc::make_mut(&mut self.rules).insert(rule);
                 self.rules_version = NonZeroU64::new(self.rules_version.map_or(0, u64::from) + 1);
             }
-            Restriction::Blocklist(blocklist_version) => {
-                self.blocklist_versions.push(blocklist_version.clone())
-            }
             Restriction::Pause(_) => self.pauses += 1,
-            Restriction::Unknown(_) => {}
+            Restriction::Blocklist(_) | Restriction::Unknown(_) => {}
         }
     }
 
     fn remove(&mut self, restriction: &Restriction) {
         match restriction {
             Restriction::Ban(ban) => self.bans.remove(ban),
-            Restriction::Rule(rule) => {
-                let rules = Arc::make_mut(&mut self.rules);
-                let mut others = rules.remove(&rule.word).unwrap_or_default();
-                others.retain(|other| other.id != rule.id);
-                rules.extend((!others.is_empty()).then(|| (rule.word.clone(), others)));
-            }
-            Restriction::Blocklist(blocklist_version) => {
-                self.blocklist_versions.retain(|other| other.id != blocklist_version.id)
-            }
+            Restriction::Rule(rule) => Arc::make_mut(&mut self.rules).remove(rule),
             Restriction::Pause(_) => self.pauses -= 1,
-            Restriction::Unknown(_) => {}
+            Restriction::Blocklist(_) | Restriction::Unknown(_) => {}
         }
     }
 
     /// Returns whether there are no bans, block lists or rules. The pause does not count.
     pub(crate) fn is_empty(&self) -> bool {
-        self.bans.len() == 0 && self.blocklist_versions.is_empty() && self.rules.is_empty()
+        self.bans.len() == 0 && self.blocklists.versions.is_empty() && self.rules.is_empty()
     }
 
     pub(crate) fn is_paused(&self) -> bool {
@@ -109,40 +101,79 @@ impl RestrictionIndex {
         self.bans.len()
     }
 
-    pub(crate) fn blocks(&self, ip: Ip) -> bool {
-        self.blocked.contains(ip) || self.last_to_end(ip, Ban::blocks_hosts).is_some()
+    /// Returns each banned operator, with its number of bans.
+    pub(crate) fn banned_operators(&self) -> impl Iterator<Item = (Asn, usize)> {
+        self.bans.operators()
     }
 
-    /// Fails if a block list or a ban refuses all requests from `ip`. If `can_block` returns `false`, as it
-    /// does for a trusted proxy, the address is exempt.
-    pub(crate) fn check_host(&self, ip: Ip, can_block: impl Fn() -> bool) -> Result<(), Refusal> {
-        if !self.blocks(ip) || !can_block() {
-            return Ok(());
+    /// Fails if operators are banned and there is no database of their addresses, because those bans would then
+    /// refuse nobody.
+    pub(crate) fn check_has_asn_database(&self, has_database: bool) -> anyhow::Result<()> {
+        match self.bans.operators().min().filter(|_| !has_database) {
+            Some((asn, _)) => anyhow::bail!(
+                "geoip.asn_database: must be set while a network operator is banned, and {asn} is; to do without \
+                 the database, first lift those bans on a front end that has it"
+            ),
+            None => Ok(()),
         }
-        if let Some((list, _)) = self.lists_holding(ip).next() {
-            return Err(banned(ip, &format!("it is on the block list {}", list.name), None, ""));
-        }
-        let ban = self.last_to_end(ip, Ban::blocks_hosts);
-        ban.map_or(Ok(()), |ban| Err(banned(ip, &ban.reason, ban.expires_at, "")))
     }
 
-    /// Fails if a ban or a block list stops this server from being listed. If `can_block` returns `false`,
-    /// only bans on the server's exact `IP:PORT` apply.
+    /// A quick form of [`Self::check_host`] for datagrams, which are dropped without an explanation.
+    pub(crate) fn blocks(&self, ip: Ip, policy: &impl AddressPolicy) -> bool {
+        (self.blocklists.blocks_host(ip) && policy.obeys_blocklists(ip))
+            || self.ban_of_host(ip, policy).is_some()
+    }
+
+    /// Fails if a block list or a ban refuses all requests from `ip`.
+    pub(crate) fn check_host(&self, ip: Ip, policy: &impl AddressPolicy) -> Result<(), Violation> {
+        if let Some(list) =
+            self.blocklists.blocking_host(ip).filter(|_| policy.obeys_blocklists(ip))
+        {
+            return Err(Violation::Blocklist(list.clone()));
+        }
+        self.ban_of_host(ip, policy).map_or(Ok(()), |ban| Err(Violation::Ban(ban.clone())))
+    }
+
+    fn ban_of_host(&self, ip: Ip, policy: &impl AddressPolicy) -> Option<&Arc<Ban>> {
+        if !self.bans.blocks_any_host() {
+            return None;
+        }
+        let bans = self.bans.covering(ip.host().network()).filter(|ban| ban.blocks_hosts());
+        bans.max_by_key(|ban| ban.end()).filter(|_| policy.can_block(ip))
+    }
+
+    /// Fails if a ban or a block list stops a server at this address from being listed.
+    ///
+    /// `listing` gives the server's id and age. Without it, the bans that depend on those are skipped. That is
+    /// enough for a heartbeat, because such a ban has already unlisted its servers.
     pub(crate) fn check_server(
         &self,
         ListingId { endpoint, game }: &ListingId,
-        can_block: impl Fn() -> bool,
-    ) -> Result<(), Refusal> {
-        self.check_host(endpoint.ip, &can_block)?;
-        let stops_it = |ban: &Ban| {
-            ban.target.covers(*endpoint)
-                && ban.game.as_ref().is_none_or(|only| only == game)
-                && (!ban.target.is_network() || can_block())
+        listing: Option<&Listing>,
+        policy: &impl AddressPolicy,
+    ) -> Result<(), Violation> {
+        let (ip, id) = (endpoint.ip, listing.and_then(Listing::stable_id));
+        if let Some(list) =
+            self.blocklists.blocking_server(ip, id).filter(|_| policy.obeys_blocklists(ip))
+        {
+            return Err(Violation::Blocklist(list.clone()));
+        }
+        if self.bans.len() == 0 {
+            return Ok(());
+        }
+        let covers_address = |ban: &&Arc<Ban>| match ban.target {
+            BanTarget::Server(server) => server == *endpoint,
+            _ => policy.can_block(ip),
         };
-        let ban = self.last_to_end(endpoint.ip, stops_it);
-        ban.map_or(Ok(()), |ban| {
-            Err(banned(endpoint, &ban.reason, ban.expires_at, &ban.scope_text()))
-        })
+        let is_new = |ban: &Ban| {
+            listing.is_some_and(|it| it.publisher().is_none() && it.first_seen() > ban.created_at)
+        };
+        let by_address = self.bans_concerning(ip, policy).filter(covers_address);
+        let bans = by_address.chain(id.map_or(&[][..], |id| self.bans.of_id(id))).filter(|ban| {
+            ban.game.as_ref().is_none_or(|only| only == game)
+                && (!ban.new_servers_only || is_new(ban))
+        });
+        bans.max_by_key(|ban| ban.end()).map_or(Ok(()), |ban| Err(Violation::Ban(ban.clone())))
     }
 
     pub(crate) fn has_rules(&self) -> bool {
@@ -150,15 +181,61 @@ impl RestrictionIndex {
     }
 
     /// Fails if the game's name or the server's text contains a word that a rule refuses in `game`.
-    pub(crate) fn check_words(&self, game: &Game, details: &ServerDetails) -> Result<(), Refusal> {
-        let Some((field, rule)) = self.find_word(game, details) else { return Ok(()) };
-        let (word, reason) = (rule.word.as_str(), &rule.reason);
-        let detail = format!("this tracker refuses the word {word:?} in {field}: {reason}");
-        Err(Refusal::new(ErrorCode::TextRefused, detail))
+    ///
+    /// The player names are not checked, because any player could then unlist a server by joining it.
+    /// [`Self::allowed_player_names`] removes the refused ones instead.
+    pub(crate) fn check_words(
+        &self,
+        game: &Game,
+        details: &ServerDetails,
+    ) -> Result<(), Violation> {
+        if !self.has_rules() {
+            return Ok(());
+        }
+        let check = |field: FieldName<'_>, text: &str| match self.rule_in(game, text) {
+            Some(rule) => Err(Violation::Rule { rule: rule.clone(), field: field.to_string() }),
+            None => Ok(()),
+        };
+        check(FieldName::Named("the game's name"), game.as_str())?;
+        details.short_texts().try_for_each(|(field, text)| check(field, text))?;
+        for (field, value) in details.large().iter() {
+            if field != LargeField::PlayerNames && !self.has_passed(value) {
+                value
+                    .text()
+                    .lines()
+                    .try_for_each(|line| check(FieldName::Named(field.into()), line))?;
+                self.note_passed(value);
+            }
+        }
+        Ok(())
     }
 
-    /// Returns how many bytes of text [`Self::check_words`] would have to scan. Large fields that have
-    /// already passed the current rules do not count.
+    /// Returns the server's player names without those that a rule refuses, or `None` if it refuses none.
+    pub(crate) fn allowed_player_names(
+        &self,
+        game: &Game,
+        details: &ServerDetails,
+    ) -> Option<LargeFieldValue> {
+        let names = details.large().0[LargeField::PlayerNames as usize].as_ref();
+        let names = names.filter(|names| self.has_rules() && !self.has_passed(names))?;
+        let lines = names.text().split_inclusive('\n');
+        let allowed: String = lines.filter(|name| self.rule_in(game, name).is_none()).collect();
+        let shorter =
+            (allowed != names.text()).then(|| LargeFieldValue::stored(allowed.as_bytes()));
+        self.note_passed(shorter.as_ref().unwrap_or(names));
+        shorter
+    }
+
+    pub(crate) fn spells_refused_word(&self, game: &Game, code: JoinCode) -> bool {
+        self.rules.is_spelt_in_code(game, &code.to_string())
+    }
+
+    fn rule_in(&self, game: &Game, text: &str) -> Option<&Arc<WordRule>> {
+        self.rules.find(text, |rule| rule.applies_to(game))
+    }
+
+    /// Returns how many bytes of text the word rules would have to scan. Large fields that have already passed
+    /// the current rules do not count.
     pub(crate) fn unchecked_bytes(&self, details: &ServerDetails) -> usize {
         let passed = details.large().iter().filter(|(_, value)| self.has_passed(value));
         details.text_bytes() - passed.map(|(_, value)| value.text().len()).sum::<usize>()
@@ -168,111 +245,82 @@ impl RestrictionIndex {
         self.rules_version.is_some_and(|version| value.has_passed(version))
     }
 
-    /// Returns the first field that contains a word which is refused in `game`, and the rule that refuses it.
-    /// The game's name is checked too, as if it were a field.
-    pub(crate) fn find_word<'a>(
-        &self,
-        game: &'a Game,
-        details: &'a ServerDetails,
-    ) -> Option<(FieldName<'a>, &WordRule)> {
-        if !self.has_rules() {
-            return None;
-        }
-        let holds = |rule: &&Arc<WordRule>| rule.game.as_ref().is_none_or(|only| only == game);
-        let rule_for = |word: &str| self.rules.get(word)?.iter().find(holds).map(|rule| &**rule);
-        let rule_in =
-            |text: &str| normalized_variants(text).find_map(|text| words(&text).find_map(rule_for));
-
-        let name = (FieldName::Named("the game's name"), game.as_str());
-        let mut short = std::iter::once(name).chain(details.short_texts());
-        if let Some(found) = short.find_map(|(field, text)| Some((field, rule_in(text)?))) {
-            return Some(found);
-        }
-        for (field, value) in details.large().iter().filter(|(_, value)| !self.has_passed(value)) {
-            if let Some(rule) = value.text().lines().find_map(rule_in) {
-                return Some((FieldName::Named(field.into()), rule));
-            }
-            self.rules_version.inspect(|&version| value.note_passed(version));
-        }
-        None
+    fn note_passed(&self, value: &LargeFieldValue) {
+        self.rules_version.inspect(|&version| value.note_passed(version));
     }
 
-    /// Returns the bans that target this host, a network that contains it, or one of its servers.
-    pub(crate) fn bans_concerning(&self, ip: Ip) -> impl Iterator<Item = &Arc<Ban>> {
-        self.bans.covering(ip.host().network())
-    }
-
-    /// Returns the other bans that [overlap](Ban::overlaps) `ban`: they cover its target in at least one of
-    /// its games.
-    pub(crate) fn overlapping_bans<'a>(
+    /// Returns the bans that target this host, one of its servers, a network that contains it, or its operator.
+    pub(crate) fn bans_concerning<'a>(
         &'a self,
-        ban: &'a Ban,
+        ip: Ip,
+        policy: &impl AddressPolicy,
     ) -> impl Iterator<Item = &'a Arc<Ban>> {
-        let others = self.bans.covering(ban.target.network()).filter(|other| other.id != ban.id);
-        others.filter(|other| other.overlaps(ban))
+        self.bans.covering(ip.host().network()).chain(self.bans.of_operator(|| policy.operator(ip)))
+    }
+
+    /// Returns the bans that cover all of `target`. For an address, those of its operator are included.
+    pub(crate) fn bans_covering(
+        &self,
+        target: &BanTarget,
+        policy: &impl AddressPolicy,
+    ) -> Vec<&Arc<Ban>> {
+        match (target, target.network()) {
+            (_, Some(network)) => {
+                let by_address =
+                    self.bans.covering(network).filter(|ban| target.is_within(&ban.target));
+                let ends = [network.first(), network.get().broadcast().into()];
+                let operator = || {
+                    ends.map(|ip| policy.operator(ip))
+                        .into_iter()
+                        .reduce(|a, b| a.filter(|_| a == b))?
+                };
+                by_address.chain(self.bans.of_operator(operator)).collect()
+            }
+            (&BanTarget::Id(id), _) => self.bans.of_id(id).iter().collect(),
+            (&BanTarget::Operator(asn), _) => self.bans.of_operator(|| Some(asn)).iter().collect(),
+            (BanTarget::Network(_) | BanTarget::Server(_), None) => Vec::new(),
+        }
     }
 
     pub(crate) fn rules(&self) -> impl Iterator<Item = &Arc<WordRule>> {
-        self.rules.values().flatten()
+        self.rules.rules()
     }
 
-    /// Returns the rules that refuse the same word as `rule` in at least one of the same games.
-    pub(crate) fn overlapping_rules<'a>(
-        &'a self,
-        rule: &'a WordRule,
-    ) -> impl Iterator<Item = &'a Arc<WordRule>> {
-        let same_word = self.rules.get(&rule.word).into_iter().flatten();
-        same_word.filter(|other| share_a_game(&other.game, &rule.game))
+    /// Returns another rule that refuses the word of `rule` in at least one of the same games, among those for
+    /// which `is_visible` is true.
+    pub(crate) fn overlapping_rule(
+        &self,
+        rule: &WordRule,
+        is_visible: impl Fn(&WordRule) -> bool,
+    ) -> Option<&Arc<WordRule>> {
+        self.rules.find(rule.word.as_str(), |other| {
+            other.id != rule.id && share_a_game(&other.game, &rule.game) && is_visible(other)
+        })
     }
 
-    /// Returns each block list with its networks, least recently updated first. If several versions of a list
-    /// are in force, their networks are merged.
+    /// Returns each block list with its networks, least recently updated first.
     pub(crate) fn blocklists(&self) -> Vec<(Blocklist, PackedNetworks)> {
-        let mut lists: Vec<(Blocklist, PackedNetworks)> = Vec::new();
-        for blocklist_version in &self.blocklist_versions {
-            let earlier =
-                lists.extract_if(.., |(list, _)| list.name == blocklist_version.list.name).next();
-            let networks = match earlier {
-                Some((_, earlier)) => {
-                    earlier.iter().chain(blocklist_version.networks.iter()).collect()
-                }
-                None => blocklist_version.networks.clone(),
-            };
-            lists.push((
-                Blocklist { networks: networks.len(), ..blocklist_version.list.clone() },
-                networks,
-            ));
-        }
-        lists
+        self.blocklists.merged()
     }
 
-    pub(super) fn blocklist_versions(&self) -> &[Arc<BlocklistVersion>] {
-        &self.blocklist_versions
+    /// Returns the block list versions in force, oldest first.
+    pub(crate) fn blocklist_versions(&self) -> &[Arc<BlocklistVersion>] {
+        &self.blocklists.versions
     }
 
+    /// Returns each block list that holds `ip`, with the smallest of its networks that does.
     pub(crate) fn lists_holding(&self, ip: Ip) -> impl Iterator<Item = (&Blocklist, Network)> {
-        self.blocklist_versions.iter().filter_map(move |it| Some((&it.list, it.networks.find(ip)?)))
+        self.blocklists
+            .versions
+            .iter()
+            .filter_map(move |it| Some((&it.list, it.networks.find(ip)?)))
     }
-
-    /// Returns the ban that expires last, among the bans on `ip` for which `applies` is true.
-    fn last_to_end(&self, ip: Ip, applies: impl Fn(&Ban) -> bool) -> Option<&Arc<Ban>> {
-        if self.bans.len() == 0 {
-            return None;
-        }
-        self.bans_concerning(ip).filter(|ban| applies(ban)).max_by_key(|ban| ban.end())
-    }
-}
-
-fn banned(who: impl Display, reason: &str, expires_at: Option<Timestamp>, from: &str) -> Refusal {
-    let until = expires_at.map(|end| format!(" until {end}")).unwrap_or_default();
-    Refusal::new(ErrorCode::Banned, format!("{who} is banned{from}{until}: {reason}"))
-        .with(ProblemExtension::Ban { reason: reason.into(), expires_at })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{LargeFieldValues, RandomId, folds_so_far};
+    use crate::model::{LargeFieldValues, RandomId, Timestamp, folds_so_far};
 
     fn rule(word: &str) -> Restriction {
         let (word, author) = (word.to_owned().try_into().unwrap(), "admin".parse().unwrap());
@@ -298,7 +346,7 @@ mod tests {
         assert_eq!([check(&first), check(&first)], [(true, false), (false, false)]);
         // A preview scans the field too, but the field's cached result for the rules in force stays valid.
         assert_eq!(
-            [check(&RestrictionIndex::of(rule("hacks"))), check(&first)],
+            [check(&RestrictionIndex::of(vec![rule("hacks")])), check(&first)],
             [(true, false), (false, false)]
         );
         assert_eq!(check(&add(&first, "fine")), (false, true));

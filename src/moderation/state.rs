@@ -57,10 +57,9 @@ impl ModerationState {
                 diff.added.push(restriction);
             }
         }
-        for NumberedAuditEntry { tie, entry } in change.audit {
-            let held = self.audit.entry((entry.at, entry.id.clone()));
-            held.and_modify(|held| held.tie = tie.min(held.tie))
-                .or_insert(NumberedAuditEntry { tie, entry });
+        for numbered in change.audit {
+            let held = self.audit.entry((numbered.entry.at, numbered.entry.id.clone()));
+            held.and_modify(|held| held.tie = numbered.tie.min(held.tie)).or_insert(numbered);
         }
         self.forget_the_oldest();
         diff
@@ -147,7 +146,7 @@ impl ModerationState {
     }
 
     /// Returns the audit entries, oldest first. Entries of the same millisecond are in arbitrary order.
-    pub(super) fn audit(&self) -> impl Iterator<Item = &NumberedAuditEntry> {
+    pub(super) fn audit(&self) -> impl DoubleEndedIterator<Item = &NumberedAuditEntry> {
         self.audit.values()
     }
 

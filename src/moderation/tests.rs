@@ -94,6 +94,10 @@ impl Side {
     }
 }
 
+fn add(restriction: Restriction) -> AdminAction {
+    AdminAction::Add(vec![restriction])
+}
+
 fn restriction(kind: &str, mut fields: serde_json::Value, at: Timestamp) -> Option<Restriction> {
     fields["id"] = json!(RandomId::generate());
     fields["author"] = json!("a");
@@ -103,30 +107,25 @@ fn restriction(kind: &str, mut fields: serde_json::Value, at: Timestamp) -> Opti
 
 fn blocklist(name: &str, networks: PackedNetworks, updated_at: Timestamp) -> Restriction {
     let (name, author) = (name.parse().unwrap(), Default::default());
-    let list = Blocklist { name, networks: networks.len(), author, updated_at };
-    Restriction::Blocklist(BlocklistVersion { id: RandomId::generate(), list, networks }.into())
+    let list =
+        Blocklist { name, networks: networks.len(), author, updated_at, hosting_only: false };
+    Restriction::Blocklist(BlocklistVersion::new(list, networks).into())
 }
 
 fn action(step: &Step, side: &Side, other: &Side, at: Timestamp) -> Option<AdminAction> {
     Some(match *step {
-        Step::Ban(n) => AdminAction::Add(restriction(
-            "ban",
-            json!({"target": format!("192.0.2.{n}"), "reason": ""}),
-            at,
-        )?),
+        Step::Ban(n) => {
+            add(restriction("ban", json!({"target": format!("192.0.2.{n}"), "reason": ""}), at)?)
+        }
         Step::Rule(n) => {
             let word = "w".repeat(1 + usize::from(n));
-            AdminAction::Add(restriction("rule", json!({"word": word, "reason": ""}), at)?)
+            add(restriction("rule", json!({"word": word, "reason": ""}), at)?)
         }
         Step::Blocklist(n) => {
             let network: Network = format!("10.{n}.0.0/16").parse().unwrap();
-            AdminAction::Add(blocklist(
-                ["a", "b"][usize::from(n % 2)],
-                [network].into_iter().collect(),
-                at,
-            ))
+            add(blocklist(["a", "b"][usize::from(n % 2)], [network].into_iter().collect(), at))
         }
-        Step::Pause => AdminAction::Add(Restriction::Pause(RandomId::generate())),
+        Step::Pause => add(Restriction::Pause(RandomId::generate())),
         Step::Import => AdminAction::Import(other.export().try_into().unwrap()),
         Step::Remove(n) => match side.active.state().to_change().adds.iter().cycle().nth(n)? {
             Restriction::Ban(ban) => AdminAction::LiftBan(ban.id.clone()),
@@ -143,6 +142,7 @@ fn action(step: &Step, side: &Side, other: &Side, at: Timestamp) -> Option<Admin
 
 #[test]
 fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
+    let policy = crate::gate::AccessPolicy::new(Default::default(), None, None);
     // Each step gets a random timestamp, to simulate front ends whose clocks disagree.
     let scripts = (vec((any::<bool>(), steps(), 0..20u64), 0..60), any::<u64>());
     let check = |(script, seed): (Vec<(bool, Step, u64)>, u64)| {
@@ -188,10 +188,9 @@ fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
                 restrictions.is_paused(),
                 state.all_restrictions().any(Restriction::is_pause)
             );
-            for network in
-                state.all_restrictions().filter_map(Restriction::ban).map(|it| it.target.network())
-            {
-                prop_assert!(restrictions.blocks(network.first()));
+            for ban in state.all_restrictions().filter_map(Restriction::ban) {
+                let covering = restrictions.bans_covering(&ban.target, &policy);
+                prop_assert!(covering.contains(&ban));
             }
         }
         prop_assert_eq!(json::to_bytes(&sides[0].export()), json::to_bytes(&sides[1].export()));
@@ -203,7 +202,8 @@ fn both_sides_of_any_fork_end_with_every_change_and_no_lift_undone() {
 #[test]
 fn whatever_is_accepted_can_be_read_back() {
     let awkward = r"[ẞßİıǅſςΐᾷﬃĳ\u{345}\u{20dd}\u{93c}\u{5b0}\u{200b}a]";
-    let words = prop_oneof![r"\p{L}{1,70}", r"[\p{L}\p{M}]{1,8}", Just("ẞ".repeat(32))];
+    let words =
+        prop_oneof![r"\p{L}{1,70}", r"[\p{L}\p{M}]{1,8}", r"\PC{1,8}", Just("ẞ".repeat(32))];
     let words = words
         .boxed()
         .prop_union(proptest::string::string_regex(&format!("{awkward}{{1,70}}")).unwrap().boxed());
@@ -233,8 +233,9 @@ fn whatever_is_accepted_can_be_read_back() {
         for restriction in [restriction("ban", ban, at), rule].into_iter().flatten() {
             accepted.update(|count| count + 1);
             let mut side = Side::default();
-            let change = side.act(AdminAction::Add(restriction.clone()), at);
+            let mut change = side.act(add(restriction.clone()), at);
             prop_assert_eq!(&side.stored(), &change);
+            change.audit[0].undo = None;
             let backup: Backup = serde_json::from_slice(&json::to_bytes(&side.export())).unwrap();
             prop_assert_eq!(
                 &ValidatedBackup::try_from(backup).unwrap().plan(&ModerationState::default(), at),

@@ -53,17 +53,20 @@ impl Sockets {
         self.udp.iter().map(Vec::len).sum::<usize>() + HTTP_HTTPS_HTTP3_AND_ADMIN
     }
 
-    pub(crate) fn log(&self) -> io::Result<()> {
+    /// Returns the protocol and the address of each listener.
+    pub(crate) fn addresses(&self) -> io::Result<Vec<(&'static str, SocketAddr)>> {
         let udp = self.udp.iter().map(|group| ("udp", group[0].local_addr()));
         let http = self.http.iter().map(|tcp| ("http", tcp.local_addr()));
         let https = self.https.iter().flat_map(|(tcp, udp)| {
             let http3 = udp.iter().map(|udp| ("http3", udp.local_addr()));
             [("https", tcp.local_addr())].into_iter().chain(http3)
         });
-        for (protocol, address) in
-            udp.chain(http).chain(https).chain([("admin", self.admin.local_addr())])
-        {
-            let address = address?;
+        let all = udp.chain(http).chain(https).chain([("admin", self.admin.local_addr())]);
+        all.map(|(protocol, address)| Ok((protocol, address?))).collect()
+    }
+
+    pub(crate) fn log(&self) -> io::Result<()> {
+        for (protocol, address) in self.addresses()? {
             info!(%protocol, %address, "listening");
         }
         Ok(())

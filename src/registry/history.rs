@@ -18,7 +18,8 @@ impl Registry {
     ) {
         let (kind, at) = (IncidentKind::Refusal, self.mirror.clock.now());
         let (code, detail) = (<&str>::from(why.code).into(), why.detail.to_string());
-        self.mirror.incidents.note(Incident { kind, at, ip, port, game, code, detail });
+        let cause = why.cause.as_deref().cloned();
+        self.mirror.incidents.note(Incident { kind, at, ip, port, game, code, detail, cause });
     }
 
     /// Returns the latest refusal and the latest removal for each of the host's servers, newest first. It
@@ -28,7 +29,9 @@ impl Registry {
         let (incidents, mut seen) = (&mut history.incidents, HashSet::new());
         incidents.extend(self.mirror.incidents.of(host));
         incidents.sort_by_key(|incident| Reverse(incident.at));
-        incidents.retain(|it| seen.insert((it.kind as u8, it.port, it.game.clone())));
+        incidents.retain(|it| {
+            seen.insert((it.kind as u8, it.is_not_registered(), it.port, it.game.clone()))
+        });
         history
     }
 }

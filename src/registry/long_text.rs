@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::Registry;
 use crate::gate::RateLimitKind;
-use crate::model::{Ip, ListingId, Refusal, ServerDetails};
+use crate::model::{Ip, LargeFieldValue, ListingId, Refusal, ServerDetails};
 use crate::scheduler::{Requester, before_step, time_for};
 
 /// The worst-case time per byte to parse a body, and (below) to check text against the word rules.
 const NANOSECONDS_TO_PARSE: u64 = 100;
-const NANOSECONDS_TO_CHECK: u64 = 400;
+const NANOSECONDS_TO_CHECK: u64 = 1000;
 /// Work whose worst case is no longer than this runs directly, without the scheduler. The request's ordinary
 /// charge to the rate limit covers it.
 const NEGLIGIBLE: Duration = Duration::from_micros(200);
@@ -37,20 +37,24 @@ impl Registry {
         Box::pin(self.scheduler.run(&self.requester(writer), work)).await?
     }
 
-    /// Returns a refusal if any text in `details` breaks the word rules that apply to the server's game.
+    /// Returns a refusal if any text in `details` breaks the word rules that apply to the server's game. If only
+    /// some player names do, it returns the other names, which the caller must store instead.
     pub(super) async fn check_words(
         &self,
         id: &ListingId,
         details: &Arc<ServerDetails>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Option<LargeFieldValue>, Refusal> {
         let restrictions = Arc::clone(&self.moderation.restrictions());
         let longest = time_for(restrictions.unchecked_bytes(details), NANOSECONDS_TO_CHECK);
+        let (ListingId { endpoint, game }, details) = (id.clone(), details.clone());
+        let check = move || {
+            restrictions.check_words(&game, &details).map_err(|it| it.to_refusal(endpoint))?;
+            Ok(restrictions.allowed_player_names(&game, &details))
+        };
         if longest <= NEGLIGIBLE {
-            return restrictions.check_words(&id.game, details);
+            return check();
         }
-        let (game, details) = (id.game.clone(), details.clone());
-        let check = move || restrictions.check_words(&game, &details);
-        Box::pin(self.scheduler.run_step(&self.requester(id.endpoint.ip), longest, check)).await?
+        Box::pin(self.scheduler.run_step(&self.requester(endpoint.ip), longest, check)).await?
     }
 
     fn requester(&self, writer: Ip) -> Requester {

@@ -2,9 +2,10 @@
 //!
 //! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity`
 //! checks that there is room for a write, `long_text` schedules costly work on text, and `replacing` handles
-//! a server that has changed its address. `refusals` turns store errors into messages, `history` records them
+//! a server that has changed its address, and `ages` one that has been seen before. `refusals` turns store errors into messages, `history` records them
 //! for admins, and `search` finds and removes listings for moderation.
 
+mod ages;
 mod capacity;
 mod history;
 mod long_text;
@@ -25,7 +26,7 @@ use crate::metrics::{Metrics, RemovalReason};
 use crate::mirror::Mirror;
 pub(crate) use crate::mirror::RenewalResult;
 use crate::model::{
-    Endpoint, Game, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch, Protocol,
+    Cause, Endpoint, Game, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch, Protocol,
     ProtocolNumber, Refusal, RegistrationId, ServerDetails, Signer, Timestamp,
 };
 use crate::moderation::Moderation;
@@ -35,6 +36,8 @@ pub(crate) use crate::store::{OwnershipProof, WriteTarget};
 
 /// How long a server is told to wait before it retries, when the tracker is full or registration is paused.
 const RETRY_AFTER_WHEN_FULL: Duration = Duration::from_secs(30);
+/// The most join codes that are tried in search of one that spells no refused word.
+const JOIN_CODE_TRIES: usize = 20;
 
 /// Checks every write to a listing, and passes it to the store.
 pub(crate) struct Registry {
@@ -163,6 +166,8 @@ impl Registry {
         mut fields: Patch,
     ) -> Result<WriteResult, Refusal> {
         let earlier = self.earlier_listings(&id, fields.id);
+        let known = self.listing(&id);
+        fields.first_seen = self.first_seen(&id, fields.id, known.as_ref(), &earlier);
         fields.code = earlier.join_code();
         self.add_join_code(&id.game, &mut fields);
         let details = fields.into_details();
@@ -177,9 +182,8 @@ impl Registry {
             ttl_ms,
             details,
         };
-        self.gate.check_server(&id)?;
-        self.gate.policy().check_publisher(&offered)?;
-        let known = self.listing(&id).map(|known| known.details);
+        self.gate.check_registration(&offered)?;
+        let known = known.map(|known| known.details);
         let fit = |details: &mut Arc<ServerDetails>, is_store_full| {
             let (known, mut patch) =
                 (known.clone().unwrap_or_else(ServerDetails::blank), details.to_patch());
@@ -193,8 +197,10 @@ impl Registry {
         if self.may_lack_room(has_large_fields) {
             left_out = fit(&mut offered.details, false);
         }
-        if self.gate.has_word_rules_for(|| offered.details.clone()) {
-            self.check_words(&id, &offered.details).await?;
+        if self.gate.has_word_rules_for(|| offered.details.clone())
+            && let Some(names) = self.check_words(&id, &offered.details).await?
+        {
+            offered.details = offered.details.patched(Patch::default().with_player_names(names));
         }
         let moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
         if known.is_none() && moved_from.is_empty() {
@@ -218,9 +224,10 @@ impl Registry {
         }
         self.metrics.registered.inc_by(is_new.into());
         let listing = result.map_err(|error| self.to_refusal(error, &id))?;
+        self.metrics.first_seen.inc_by((is_new && listing.details.first_seen().is_none()).into());
         if !moved_from.is_empty() {
             // An error is ignored, because `remove_superseded` will find the old listing and remove it later.
-            let _ = Box::pin(self.remove_all(moved_from, RemovalReason::Replaced)).await;
+            let _ = Box::pin(self.remove_replaced(moved_from)).await;
         }
         self.note_left_out(&id, &left_out);
         Ok(WriteResult { listing, is_new, left_out })
@@ -253,9 +260,18 @@ impl Registry {
         target: &WriteTarget,
         why: RemovalReason,
     ) -> Result<(), Refusal> {
+        self.remove_with_cause(target, why, None).await
+    }
+
+    async fn remove_with_cause(
+        &self,
+        target: &WriteTarget,
+        why: RemovalReason,
+        cause: Option<Cause>,
+    ) -> Result<(), Refusal> {
         self.store.remove(target).await.map_err(|error| self.to_refusal(error, &target.id))?;
         self.metrics.removed[why].inc();
-        self.mirror.note_removal(&target.id, why.into());
+        self.mirror.note_removal(&target.id, why.into(), cause);
         Ok(())
     }
 
@@ -266,15 +282,18 @@ impl Registry {
     ) -> Result<WriteResult, Refusal> {
         self.add_join_code(&target.id.game, &mut update.patch);
         let id = &target.id;
-        self.gate.check_server(id)?;
+        self.gate.check_server(id, None)?;
         let known = || self.listing(id).map_or_else(ServerDetails::blank, |known| known.details);
         let has_large_fields = !update.patch.large.is_empty();
         let mut left_out = LeftOutFields::new();
         if self.may_lack_room(has_large_fields) {
             left_out = self.drop_fields_without_room(&id.game, &known(), &mut update.patch, false);
         }
-        if self.gate.has_word_rules_for(known) && update.patch != Patch::default() {
-            self.check_words(id, &update.patch.clone().into_details()).await?;
+        if self.gate.has_word_rules_for(known)
+            && update.patch != Patch::default()
+            && let Some(names) = self.check_words(id, &update.patch.clone().into_details()).await?
+        {
+            update.patch = update.patch.with_player_names(names);
         }
         let second_try = has_large_fields.then(|| Box::new(update.clone()));
         let mut result = self.store.update(target, update).await;
@@ -298,7 +317,14 @@ impl Registry {
     fn add_join_code(&self, game: &Game, patch: &mut Patch) {
         if patch.needs_code() && patch.code.is_none() {
             let is_free = |&code: &JoinCode| self.directory.find_by_code(game, code).is_none();
-            patch.code = std::iter::repeat_with(JoinCode::generate).find(is_free);
+            let restrictions = self.moderation.restrictions();
+            let mut free = std::iter::repeat_with(JoinCode::generate).filter(is_free);
+            // The tries are limited, because enough short rules would refuse every code.
+            let polite = free
+                .by_ref()
+                .take(JOIN_CODE_TRIES)
+                .find(|&code| !restrictions.spells_refused_word(game, code));
+            patch.code = polite.or_else(|| free.next());
         }
     }
 

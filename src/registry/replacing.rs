@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use super::Registry;
 use crate::metrics::RemovalReason;
 use crate::model::{
-    Endpoint, ErrorCode, JoinCode, KeyHash, Listing, ListingId, Refusal, Shard, StableId, Timestamp,
+    Cause, Endpoint, ErrorCode, Game, JoinCode, KeyHash, Listing, ListingId, Refusal, Shard,
+    StableId, Timestamp,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -28,6 +29,10 @@ impl EarlierListings {
     pub(super) fn date(&self, now: Timestamp) -> Timestamp {
         let dates = self.listings.iter().map(|it| it.registered_at + Duration::from_millis(1));
         dates.fold(now, Ord::max)
+    }
+
+    pub(super) fn first_seen(&self) -> Option<Timestamp> {
+        self.listings.iter().map(Listing::first_seen).min()
     }
 
     /// Returns the listing that the new one replaces, which is the newest in the same address family.
@@ -59,11 +64,26 @@ impl Registry {
         id: &ListingId,
         stable: Option<StableId>,
     ) -> EarlierListings {
+        EarlierListings { listings: self.listings_with_id(&id.game, stable), endpoint: id.endpoint }
+    }
+
+    /// Returns every listing of the server that has this stable id, which is none if `stable` is `None`.
+    pub(crate) fn listings_with_id(&self, game: &Game, stable: Option<StableId>) -> Vec<Listing> {
         let listings = (stable.into_iter())
-            .flat_map(|stable| self.directory.listings_of(&id.game, stable))
-            .filter_map(|endpoint| self.listing(&ListingId { endpoint, game: id.game.clone() }))
-            .filter(|listing| listing.stable_id() == stable);
-        EarlierListings { listings: listings.collect(), endpoint: id.endpoint }
+            .flat_map(|stable| self.directory.listings_of(game, stable))
+            .filter_map(|endpoint| self.listing(&ListingId { endpoint, game: game.clone() }));
+        listings.filter(|listing| listing.stable_id() == stable).collect()
+    }
+
+    /// Removes listings that newer ones have replaced, and records where each server has moved to.
+    pub(super) async fn remove_replaced(&self, listings: Vec<Listing>) -> Result<(), Refusal> {
+        let with_cause = |old: Listing| {
+            let newer = self.earlier_listings(&old.id, old.stable_id());
+            let moved_to =
+                newer.replaced().map(|new| new.id.endpoint).filter(|&to| to != old.id.endpoint);
+            (old, moved_to.map(|to| Cause::in_one_game(format!("it is now at {to}"))))
+        };
+        self.remove_all(listings.into_iter().map(with_cause), RemovalReason::Replaced).await
     }
 
     /// Fails if registering `id` would replace a listing that has the same stable id and another key. A server
@@ -95,7 +115,7 @@ impl Registry {
                 .filter(|(id, _)| self.store.holds_lease(Shard::of(id.endpoint.ip)))
                 .filter_map(|(id, at)| self.listing(&id).filter(|it| it.registered_at == at));
             // An error is ignored, because the next pass finds the remaining listings again.
-            let _ = self.remove_all(ours.collect(), RemovalReason::Replaced).await;
+            let _ = self.remove_replaced(ours.collect()).await;
         }
     }
 }

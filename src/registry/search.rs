@@ -1,14 +1,16 @@
 //! Finds listings across all games, and removes listings on the tracker's behalf, which needs no server's
 //! key.
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, future, stream};
 use tokio::task::spawn_blocking;
 
 use super::{Registry, WriteTarget};
 use crate::metrics::RemovalReason;
 use crate::mirror::Mirror;
-use crate::model::{ErrorCode, Listing, ListingId, Network, Refusal, Shard};
-use crate::moderation::{ListingEnforcer, RestrictionIndex, ScanScope};
+use crate::model::{Cause, ErrorCode, Listing, ListingId, Network, Patch, Refusal, Shard};
+use crate::moderation::{Hit, ListingEnforcer, RestrictionIndex, ScanScope, Violation};
 
 const REMOVALS_AT_ONCE: usize = 256;
 
@@ -23,14 +25,8 @@ impl Registry {
 
     /// Returns the listings within `scope` that `restrictions` (bans and rules) would remove. This may scan
     /// every listing, so do not call it on a thread that serves connections.
-    pub(crate) fn find_hits(
-        &self,
-        scope: &ScanScope,
-        restrictions: &RestrictionIndex,
-    ) -> Vec<Listing> {
-        find(&self.mirror, scope, |listing| {
-            self.gate.check_restrictions(restrictions, listing).is_err()
-        })
+    pub(crate) fn find_hits(&self, scope: &ScanScope, restrictions: &RestrictionIndex) -> Vec<Hit> {
+        find(&self.mirror, scope, |listing| self.gate.check_restrictions(restrictions, listing))
     }
 
     /// Iterates over every listing. That is slow, so do not do it on a thread that serves connections.
@@ -52,17 +48,34 @@ impl Registry {
         }
     }
 
+    /// Unlists a server for an admin, at every address that it has.
+    pub(crate) async fn unlist_server(
+        &self,
+        listing: Listing,
+        cause: Cause,
+    ) -> Result<(), Refusal> {
+        let mut listings = self.listings_with_id(&listing.id.game, listing.stable_id());
+        listings.retain(|other| other.id != listing.id);
+        listings.push(listing);
+        self.remove_all(
+            listings.into_iter().map(|it| (it, Some(cause.clone()))),
+            RemovalReason::Moderated,
+        )
+        .await
+    }
+
     /// Removes exactly these registrations. If a server has registered anew at one of the addresses, its new
     /// listing stays.
     pub(super) async fn remove_all(
         &self,
-        listings: Vec<Listing>,
+        listings: impl Iterator<Item = (Listing, Option<Cause>)>,
         why: RemovalReason,
     ) -> Result<(), Refusal> {
-        let remove = |listing: Listing| async move {
+        let remove = |(listing, cause): (Listing, _)| async move {
             // Skip the listing if it is gone. Another front end may have removed it while it was queued here.
             self.listing(&listing.id)?;
-            let refusal = self.remove(&WriteTarget::of(&listing), why).await.err();
+            let refusal =
+                self.remove_with_cause(&WriteTarget::of(&listing), why, cause).await.err();
             // Only these two codes are failures. Any other refusal means that the listing is already gone.
             refusal.filter(|refusal| {
                 matches!(refusal.code, ErrorCode::StoreUnavailable | ErrorCode::Internal)
@@ -75,30 +88,71 @@ impl Registry {
 }
 
 impl ListingEnforcer for Registry {
-    async fn refused(&self, scope: ScanScope) -> Result<Vec<Listing>, Refusal> {
+    async fn refused(&self, scope: ScanScope) -> Result<Vec<Hit>, Refusal> {
         if self.gate.refuses_nothing() && !self.mirror.records.has_publisher_listings() {
             return Ok(Vec::new());
         }
         let (mirror, gate) = (self.mirror.clone(), self.gate.clone());
-        let is_refused = move |listing: &Listing| gate.check_listing(listing).is_err();
-        Ok(spawn_blocking(move || find(&mirror, &scope, is_refused)).await?)
+        Ok(spawn_blocking(move || find(&mirror, &scope, |listing| gate.check_listing(listing)))
+            .await?)
+    }
+
+    async fn remove_refused_player_names(&self, only_ours: bool) -> Result<(), Refusal> {
+        let restrictions = Arc::clone(&self.moderation.restrictions());
+        if !restrictions.has_rules() {
+            return Ok(());
+        }
+        let shards: Vec<_> =
+            Shard::all().filter(|&it| !only_ours || self.store.holds_lease(it)).collect();
+        let (mirror, gate) = (self.mirror.clone(), self.gate.clone());
+        let to_patch = move |Listing { id, details, .. }: &Listing| {
+            gate.has_word_rules_for(|| details.clone()).then_some(())?;
+            Some(
+                Patch::default()
+                    .with_player_names(restrictions.allowed_player_names(&id.game, details)?),
+            )
+        };
+        let find_patches = move || -> Vec<_> {
+            let has_large_fields = |listing: &Listing| !listing.details.large().is_empty();
+            let listings =
+                shards.iter().flat_map(|&shard| mirror.records.select(shard, has_large_fields));
+            listings.filter_map(|it| Some((WriteTarget::of(&it), to_patch(&it)?))).collect()
+        };
+        let patches = stream::iter(spawn_blocking(find_patches).await?);
+        // A failure is ignored, because the next scan or the server's next write removes the names.
+        let apply = |(target, patch)| async move { drop(self.patch_fields(&target, patch).await) };
+        patches.for_each_concurrent(REMOVALS_AT_ONCE, apply).await;
+        Ok(())
     }
 
     fn is_ours(&self, Listing { id, .. }: &Listing) -> bool {
         self.store.holds_lease(Shard::of(id.endpoint.ip))
     }
 
-    async fn unlist(&self, listings: Vec<Listing>) -> Result<(), Refusal> {
-        self.remove_all(listings, RemovalReason::Moderated).await
+    async fn unlist(&self, hits: Vec<Hit>) -> Result<(), Refusal> {
+        self.remove_all(hits.into_iter().map(with_cause), RemovalReason::Moderated).await
     }
 }
 
-fn find(mirror: &Mirror, scope: &ScanScope, is_hit: impl Fn(&Listing) -> bool) -> Vec<Listing> {
+fn with_cause(Hit { listing, violation }: Hit) -> (Listing, Option<Cause>) {
+    (listing, Some(violation.cause()))
+}
+
+fn find(
+    mirror: &Mirror,
+    scope: &ScanScope,
+    check: impl Fn(&Listing) -> Result<(), Violation>,
+) -> Vec<Hit> {
+    let to_hit = |listing| Some(Hit { violation: check(&listing).err()?, listing });
     match scope {
-        ScanScope::Everywhere => mirror.records.all_listings().filter(is_hit).collect(),
+        ScanScope::Everywhere => mirror.records.all_listings().filter_map(to_hit).collect(),
         ScanScope::Networks(networks) => {
             let listings = networks.iter().flat_map(|&network| mirror.records.listings_in(network));
-            listings.filter(is_hit).collect()
+            // The networks may overlap, and then some listings are found twice.
+            let mut hits: Vec<_> = listings.filter_map(to_hit).collect();
+            hits.sort_unstable_by(|a, b| a.listing.id.cmp(&b.listing.id));
+            hits.dedup_by(|a, b| a.listing.id == b.listing.id);
+            hits
         }
     }
 }

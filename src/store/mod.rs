@@ -51,7 +51,7 @@ pub(crate) trait Store: Send + Sync {
     /// Registers a server. If the address is already listed, there are three cases.
     ///
     /// With the same protocol and key, the details and TTL are replaced. The registration id and the fields
-    /// that the tracker sets are kept, and so is `registered_at` unless the stable id changes.
+    /// that the tracker sets are kept, and so are its dates unless the stable id changes.
     ///
     /// With a different key but the same stable id, the new listing replaces the old one. Otherwise the
     /// result is [`WriteError::AddressTaken`].
@@ -91,8 +91,14 @@ pub(crate) trait Store: Send + Sync {
     /// outage.
     async fn history(&self, host: Host) -> HostHistory;
 
-    /// Returns the running front ends. While the store is unreachable, it returns the last list that it read.
-    async fn front_ends(&self) -> Vec<FrontEndInfo>;
+    /// Replaces the saved copy of one shard of the mirror's table of departed servers.
+    async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError>;
+
+    /// Returns the bytes that [`Self::save_departures`] last stored for the shard, or no bytes.
+    async fn load_departures(&self, shard: Shard) -> Result<Vec<u8>, WriteError>;
+
+    /// Returns the front ends. While the store is unreachable, it returns the last ones that it read.
+    async fn front_ends(&self) -> FrontEnds;
 
     /// Returns the time since every shard of the mirror was last known to be up to date with the store.
     fn lag(&self) -> Duration;
@@ -113,15 +119,23 @@ pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
     }
 }
 
+/// Opens the store that the settings name. `addresses` are this front end's listeners, which admins are shown.
 pub(crate) async fn open(
     settings: &Settings,
+    addresses: Vec<String>,
     mirror: Arc<Mirror>,
     metrics: Arc<Metrics>,
 ) -> anyhow::Result<Arc<dyn Store>> {
+    let own = FrontEndInfo::this_one(&mirror, addresses);
     let Some(url) = &settings.store.redis else {
-        return Ok(Arc::new(embedded::EmbeddedStore::open(&settings.data_dir, mirror, metrics)?));
+        return Ok(Arc::new(embedded::EmbeddedStore::open(
+            &settings.data_dir,
+            own,
+            mirror,
+            metrics,
+        )?));
     };
-    Ok(Arc::new(redis::RedisStore::connect(url, &settings.store, mirror, metrics).await?))
+    Ok(Arc::new(redis::RedisStore::connect(url, &settings.store, own, mirror, metrics).await?))
 }
 
 /// The listing that a write is for, and the caller's proof that it may change that listing.
@@ -200,6 +214,9 @@ pub(crate) enum WriteError {
 pub(crate) struct FrontEndInfo {
     pub id: RandomId,
     pub host: String,
+    /// The addresses that it listens on, such as `http 192.0.2.1:8080`.
+    #[serde(default)]
+    pub addresses: Vec<String>,
     pub version: String,
     pub started_at: Timestamp,
     /// The version of the storage format that this front end uses.
@@ -207,13 +224,28 @@ pub(crate) struct FrontEndInfo {
 }
 
 impl FrontEndInfo {
-    fn this_one(mirror: &Mirror) -> Self {
+    fn this_one(mirror: &Mirror, addresses: Vec<String>) -> Self {
         Self {
             id: RandomId::generate(),
             host: gethostname::gethostname().to_string_lossy().into(),
+            addresses,
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: mirror.clock.now(),
             format: migration::FORMAT,
         }
     }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct FrontEnds {
+    pub running: Vec<FrontEndInfo>,
+    pub silent: Vec<SilentFrontEnd>,
+}
+
+/// A front end that has stopped contacting the store without shutting down. It has crashed or is cut off.
+#[derive(Clone, Serialize, JsonSchema)]
+pub(crate) struct SilentFrontEnd {
+    #[serde(flatten)]
+    pub front_end: FrontEndInfo,
+    pub last_seen: Timestamp,
 }

@@ -16,6 +16,7 @@ use crate::checks::ReachabilityChecker;
 use crate::config::Settings;
 use crate::directory::{Directory, DisplaySettings, GameIndex};
 use crate::gate::Gate;
+use crate::geoip::AsnDatabase;
 use crate::introductions::Introductions;
 use crate::machine::MachineLimits;
 use crate::metrics::Metrics;
@@ -24,8 +25,8 @@ use crate::model::{MonotonicTime, Timestamp};
 use crate::moderation::{ListingEnforcer, Moderation, ScanScope};
 use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
 use crate::scheduler::TaskSupervisor;
-pub(crate) use crate::store::FrontEndInfo;
 use crate::store::{self, Store};
+pub(crate) use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
 
 pub(crate) struct Tracker {
     gate: Arc<Gate>,
@@ -56,15 +57,18 @@ pub(crate) struct StoreStatus {
 }
 
 impl Tracker {
+    /// `addresses` are those of this front end's listeners, which admins are shown.
     pub(crate) async fn open(
         settings: Settings,
+        addresses: Vec<String>,
         protocol_rules: AllProtocolRules,
         metrics: Arc<Metrics>,
         machine: MachineLimits,
     ) -> anyhow::Result<Arc<Self>> {
         let games = Arc::new(GameIndex::new(DisplaySettings::load(&settings)?));
+        let asn_database = AsnDatabase::load(&settings)?;
         let mirror = Arc::new(Mirror::new(games.clone()));
-        let store = store::open(&settings, mirror.clone(), metrics.clone()).await?;
+        let store = store::open(&settings, addresses, mirror.clone(), metrics.clone()).await?;
         let moderation =
             Moderation::open(store.moderation(), mirror.clone(), metrics.clone()).await;
         let moderation =
@@ -72,10 +76,16 @@ impl Tracker {
         if settings.store.redis.is_some() {
             moderation.migrate_from_data_dir(&settings.data_dir).await?;
         }
+        moderation.restrictions().check_has_asn_database(asn_database.is_some())?;
         let MachineLimits { files, memory } = &machine;
         let secret = store.secret().borrow().clone();
-        let gate =
-            Arc::new(Gate::new(settings, &secret, moderation.clone(), files.public_connections));
+        let gate = Arc::new(Gate::new(
+            settings,
+            asn_database,
+            &secret,
+            moderation.clone(),
+            files.public_connections,
+        ));
         let directory =
             Arc::new(Directory::new(games, mirror.clone(), metrics.clone(), memory.limit()));
         let dependencies = RegistryDependencies {
@@ -88,6 +98,8 @@ impl Tracker {
             memory: memory.clone(),
         };
         let registry = Arc::new(Registry::new(dependencies, protocol_rules));
+        // If this fails, `keep_departures` tries again.
+        registry.load_departures().await;
         if mirror.is_loaded() {
             // Unlist banned servers, in case the process crashed after it saved a ban but before it saved the
             // removal of that ban's servers.
@@ -194,14 +206,19 @@ impl Tracker {
         }
     }
 
-    pub(crate) async fn front_ends(&self) -> Vec<FrontEndInfo> {
+    pub(crate) async fn front_ends(&self) -> FrontEnds {
         self.store.front_ends().await
     }
 
     /// Applies reloaded settings. This may iterate over every server, so do not call it on a thread that
     /// serves connections.
-    pub(crate) fn reload(&self, settings: Settings, display_settings: DisplaySettings) {
-        self.gate.reload(settings, &self.store.secret().borrow());
+    pub(crate) fn reload(
+        &self,
+        settings: Settings,
+        display_settings: DisplaySettings,
+        asn_database: Option<Arc<AsnDatabase>>,
+    ) {
+        self.gate.reload(settings, asn_database, &self.store.secret().borrow());
         self.directory.set_display_settings(display_settings);
     }
 
@@ -230,6 +247,10 @@ impl Tracker {
         tasks.start_with("the removal of replaced listings", registry, |it| async move {
             it.remove_superseded().await
         });
+        tasks.start_with("the saving of departures", registry, |it| async move {
+            it.keep_departures().await
+        });
+        tasks.start("the watch on operator bans", self.clone().report_unenforced_bans());
         tasks.start_with("the introductions' follower", self, |it| async move {
             it.introductions.follow().await
         });
@@ -243,6 +264,7 @@ impl Tracker {
 
     /// Closes the store, which saves any data that exists only in this process's memory.
     pub(crate) async fn close(&self) -> anyhow::Result<()> {
+        self.registry.save_departures().await;
         self.store.close().await
     }
 
@@ -259,6 +281,23 @@ impl Tracker {
                 peak = servers;
                 tokio::task::spawn_blocking(|| mimalloc::collect(true)).await?;
             }
+        }
+    }
+
+    /// Runs forever, logging an error whenever there are more bans of operators that this front end cannot
+    /// enforce. That happens if an admin makes one through a front end that has another ASN database.
+    async fn report_unenforced_bans(self: Arc<Self>) -> anyhow::Result<()> {
+        let mut reported = 0;
+        loop {
+            let bans = self.gate.count_unenforced_bans();
+            if bans > std::mem::replace(&mut reported, bans) {
+                tracing::error!(
+                    bans,
+                    "bans of network operators do not hold on this front end, because geoip.asn_database is not \
+                     set or lacks those operators"
+                );
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

@@ -95,6 +95,11 @@ ALERTS = {
         {'muster_servers{game="a"}': "600x20 0x20", 'muster_servers{game="b"}': "700x40"},
         {'muster_servers{game="b"}': "700x20 600x20"},
     ),
+    "MusterServerCountSurged": (
+        {'muster_servers{game="a"}': "300x20 2300x20", "muster_servers_first_seen_total": "0+1x40"},
+        {"muster_servers_first_seen_total": "0x20 1000x20"},
+    ),
+    "MusterBanNotEnforced": ({"muster_bans_unenforced": "1x10 0x30"}, {"muster_bans_unenforced": "1x40"}),
     "MusterRefusalsSpiking": (
         {'muster_requests_total{outcome="ok"}': "0+6000x40", 'muster_requests_total{outcome="banned"}': STEADY},
         {'muster_requests_total{outcome="ok"}': STEADY},
@@ -141,6 +146,15 @@ def test_each_alert_fires_stays_quiet_and_has_a_runbook(tmp_path):
 
     cases = [alert_case(alert, quiet, False) for alert, (quiet, _) in ALERTS.items()]
     cases += [alert_case(alert, quiet | change, True) for alert, (quiet, change) in ALERTS.items()]
+    # Moderators clear a flood of 2,000 through two front ends. Only the loss of the honest servers is a collapse.
+    cleared = {'muster_servers_removed_total{reason="moderated"}': "0x20 1000x20"}
+    for left, fires in [(300, False), (100, True)]:
+        servers = {'muster_servers{game="a"}': f"2300x20 {left}x20"}
+        cases.append(alert_case("MusterServerCountCollapsed", cleared | servers, fires))
+    # Many new servers are no surge if as many others leave, and a flood in a game that had no servers is one.
+    new = {"muster_servers_first_seen_total": "0+500x40"}
+    for values, fires in [("300x20 540x20", False), ("_x20 2000x20", True)]:
+        cases.append(alert_case("MusterServerCountSurged", new | {'muster_servers{game="a"}': values}, fires))
     suite = {"rule_files": [str(DEPLOY / "prometheus/alerts.yml")], "tests": cases}
     (tmp_path / "suite.yml").write_text(yaml.safe_dump(suite))
     run("promtool", "test", "rules", tmp_path / "suite.yml")

@@ -28,7 +28,7 @@ async fn every_route_needs_a_token_of_its_role_and_the_admin_listener() {
             let path = path.replace(['{', '}'], "");
             let needed = match &*method {
                 "GET" => 0,
-                _ if ["bans", "rules", "games"].iter().any(|name| path.contains(name)) => 1,
+                _ if ["bans", "rules", "games", "undo"].iter().any(|name| path.contains(name)) => 1,
                 _ => 2,
             };
             let caller = Caller::plain(host(routes), muster.admin);
@@ -52,7 +52,7 @@ async fn every_route_needs_a_token_of_its_role_and_the_admin_listener() {
             }
         }
     }
-    assert_eq!(routes, 19);
+    assert_eq!(routes, 21);
     muster.from(LOCALHOST).get("/metrics").await.refused(404, "not_found");
 }
 
@@ -186,13 +186,13 @@ async fn the_command_line_finds_its_token_and_ends_a_flood() {
     says("unlist game 127.1.1.1:7777", "Unlisted");
 
     std::fs::write(terminal.directory().join("drop.txt"), "192.0.2.0/24\n\u{1b}[31m\n").unwrap();
-    says("blocklist import drop drop.txt", "Read 1 networks, and skipped 1");
+    says("blocklist import drop drop.txt", "Read 1 network, and skipped 1 line.");
     says("blocklist list", "drop");
     let as_powershell_saves_it: Vec<_> =
         format!("\u{feff}{}", said("export")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     std::fs::write(terminal.directory().join("backup.json"), as_powershell_saves_it).unwrap();
     says("blocklist remove drop", "Removed");
-    says("import backup.json", "1 block lists");
+    says("import backup.json", "1 block list and");
     says("blocklist show drop", "192.0.2.0/24");
     says("audit", "appealed");
 

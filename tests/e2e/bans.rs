@@ -182,7 +182,7 @@ async fn rules_match_whole_words_through_disguises(launch: Launch) {
     muster.from(host(0)).send("POST", "//s/new/tart/key", "").await.refused(403, "text_refused");
     muster
         .admin()
-        .send("POST", "/admin/v1/rules", json!({"word": "two words", "reason": ""}))
+        .send("POST", "/admin/v1/rules", json!({"word": " ", "reason": ""}))
         .await
         .refused(400, "invalid");
 

@@ -338,7 +338,8 @@ async fn a_front_end_that_misses_the_feed_reloads_and_expiry_leaves_nothing() {
             .iter()
             .any(|end| key.ends_with(end))
             || (key.ends_with(":large") && redis.query::<Vec<String>>(&["HKEYS", key]) == [""])
-            || (key.contains(":removal") && redis.query::<i64>(&["TTL", key]) > 0)
+            || ([":removal", ":departures", ":silent"].iter().any(|part| key.contains(part))
+                && redis.query::<i64>(&["TTL", key]) > 0)
     };
     eventually("Redis holds no server", async || redis.keys("*").iter().all(is_housekeeping)).await;
     assert!(redis.keys("*:feed").iter().all(|feed| redis.query::<u32>(&["XLEN", feed]) < 2200));

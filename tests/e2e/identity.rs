@@ -64,7 +64,9 @@ async fn two_families_are_one_server_on_every_front_end() {
             );
         }
         for handle in [both["id"].as_str().unwrap(), "192.0.2.1:7777", "%5B2001:db8::1%5D%3A7777"] {
-            assert_eq!(look_up(muster, handle).await.expect(200)["server"], both);
+            let mut found = look_up(muster, handle).await.expect(200)["server"].take();
+            found.as_object_mut().unwrap().remove("first_seen");
+            assert_eq!(found, both);
         }
     }
 

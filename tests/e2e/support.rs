@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use muster_rigs::{Caller, LOCALHOST, Launch, Muster, Reply, eventually, host};
+use muster_rigs::{
+    AsnLayout, Caller, LOCALHOST, Launch, Muster, Reply, asn_database, eventually, host,
+};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
@@ -68,6 +70,33 @@ pub(crate) async fn ban(muster: &Muster, target: impl ToString) -> String {
         .send("POST", "/admin/v1/bans", json!({"target": target.to_string(), "reason": "fakes"}))
         .await;
     format!("/admin/v1/bans/{}", ban.expect(201)["id"].as_str().unwrap())
+}
+
+/// Sends a request to the admin API. `path` is the part after `/admin/v1/`.
+pub(crate) async fn admin(muster: &Muster, method: &str, path: &str, body: impl ToString) -> Reply {
+    muster.admin().send(method, &format!("/admin/v1/{path}"), body).await
+}
+
+/// Runs an admin command of `muster` against this front end, and returns its output and its error output.
+pub(crate) fn command(muster: &Muster, arguments: &[&str]) -> String {
+    let mut command = muster.launch.clone().env("MUSTER_ADMIN", muster.admin).command();
+    let output = command.args(arguments).output().unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// The setting that names the file which [`write_asn_database`] writes.
+pub(crate) const ASN_DATABASE: &str = "geoip.asn_database = \"asn.mmdb\"\n";
+
+/// Writes a database in which each network belongs to the operator with its number.
+pub(crate) fn write_asn_database(launch: &Launch, networks: &[(&str, u32)]) {
+    let networks = networks.iter().map(|&(network, asn)| (network.parse().unwrap(), asn));
+    std::fs::write(launch.directory().join("asn.mmdb"), asn_database(AsnLayout::Number, networks))
+        .unwrap();
+}
+
+/// Sends the registration of a server of the game `game` at `ip`, port 7777, through the trusted proxy.
+pub(crate) async fn register_proxied(muster: &Muster, ip: &str, fields: &Value) -> Reply {
+    proxied(muster, ip).key(KEY).send("PUT", SERVER, fields).await
 }
 
 pub(crate) async fn is_banned(muster: &Muster, n: u32) -> bool {

@@ -39,6 +39,7 @@ fn answer_of(method: &str, path: &str) -> Answer {
     match (method, path) {
         ("GET", "stats") => Answer::OwnOnly(&["stats"]),
         ("GET", "servers") => Answer::OwnOnly(&["servers", "servers?q=secret&sort=players"]),
+        ("GET", "groups") => Answer::OwnOnly(&["groups?by=name", "groups?by=age"]),
         ("GET", "subnets") => Answer::OwnOnly(&["subnets"]),
         ("GET", "addresses/{ip}") => {
             Answer::OwnOnly(&["addresses/127.1.1.1", "addresses/127.1.2.1?port=7777"])
@@ -46,7 +47,7 @@ fn answer_of(method: &str, path: &str) -> Answer {
         ("GET", "bans") => Answer::OwnOnly(&["bans", "bans?ip=127.1.2.1", "bans?q=secret"]),
         ("GET", "rules") => Answer::OwnOnly(&["rules", "rules?q=secret"]),
         ("GET", "audit") => Answer::OwnOnly(&["audit", "audit?q=secret"]),
-        ("POST", "bans" | "rules")
+        ("POST", "bans" | "rules" | "audit/{id}/undo")
         | ("DELETE", "bans/{id}" | "rules/{id}" | "games/{game}/servers/{ip}/{port}") => {
             Answer::OwnChanges
         }

@@ -60,14 +60,15 @@ class Muster:
         assert reply.status < 300, answer
         return json.loads(answer or "null")
 
-    def register_all(self, servers, **headers):
+    def register_all(self, servers, status=201, method="PUT", **headers):
         """Registers each (game, IP, fields) tuple. The requests come from a trusted proxy, so any IP works."""
         connection = http.client.HTTPConnection(self.http, source_address=("127.0.0.2", 0), timeout=30)
         for game, ip, fields in servers:
             own = {"Authorization": f"Bearer {self.key}", "X-Forwarded-For": ip, **headers}
-            connection.request("PUT", f"/v1/games/{game}/servers/7777", json.dumps(fields), own)
+            connection.request(method, f"/v1/games/{game}/servers/7777", json.dumps(fields), own)
             reply = connection.getresponse()
-            assert reply.read() and reply.status == 201
+            body = reply.read()
+            assert reply.status == status, body
         connection.close()
 
     def write(self, method, game, source, **fields):
@@ -83,12 +84,12 @@ class Muster:
 
 
 @contextmanager
-def run_muster(folder, *flags, admin="127.0.0.1:0", http="127.0.0.1:0"):
+def run_muster(folder, *flags, admin="127.0.0.1:0", http="127.0.0.1:0", settings=SETTINGS, env=None):
     folder.mkdir(exist_ok=True)
-    (folder / "muster.toml").write_text(SETTINGS)
+    (folder / "muster.toml").write_text(settings)
     listeners = [f"--admin={admin}", f"--http={http}", "--udp=127.0.0.1:0", "--https=127.0.0.1:0"]
     command = [TARGET / "debug/muster", "--config=muster.toml", f"--admin-token={Muster.token}", *listeners, *flags]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env={}) as process:
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env=env or {}) as process:
         try:
             addresses = {}
             for line in process.stderr:

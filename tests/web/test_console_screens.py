@@ -19,10 +19,10 @@ SCREENS = {
 }
 CHANGES = {
     "Overview": ["Ban"],
-    "Servers": ["Unlist", "Ban"],
+    "Servers": ["Unlist", "Ban", "Ban all found"],
     "Bans": ["New ban", "Lift"],
     "Rules": ["New rule", "Remove"],
-    "Audit": [],
+    "Audit": ["Undo"],
 }
 
 

@@ -10,6 +10,7 @@ mod bench;
 mod consoles;
 mod costliest;
 mod fairness;
+mod fakes;
 mod http;
 mod http3;
 mod isolation;
@@ -100,6 +101,8 @@ enum Group {
     Scaling,
     /// Adding and lifting bans with 49,000 bans and half the servers, and a stream of bans over a slow link
     Moderation,
+    /// Pings and grouping with an ASN database of real size, 10,000 bans by id and 1,000 by operator
+    Fakes,
     /// The admin console's screens with 49,000 bans, and five minutes of ten open consoles
     Consoles,
     /// 10,000 hosts that wait for introductions, and joins compared with HTTP heartbeats
@@ -143,6 +146,7 @@ impl Compare {
                 Group::Tenfold => size::tenfold(&bench).await?,
                 Group::Scaling => redis::scaling(&bench).await?,
                 Group::Moderation => moderation::run(&bench).await?,
+                Group::Fakes => fakes::run(&bench).await?,
                 Group::Consoles => consoles::run(&bench).await?,
                 Group::Joins => joins::run(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,

@@ -7,7 +7,13 @@ const ROLES = ["viewer", "moderator", "admin"];
 const TOKEN_FAULTS = ["missing_key", "wrong_key", "rate_limited"];
 
 /** The tracker answered the request with an error. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  /** @param {{code: string, detail: string}} problem */
+  constructor({ code, detail }) {
+    super(detail);
+    this.code = code;
+  }
+}
 /** The tracker did not answer, so the request may or may not have taken effect. */
 export class NoResponseError extends Error {}
 
@@ -69,7 +75,8 @@ export const segment = (name) => encodeURIComponent(name).replace(/^\.\.?$/, "~$
  * @param {string} method
  * @param {string} path
  * @param {Request} request
- * @returns {Promise<{answer: any, headers: Headers}>}
+ * @returns {Promise<{answer: any, headers: Headers, change?: string}>} `change` is the id of the audit entry that
+ *   the request made, with which it can be undone
  */
 export async function ask(method, path, { parameters = {}, body, signal } = {}) {
   const ownSession = session.signal;
@@ -96,9 +103,9 @@ export async function ask(method, path, { parameters = {}, body, signal } = {}) 
   ownSession.throwIfAborted();
   const answer = reply.headers.get("Content-Type")?.endsWith("json") && text ? JSON.parse(text) : text;
   if (isChange) events.dispatchEvent(new Event("changed"));
-  if (reply.ok) return { answer, headers: reply.headers };
+  if (reply.ok) return { answer, headers: reply.headers, change: reply.headers.get("Muster-Change") ?? undefined };
   if (!answer.code) throw new NoResponseError(`The tracker is not answering: a proxy before it says ${reply.status}.`);
   if (TOKEN_FAULTS.includes(answer.code)) signOut(answer.detail);
   ownSession.throwIfAborted();
-  throw new Refusal(answer.detail);
+  throw new Refusal(answer);
 }

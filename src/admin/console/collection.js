@@ -60,5 +60,5 @@ export function collection({ name, noun, fields, columns, keyOf, parametersOf = 
   const pages = element("nav", { className: "bar", ariaLabel: "Pages" }, first, previous, next);
   const section = element("section", { className: "panel" }, form, box("pager", count, pages, polledView.controls), polledView.body);
   render(undefined);
-  return { parts: [section], polledView };
+  return { parts: [section], polledView, form };
 }

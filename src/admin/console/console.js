@@ -7,6 +7,7 @@ import { bans } from "./bans.js";
 import { blocklists } from "./blocklists.js";
 import { closeDialogs } from "./dialog.js";
 import { byId, element } from "./dom.js";
+import { groups } from "./groups.js";
 import { morph } from "./morph.js";
 import { dismiss } from "./notices.js";
 import { overview } from "./overview.js";
@@ -18,7 +19,13 @@ import { clock, sentence } from "./words.js";
 
 /** @import { Identity, Screen, Stats, View } from "./types.js" */
 
-const SCREENS = [overview, servers, bans, blocklists, rules, why, audit];
+const SCREENS = [overview, servers, groups, bans, blocklists, rules, why, audit];
+/** @type {Screen} */
+const NO_SUCH_SCREEN = {
+  path: "",
+  title: "No such screen",
+  build: () => ({ parts: [element("p", { className: "notice" }, "The console has no screen at this address. Choose one above.")] }),
+};
 const POLL_MS = 2000;
 const TIMEOUT_MS = 6000;
 
@@ -45,10 +52,12 @@ function setNote(id, text) {
 }
 
 function showScreen() {
+  if (!known) return;
   view?.polledView?.stop();
   closeDialogs();
-  const screen = SCREENS.find(({ path }) => path === location.pathname.replace(/\/$/, "")) ?? overview;
-  view = isOpen(screen) ? screen.build() : { parts: [element("p", { className: "notice" }, "This screen needs a token for all games.")] };
+  const wanted = location.pathname.replace(/\/+$/, "");
+  const screen = ["", "/admin"].includes(wanted) ? overview : (SCREENS.find(({ path }) => path === wanted) ?? NO_SUCH_SCREEN);
+  view = isOpen(screen) ? screen.build(known.stats) : { parts: [element("p", { className: "notice" }, "This screen needs a token for all games.")] };
   /** @type {(other: Screen) => HTMLElement} */
   const tab = (other) => element("a", { href: other.path, ariaCurrent: other === screen ? "page" : null }, other.title);
   part("screens").replaceChildren(...SCREENS.filter(isOpen).map(tab));
@@ -56,7 +65,7 @@ function showScreen() {
   document.title = `${screen.title} · Muster admin`;
   part("actions").replaceChildren(...present(view.actions ?? []));
   part("screen").replaceChildren(...view.parts);
-  if (known) view.showStats?.(known.stats, isCurrent);
+  view.showStats?.(known.stats, isCurrent);
   view.polledView?.load(true);
   part("title").focus({ preventScroll: true });
 }
@@ -88,7 +97,9 @@ function showStats(stats) {
   part("paused").hidden = !stats.paused;
   const { up, stale } = stats.store;
   const outage = !up ? "This front end cannot reach its store. It refuses changes, and what it shows may be stale." : "";
-  warn(outage || (stale ? "The tracker is recovering from a fault, so some of these servers may have gone." : ""));
+  const recovery = stale ? "The tracker is recovering from a fault, so some of these servers may have gone." : "";
+  const unenforced = stats.unenforced_bans ? "Some bans of operators do not hold on this front end, because its geoip.asn_database is not set or lacks them." : "";
+  warn(outage || recovery || unenforced);
   view?.showStats?.(stats, true);
 }
 

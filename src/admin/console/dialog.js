@@ -3,7 +3,7 @@
 import { isAbandoned } from "./api.js";
 import { byId, element } from "./dom.js";
 import { clearErrors, showError, valuesOf } from "./forms.js";
-import { failureOfChange, showNotice } from "./notices.js";
+import { failureOfChange, showFailure } from "./notices.js";
 import { box, button, enable, present } from "./parts.js";
 
 /** @import { Content, Values } from "./types.js" */
@@ -79,6 +79,7 @@ export class Dialog {
    * result is reported even if the admin closes the dialog first.
    * @param {HTMLElement} pressed
    * @param {(values: Values) => Promise<void>} change
+   * @returns {Promise<unknown>} the error, if the change failed and the dialog is still open
    */
   async apply(pressed, change) {
     if (this.#isApplying || !this.form.reportValidity()) return;
@@ -92,8 +93,9 @@ export class Dialog {
     } catch (error) {
       if (isAbandoned(error)) return;
       this.#setApplying(pressed, false);
-      if (!this.#element.open) showNotice(`${this.#title}: ${failureOfChange(error)}`);
-      else this.say(showError(this.form, error) ? "" : failureOfChange(error), true);
+      if (!this.#element.open) return showFailure(`${this.#title}: ${failureOfChange(error)}`);
+      this.say(showError(this.form, error) ? "" : failureOfChange(error), true);
+      return error;
     }
   }
 

@@ -17,9 +17,14 @@ function labelled(label, control) {
   return box(`field field-${control.name}`, element("label", { htmlFor: control.id }, label), control, error);
 }
 
-/** @type {(label: string, name: string, properties?: Partial<HTMLInputElement>) => HTMLElement} */
-export const input = (label, name, properties = {}) =>
-  labelled(label, element("input", { name, spellcheck: false, autocapitalize: "off", ...properties }));
+/**
+ * Builds a text field. Values are trimmed, so a required field that has only spaces counts as empty.
+ * @type {(label: string, name: string, properties?: Partial<HTMLInputElement>) => HTMLElement}
+ */
+export function input(label, name, properties = {}) {
+  const notBlank = properties.required && !properties.type ? { pattern: ".*\\S.*" } : {};
+  return labelled(label, element("input", { name, spellcheck: false, autocapitalize: "off", ...notBlank, ...properties }));
+}
 
 /** @type {(label: string, name: string, options: string[][], chosen?: string) => HTMLElement} */
 export function menu(label, name, options, chosen) {
@@ -27,22 +32,26 @@ export function menu(label, name, options, chosen) {
   return labelled(label, element("select", { name }, ...made));
 }
 
-/** @type {(label: string, name: string) => HTMLElement} */
-export const check = (label, name) =>
-  element("label", { className: "check" }, element("input", { type: "checkbox", name, value: "true" }), label);
+/** @type {(label: string, name: string, checked?: boolean) => HTMLElement} */
+export const check = (label, name, checked = false) =>
+  element("label", { className: "check" }, element("input", { type: "checkbox", name, value: "true", checked }), label);
 
 /** @type {(label?: string, required?: boolean) => HTMLElement} */
 export const reasonField = (label = "Reason, for the audit log", required = true) =>
-  input(label, "reason", { required, maxLength: 500, spellcheck: true, pattern: ".*\\S.*" });
+  input(label, "reason", { required, maxLength: 500, spellcheck: true });
 
 /**
  * Builds the field for choosing a game. If the token is restricted to some games, the field is a menu of
- * those games, because the admin must choose one of them.
+ * those games, because the admin must choose one of them. If there are several and `value` is not among them,
+ * none is chosen, so that the admin cannot act in the wrong game by accident.
  */
 export function gameField(label = "Game", value = "") {
   const own = you.identity?.games;
-  if (own) return menu(label, "game", own.map((game) => [game, game]), value);
-  return suggestingGames(input(label, "game", { placeholder: "Every game" }));
+  if (!own) return suggestingGames(input(label, "game", { placeholder: "Every game" }));
+  const prompt = own.length > 1 && !own.includes(value) ? [["", "Choose a game"]] : [];
+  const field = menu(label, "game", [...prompt, ...own.map((game) => [game, game])], value);
+  field.querySelector("select")?.toggleAttribute("required", true);
+  return field;
 }
 
 /** @param {HTMLElement} field */

@@ -2,17 +2,18 @@
 //! need no token: the page fetches everything from the admin API with the admin's token.
 //!
 //! `index.html` loads `console.js`, which handles sign-in and navigation. The screens are `overview.js`,
-//! `servers.js`, `bans.js`, `blocklists.js`, `rules.js`, `why.js` and `audit.js`. `api.js` sends the
-//! requests, and the other scripts are components and helpers that the screens share.
+//! `servers.js`, `groups.js`, `bans.js`, `blocklists.js`, `rules.js`, `why.js` and `audit.js`. `api.js` sends
+//! the requests, and the other scripts are components and helpers that the screens share.
 
-use http::StatusCode;
+use http::header::ACCEPT;
+use http::{HeaderMap, StatusCode};
 
 use crate::net::http::assets::{self, HTML, SCRIPT, STYLE};
 use crate::net::http::reply::{self, Reply};
 
 /// The screens' paths under `/admin/`. Each is served the same HTML page, whose script picks the screen from
 /// the URL.
-const SCREENS: [&str; 6] = ["servers", "bans", "blocklists", "rules", "why", "audit"];
+const SCREENS: [&str; 7] = ["servers", "groups", "bans", "blocklists", "rules", "why", "audit"];
 
 pub(super) fn asset(path: &str) -> Option<Reply> {
     let (content_type, text) = match path.strip_prefix("/assets/") {
@@ -22,6 +23,13 @@ pub(super) fn asset(path: &str) -> Option<Reply> {
         None => return None,
     };
     Some(reply::bytes(StatusCode::OK, content_type, text))
+}
+
+/// Answers a browser's request for a path that does not exist with the console, which then says so. Returns
+/// `None` for any other client.
+pub(super) fn not_found_page(headers: &HeaderMap) -> Option<Reply> {
+    let wants_html = headers.get(ACCEPT)?.to_str().ok()?.starts_with("text/html");
+    wants_html.then(|| reply::bytes(StatusCode::NOT_FOUND, HTML, include_str!("index.html")))
 }
 
 fn is_screen(path: &str) -> bool {
@@ -40,6 +48,7 @@ fn script(name: &str) -> Option<&'static str> {
         "dialog.js" => include_str!("dialog.js"),
         "polled_view.js" => include_str!("polled_view.js"),
         "forms.js" => include_str!("forms.js"),
+        "groups.js" => include_str!("groups.js"),
         "notices.js" => include_str!("notices.js"),
         "overview.js" => include_str!("overview.js"),
         "parts.js" => include_str!("parts.js"),

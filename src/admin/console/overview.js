@@ -10,22 +10,20 @@ import { input, reasonField } from "./forms.js";
 import { attempt, showNotice } from "./notices.js";
 import { box, button, download, link, panel, bidiIsolated, time } from "./parts.js";
 import { fileOf } from "./preview.js";
+import { urlParam } from "./search.js";
 import { nameOf, serverFields, withoutPort } from "./servers.js";
 import { table, update } from "./table.js";
 import { counted, grouped } from "./words.js";
 
 /** @import { Column } from "./table.js" */
-/** @import { Screen, Stats, Subnet } from "./types.js" */
-
-/** @type {(paused: boolean, reason: string) => Promise<unknown>} */
-const setPaused = (paused, reason) => ask("PUT", "pause", { body: { paused, reason } });
+/** @import { FrontEnd, Screen, Stats, Subnet } from "./types.js" */
 
 /** @param {boolean} paused true to pause registration, and false to resume it */
 function confirmPause(paused) {
   const [verb, effect] = paused ? ["Pause", "New servers will be refused, and known ones kept."] : ["Resume", "New servers will be taken again."];
   confirm(`${verb} registration`, [element("p", {}, effect), reasonField()], verb, async ({ reason }) => {
-    await setPaused(paused, reason);
-    showNotice(`Registration is ${paused ? "paused" : "open"}.`, () => setPaused(!paused, "undone"));
+    const { change } = await ask("PUT", "pause", { body: { paused, reason } });
+    showNotice(`Registration is ${paused ? "paused" : "open"}.`, change);
   });
 }
 
@@ -38,8 +36,9 @@ function confirmImport() {
   const effect = "It adds the bans, block lists and rules of an export to what is here, even those lifted since. This cannot be undone in one step.";
   const contents = [element("p", {}, effect), input("File", "file", { type: "file", required: true }), reasonField()];
   confirm("Import a backup", contents, "Import", async ({ reason }, form) => {
-    const { bans, rules, blocklists } = (await ask("POST", "import", { parameters: { reason }, body: await fileOf(form) })).answer;
-    showNotice(`Imported ${counted(bans, "ban")}, ${counted(rules, "rule")} and ${counted(blocklists, "block list")}.`);
+    const { bans, rules, blocklists } = (await ask("POST", "import", { parameters: { reason }, body: await fileOf(form) })).answer.added;
+    const added = `Added ${counted(bans, "ban")}, ${counted(rules, "rule")} and ${counted(blocklists, "block list")}.`;
+    showNotice(bans + rules + blocklists > 0 ? added : "The file has no ban, rule or block list that is not here already.");
   });
 }
 
@@ -48,7 +47,7 @@ function tiles({ servers, private_servers, players, bans, rules, blocked_network
   const health = !isCurrent ? "Unknown" : !store.up ? "Down" : store.stale ? "Recovering" : "Up";
   /** @type {(title: string, value: string, className?: string) => HTMLElement} */
   const tile = (title, value, className = "") => box("panel", element("dt", {}, title), element("dd", { className }, value));
-  const counts = { Servers: servers, ...(private_servers > 0 && { "Private servers": private_servers }), Players: players, Bans: bans, Rules: rules, ...(seesAllGames() && { "Blocked networks": blocked_networks }) };
+  const counts = { Servers: servers, "Private servers": private_servers, Players: players, Bans: bans, Rules: rules, ...(seesAllGames() && { "Blocked networks": blocked_networks }) };
   const shown = Object.entries(counts).map(([title, count]) => tile(title, grouped(count), isCurrent ? "" : "quiet"));
   return element("dl", { id: "tiles", className: "tiles" }, ...shown, tile(`Store: ${store.kind}`, health, health === "Up" ? "" : "bad"));
 }
@@ -60,22 +59,29 @@ const gameColumns = [
   ["Players", "number", ({ players }) => grouped(players)],
 ];
 
-/** @type {Column<Stats["frontends"][0]>[]} */
+/** @type {Column<FrontEnd>[]} */
 const frontEndColumns = [
-  ["Host", "main", ({ host }) => bidiIsolated(host)],
+  ["Host", "main", ({ host, addresses, last_seen }) => [
+    bidiIsolated(host),
+    box("quiet small", addresses.filter((address) => /^(http|admin) /.test(address)).join(", ")),
+    last_seen && box("bad small", "Not answering since ", time(last_seen)),
+  ]],
   ["Release", "name", ({ version }) => version],
   ["Started", "time", ({ started_at }) => time(started_at)],
 ];
 
-/** @type {(title: string, rows: HTMLElement) => HTMLElement} */
-const scrolling = (title, rows) => panel(title, Object.assign(box("scroll", rows), { tabIndex: 0, role: "group", ariaLabel: title }));
+/**
+ * Builds a panel whose table scrolls. Its title has the number of rows, because not all of them may be in view.
+ * @type {(title: string, count: number, rows: HTMLElement) => HTMLElement}
+ */
+const scrolling = (title, count, rows) => panel(`${title} (${grouped(count)})`, Object.assign(box("scroll", rows), { tabIndex: 0, role: "group", ariaLabel: title }));
 
 /** @type {(stats: Stats) => HTMLElement} */
-const fleet = ({ games, frontends }) =>
+const fleet = ({ games, frontends, silent_frontends }) =>
   box(
     "halves",
-    scrolling("Largest games", table("largest", gameColumns, games, ({ game }) => game)),
-    seesAllGames() && scrolling("Front ends", table("front-ends", frontEndColumns, frontends, ({ id }) => id)),
+    scrolling("Largest games", games.length, table("largest", gameColumns, games, ({ game }) => game)),
+    seesAllGames() && scrolling("Front ends", frontends.length, table("front-ends", frontEndColumns, [...silent_frontends, ...frontends], ({ id }) => id)),
   );
 
 /** @type {() => (Column<Subnet> | false)[]} */
@@ -85,7 +91,7 @@ const subnetColumns = () => [
   ["Newest", "text", ({ newest }) => nameOf(newest)],
   ["Game", "name", ({ newest }) => newest.game],
   ["Registered", "time", ({ newest }) => time(newest.registered_at)],
-  hasRole("moderator") && ["Actions", "actions one", ({ subnet, newest }) => button("Ban…", () => proposeBan(subnet, newest.game), subnet)],
+  hasRole("moderator") && ["Actions", "actions one", ({ subnet }) => button("Ban…", () => proposeBan(subnet, urlParam("game")), subnet)],
 ];
 
 /** @type {Screen} */

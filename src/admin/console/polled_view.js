@@ -86,6 +86,7 @@ export class PolledView {
   #fail(error) {
     const { form } = this.#source;
     const controls = form.querySelectorAll("input");
+    if (this.#isOutdated) clearErrors(form);
     const isPlaced = showError(form, error, controls.length === 1 ? controls[0].name : "");
     this.#age.textContent = isPlaced ? "" : sentence(error);
     // Clear the rows, so that the results of an earlier search are not mistaken for this one's.

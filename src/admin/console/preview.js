@@ -1,7 +1,7 @@
 // The dialog for a change that can unlist servers. It previews the change with a dry run, and lets the admin
 // apply only the change that was previewed.
 
-import { isAbandoned } from "./api.js";
+import { Refusal, isAbandoned } from "./api.js";
 import { Dialog } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
 import { clearErrors, showError, valuesOf } from "./forms.js";
@@ -18,7 +18,8 @@ const TYPING_MS = 400;
  * @typedef {object} Preview
  * @property {Outcome} outcome
  * @property {Record<string, Content>} facts
- * @property {(reason: string) => Promise<void>} apply makes exactly the change that was previewed
+ * @property {(reason: string, expected_hits: string) => Promise<void>} apply makes exactly the change that was
+ *   previewed. The tracker refuses it if it would now unlist more servers than `expected_hits`
  */
 
 /** @param {Preview} preview */
@@ -52,10 +53,15 @@ export function propose(title, fields, dryRun, isFilled = false) {
   let request = new AbortController();
   let [typing, hasPreviewed] = [0, false];
   const shown = Object.assign(box("stack"), { id: "preview" });
-  const apply = button("Apply", () => dialog.apply(apply, async ({ reason }) => preview?.apply(reason)));
+  const apply = button("Apply", applyPreviewed);
   apply.className = "primary";
   const dialog = new Dialog(title, [...fields, shown], [element("button", {}, "Preview"), apply]);
   const { form } = dialog;
+
+  async function applyPreviewed() {
+    const error = await dialog.apply(apply, async ({ reason }) => preview?.apply(reason, String(preview.outcome.hits.total)));
+    if (error instanceof Refusal && error.code === "hits_changed") run("Nothing was changed, because more servers match now. ");
+  }
 
   function forget() {
     request.abort();
@@ -66,7 +72,8 @@ export function propose(title, fields, dryRun, isFilled = false) {
     dialog.say("Preview it, to see whom it would hit.");
   }
 
-  async function run() {
+  /** @param {string} news what to say before the result of the preview */
+  async function run(news = "") {
     if (dialog.isApplying) return;
     forget();
     clearErrors(form);
@@ -80,7 +87,7 @@ export function propose(title, fields, dryRun, isFilled = false) {
       preview = made;
       const { hits, would_be_refused: isRefused = false } = made.outcome;
       shown.append(...render(made));
-      dialog.say(isRefused ? "This would be refused." : `This would unlist ${counted(hits.total, "server")}.`, isRefused);
+      dialog.say(isRefused ? "This would be refused." : `${news}This would unlist ${counted(hits.total, "server")}.`, isRefused || news !== "");
       enable(apply, !isRefused);
     } catch (error) {
       if (!isAbandoned(error) && !signal.aborted) dialog.say(showError(form, error) ? "" : sentence(error), true);
@@ -91,7 +98,7 @@ export function propose(title, fields, dryRun, isFilled = false) {
   form.addEventListener("input", ({ target }) => {
     if (target instanceof HTMLInputElement && target.name === "reason") return;
     forget();
-    if (hasPreviewed) typing = setTimeout(run, TYPING_MS);
+    if (hasPreviewed) typing = setTimeout(() => run(), TYPING_MS);
   });
   dialog.onClose(forget);
   forget();

@@ -5,31 +5,26 @@ import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { gameField, input, reasonField } from "./forms.js";
 import { showNotice } from "./notices.js";
-import { button, facts, bidiIsolated, time } from "./parts.js";
+import { button, facts, link, bidiIsolated, time } from "./parts.js";
 import { propose } from "./preview.js";
 import { counted } from "./words.js";
 
 /** @import { Column } from "./table.js" */
+/** @import { Preview } from "./preview.js" */
 /** @import { Outcome, Rule, Screen } from "./types.js" */
 
 /** @type {(rule: Rule) => string} */
 const gameOf = ({ game }) => game ?? "Every game";
 
-/** @type {(rule: {word: string, reason: string, game?: string}) => Promise<Rule & Outcome>} */
-const add = async ({ word, reason, game }) => (await ask("POST", "rules", { body: { word, reason, game } })).answer;
-
-/** @type {(rule: Rule, reason: string) => Promise<unknown>} */
-const remove = ({ id }, reason) => ask("DELETE", `rules/${id}`, { parameters: { reason } });
-
 function proposeRule() {
-  const fields = [input("Word", "word", { required: true }), reasonField("Reason, which the server is shown"), gameField("In the game")];
+  const fields = [input("Word or phrase", "word", { required: true }), reasonField("Reason, which the server is shown"), gameField("In the game")];
   propose("New rule", fields, async ({ word, game }, signal) => {
     /** @type {Rule & Outcome} */
     const outcome = (await ask("POST", "rules", { parameters: { dry_run: true }, body: { word, game, reason: "" }, signal })).answer;
-    /** @param {string} reason */
-    async function apply(reason) {
-      const rule = await add({ word, reason, game });
-      showNotice(["Refused “", bidiIsolated(rule.word), `”, and unlisted ${counted(rule.hits.total, "server")}.`], () => remove(rule, "undone"));
+    /** @type {Preview["apply"]} */
+    async function apply(reason, expected_hits) {
+      const { answer: rule, change } = await ask("POST", "rules", { parameters: { expected_hits }, body: { word, reason, game } });
+      showNotice(["Refused “", bidiIsolated(rule.word), `”, and unlisted ${counted(rule.hits.total, "server")}.`], change);
     }
     return { outcome, facts: { "Matches the word": bidiIsolated(outcome.word), In: gameOf(outcome) }, apply };
   });
@@ -39,8 +34,10 @@ function proposeRule() {
 function confirmRemoval(rule) {
   const contents = [facts({ In: gameOf(rule), By: bidiIsolated(rule.author) }), facts({ "Refused for": bidiIsolated(rule.reason) }), reasonField()];
   confirm(`Remove the rule for “${rule.word}”`, contents, "Remove", async ({ reason }) => {
-    await remove(rule, reason);
-    showNotice(["Removed the rule for “", bidiIsolated(rule.word), "”."], () => add(rule));
+    const { headers, change } = await ask("DELETE", `rules/${rule.id}`, { parameters: { reason } });
+    const remaining = headers.get("Muster-Remaining-Rules");
+    const other = remaining ? [" ", link("rules", { q: remaining }, "Another rule"), " still refuses it."] : [];
+    showNotice(["Removed the rule for “", bidiIsolated(rule.word), "”.", ...other], change);
   });
 }
 

@@ -16,7 +16,7 @@ export const urlParam = (name) => new URLSearchParams(location.search).get(name)
  * @returns {Values}
  */
 export const searched = (form) =>
-  Object.fromEntries([...new URLSearchParams(location.search)].filter(([name, value]) => value && form.elements.namedItem(name)));
+  Object.fromEntries([...new URLSearchParams(location.search)].map(([name, value]) => [name, value.trim()]).filter(([name, value]) => value && form.elements.namedItem(name)));
 
 /** @param {Values} values */
 export function setUrlParams(values) {

@@ -1,13 +1,14 @@
 // The Servers screen, which searches the servers of all games, and the dialog that unlists a server.
 
 import { ask, hasRole, segment } from "./api.js";
-import { proposeBan } from "./bans.js";
+import { proposeBan, proposeBanOfAll } from "./bans.js";
 import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
 import { input, menu, reasonField, suggestingGames } from "./forms.js";
-import { showNotice } from "./notices.js";
+import { showFailure, showNotice } from "./notices.js";
 import { box, button, facts, link, present, bidiIsolated, tag, time } from "./parts.js";
+import { searched } from "./search.js";
 import { counted, splitAddress } from "./words.js";
 
 /** @import { Column } from "./table.js" */
@@ -22,10 +23,11 @@ export const nameOf = ({ name }) => bidiIsolated(/[^\s\p{Default_Ignorable_Code_
 export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
 
 /** @type {(server: Server) => HTMLElement} */
-export const marksOf = ({ country, publisher, reachable, password, private: isPrivate, joinable, tags = [] }) =>
+export const marksOf = ({ country, asn, publisher, reachable, password, private: isPrivate, joinable, tags = [] }) =>
   box(
     "marks",
     country && tag(country),
+    asn && tag(asn),
     publisher && tag(`Official: ${publisher}`, "official"),
     reachable !== undefined && (reachable ? tag("Reachable", "good") : tag("Unreachable", "bad")),
     password && tag("Password"),
@@ -50,7 +52,7 @@ export const actionsOn = (server) => [
   button("Ban…", () => proposeBan(server.ip, server.game), server.ip),
 ];
 
-/** Builds the search fields that the Servers screen and the Overview's subnet table share. */
+/** Builds the search fields that the Servers and Groups screens and the Overview's subnet table share. */
 export const serverFields = () => [
   input("Text in any field", "q", { type: "search" }),
   suggestingGames(input("Game", "game")),
@@ -59,6 +61,9 @@ export const serverFields = () => [
   input("Newer than", "max_age", { placeholder: "15m" }),
   input("Older than", "min_age", { placeholder: "1d" }),
 ];
+
+/** Builds the search fields for the values that servers are grouped by. */
+export const groupFields = () => [input("Operator", "asn", { placeholder: "AS64500" }), input("Exact name", "name"), input("Publisher", "publisher")];
 
 /** @type {(values: Values) => Values} */
 export const withoutPort = ({ network = "", ...others }) => ({ ...others, network: splitAddress(network)?.ip ?? network });
@@ -72,7 +77,7 @@ const columns = () => [
   ["Address", "address", addressOf],
   ["Game", "name", (server) => server.game],
   ["Players", "number", (server) => [playersOf(server), server.bots ? box("quiet small", counted(server.bots, "bot")) : ""]],
-  ["Registered", "time", (server) => time(server.registered_at)],
+  ["First seen", "time", (server) => time(server.first_seen)],
   hasRole("moderator") && ["Actions", "actions two", actionsOn],
 ];
 
@@ -80,13 +85,20 @@ const columns = () => [
 export const servers = {
   path: "/admin/servers",
   title: "Servers",
-  build: () =>
-    collection({
+  build() {
+    const { form, ...view } = collection({
       name: "servers",
       noun: "server",
-      fields: [...serverFields(), menu("Order", "sort", [["", "Address"], ["players", "Most players"]])],
+      fields: [...serverFields(), ...groupFields(), menu("Order", "sort", [["", "Address"], ["players", "Most players"]])],
       parametersOf: withoutPort,
       columns: columns(),
       keyOf: (server) => `${server.game} ${addressOf(server)}`,
-    }),
+    });
+    function banAll() {
+      const search = searched(form);
+      if (Object.keys(search).some((name) => name !== "sort" && name !== "game")) proposeBanOfAll(withoutPort(search));
+      else showFailure("First search for the servers to ban. Without a search, every server would be banned.");
+    }
+    return { ...view, actions: [hasRole("moderator") && button("Ban all found…", banAll)] };
+  },
 };

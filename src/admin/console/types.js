@@ -19,7 +19,10 @@
  * @property {number} blocked_networks
  * @property {boolean} paused
  * @property {{game: string, servers: number, players: number}[]} games
- * @property {{id: string, host: string, version: string, started_at: string}[]} frontends
+ * @property {FrontEnd[]} frontends
+ * @property {FrontEnd[]} silent_frontends
+ * @property {boolean} has_asn_database
+ * @property {number} unenforced_bans
  * @property {{kind: string, up: boolean, stale: boolean, lag_seconds: number}} store
  * @property {Identity} you
  */
@@ -39,6 +42,8 @@
  * @property {Record<string, string>} meta
  * @property {string} protocol
  * @property {string} registered_at
+ * @property {string} first_seen
+ * @property {string} [asn]
  * @property {string} [id]
  * @property {boolean} [private]
  * @property {boolean} [joinable]
@@ -63,12 +68,15 @@
  * @property {string | null} expires_at
  * @property {string} [game]
  * @property {boolean} [hosting_only]
+ * @property {boolean} [new_servers_only]
  */
 
 /** @typedef {{id: string, word: string, reason: string, author: string, created_at: string, game?: string}} Rule */
-/** @typedef {{name: string, networks: number, author: string, updated_at: string}} Blocklist */
+/** @typedef {{name: string, networks: number, author: string, updated_at: string, hosting_only?: boolean}} Blocklist */
+/** @typedef {{id: string, host: string, addresses: string[], version: string, started_at: string, last_seen?: string}} FrontEnd */
+/** @typedef {{key: string, label: string, servers: number, players: number, filter: Values}} Group */
 /** @typedef {{subnet: string, servers: number, newest: Server}} Subnet */
-/** @typedef {{id: string, at: string, author: string, action: string, target: string, reason: string, game?: string}} AuditEntry */
+/** @typedef {{id: string, at: string, author: string, action: string, target: string, reason: string, game?: string, undoable?: boolean}} AuditEntry */
 /** @typedef {{hits: {total: number, servers: Server[]}, warnings: string[], would_be_refused?: boolean}} Outcome */
 /** @typedef {{total: number, next: string | null, offset?: number, previous?: string}} Position */
 /** @typedef {{servers_per_ip: number, games_per_ip: number, servers_per_subnet: number}} Quotas */
@@ -77,6 +85,8 @@
  * @typedef {object} Explanation
  * @property {string} ip
  * @property {string} subnet
+ * @property {string} [asn]
+ * @property {string} [asn_name]
  * @property {string[]} summary
  * @property {Server[]} listings
  * @property {Ban[]} bans
@@ -101,7 +111,7 @@
  * @property {string} path
  * @property {string} title
  * @property {boolean} [needsAllGames]
- * @property {() => View} build
+ * @property {(stats: Stats) => View} build
  */
 
 // This empty export makes the file a module, so that other files can import its types.

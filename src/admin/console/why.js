@@ -10,7 +10,7 @@ import { box, button, facts, link, panel, bidiIsolated, time } from "./parts.js"
 import { urlParam, searchForm } from "./search.js";
 import { actionsOn, marksOf, nameOf, playersOf } from "./servers.js";
 import { table } from "./table.js";
-import { counted, grouped, sentence, splitAddress } from "./words.js";
+import { counted, grouped, splitAddress, withReadableTimes } from "./words.js";
 
 /** @import { Content, Explanation, Quotas, Screen, Server } from "./types.js" */
 
@@ -35,6 +35,7 @@ function card(server) {
       Mode: mode && bidiIsolated(mode),
       Version: version && bidiIsolated(version),
       Protocol: protocol,
+      "First seen": time(server.first_seen),
       Registered: time(server.registered_at),
       Id: id,
       ...Object.fromEntries(Object.entries(meta).map(([key, value]) => [`meta.${key}`, bidiIsolated(value)])),
@@ -47,7 +48,7 @@ function card(server) {
 /** @param {Explanation} [explanation] */
 function render(explanation) {
   if (!explanation) return [];
-  const { ip, subnet, summary, listings, bans, quotas, used, rate_limited } = explanation;
+  const { ip, subnet, asn, asn_name, summary, listings, bans, quotas, used, rate_limited } = explanation;
   const port = splitAddress(urlParam("address"))?.port;
   const own = listings.filter((server) => !port || server.port === Number(port));
   /** @type {(quota: keyof Quotas) => string} */
@@ -56,11 +57,12 @@ function render(explanation) {
     "section",
     { id: `host-${ip}`, className: "panel padded stack" },
     box("bar", element("h2", { className: "grow" }, ip), hasRole("moderator") && button("Ban…", () => proposeBan(ip), `the host ${ip}`)),
-    element("ul", { id: "summary" }, ...summary.map((line) => element("li", {}, sentence(line)))),
+    element("ul", { id: "summary" }, ...summary.map((line) => element("li", {}, withReadableTimes(line)))),
     facts({
       "Servers in one game": share("servers_per_ip"),
       Games: share("games_per_ip"),
       "Servers in its subnet": link("servers", { network: subnet }, share("servers_per_subnet")),
+      Operator: asn && link("servers", { asn }, bidiIsolated(`${asn} ${asn_name}`)),
       "Rate limits": rate_limited ? "Apply" : "Do not apply",
     }),
   );
@@ -68,7 +70,7 @@ function render(explanation) {
     verdict,
     bans.length > 0 && panel("Bans", table("bans", banColumns(), bans, (ban) => ban.id)),
     ...own.slice(0, MOST_SERVERS).map(card),
-    listings.length > Math.min(own.length, MOST_SERVERS) && element("p", {}, link("servers", { network: ip }, `All ${counted(listings.length, "server")} of this host`)),
+    listings.length > Math.min(own.length, MOST_SERVERS) && element("p", {}, link("servers", { network: ip }, listings.length === 1 ? "The other server of this host" : `All ${counted(listings.length, "server")} of this host`)),
   ];
 }
 

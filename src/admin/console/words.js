@@ -22,8 +22,18 @@ export const moment = (time) => `${new Date(time).toISOString().slice(0, 19).rep
 export const clock = (time) => moment(time).slice(11);
 
 /** @type {(ban: Ban) => string} */
-export const extentOf = ({ target, game, hosting_only }) =>
-  game ? `Hosting in ${game}` : splitAddress(target)?.port ? "This server" : hosting_only ? "Hosting" : "Everything";
+export function extentOf({ target, game, hosting_only, new_servers_only }) {
+  if (new_servers_only) return game ? `New servers in ${game}` : "New servers";
+  if (game) return `Hosting in ${game}`;
+  if (splitAddress(target)?.port || target.startsWith("id:")) return "This server";
+  return hosting_only ? "Hosting" : "Everything";
+}
+
+/**
+ * Rewrites the timestamps in a text from the tracker in the console's form.
+ * @type {(text: string) => string}
+ */
+export const withReadableTimes = (text) => text.replaceAll(/(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z/g, "$1 $2 UTC");
 
 /**
  * Turns a message from the tracker into a sentence for the console. Messages are written for the API and the
@@ -31,9 +41,8 @@ export const extentOf = ({ target, game, hosting_only }) =>
  * @param {unknown} message a string, or an error whose message is used
  */
 export function sentence(message) {
-  const text = (message instanceof Error ? message.message : String(message))
+  const text = withReadableTimes(message instanceof Error ? message.message : String(message))
     .replace("set `force` (--force)", `tick “${FORCE}”`)
-    .replaceAll(/(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z/g, "$1 $2 UTC")
     .replace(/^[a-z](?=[a-z]*\s)/, (first) => first.toUpperCase());
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }

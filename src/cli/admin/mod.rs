@@ -21,6 +21,8 @@ pub(super) enum AdminCommand {
     Servers(WithCommonArgs<ServerSearchArgs>),
     /// Rank subnets by their number of servers
     Subnets(WithCommonArgs<ServerSearchArgs>),
+    /// Count servers by their network operator, name, publisher or age, the largest group first
+    Groups(WithCommonArgs<GroupArgs>),
     /// Unlist one server, which may register again
     Unlist(WithCommonArgs<UnlistArgs>),
     /// Add, list and lift bans
@@ -38,6 +40,8 @@ pub(super) enum AdminCommand {
     Resume(WithCommonArgs<ReasonArgs>),
     /// Show the audit log of admin actions, newest first
     Audit(WithCommonArgs<TextSearchArgs>),
+    /// Undo a change, by the id that `muster audit` shows
+    Undo(WithCommonArgs<UndoArgs>),
     /// Print all moderation data (bans, rules, block lists, the pause and the audit log) as JSON
     Export(WithCommonArgs<NoArgs>),
     /// Add the moderation data from a file that `muster export` wrote
@@ -46,8 +50,10 @@ pub(super) enum AdminCommand {
 
 #[derive(Subcommand)]
 pub(super) enum BanCommand {
-    /// Ban an IP, a network or one IP:PORT, and unlist its servers
+    /// Ban addresses, servers or network operators, and unlist their servers
     Add(WithCommonArgs<NewBanArgs>),
+    /// Ban every server that a search finds, each by its id or else by its IP:PORT
+    Matching(WithCommonArgs<BanMatchingArgs>),
     /// Show the active bans, newest first
     List(WithCommonArgs<BanSearchArgs>),
     /// Lift a ban by its id, or every ban of exactly this target
@@ -69,7 +75,7 @@ pub(super) enum BlocklistCommand {
 
 #[derive(Subcommand)]
 pub(super) enum RuleCommand {
-    /// Unlist and refuse servers that have this word in any text field
+    /// Unlist and refuse servers that have this word or phrase in any text field
     Add(WithCommonArgs<NewRuleArgs>),
     /// Show the word rules
     List(WithCommonArgs<TextSearchArgs>),
@@ -103,6 +109,9 @@ pub(super) struct NoArgs {}
 pub(super) struct WhyArgs {
     /// An IP, with or without a port
     ip: String,
+    /// Show the quotas of this game, and whether the settings refuse it
+    #[arg(long)]
+    game: Option<String>,
 }
 
 #[derive(Args)]
@@ -141,28 +150,68 @@ pub(super) struct ReasonArgs {
     reason: Option<String>,
 }
 
+/// The filters of a search for servers, except the game.
 #[derive(Args)]
-pub(super) struct ServerSearchArgs {
-    /// Only servers with this text in any field, or in their game's name
+pub(super) struct ServerFilterArgs {
+    /// Only servers with this text in any field or in their game's name, or with this address or id
     text: Option<String>,
-    #[arg(long)]
-    game: Option<String>,
     /// Only servers at this IP or in this network
     #[arg(long)]
     network: Option<String>,
-    /// Only servers that registered at most this long ago, such as 15m
+    /// Only servers of this network operator, such as AS64500
+    #[arg(long)]
+    asn: Option<String>,
+    /// Only the server with this id
+    #[arg(long)]
+    id: Option<String>,
+    /// Only servers with exactly this name, ignoring case and accents
+    #[arg(long)]
+    name: Option<String>,
+    /// Only servers of this publisher
+    #[arg(long)]
+    publisher: Option<String>,
+    /// Only servers that were first seen at most this long ago, such as 15m
     #[arg(long, value_name = "DURATION")]
     max_age: Option<String>,
-    /// Only servers that registered at least this long ago
+    /// Only servers that were first seen at least this long ago
     #[arg(long, value_name = "DURATION")]
     min_age: Option<String>,
     #[arg(long, value_name = "COUNT")]
     min_players: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct ServerSearchArgs {
+    #[arg(long)]
+    game: Option<String>,
+    #[command(flatten)]
+    filters: ServerFilterArgs,
     /// The order in which to list servers
     #[arg(long, value_parser = ["address", "players"])]
     sort: Option<String>,
     #[command(flatten)]
     limit: LimitArgs,
+}
+
+#[derive(Args)]
+pub(super) struct GroupArgs {
+    /// What the servers of a group have in common
+    #[arg(long, value_parser = ["asn", "name", "publisher", "age"])]
+    by: String,
+    #[arg(long)]
+    game: Option<String>,
+    #[command(flatten)]
+    filters: ServerFilterArgs,
+    #[command(flatten)]
+    limit: LimitArgs,
+}
+
+#[derive(Args)]
+pub(super) struct UndoArgs {
+    /// The id of the change
+    id: String,
+    #[command(flatten)]
+    reason: ReasonArgs,
 }
 
 #[derive(Args)]
@@ -195,6 +244,9 @@ pub(super) struct DryRunArgs {
     /// Show which servers would be unlisted, without changing anything
     #[arg(long)]
     dry_run: bool,
+    /// Change nothing if more servers than this would be unlisted
+    #[arg(long, value_name = "COUNT")]
+    expected_hits: Option<String>,
 }
 
 #[derive(Args)]
@@ -211,17 +263,33 @@ pub(super) struct RestrictionArgs {
 
 #[derive(Args)]
 pub(super) struct NewBanArgs {
-    /// An IP, a network such as 192.0.2.0/24, or IP:PORT for a single server
-    target: String,
+    /// An IP, a network such as 192.0.2.0/24, IP:PORT or id:HEX for a single server, or an operator such as
+    /// AS64500. Several targets are banned as one change
+    #[arg(required = true)]
+    target: Vec<String>,
     /// How long the ban lasts, such as 90s, 15m or 7d [default: no end]
     #[arg(long, alias = "for")]
     duration: Option<String>,
     /// Ban only hosting, so that players at that address can still read lists
     #[arg(long)]
     hosting_only: bool,
-    /// Allow a network wider than a /8 (IPv6: /16)
+    /// Refuse only the servers that are first seen from now on, and no publisher's
+    #[arg(long)]
+    new_servers_only: bool,
+    /// Allow a network wider than a /8 (IPv6: /16), or an operator that the ASN database lacks
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    restriction: RestrictionArgs,
+}
+
+#[derive(Args)]
+pub(super) struct BanMatchingArgs {
+    #[command(flatten)]
+    filters: ServerFilterArgs,
+    /// How long the bans last, such as 90s, 15m or 7d [default: no end]
+    #[arg(long, alias = "for")]
+    duration: Option<String>,
     #[command(flatten)]
     restriction: RestrictionArgs,
 }
@@ -238,6 +306,9 @@ pub(super) struct NewBlocklistArgs {
     name: String,
     #[command(flatten)]
     import: ImportArgs,
+    /// Block only hosting, so that players on these networks can still read lists
+    #[arg(long)]
+    hosting_only: bool,
     /// Allow networks wider than a /8 (IPv6: /16)
     #[arg(long)]
     force: bool,

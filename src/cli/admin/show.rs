@@ -14,11 +14,13 @@ const ADDRESS: &str = "";
 /// A marker used in place of a JSON pointer, for a column that shows what a ban forbids: hosting one game,
 /// hosting any game, or all access.
 const EXTENT: &str = "extent";
+/// A marker used in place of a JSON pointer, for a column that shows the addresses that a front end listens on.
+const LISTENERS: &str = "listeners";
 const SERVERS: TableColumns = &[
     ("ADDRESS", ADDRESS),
     ("GAME", "/game"),
     ("PLAYERS", "/players"),
-    ("REGISTERED", "/registered_at"),
+    ("FIRST SEEN", "/first_seen"),
     ("NAME", "/name"),
 ];
 const RULE_HITS: TableColumns =
@@ -27,6 +29,22 @@ const HITS_SHOWN: usize = 20;
 
 pub(super) fn line(text: &str) -> Result<()> {
     writeln!(stdout(), "{}", terminal_safe(text))
+}
+
+pub(super) fn warning(text: &str) {
+    eprintln!("warning: {}", terminal_safe(text));
+}
+
+/// Returns a count with its noun, such as "1 server" or "2 servers".
+fn counted(count: &Value, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn address(server: &Value) -> String {
+    match text(&server["ip"]) {
+        ip if ip.contains(':') => format!("[{ip}]:{}", server["port"]),
+        ip => format!("{ip}:{}", server["port"]),
+    }
 }
 
 pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -42,15 +60,19 @@ fn text(value: &Value) -> String {
 }
 
 fn scope_text(restriction: &Value) -> Option<String> {
-    let game = restriction["game"].as_str().map(|game| format!("hosting {game}"));
-    game.or((restriction["hosting_only"] == true).then(|| "hosting".into()))
+    match (restriction["game"].as_str(), restriction["new_servers_only"] == true) {
+        (Some(game), true) => Some(format!("hosting new servers of {game}")),
+        (None, true) => Some("hosting new servers".into()),
+        (Some(game), false) => Some(format!("hosting {game}")),
+        (None, false) => (restriction["hosting_only"] == true).then(|| "hosting".into()),
+    }
 }
 
 fn table<'a>(columns: TableColumns, rows: impl Iterator<Item = &'a Value>) -> Result<()> {
-    let cell = |row: &Value, pointer: &str| match (pointer, text(&row["ip"])) {
-        (ADDRESS, ip) if ip.contains(':') => format!("[{ip}]:{}", row["port"]),
-        (ADDRESS, ip) => format!("{ip}:{}", row["port"]),
-        (EXTENT, _) => scope_text(row).unwrap_or("all".into()),
+    let cell = |row: &Value, pointer: &str| match pointer {
+        ADDRESS => address(row),
+        LISTENERS => Vec::from_iter(items(&row["addresses"]).map(text)).join(", "),
+        EXTENT => scope_text(row).unwrap_or("all".into()),
         _ => text(row.pointer(pointer).unwrap_or(&Value::Null)),
     };
     let rows =
@@ -66,6 +88,12 @@ pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
             ("SERVERS", "/servers"),
             ("GAME", "/newest/game"),
             ("NEWEST", "/newest/name"),
+        ],
+        "groups" => &[
+            ("SERVERS", "/servers"),
+            ("PLAYERS", "/players"),
+            ("KEY", "/key"),
+            ("LABEL", "/label"),
         ],
         "bans" => &[
             ("ID", "/id"),
@@ -85,10 +113,12 @@ pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
         "blocklists" => &[
             ("NAME", "/name"),
             ("NETWORKS", "/networks"),
+            ("FROM", EXTENT),
             ("UPDATED", "/updated_at"),
             ("BY", "/author"),
         ],
         _ => &[
+            ("ID", "/id"),
             ("WHEN", "/at"),
             ("WHO", "/author"),
             ("DID", "/action"),
@@ -126,6 +156,11 @@ pub(super) fn status(stats: &Value) -> Result<()> {
     if stats["paused"] == true {
         line("Registration is PAUSED.")?;
     }
+    if let Some(bans @ 1..) = stats["unenforced_bans"].as_u64() {
+        line(&format!(
+            "Bans of operators that DO NOT HOLD on this front end: {bans}. Check geoip.asn_database."
+        ))?;
+    }
     line("")?;
     table(
         &[("GAME", "/game"), ("SERVERS", "/servers"), ("PLAYERS", "/players")],
@@ -133,9 +168,25 @@ pub(super) fn status(stats: &Value) -> Result<()> {
     )?;
     line("")?;
     table(
-        &[("FRONT END", "/host"), ("VERSION", "/version"), ("STARTED", "/started_at")],
+        &[
+            ("FRONT END", "/host"),
+            ("VERSION", "/version"),
+            ("STARTED", "/started_at"),
+            ("LISTENS ON", LISTENERS),
+        ],
         items(&stats["frontends"]),
-    )
+    )?;
+    if items(&stats["silent_frontends"]).next().is_some() {
+        line("")?;
+        let columns = &[
+            ("NOT ANSWERING", "/host"),
+            ("VERSION", "/version"),
+            ("LAST SEEN", "/last_seen"),
+            ("LISTENED ON", LISTENERS),
+        ];
+        table(columns, items(&stats["silent_frontends"]))?;
+    }
+    Ok(())
 }
 
 pub(super) fn why(explanation: &Value) -> Result<()> {
@@ -147,12 +198,18 @@ pub(super) fn why(explanation: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn ban(ban: &Value) -> Result<()> {
+/// Prints the reply to a ban of one target or of several.
+pub(super) fn ban(answer: &Value) -> Result<()> {
+    let ban = answer["bans"].get(0).unwrap_or(answer);
     let from = scope_text(ban).map(|scope_text| format!(" from {scope_text}")).unwrap_or_default();
     let until =
         ban["expires_at"].as_str().map_or(" with no end".into(), |end| format!(" until {end}"));
-    let what = format!("{}{from}{until}", text(&ban["target"]));
-    restriction_outcome(ban, ["ban", "Banned"], &what, SERVERS)
+    let what = match (answer["bans"].as_array(), answer["asn_name"].as_str()) {
+        (Some(bans), _) => format!("{}{until}", counted(&bans.len().into(), "target")),
+        (None, Some(operator)) => format!("{} ({operator}){from}{until}", text(&ban["target"])),
+        (None, None) => format!("{}{from}{until}", text(&ban["target"])),
+    };
+    restriction_outcome(answer, ["ban", "Banned"], &what, SERVERS)
 }
 
 pub(super) fn rule(rule: &Value) -> Result<()> {
@@ -166,7 +223,11 @@ pub(super) fn rule(rule: &Value) -> Result<()> {
 }
 
 pub(super) fn blocklist(list: &Value) -> Result<()> {
-    line(&format!("Read {} networks, and skipped {} lines.", list["networks"], list["skipped"]))?;
+    line(&format!(
+        "Read {}, and skipped {}.",
+        counted(&list["networks"], "network"),
+        counted(&list["skipped"], "line")
+    ))?;
     let what = format!("the block list {}", text(&list["name"]));
     restriction_outcome(list, ["replace", "Replaced"], &what, SERVERS)
 }
@@ -177,16 +238,16 @@ fn restriction_outcome(
     what: &str,
     columns: TableColumns,
 ) -> Result<()> {
-    for warning in items(&answer["warnings"]) {
-        eprintln!("warning: {}", terminal_safe(&text(warning)));
-    }
+    items(&answer["warnings"]).for_each(|it| warning(&text(it)));
     let (hits, total) = (&answer["hits"]["servers"], &answer["hits"]["total"]);
+    let servers = counted(total, "server");
     let id = answer["id"].as_str().map(|id| format!(" (id {id})")).unwrap_or_default();
     if answer["dry_run"] == true {
         line(&format!("This would {verb} {what}."))?;
-        line(&format!("It would unlist {total} server(s). Nothing was changed."))?;
+        line(&format!("It would unlist {servers}. Nothing was changed."))?;
     } else {
-        line(&format!("{done} {what}{id}. Unlisted {total} server(s)."))?;
+        line(&format!("{done} {what}{id}. Unlisted {servers}."))?;
+        line(&format!("To undo this, run: muster undo {}", text(&answer["change"])))?;
     }
     if total != 0 {
         table(columns, items(hits).take(HITS_SHOWN))?;
@@ -198,10 +259,27 @@ pub(super) fn removed(answer: &Value) -> Result<()> {
     items(&answer["removed"]).try_for_each(|which| line(&format!("Removed {}.", text(which))))
 }
 
-pub(super) fn imported(counts: &Value) -> Result<()> {
-    let [bans, rules, lists, audit] =
-        ["bans", "rules", "blocklists", "audit"].map(|name| &counts[name]);
+pub(super) fn undone(answer: &Value) -> Result<()> {
+    let [action, target] = ["action", "target"].map(|name| text(&answer["undone"][name]));
+    let change = format!("{action} {target}");
+    if answer["was_already_undone"] == true {
+        return line(&format!("This had already been undone: {}.", change.trim_end()));
+    }
     line(&format!(
-        "Imported {bans} bans, {rules} rules, {lists} block lists and {audit} audit entries."
+        "Undid {}. Unlisted {}.",
+        change.trim_end(),
+        counted(&answer["hits"]["total"], "server")
     ))
+}
+
+pub(super) fn imported(answer: &Value) -> Result<()> {
+    let added = &answer["added"];
+    let [bans, rules, lists] = [("bans", "ban"), ("rules", "rule"), ("blocklists", "block list")]
+        .map(|(name, noun)| counted(&added[name], noun));
+    let entries = if added["audit"] == 1 { "entry" } else { "entries" };
+    line(&format!("Added {bans}, {rules}, {lists} and {} audit {entries}.", added["audit"]))?;
+    if ["bans", "rules", "blocklists", "audit"].iter().any(|name| added[name] != answer[name]) {
+        line("The rest of the file was already here, or has ended.")?;
+    }
+    Ok(())
 }

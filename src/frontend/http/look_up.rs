@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::player::Player;
 use crate::directory::encode::{LargeFields, ServerJson};
-use crate::model::{Continent, Country, Game, Ip, Refusal};
+use crate::model::{Continent, Country, Game, Ip, Refusal, Timestamp};
 use crate::net::http::reply::{self, Reply};
 use crate::tracker::Tracker;
 
@@ -26,6 +26,8 @@ struct ServerWithLargeFields<'a> {
     listed: ServerJson<'a>,
     #[serde(flatten)]
     large: LargeFields<'a>,
+    /// When the server was first listed. It keeps this time if it restarts within 24 hours.
+    first_seen: Timestamp,
 }
 
 pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Result<Reply, Refusal> {
@@ -34,6 +36,7 @@ pub(super) async fn server(player: &Player<'_>, game: Game, name: &str) -> Resul
     let server = ServerWithLargeFields {
         listed: ServerJson::new(&public_listing),
         large: LargeFields::of(&listing.details),
+        first_seen: listing.first_seen(),
     };
     Ok(reply::uncached(reply::json(StatusCode::OK, &LookUpReply { server })))
 }

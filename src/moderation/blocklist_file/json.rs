@@ -66,7 +66,9 @@ pub(super) fn read_rows(
         _ => return Ok(()),
     };
     match meaning {
-        LineMeaning::Block(networks) if under.is_exception => {
+        LineMeaning::Block(networks) | LineMeaning::BlockUntil(networks, _)
+            if under.is_exception =>
+        {
             take(LineMeaning::Exception(networks), "")
         }
         meaning => take(meaning, &text(value)),

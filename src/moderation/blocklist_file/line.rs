@@ -1,8 +1,9 @@
 //! Parses one line or row of a block list into the networks that it blocks or exempts.
 
+use super::dates;
 use super::notation::{self, networks};
 use super::titles::ColumnTitle;
-use crate::model::Network;
+use crate::model::{Network, Timestamp};
 
 pub(super) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
@@ -11,6 +12,8 @@ pub(super) enum LineMeaning {
     /// The line is a comment, is blank, or is a directive such as ipset's `create`.
     Nothing,
     Block(Vec<Network>),
+    /// The row blocks these networks, unless this date has passed.
+    BlockUntil(Vec<Network>, Timestamp),
     /// The line exempts these networks from blocking, as nginx's `allow` does.
     Exception(Vec<Network>),
     /// The line cannot be parsed. The text says why, and follows the quoted line in the warning.
@@ -26,8 +29,8 @@ pub(super) fn split_first(text: &str) -> (&str, &str) {
     (line, rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default())
 }
 
-/// Parses a line that has no column titles: an ipset or nginx statement, a row of addresses, or a
-/// PeerGuardian range.
+/// Parses a line that has no column titles: an ipset, nginx or Source statement, a SA-MP ban, a row of
+/// addresses, or a PeerGuardian range.
 pub(super) fn read(line: &str) -> LineMeaning {
     // Strip the quotes and the trailing empty cells that a spreadsheet adds to a line.
     let line = line
@@ -50,6 +53,14 @@ pub(super) fn read(line: &str) -> LineMeaning {
                 (None, _) => NO_ADDRESS,
             }
         }
+        // The Source engine's `banned_ip.cfg` has lines of the form `addip MINUTES ADDRESS`.
+        first if is(first, "addip") || is(first, "banip") => {
+            let address = words.nth(1).map(|word| word.trim_matches(is_padding));
+            address.and_then(networks).map_or(NO_ADDRESS, LineMeaning::Block)
+        }
+        Some(first) if let Some(networks) = samp_ban(first, words.clone().next()) => {
+            LineMeaning::Block(networks)
+        }
         first if is(first, "deny") => nginx(line, "deny").map_or(NO_ADDRESS, LineMeaning::Block),
         first if is(first, "allow") => {
             nginx(line, "allow").map_or(NO_ADDRESS, LineMeaning::Exception)
@@ -60,6 +71,20 @@ pub(super) fn read(line: &str) -> LineMeaning {
             }
             meaning => meaning,
         },
+    }
+}
+
+/// Parses the first two words of a line in SA-MP's `samp.ban`, `ADDRESS [DD/MM/YY | TIME] NAME - REASON`. The
+/// address may end in wildcards, as in `192.0.*.*`.
+fn samp_ban(address: &str, date: Option<&str>) -> Option<Vec<Network>> {
+    date?.strip_prefix('[').filter(|date| date.starts_with(|c: char| c.is_ascii_digit()))?;
+    let fixed = address.trim_end_matches(".*");
+    match (address.len() - fixed.len()) / ".*".len() {
+        0 => networks(address),
+        wildcards @ 1..4 => {
+            networks(&format!("{fixed}{}/{}", ".0".repeat(wildcards), 32 - 8 * wildcards))
+        }
+        _ => None,
     }
 }
 
@@ -107,6 +132,15 @@ pub(super) fn is_padding(c: char) -> bool {
 
 /// Parses a row whose cells have titles: a row of a table with a header, or the members of a JSON object.
 pub(super) fn titled(row: &[(ColumnTitle, &str)]) -> LineMeaning {
+    let expiry =
+        row.iter().filter(|(title, _)| title.is_expiry).find_map(|(_, text)| dates::parse(text));
+    match (titled_networks(row), expiry) {
+        (LineMeaning::Block(networks), Some(end)) => LineMeaning::BlockUntil(networks, end),
+        (meaning, _) => meaning,
+    }
+}
+
+fn titled_networks(row: &[(ColumnTitle, &str)]) -> LineMeaning {
     let under = |is_wanted: fn(&ColumnTitle) -> bool| {
         row.iter().filter(move |(title, _)| is_wanted(title)).map(|&(_, text)| text)
     };

@@ -2,8 +2,9 @@
 //!
 //! This file chooses the parser, and collects the networks and warnings. `json` parses JSON, `table` parses
 //! tables with a header row, and `line` parses all other lines. `titles` classifies column titles and JSON
-//! keys, and `notation` parses a single address, network or range.
+//! keys, `notation` parses a single address, network or range, and `dates` parses a row's expiry date.
 
+mod dates;
 mod json;
 mod line;
 mod notation;
@@ -17,7 +18,7 @@ use self::table::TableHeader;
 use self::titles::ColumnTitle;
 use super::networks::PackedNetworks;
 use super::ranges::AddressRanges;
-use crate::model::{ErrorCode, Network, Refusal, quoted};
+use crate::model::{ErrorCode, Network, Refusal, Timestamp, quoted};
 
 pub(crate) const MAX_NETWORKS: usize = 2_000_000;
 const MAX_WARNINGS: usize = 20;
@@ -39,8 +40,8 @@ pub(crate) struct ParsedBlocklist {
 }
 
 /// Parses a block list file. Rows that cannot be parsed are skipped with a warning. Unless `force` is set, so
-/// are networks wider than a /8 (a /16 for IPv6).
-pub(crate) fn read(file: &[u8], force: bool) -> Result<ParsedBlocklist, Refusal> {
+/// are networks wider than a /8 (a /16 for IPv6). Rows that have expired by `now` are left out.
+pub(crate) fn read(file: &[u8], force: bool, now: Timestamp) -> Result<ParsedBlocklist, Refusal> {
     if let Some((_, kind)) = COMPRESSED.iter().find(|(start, _)| file.starts_with(start)) {
         return Err(Refusal::invalid(format_args!(
             "the file is compressed with {kind}; unpack it"
@@ -50,14 +51,14 @@ pub(crate) fn read(file: &[u8], force: bool) -> Result<ParsedBlocklist, Refusal>
     let (text, ..) = encoding_rs::UTF_8.decode(file);
     if let Some(document) = json::document(&text)? {
         let (mut reader, mut number) =
-            (BlocklistReader { force, unit: "item", ..BlocklistReader::default() }, 0);
+            (BlocklistReader { force, now, unit: "item", ..BlocklistReader::default() }, 0);
         json::read_rows(&document, ColumnTitle::default(), &mut |meaning, row| {
             number += 1;
             reader.take(number, meaning, row)
         })?;
         return reader.finish();
     }
-    let mut reader = BlocklistReader { force, unit: "line", ..BlocklistReader::default() };
+    let mut reader = BlocklistReader { force, now, unit: "line", ..BlocklistReader::default() };
     let mut rest = &*text;
     for number in 1.. {
         let (line, after) = line::split_first(rest);
@@ -84,6 +85,8 @@ pub(crate) fn read(file: &[u8], force: bool) -> Result<ParsedBlocklist, Refusal>
 #[derive(Default)]
 struct BlocklistReader {
     force: bool,
+    now: Timestamp,
+    expired_rows: usize,
     /// The word for a row in messages: "item" in a JSON document, and "line" in any other file.
     unit: &'static str,
     /// The number of rows that were parsed as a single address but may have meant a network or a range.
@@ -100,6 +103,10 @@ impl BlocklistReader {
     fn take(&mut self, number: usize, meaning: LineMeaning, line: &str) -> Result<(), Refusal> {
         match meaning {
             LineMeaning::Nothing => {}
+            LineMeaning::BlockUntil(_, end) if end <= self.now => self.expired_rows += 1,
+            LineMeaning::BlockUntil(networks, _) => {
+                return self.take(number, LineMeaning::Block(networks), line);
+            }
             LineMeaning::Block(networks)
                 if !self.force && networks.iter().any(|network| network.is_very_wide()) =>
             {
@@ -151,6 +158,10 @@ impl BlocklistReader {
     }
 
     fn finish(mut self) -> Result<ParsedBlocklist, Refusal> {
+        if self.expired_rows > 0 {
+            self.warnings
+                .push(format!("entries that have expired were left out: {}", self.expired_rows));
+        }
         if self.networks.is_empty() {
             let first =
                 self.warnings.first().map(|warning| format!("; {warning}")).unwrap_or_default();

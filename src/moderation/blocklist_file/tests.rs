@@ -2,6 +2,11 @@
 
 use super::*;
 
+/// Parses `file` at noon UTC on 1 June 2026.
+fn read(file: &[u8], force: bool) -> Result<ParsedBlocklist, Refusal> {
+    super::read(file, force, Timestamp(1_780_315_200_000))
+}
+
 const EXPECTED: [&str; 3] = ["192.0.2.0/24", "198.51.100.7/32", "2001:db8:bad::/48"];
 
 const SHAPES: [&str; 10] = [
@@ -168,4 +173,54 @@ fn a_compressed_file_and_half_a_document_are_named() {
     ] {
         assert!(read(file, false).unwrap_err().detail.contains(cause));
     }
+}
+
+#[test]
+fn the_ban_files_of_game_servers_are_read() {
+    let source =
+        "addip 0 198.51.100.7\nADDIP 0.000000 \"198.51.100.8\"\nbanip 30 198.51.100.9 // spam\n";
+    let samp = "198.51.100.7 [02/03/20 | 10:00:00] Name - BANNED\n192.0.*.* [02/03/20 | 10:00:01] NONE - 10.0.0.1\n";
+    for (file, expected) in [
+        (source, &["198.51.100.7/32", "198.51.100.8/32", "198.51.100.9/32"][..]),
+        (samp, &["192.0.0.0/16", "198.51.100.7/32"]),
+    ] {
+        let contents = read(file.as_bytes(), false).unwrap();
+        assert_eq!(networks(&contents), expected);
+        assert_eq!(contents.warnings, [""; 0]);
+    }
+}
+
+#[test]
+fn an_entry_that_has_expired_is_left_out() {
+    let expired =
+        ["2026-06-01 13:59:00 +0200", "2026-06-01T11:59:59.5Z", "2026-05-31", "1700000000"];
+    let in_force =
+        ["forever", "2026-06-01 11:00:00 -0130", "2026-06-01T12:00:01Z", "2026-06-01", "0", ""];
+    let rows = || (1..).zip(expired.iter().chain(&in_force));
+    let entry = |(n, end)| serde_json::json!({"ip": format!("192.0.2.{n}"), "created": "2020-01-01 10:00:00 +0000", "expires": end});
+    let minecraft = serde_json::Value::from_iter(rows().map(entry)).to_string();
+    let table: String = rows().map(|(n, end)| format!("192.0.2.{n},{end}\n")).collect();
+    for file in [minecraft, format!("ip,Expires at\n{table}")] {
+        let contents = read(file.as_bytes(), false).unwrap();
+        assert_eq!(
+            networks(&contents),
+            Vec::from_iter((5..=10).map(|n| format!("192.0.2.{n}/32")))
+        );
+        assert_eq!(contents.warnings, ["entries that have expired were left out: 4"]);
+    }
+}
+
+#[test]
+fn a_file_has_at_most_2_000_000_networks_and_a_json_document_32_mib() {
+    let (mut reader, network) = (BlocklistReader::default(), "192.0.2.0/24".parse().unwrap());
+    assert!(reader.take(1, LineMeaning::Block(vec![network; 2_000_000]), "").is_ok());
+    assert_eq!(
+        reader.take(2, LineMeaning::Block(vec![network]), "").unwrap_err().code,
+        ErrorCode::TooLarge
+    );
+
+    // The document is cut short at once, so that parsing it takes no time.
+    let code =
+        |bytes: usize| json::document(&format!("[{{\n{}", "x".repeat(bytes - 3))).unwrap_err().code;
+    assert_eq!([code(32 << 20), code((32 << 20) + 1)], [ErrorCode::Invalid, ErrorCode::TooLarge]);
 }

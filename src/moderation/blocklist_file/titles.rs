@@ -13,6 +13,8 @@ pub(super) struct ColumnTitle {
     pub is_end: bool,
     /// The column contains addresses that must not be blocked, as under the title `allow` or `whitelist`.
     pub is_exception: bool,
+    /// The column contains the date at which the row stops applying.
+    pub is_expiry: bool,
 }
 
 const ADDRESSES: [&str; 14] = [
@@ -47,6 +49,7 @@ impl ColumnTitle {
             is_start: is_bound("start", &["start", "first", "begin", "from"]),
             is_end: is_bound("end", &["end", "last", "stop", "to"]),
             is_exception: has(&["allow", "whitelist", "except", "exclu"]),
+            is_expiry: has(&["expir"]) || letters.ends_with("until"),
         }
     }
 }

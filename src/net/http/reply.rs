@@ -133,6 +133,8 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::AddressTaken
         | ErrorCode::IdentityInUse
         | ErrorCode::QuotaExceeded
+        | ErrorCode::HitsChanged
+        | ErrorCode::CannotUndo
         | ErrorCode::NotJoinable => StatusCode::CONFLICT,
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,

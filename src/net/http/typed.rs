@@ -97,8 +97,23 @@ impl<const KIB: usize> FromRequest<()> for FileBody<KIB> {
 
 fn read_form<T: DeserializeOwned>(form: &str) -> Result<T, Refusal> {
     let reader = serde_urlencoded::Deserializer::new(form_urlencoded::parse(form.as_bytes()));
-    serde_path_to_error::deserialize(reader)
-        .map_err(|why| invalid("the parameters", why.path(), why.inner()))
+    serde_path_to_error::deserialize(reader).map_err(|why| {
+        invalid("the parameters", why.path(), in_plain_words(why.inner().to_string()))
+    })
+}
+
+/// Replaces the standard library's messages about numbers and flags with ones that say what is expected.
+fn in_plain_words(message: String) -> String {
+    match message.as_str() {
+        "invalid digit found in string" | "cannot parse integer from empty string" => {
+            "must be a whole number, 0 or more"
+        }
+        "number too large to fit in target type" => "is too large",
+        "number would be zero for non-zero type" => "must be above zero",
+        "provided string was not `true` or `false`" => "must be true or false",
+        _ => return message,
+    }
+    .into()
 }
 
 fn invalid(input: &str, path: &serde_path_to_error::Path, why: impl Display) -> Refusal {

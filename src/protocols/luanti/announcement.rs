@@ -92,10 +92,6 @@ impl Announcement {
         )
     }
 
-    pub(super) fn without_players(self) -> Self {
-        Self { clients_list: None, ..self }
-    }
-
     /// Converts the announcement to a patch. Omitted fields keep their values, except for the player names,
     /// which are cleared. A patch replaces all of `meta`, so the listing's current pairs, `known`, are merged
     /// into it.

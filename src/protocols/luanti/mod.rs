@@ -131,14 +131,7 @@ impl LuantiAdapter {
         };
         let target =
             WriteTarget { id, protocol: Protocol::Luanti.into(), proof: OwnershipProof::Address };
-        let left_out = match self.apply(&target, &announcement).await {
-            // A word rule refused some text, so retry without the player names. The server cannot omit a
-            // name, so any player could otherwise get it unlisted by joining under a forbidden name.
-            Err(Refusal { code: ErrorCode::TextRefused, .. }) => {
-                self.apply(&target, &announcement.without_players()).await?
-            }
-            result => result?,
-        };
+        let left_out = self.apply(&target, &announcement).await?;
         let answer = match left_out.join(", ").as_str() {
             "" => "ok\n".to_owned(),
             fields => format!("ok, but the tracker has no room for {fields}\n"),

@@ -47,6 +47,7 @@ const REACHABLE: u8 = UnknownField::FIRST_TRACKER_TAG;
 const OUTSIDE_PORT: u8 = 129;
 const LAST_PULSE: u8 = 130;
 const ROUND_TRIP: u8 = 131;
+const FIRST_SEEN: u8 = 132;
 const CODE: u8 = 192;
 
 /// Encodes a patch. A field that the patch clears is written with an empty value.
@@ -104,6 +105,7 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(OUTSIDE_PORT, patch.outside_port.map(count).as_deref());
     field(LAST_PULSE, patch.last_pulse.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
     field(ROUND_TRIP, patch.round_trip_ms.map(count).as_deref());
+    field(FIRST_SEEN, patch.first_seen.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
     field(CODE, patch.replaces_code.then_some(&[]));
     field(CODE, patch.code.as_ref().map(JoinCode::as_bytes));
 }
@@ -168,6 +170,9 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
                 patch.last_pulse = Some(Timestamp(u64::from_be_bytes(value.try_into().ok()?)))
             }
             ROUND_TRIP => patch.round_trip_ms = Some(count()?),
+            FIRST_SEEN => {
+                patch.first_seen = Some(Timestamp(u64::from_be_bytes(value.try_into().ok()?)))
+            }
             CODE => patch.code = Some(JoinCode::new(value)?),
             _ => unknown.push(UnknownField { tag, value: value.into() }),
         }

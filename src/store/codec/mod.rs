@@ -211,6 +211,7 @@ mod tests {
             code: "K7QM2XWD".parse().ok(),
             replaces_code: false,
             last_pulse: Some(Timestamp(5)),
+            first_seen: Some(Timestamp(6)),
         };
         let listing = Listing { details: patch.into_details(), ..listing("g", "192.0.2.7:7777") };
         let keys = Some(KeyHashes { current: KeyHash::of(b"key"), previous: KeyHash([7; 16]) });
@@ -220,7 +221,8 @@ mod tests {
             "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
             "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
             "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 420006f5cc225f7c96",
-            "80000100 8100020003 8200080000000000000005 8300020004 c000084b37514d32585744",
+            "80000100 8100020003 8200080000000000000005 8300020004 8400080000000000000006",
+            "c000084b37514d32585744",
         );
         let stored = hex::decode(stored.replace(' ', "")).unwrap();
         assert_eq!(hex::encode(record(&listing, keys)), hex::encode(&stored));

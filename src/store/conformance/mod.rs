@@ -35,7 +35,7 @@ impl StoreUnderTest {
         settings.store.redis = redis.as_ref().map(|redis| redis.url.parse().unwrap());
         let mirror = Arc::new(Mirror::new(Arc::new(NoObserver)));
         let metrics = Metrics::new().unwrap().into();
-        let store = super::open(&settings, mirror.clone(), metrics).await.unwrap();
+        let store = super::open(&settings, Vec::new(), mirror.clone(), metrics).await.unwrap();
         tokio::spawn(store.clone().run());
         mirror.until_loaded().await;
         Self { store, mirror, redis, _directory: directory }

@@ -4,9 +4,10 @@
 //! A write checks the quotas (`quota_counts`), changes the mirror, and marks the server as unsaved. Four
 //! times a second, `saving` passes the unsaved servers to `log_writer`, which encodes them (`log_entry`) and
 //! appends them to a file (`log_file`). Moderation's items and the secret are kept in a redb database instead
-//! (`database_file`, `tables` and `moderation`).
+//! (`database_file`, `tables` and `moderation`). `departure_files` saves the ages of departed servers.
 
 mod database_file;
+mod departure_files;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 pub(super) mod log_entry;
@@ -28,11 +29,14 @@ use tokio::sync::watch;
 
 use self::database_file::DatabaseFile;
 pub(crate) use self::database_file::peek;
+use self::departure_files::DepartureFiles;
 use self::log_writer::{ChangedServer, ChangedServers, LogWriter};
 use self::moderation::EmbeddedModerationStore;
 use self::quota_counts::QuotaCounts;
-use super::{FrontEndInfo, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget, codec};
-use crate::metrics::{Metrics, RemovalReason};
+use super::{
+    FrontEndInfo, FrontEnds, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget, codec,
+};
+use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
     Host, HostHistory, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
@@ -55,6 +59,7 @@ pub(super) struct EmbeddedStore {
     log_writer: Mutex<LogWriter>,
     disk: Arc<Mutex<DatabaseFile>>,
     secret: watch::Sender<Secret>,
+    departure_files: DepartureFiles,
     own: FrontEndInfo,
     metrics: Arc<Metrics>,
 }
@@ -76,6 +81,7 @@ impl ShardWrites {
 impl EmbeddedStore {
     pub(super) fn open(
         data_dir: &Path,
+        own: FrontEndInfo,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
@@ -87,7 +93,8 @@ impl EmbeddedStore {
             log_writer: LogWriter::new(data_dir).into(),
             disk: Arc::new(disk.into()),
             secret: watch::Sender::new(secret),
-            own: FrontEndInfo::this_one(&mirror),
+            departure_files: DepartureFiles::new(data_dir),
+            own,
             mirror,
             metrics,
         };
@@ -131,7 +138,7 @@ impl EmbeddedStore {
     fn expire(&self, id: &ListingId, now: MonotonicTime) {
         if self.remove_if(&mut self.lock(id), id, |entry| entry.deadline <= now) {
             self.metrics.removed[RemovalReason::Expired].inc();
-            self.mirror.note_removal(id, RemovalReason::Expired.into());
+            self.mirror.note_removal(id, RemovalReason::Expired.into(), None);
         }
     }
 
@@ -167,11 +174,12 @@ impl EmbeddedStore {
 }
 
 /// Returns the listing to store when a server registers again with the same key. It is `offered`, with the
-/// registration id and tracker fields of `held`, and with the date of `held` if the stable id is unchanged.
+/// registration id and tracker fields of `held`, and with the dates of `held` if the stable id is unchanged.
 fn renewed(held: Listing, mut offered: Listing) -> Listing {
     offered.details = offered.details.with_tracker_fields_of(&held.details);
     if offered.stable_id() == held.stable_id() {
         offered.registered_at = held.registered_at;
+        offered.details = offered.details.with_first_seen(held.details.first_seen());
     }
     Listing { id: held.id, registration: held.registration, ..offered }
 }
@@ -278,8 +286,24 @@ impl Store for EmbeddedStore {
         HostHistory::default()
     }
 
-    async fn front_ends(&self) -> Vec<FrontEndInfo> {
-        vec![self.own.clone()]
+    async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError> {
+        self.departure_files.write(shard, bytes).await.map_err(|error| {
+            tracing::error!("cannot save the ages of departed servers: {error}");
+            self.metrics.faults[FaultKind::Disk].inc();
+            WriteError::Unavailable
+        })
+    }
+
+    async fn load_departures(&self, shard: Shard) -> Result<Vec<u8>, WriteError> {
+        self.departure_files.read(shard).await.map_err(|error| {
+            tracing::error!("cannot read the ages of departed servers: {error}");
+            self.metrics.faults[FaultKind::Disk].inc();
+            WriteError::Unavailable
+        })
+    }
+
+    async fn front_ends(&self) -> FrontEnds {
+        FrontEnds { running: vec![self.own.clone()], silent: Vec::new() }
     }
 
     fn lag(&self) -> Duration {
@@ -309,7 +333,13 @@ mod tests {
         let (directory, mirror) =
             (tempfile::tempdir().unwrap(), Arc::new(Mirror::new(Arc::new(NoObserver))));
         let metrics = Metrics::new().unwrap().into();
-        let store = EmbeddedStore::open(directory.path(), mirror.clone(), metrics).unwrap();
+        let store = EmbeddedStore::open(
+            directory.path(),
+            FrontEndInfo::this_one(&mirror, Vec::new()),
+            mirror.clone(),
+            metrics,
+        )
+        .unwrap();
         let (server, old_key) = (listing("game", "192.0.2.1:1"), KeyHash::of(b"old"));
         let target =
             |proof| WriteTarget { id: server.id.clone(), protocol: server.protocol, proof };

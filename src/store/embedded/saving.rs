@@ -58,7 +58,7 @@ impl EmbeddedStore {
                 records.edit_shard_of(&listing.id).upsert(listing, keys, None);
             }
             LogEntry::Removal(id) => {
-                if records.edit_shard_of(&id).remove_if(&id, |_| true).is_some() {
+                if records.edit_shard_of(&id).replay_removal(&id) {
                     self.lock(&id).quota_counts.remove(&id);
                 }
             }

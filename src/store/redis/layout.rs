@@ -9,6 +9,7 @@
 //! PREFIX:{TAG}:lease        hash                 the lease holder, current recovery and last outage
 //! PREFIX:{TAG}:KIND         hash                 the latest incidents; KIND is `refusal` or `removal`
 //! PREFIX:{TAG}:KIND:order   sorted set           the times of those incidents
+//! PREFIX:{TAG}:departures   string, with a TTL   the ages of the servers that left in the last 24 hours
 //! ```
 //!
 //! Keys that do not belong to any server use the first shard's tag:
@@ -19,6 +20,7 @@
 //! PREFIX:{TAG}:moderation:log   stream       the items that changed most recently
 //! PREFIX:{TAG}:attachment:KEY   hash         the networks of a block list, in numbered chunks
 //! PREFIX:{TAG}:frontends        sorted set   the front ends that are running
+//! PREFIX:{TAG}:frontends:silent sorted set   the front ends that fell silent in the last hour
 //! PREFIX:{TAG}:broadcasts       stream       the introductions of the last 5 s, up to about 16,384
 //! ```
 

@@ -10,11 +10,12 @@
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary` and `feed` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
-//! - Other shared data: `moderation`, `control`, `presence`, `history` and `broadcast`.
+//! - Other shared data: `moderation`, `control`, `presence`, `history`, `departures` and `broadcast`.
 
 mod broadcast;
 mod client;
 mod control;
+mod departures;
 mod feed;
 mod flow_control;
 mod follower;
@@ -62,7 +63,8 @@ use self::summary::SummaryPoller;
 use self::upkeep::ShardUpkeep;
 use self::writes::RedisWrite;
 use super::{
-    FrontEndInfo, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget, migration,
+    FrontEndInfo, FrontEnds, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget,
+    migration,
 };
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
@@ -94,11 +96,11 @@ impl RedisStore {
     pub(super) async fn connect(
         url: &RedisUrl,
         settings: &config::StoreSettings,
+        own: FrontEndInfo,
         mirror: Arc<Mirror>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
         let connect = async {
-            let own = FrontEndInfo::this_one(&mirror);
             let client = Arc::new(
                 RedisClient::connect(url, settings, mirror, metrics, own.id.clone()).await?,
             );
@@ -165,7 +167,15 @@ impl Store for RedisStore {
         self.history.read(host).await.unwrap_or_default()
     }
 
-    async fn front_ends(&self) -> Vec<FrontEndInfo> {
+    async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError> {
+        departures::save(&self.client, shard, bytes).await
+    }
+
+    async fn load_departures(&self, shard: Shard) -> Result<Vec<u8>, WriteError> {
+        departures::load(&self.client, shard).await
+    }
+
+    async fn front_ends(&self) -> FrontEnds {
         self.presence.front_ends().await
     }
 
@@ -209,6 +219,7 @@ impl Store for RedisStore {
     }
 
     async fn close(&self) -> anyhow::Result<()> {
+        self.presence.leave().await;
         let connected = Shard::all().filter(|&shard| self.client.router.primary(shard).is_some());
         // Errors and the timeout are ignored, because each server's next ping replaces a renewal that is lost
         // here.

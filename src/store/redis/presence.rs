@@ -1,6 +1,7 @@
 //! Tells Redis that this front end is running, and finds out which others are.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,42 +10,62 @@ use tokio::time::sleep;
 use super::client::RedisClient;
 use super::node::RedisCommand;
 use super::scripts;
-use crate::model::{Shard, json};
-use crate::store::FrontEndInfo;
+use crate::model::{Shard, Timestamp, json};
+use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Presence {
     client: Arc<RedisClient>,
     own: FrontEndInfo,
-    /// The front ends that were running when the list was last read from Redis.
-    last_read: Mutex<Vec<FrontEndInfo>>,
+    has_left: AtomicBool,
+    /// The front ends as they were last read from Redis.
+    last_read: Mutex<FrontEnds>,
     /// How many front ends were running at each of the last two announcements.
     running_counts: Mutex<[usize; 2]>,
 }
 
 impl Presence {
     pub(super) fn new(client: Arc<RedisClient>, own: FrontEndInfo) -> Self {
-        Self { client, own, last_read: Mutex::default(), running_counts: Mutex::default() }
+        Self {
+            client,
+            own,
+            has_left: false.into(),
+            last_read: Mutex::default(),
+            running_counts: Mutex::default(),
+        }
     }
 
     /// Announces this front end once a second, and never returns.
     pub(super) async fn run(&self) {
         loop {
             sleep(INTERVAL).await;
-            self.announce().await;
+            if !self.has_left.load(SeqCst) {
+                self.announce().await;
+            }
         }
     }
 
     pub(super) async fn announce(&self) {
         let mut script = scripts::PRESENCE.key(self.key());
-        script.arg(json::to_bytes(&self.own));
+        script.key(self.silent_key()).arg(json::to_bytes(&self.own));
         // A failure is not logged here, because the first shard's follower logs an outage.
         if let Ok(running) =
             self.client.router.query(Shard::FIRST, &RedisCommand::Script(script)).await
         {
             let mut counts = self.running_counts.lock();
             *counts = [running, counts[0]];
+        }
+    }
+
+    /// Tells Redis that this front end is shutting down, so that admins are not told that it has fallen silent.
+    pub(super) async fn leave(&self) {
+        self.has_left.store(true, SeqCst);
+        let command = redis::cmd("ZREM").arg(self.key()).arg(json::to_bytes(&self.own)).take();
+        if self.client.mirror.is_reachable(Shard::FIRST) {
+            // If this fails, the only harm is that the front end is shown as silent for an hour.
+            let _ =
+                self.client.router.query::<()>(Shard::FIRST, &RedisCommand::Plain(command)).await;
         }
     }
 
@@ -55,21 +76,37 @@ impl Presence {
         last.max(before)
     }
 
-    /// The running front ends, or the last known ones while Redis is unreachable. The list is read only
-    /// when it is asked for, because it grows with the number of front ends.
-    pub(super) async fn front_ends(&self) -> Vec<FrontEndInfo> {
-        let command =
-            RedisCommand::Plain(redis::cmd("ZRANGE").arg(self.key()).arg(&[0, -1]).take());
+    /// The front ends, or the last known ones while Redis is unreachable. The lists are read only when they
+    /// are asked for, because they grow with the number of front ends.
+    pub(super) async fn front_ends(&self) -> FrontEnds {
+        type FrontEndsAndTimes = Vec<(Vec<u8>, u64)>;
+        let mut pipeline = redis::pipe();
+        for key in [self.key(), self.silent_key()] {
+            pipeline.cmd("ZRANGE").arg(key).arg(&[0, -1]).arg("WITHSCORES");
+        }
+        let command = RedisCommand::Pipeline(pipeline);
         if self.client.mirror.is_reachable(Shard::FIRST)
-            && let Ok(all) = self.client.router.query::<Vec<Vec<u8>>>(Shard::FIRST, &command).await
+            && let Ok((running, silent)) = self
+                .client
+                .router
+                .query::<(FrontEndsAndTimes, FrontEndsAndTimes)>(Shard::FIRST, &command)
+                .await
         {
-            *self.last_read.lock() =
-                all.iter().filter_map(|it| serde_json::from_slice(it).ok()).collect();
+            let read = |json: &[u8]| serde_json::from_slice(json).ok();
+            let silent = silent.iter().filter_map(|(json, at)| {
+                Some(SilentFrontEnd { front_end: read(json)?, last_seen: Timestamp(*at) })
+            });
+            let running = running.iter().filter_map(|(json, _)| read(json)).collect();
+            *self.last_read.lock() = FrontEnds { running, silent: silent.collect() };
         }
         self.last_read.lock().clone()
     }
 
     fn key(&self) -> String {
         self.client.layout.key(Shard::FIRST, "frontends")
+    }
+
+    fn silent_key(&self) -> String {
+        self.client.layout.key(Shard::FIRST, "frontends:silent")
     }
 }

@@ -157,7 +157,7 @@ impl ShardUpkeep<'_> {
                 }
                 if left == JUST_EXPIRED {
                     client.metrics.removed[RemovalReason::Expired].inc();
-                    client.mirror.note_removal(id, RemovalReason::Expired.into());
+                    client.mirror.note_removal(id, RemovalReason::Expired.into(), None);
                 }
             }
         }

@@ -9,6 +9,7 @@
 mod caller;
 mod events;
 mod link;
+mod mmdb;
 mod muster;
 mod process;
 mod redis;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::events::Events;
 pub use self::link::Link;
+pub use self::mmdb::{AsnLayout, asn_database};
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
 pub use self::process::Process;
 pub use self::redis::Redis;

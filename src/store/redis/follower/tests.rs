@@ -21,8 +21,10 @@ fn server() -> Listing {
 impl ShardFollower {
     async fn loaded(redis: &Redis) -> Self {
         let (url, settings) = (redis.url().parse().unwrap(), config::StoreSettings::default());
-        let mirror = Mirror::new(Arc::new(NoObserver)).into();
-        let store = RedisStore::connect(&url, &settings, mirror, Metrics::new().unwrap().into());
+        let mirror = Arc::new(Mirror::new(Arc::new(NoObserver)));
+        let own = crate::store::FrontEndInfo::this_one(&mirror, Vec::new());
+        let store =
+            RedisStore::connect(&url, &settings, own, mirror, Metrics::new().unwrap().into());
         let RedisStore { client, presence, .. } = store.await.unwrap();
         let mut follower = Self::new(
             client,

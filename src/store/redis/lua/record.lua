@@ -3,7 +3,7 @@
 
 -- Byte offsets (from 1) of the parts of an encoded listing. The constants on the second line are field tags.
 local REGISTRATION, REGISTERED_AT, TTL, FIELDS = 2, 10, 18, 22
-local ID, FIRST_LARGE, LAST_LARGE, FIRST_TRACKER_TAG, FIRST_PERMANENT = 9, 64, 71, 128, 192
+local ID, FIRST_LARGE, LAST_LARGE, FIRST_TRACKER_TAG, FIRST_SEEN, FIRST_PERMANENT = 9, 64, 71, 128, 132, 192
 
 -- Decodes the fields from offset `at` to the end of `bytes`, and returns a table from tag to value.
 local function read_fields(bytes, at)

@@ -55,9 +55,13 @@ if stored then
   if string.byte(old.listing) == string.byte(new.listing) and current_key(old) == current_key(new) then
     local kept, has_tracker_fields = has_same_id and TTL or REGISTERED_AT, false
     for tag, value in pairs(old.fields) do
-      if tag >= FIRST_TRACKER_TAG then
+      if tag >= FIRST_TRACKER_TAG and tag ~= FIRST_SEEN then
         new.fields[tag], has_tracker_fields = value, true
       end
+    end
+    -- A server's age belongs to its stable id, so a listing that changes its id does not keep it.
+    if has_same_id and new.fields[FIRST_SEEN] ~= old.fields[FIRST_SEEN] then
+      new.fields[FIRST_SEEN], has_tracker_fields = old.fields[FIRST_SEEN], true
     end
     new.keys = old.keys
     new.listing = string.sub(old.listing, 1, kept - 1) .. string.sub(new.listing, kept, FIELDS - 1)

@@ -96,7 +96,7 @@ impl Sample {
             // Earlier releases marked an export as format 1 if it needed nothing newer. This release always
             // marks it as format 2.
             assert_eq!(
-                answers[request],
+                without_new_member(&answers[request], answer, "first_seen"),
                 answer.replacen(r#"{"format":1,"#, r#"{"format":2,"#, 1),
                 "{request}"
             );
@@ -127,6 +127,16 @@ impl Sample {
         put(0, json!({"name": "free chéats"})).await.refused(403, "text_refused");
         put(NEWCOMER, json!({})).await.refused(503, "registration_paused");
     }
+}
+
+/// Removes a text member from the JSON in `now`, if the release that gave the answer `then` did not have it.
+fn without_new_member(now: &str, then: &str, name: &str) -> String {
+    let start = format!(",\"{name}\":\"");
+    if then.contains(&start) {
+        return now.into();
+    }
+    let mut parts = now.split(&start);
+    parts.next().into_iter().chain(parts.map(|part| part.split_once('"').unwrap().1)).collect()
 }
 
 async fn moderate(muster: &Muster, format: u32) {

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use maxminddb::PathElement::{self, Key};
-use maxminddb::{LookupResult, Reader, WithinOptions};
 use serde::de::IgnoredAny;
 
+use super::mmdb::{self, MmdbReader, MmdbRecord};
 use crate::model::{Country, GeoLocation, Ip};
 
 type MmdbPaths = &'static [&'static [PathElement<'static>]];
@@ -23,28 +23,25 @@ const COUNTRY: MmdbPaths = &[
 const CONTINENT: MmdbPaths =
     &[&[Key("continent"), Key("code")], &[Key("continent_code")], &[Key("continent")]];
 
-pub(super) struct CountryDatabase {
-    /// The file is read into memory and not memory-mapped, because the process would crash if an updater
-    /// rewrote a mapped file.
-    reader: Reader<Vec<u8>>,
+pub(crate) struct CountryDatabase {
+    reader: MmdbReader,
     hash: blake3::Hash,
 }
 
 impl CountryDatabase {
-    pub(super) fn load(path: &Path) -> Result<Self> {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
         Self::read(std::fs::read(path)?)
     }
 
-    pub(super) fn read(bytes: Vec<u8>) -> Result<Self> {
+    pub(crate) fn read(bytes: Vec<u8>) -> Result<Self> {
         let hash = blake3::hash(&bytes);
-        let reader =
-            Reader::from_source(bytes).context("it is not an .mmdb file, or is cut short")?;
-        let has_countries = inspect(&reader).context("it is damaged")?;
+        let reader = mmdb::open(bytes)?;
+        let has_countries = inspect(&reader)?;
         ensure!(has_countries, "it has no countries; use a country or city database");
         Ok(Self { reader, hash })
     }
 
-    pub(super) fn location(&self, ip: Ip) -> Option<GeoLocation> {
+    pub(crate) fn location(&self, ip: Ip) -> Option<GeoLocation> {
         location(&self.reader.lookup(ip.get()).ok()?)
     }
 }
@@ -55,23 +52,20 @@ impl PartialEq for CountryDatabase {
     }
 }
 
-/// Validates the database by decoding every record, and returns whether any record has a country. We cannot
-/// use `maxminddb`'s own `verify`, which rejects ip-location-db's files because they have no description.
-fn inspect(reader: &Reader<Vec<u8>>) -> Result<bool> {
+/// Validates the database by decoding every record, and returns whether any record has a country.
+fn inspect(reader: &MmdbReader) -> Result<bool> {
     let (mut seen, mut has_countries) = (HashSet::new(), false);
-    let networks = reader.networks(WithinOptions::default().include_networks_without_data())?;
-    for (count, network) in networks.enumerate() {
-        ensure!(count <= 2 * reader.metadata().node_count as usize, "its tree has a loop");
-        let network = network?;
-        if network.offset().is_some_and(|offset| seen.insert(offset)) {
-            network.decode::<IgnoredAny>()?;
-            has_countries = has_countries || location(&network).is_some();
+    mmdb::for_each_network(reader, |position, record| {
+        if seen.insert(position) {
+            record.decode::<IgnoredAny>()?;
+            has_countries = has_countries || location(record).is_some();
         }
-    }
+        Ok(())
+    })?;
     Ok(has_countries)
 }
 
-fn location(record: &LookupResult<'_, Vec<u8>>) -> Option<GeoLocation> {
+fn location(record: &MmdbRecord<'_>) -> Option<GeoLocation> {
     let codes =
         |paths: MmdbPaths| paths.iter().filter_map(|path| record.decode_path::<&str>(path).ok()?);
     let country = codes(COUNTRY).find_map(Country::new)?;
