@@ -70,12 +70,14 @@ groups:
           summary: Fewer than half the servers of the last half hour are listed, apart from those that moderators removed.
           runbook: docs/runbook.md#musterservercountcollapsed
 
-      # Servers that come back after an outage have been seen before, so they do not fire this.
+      # Servers that come back after an outage have been seen before, so they do not fire this. Nor does a
+      # tracker's first half hour, which has nothing to be compared with.
       - alert: MusterServerCountSurged
         expr: |
           max by (job, game) (muster_servers)
               > 100 + 1.5 * (max by (job, game) (muster_servers offset 30m) or max by (job, game) (muster_servers) * 0)
             and on (job) sum by (job) (increase(muster_servers_first_seen_total[30m])) > 100
+            and on (job) job:muster_servers:max offset 30m
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -11,7 +11,8 @@ use super::authorized::AuthorizedViewer;
 use super::paging::PageRequest;
 use crate::directory::query::MAX_LIMIT;
 use crate::model::{
-    Asn, Game, Listing, Network, Refusal, ServerDetails, StableId, fold, has_folded, searchable,
+    Asn, BoundedText, Game, Listing, Network, Refusal, ServerDetails, StableId, fold, has_folded,
+    searchable,
 };
 use crate::moderation::BanTarget;
 
@@ -29,7 +30,7 @@ pub(super) struct ServerSearch {
     /// Only the server with this `id`.
     id: Option<StableId>,
     /// Only servers with exactly this name, ignoring case, accents, colour codes and extra spaces.
-    name: Option<String>,
+    name: Option<BoundedText<2048>>,
     /// Only servers of the publisher with this name.
     publisher: Option<String>,
     /// Only servers that were first seen at most this long ago, such as `15m`.
@@ -87,8 +88,7 @@ impl ServerSearch {
             .map(|asn| policy.require_asn_database().map(|it| (asn, it.clone())))
             .transpose()?;
         let text = self.q.as_deref().map(TypedText::new);
-        // A group's key is already folded, and folding it again could remove what looks like a colour code.
-        let names = self.name.as_deref().map(|name| [name.into(), searchable(name)]);
+        let name = self.name.as_deref().map(fold_name);
         let ages = self.ages();
         Ok(caller.tracker.registry().all_listings().filter(move |listing| {
             let (ip, game, details) = (listing.id.endpoint.ip, &listing.id.game, &listing.details);
@@ -104,7 +104,7 @@ impl ServerSearch {
                 && operator
                     .as_ref()
                     .is_none_or(|(asn, database)| database.operator(ip) == Some(*asn))
-                && names.as_ref().is_none_or(|names| names.contains(&folded_name(details)))
+                && name.as_ref().is_none_or(|name| *name == folded_name(details))
                 && text.as_ref().is_none_or(|text| text.finds(listing))
         }))
     }
@@ -112,7 +112,21 @@ impl ServerSearch {
 
 /// Returns the server's name in the form in which names are compared.
 pub(super) fn folded_name(details: &ServerDetails) -> CompactString {
-    searchable(&details.markup.strip(&details.name))
+    fold_name(&details.markup.strip(&details.name))
+}
+
+/// Folds a name in such a way that folding the result changes nothing, because a group's key comes back as the
+/// filter `name`. One pass is not always enough: removing the colour code from `^^11` leaves another.
+fn fold_name(name: &str) -> CompactString {
+    let mut folded = searchable(name);
+    while folded.contains('^') || !folded.is_ascii() {
+        let again = searchable(&folded);
+        if again == folded {
+            break;
+        }
+        folded = again;
+    }
+    folded
 }
 
 /// What an admin has typed into the search box.

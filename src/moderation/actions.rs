@@ -155,8 +155,13 @@ impl AdminAction {
         if change.is_empty() || matches!(self, Self::Import(_) | Self::Undo(_)) {
             return None;
         }
-        let removed =
-            change.removes.iter().map(|(id, _)| serde_json::to_value(state.get(id)?).ok());
+        let removed = change.removes.iter().map(|(id, _)| {
+            let mut restriction = state.get(id)?.clone();
+            if let Restriction::Blocklist(version) = &mut restriction {
+                Arc::make_mut(version).linked_servers.clear();
+            }
+            serde_json::to_string(&restriction).ok()
+        });
         Some(UndoRecord {
             added: change.adds.first().map(|first| (first.id().clone(), change.adds.len())),
             removed: removed.collect::<Option<_>>()?,

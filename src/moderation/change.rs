@@ -139,9 +139,9 @@ pub(crate) struct NumberedAuditEntry {
 pub(crate) struct UndoRecord {
     /// The id of the first added restriction, and the number of them. Their ids are [`RandomId::series`].
     pub added: Option<(RandomId, usize)>,
-    /// Each removed restriction, without a block list's networks. They are left as JSON, so that a kind which
-    /// only a later release knows does not make the audit entry unreadable.
-    pub removed: Vec<serde_json::Value>,
+    /// Each removed restriction as JSON text, so that a kind which only a later release knows does not make the
+    /// audit entry unreadable. A block list has neither its networks nor its linked servers here.
+    pub removed: Vec<String>,
 }
 
 impl NumberedAuditEntry {

@@ -11,7 +11,7 @@ use super::entries::AuditEntry;
 use super::items::read_known_restriction;
 use super::retired_lists::RetiredLists;
 use super::state::ModerationState;
-use crate::model::{ErrorCode, RandomId, Refusal, Timestamp, json};
+use crate::model::{ErrorCode, RandomId, Refusal, Timestamp};
 
 /// An undo that is ready to be applied.
 pub(crate) struct Undo {
@@ -40,7 +40,7 @@ impl Undo {
             ));
         };
         let added = added.iter().flat_map(|(first, count)| first.series().take(*count)).collect();
-        let removed = removed.iter().map(|stored| read_known_restriction(&json::to_bytes(stored)));
+        let removed = removed.iter().map(|stored| read_known_restriction(stored.as_bytes()));
         let restored =
             removed.collect::<Option<_>>().ok_or_else(|| cannot_undo("a later release made it"))?;
         let mut undo = Self { original, added, restored };

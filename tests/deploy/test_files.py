@@ -133,7 +133,9 @@ def alert_case(alert, series, fires):
     ]
     firing = f'max(ALERTS{{alertname="{alert}",alertstate="firing"}})'
     expected = [{"labels": "{}", "value": 1}] if fires else []
-    check = {"expr": firing, "eval_time": "30m", "exp_samples": expected}
+    # A surge is measured against the count of 30 minutes before, so it cannot fire that early.
+    eval_time = "35m" if alert == "MusterServerCountSurged" else "30m"
+    check = {"expr": firing, "eval_time": eval_time, "exp_samples": expected}
     return {"name": alert, "interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
 
 
@@ -151,10 +153,11 @@ def test_each_alert_fires_stays_quiet_and_has_a_runbook(tmp_path):
     for left, fires in [(300, False), (100, True)]:
         servers = {'muster_servers{game="a"}': f"2300x20 {left}x20"}
         cases.append(alert_case("MusterServerCountCollapsed", cleared | servers, fires))
-    # Many new servers are no surge if as many others leave, and a flood in a game that had no servers is one.
+    # New servers are no surge if nearly as many leave, or in a tracker's first half hour. In a new game they are.
     new = {"muster_servers_first_seen_total": "0+500x40"}
-    for values, fires in [("300x20 540x20", False), ("_x20 2000x20", True)]:
-        cases.append(alert_case("MusterServerCountSurged", new | {'muster_servers{game="a"}': values}, fires))
+    for old_game, values, fires in [("1x40", "300x20 540x20", False), ("_x40", "_x20 2000x20", False), ("1x40", "_x20 2000x20", True)]:
+        servers = {'muster_servers{game="old"}': old_game, 'muster_servers{game="a"}': values}
+        cases.append(alert_case("MusterServerCountSurged", new | servers, fires))
     suite = {"rule_files": [str(DEPLOY / "prometheus/alerts.yml")], "tests": cases}
     (tmp_path / "suite.yml").write_text(yaml.safe_dump(suite))
     run("promtool", "test", "rules", tmp_path / "suite.yml")

@@ -148,7 +148,7 @@ async fn each_group_leads_to_its_servers() {
     for (ip, name) in [
         ("100.64.0.1", "Café ^1One"),
         ("100.96.0.1", " CAFE  one"),
-        ("2001:db8::1", "^^11"),
+        ("2001:db8::1", "^^11Two"),
         ("192.0.2.1", ""),
     ] {
         register_proxied(&muster, ip, &json!({"name": name, "players": 3})).await.expect(201);
@@ -161,7 +161,7 @@ async fn each_group_leads_to_its_servers() {
     let caller = muster.admin();
     for (by, expected) in [
         ("asn", json!([["AS64501", 3, 6], ["AS64500", 1, 3]])),
-        ("name", json!([["cafe one", 2, 6], ["^1", 1, 3]])),
+        ("name", json!([["cafe one", 2, 6], ["two", 1, 3]])),
         ("publisher", json!([["Studio", 1, 0]])),
         ("age", json!([["0s", 5, 12]])),
     ] {

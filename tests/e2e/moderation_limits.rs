@@ -158,7 +158,7 @@ async fn a_search_for_a_target_finds_the_bans_inside_it_and_those_that_cover_it(
         let mut found = Vec::from_iter(
             bans.as_array().unwrap().iter().map(|ban| ban["target"].as_str().unwrap()),
         );
-        found.sort();
+        found.sort_by_key(|found| targets.iter().position(|target| target == found));
         assert_eq!(found, Vec::from_iter(expected.iter().map(|&n| targets[n])), "{text}");
     }
 }

@@ -1,7 +1,7 @@
 //! Respells words that hide behind look-alike letters, such as `cheаts` with a Cyrillic `а`. The data on which
 //! letters look alike is from Unicode's Technical Standard 39.
 //!
-//! Only a word that mixes alphabets, or has a letter that no living language uses, is respelt. An honest word
+//! Only a word that mixes alphabets, or has a letter that is not in common use, is respelt. An honest word
 //! therefore never turns into a refused one: the Russian `сор` is not read as `cop`, nor `burn` as `bum`.
 
 use std::collections::HashMap;
@@ -32,8 +32,7 @@ static ALPHABETS: LazyLock<[Alphabet; 3]> = LazyLock::new(|| {
 /// nothing if it has no such word.
 pub(super) fn respellings(text: &str) -> Vec<String> {
     let text: String = plain(text).nfkd().collect();
-    let is_letter = |c: char| c.is_alphabetic() || is_combining_mark(c);
-    let words = || text.split_inclusive(|c| !is_letter(c));
+    let words = || text.split_inclusive(|c| !is_letter(c) && !is_combining_mark(c));
     if !words().any(is_disguised) {
         return Vec::new();
     }
@@ -49,8 +48,30 @@ pub(super) fn respellings(text: &str) -> Vec<String> {
     ALPHABETS.iter().map(respell).collect()
 }
 
+/// Whether `c` is a letter of an alphabet that has letters like the Latin ones. Honest text often has no space
+/// between such a word and, say, a Chinese or a Korean one, so other scripts must not count as mixing.
+fn is_letter(c: char) -> bool {
+    use Script::{
+        Armenian, Canadian_Aboriginal, Cherokee, Coptic, Cyrillic, Greek, Latin, Lisu, Tifinagh,
+    };
+    c.is_ascii_alphabetic()
+        || (c.is_alphabetic()
+            && matches!(
+                c.script(),
+                Latin
+                    | Cyrillic
+                    | Greek
+                    | Armenian
+                    | Canadian_Aboriginal
+                    | Cherokee
+                    | Coptic
+                    | Lisu
+                    | Tifinagh
+            ))
+}
+
 fn is_disguised(word: &str) -> bool {
-    let mut letters = word.chars().filter(|&c| c.is_alphabetic() && !is_combining_mark(c));
+    let mut letters = word.chars().filter(|&c| is_letter(c));
     let Some(first) = letters.next().filter(|_| !word.is_ascii()) else { return false };
     let script = first.script();
     letters.any(|c| c.script() != script || !c.identifier_allowed()) || !first.identifier_allowed()
@@ -68,7 +89,7 @@ impl Alphabet {
     /// Returns the letter of this alphabet that `c` looks like, or else `c`. Some letters look alike only as
     /// capitals, such as the Cyrillic `н` and the Latin `h`, so the capital is tried too.
     fn respell(&self, c: char) -> char {
-        if !c.is_alphabetic() || (c.script() == self.script && c.identifier_allowed()) {
+        if !is_letter(c) || (c.script() == self.script && c.identifier_allowed()) {
             return c;
         }
         let find = |c: char| {

@@ -54,6 +54,7 @@ fn styled_letters_symbols_and_look_alikes_do_not_hide_a_word() {
         "снеатs",
         "CHΕΑΤS",
         "cheɑts",
+        "ᏟᎻᎬᎪᎢS",
         "chе^1\u{200b}áts™",
     ];
     check("cheats", &refused, &["cheаtsy"]);
@@ -67,7 +68,7 @@ fn an_honest_word_is_never_read_as_another() {
     check("bum", &[], &["burn", "burn é"]);
     check("porn", &[], &["þorn"]);
     check("lol", &[], &["101", "IoI"]);
-    check("хер", &[], &["xep"]);
+    check("хер", &[], &["xep", "免费xep下载", "서버xep"]);
 }
 
 #[test]
