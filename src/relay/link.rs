@@ -18,7 +18,7 @@ use super::message::{FromRelay, OpenRefusal, Parties, SessionId, SessionLimits, 
 use crate::config::RelayEntry;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
-use crate::model::{ListingId, Signer, shrink};
+use crate::model::{Signer, shrink};
 use crate::moderation::Moderation;
 use crate::scheduler::cooperatively;
 
@@ -189,9 +189,8 @@ impl RelayLink {
         }
     }
 
-    fn is_banned(&self, Parties { player, game, host, .. }: Parties) -> bool {
-        let gate = &self.dependencies.gate;
-        let hosting = gate.check_server(&ListingId { endpoint: host, game });
-        gate.blocked_hosts()(player) || hosting.is_err()
+    fn is_banned(&self, parties: Parties) -> bool {
+        let (gate, host) = (&self.dependencies.gate, parties.host_listing());
+        gate.blocked_hosts()(parties.player) || gate.check_server(&host.id, Some(&host)).is_err()
     }
 }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Rate;
 use crate::metrics::RelayFigures;
-use crate::model::{Endpoint, Game, Ip};
+use crate::model::{
+    Endpoint, Game, Ip, Listing, ListingId, Patch, Protocol, RegistrationId, StableId, Timestamp,
+};
 
 /// A random number that the front end chooses for a session.
 pub(super) type SessionId = u64;
@@ -43,8 +45,31 @@ pub(super) struct Parties {
     pub player: Ip,
     pub game: Game,
     pub host: Endpoint,
-    /// The bytes of the host's stable id, if it has one.
-    pub host_id: Option<[u8; 16]>,
+    pub host_id: Option<StableId>,
+    /// When the host was first seen, in milliseconds. It is 0 for a publisher's server, which no ban of new
+    /// servers covers.
+    pub host_first_seen: u64,
+}
+
+impl Parties {
+    pub(super) fn new(id: SessionId, player: Ip, host: &Listing) -> Self {
+        let host_first_seen = if host.publisher().is_some() { 0 } else { host.first_seen().0 };
+        let ListingId { endpoint, game } = host.id.clone();
+        Self { id, player, game, host: endpoint, host_id: host.stable_id(), host_first_seen }
+    }
+
+    /// Returns as much of the host's listing as bans look at. The real listing cannot be used, because a ban
+    /// removes it.
+    pub(super) fn host_listing(&self) -> Listing {
+        Listing {
+            id: ListingId { endpoint: self.host, game: self.game.clone() },
+            protocol: Protocol::Native.into(),
+            registration: RegistrationId(self.id.to_be_bytes()),
+            registered_at: Timestamp(self.host_first_seen),
+            ttl_ms: 0,
+            details: Patch { id: self.host_id, ..Patch::default() }.into_details(),
+        }
+    }
 }
 
 /// The tracker's limits, which come with each session so that a relay has no settings to keep in step.

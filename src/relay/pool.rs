@@ -106,11 +106,7 @@ impl RelayPool {
         });
         for (link, for_player, for_host) in candidates.into_iter().take(TRIES) {
             let id = u64::from_ne_bytes(random_bytes());
-            let (game, host_id) = (host.id.game.clone(), host.stable_id().map(|id| id.0));
-            let port = match link
-                .open(Parties { id, player, game, host: host.id.endpoint, host_id }, limits)
-                .await
-            {
+            let port = match link.open(Parties::new(id, player, host), limits).await {
                 Ok(port) => port,
                 Err(OpenRefusal::Full) => continue,
                 Err(OpenRefusal::PerIp) => return Err(over_quota("ip", limits.per_ip)),

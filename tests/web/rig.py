@@ -95,12 +95,12 @@ class Muster:
 
 
 @contextmanager
-def run_muster(folder, *flags, admin="127.0.0.1:0", http="127.0.0.1:0"):
+def run_muster(folder, *flags, admin="127.0.0.1:0", http="127.0.0.1:0", settings=SETTINGS, env=None):
     folder.mkdir(exist_ok=True)
-    (folder / "muster.toml").write_text(SETTINGS)
+    (folder / "muster.toml").write_text(settings)
     listeners = [f"--admin={admin}", f"--http={http}", "--udp=127.0.0.1:0", "--https=127.0.0.1:0"]
     command = [TARGET / "debug/muster", "--config=muster.toml", f"--admin-token={Muster.token}", *listeners, *flags]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env={}) as process:
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, env=env or {}) as process:
         try:
             addresses = {}
             for line in process.stderr:

@@ -133,8 +133,10 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::AddressTaken
         | ErrorCode::IdentityInUse
         | ErrorCode::QuotaExceeded
-        | ErrorCode::NotJoinable
-        | ErrorCode::NoRelay => StatusCode::CONFLICT,
+        | ErrorCode::NoRelay
+        | ErrorCode::HitsChanged
+        | ErrorCode::CannotUndo
+        | ErrorCode::NotJoinable => StatusCode::CONFLICT,
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorCode::StoreUnavailable

@@ -145,6 +145,14 @@ async fn a_ban_ends_the_sessions_that_it_covers() {
     let hosting = json!({"target": host(2), "reason": "cheats", "game": "game"});
     muster.admin().send("POST", "/admin/v1/bans", hosting).await.expect(201);
     until_sessions(&muster, 1).await;
+    let by_id = json!({"joinable": true, "identity": IDENTITY});
+    let listed = muster.from(host(5)).key(KEY).send("PUT", SERVER, by_id).await.expect(201);
+    let request = json!({"server": listed["join_code"], "relay": true});
+    muster.from(host(3)).send("POST", JOINS, request).await.expect(201);
+    until_sessions(&muster, 2).await;
+    ban(&muster, format!("id:{}", listed["server"]["id"].as_str().unwrap())).await;
+    until_sessions(&muster, 1).await;
+
     for (player, game) in ended {
         player.udp.send(b"banned").await;
         assert_nothing_came(&game.udp).await;
