@@ -41,7 +41,7 @@ def test_menus_count_what_the_other_filters_leave(muster, open_page):
     # A choice that the other filters leave empty stays in its menu, so that it can be seen and undone.
     visit(page, f"http://{muster.http}/games/frost?version=2.0&country=DE")
     expect(page.locator("#total")).to_have_text("0 servers")
-    expect(page.get_by_label("Country")).to_have_value("DE")
+    expect(page.locator("#country")).to_have_value("DE")
 
 
 def test_the_keyboard_sorts_and_pages_without_losing_its_place(muster, open_page):
