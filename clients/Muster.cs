@@ -36,7 +36,7 @@ namespace Muster
         internal bool HasCode(params string[] codes) => codes.Contains((this as RefusedException)?.Code);
         internal bool IsAboutFields => HasCode("invalid", "too_large", "text_refused");
         internal bool MayBeAboutFields => IsAboutFields || HasCode("full");
-        internal bool IsPermanent => IsAboutFields || HasCode("game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required");
+        internal bool IsPermanent => IsAboutFields || HasCode("game_refused", "tls_required", "not_found", "wrong_publisher", "publisher_required", "account_required");
         /// <summary>True if the failure lies with the URL and not with the request.</summary>
         internal bool IsFailureOfUrl => this is UnreachableException || HasCode("store_unavailable", "internal");
     }
@@ -62,6 +62,8 @@ namespace Muster
         /// <summary>The bytes that come with <c>address_taken</c>, and where to send them.</summary>
         internal byte[] Claim;
         internal DnsEndPoint PingAddress;
+        /// <summary>With <c>no_server</c>: whether this player should host.</summary>
+        internal bool ShouldHost;
 
         internal RefusedException(string code, string detail) : base(detail) { Code = code; }
     }
@@ -84,6 +86,8 @@ namespace Muster
         /// <summary>If true, the server is private, no player is told its address, and every player joins
         /// through a relay. The tracker must have a relay for the game.</summary>
         public bool RelayOnly;
+        /// <summary>If true, the server stays listed, but filters and quick play treat it as full.</summary>
+        public bool Draining;
 
         internal Fields Copy()
         {
@@ -103,6 +107,7 @@ namespace Muster
             ["password"] = JsonText.Of(Password), ["meta"] = JsonText.Of(Meta), ["tags"] = JsonText.Of(Tags),
             ["description"] = JsonText.Of(Description), ["player_names"] = JsonText.Of(PlayerNames),
             ["mods"] = JsonText.Of(Mods), ["private"] = JsonText.Of(Private), ["relay_only"] = JsonText.Of(RelayOnly),
+            ["draining"] = JsonText.Of(Draining),
         };
     }
 
@@ -112,6 +117,30 @@ namespace Muster
         /// <summary>The address to connect to, from the socket that was given for the join.</summary>
         public IPEndPoint Address { get; internal set; }
         /// <summary>True if the address is a port on a relay, and false if it is the host's own.</summary>
+        public bool IsRelayed { get; internal set; }
+    }
+
+    /// <summary>The players who want to play together, and the server that they want.</summary>
+    public sealed class Party
+    {
+        public int Seats = 1;
+        /// <summary>A list's filters. <c>{ "sort", "near" }</c> prefers the nearest servers.</summary>
+        public Filters Filters = new Filters();
+        /// <summary>If set, the party wants only the server with this id, join code or <c>IP:PORT</c>.</summary>
+        public string Server;
+        /// <summary>A text of up to 256 characters, which the host is given with the reservation.</summary>
+        public string Note;
+    }
+
+    /// <summary>Seats that the tracker holds on a server.</summary>
+    public sealed class Reservation
+    {
+        public string Id { get; internal set; }
+        /// <summary>The server. Tell the rest of the party to connect to it.</summary>
+        public Server Server { get; internal set; }
+        /// <summary>The address to connect to.</summary>
+        public IPEndPoint Address { get; internal set; }
+        /// <summary>True if the address is a port on a relay.</summary>
         public bool IsRelayed { get; internal set; }
     }
 
@@ -150,6 +179,7 @@ namespace Muster
             PlayerNames = json["player_names"].Items(item => item.Text);
             Mods = json["mods"].Items(item => item.Text);
             Private = json["private"].Flag == true;
+            Draining = json["draining"].Flag == true;
             Id = json["id"].Text;
             Publisher = json["publisher"].Text;
             Country = json["country"].Text;
@@ -251,6 +281,52 @@ namespace Muster
         public async Task<IPEndPoint> JoinAsync(string game, string server, Socket socket, CancellationToken cancel = default(CancellationToken)) =>
             (await JoinServerAsync(game, server, socket, cancel).ConfigureAwait(false)).Address;
 
+        /// <summary>Holds seats for a party. If the server is joinable and <paramref name="socket"/> is not null,
+        /// this then joins it as <see cref="JoinServerAsync"/> does, and releases the seats if that fails. Returns
+        /// null if no server has room and this player should host one. If another player has been told to host,
+        /// this waits for that server, for up to 20 s.</summary>
+        public Task<Reservation> QuickPlayAsync(string game, Party party, Socket socket, CancellationToken cancel = default(CancellationToken)) => Task.Run(async () =>
+        {
+            var reservation = await ReserveAsync(game, party, cancel);
+            if (reservation == null || socket == null || !reservation.Server.Joinable) return reservation;
+            var joining = JoinServerAsync(game, party.Server ?? reservation.Address.ToString(), socket, cancel);
+            await Task.WhenAny(joining);
+            // A failure to release is ignored, because the seats expire by themselves.
+            if (joining.Status != TaskStatus.RanToCompletion) await Task.WhenAny(ReleaseAsync(game, reservation.Id, cancel));
+            var joined = await joining;
+            reservation.Address = joined.Address;
+            reservation.IsRelayed = joined.IsRelayed;
+            return reservation;
+        });
+
+        /// <summary>Gives back the seats of a reservation that the party will not use.</summary>
+        public Task ReleaseAsync(string game, string reservation, CancellationToken cancel = default(CancellationToken)) => Task.Run(async () =>
+        {
+            var request = new ApiRequest("DELETE", ApiRequest.GamePath(game, "reservations/" + Uri.EscapeDataString(reservation))) { Timeout = Timeout };
+            try { await request.SendAsync(Urls, answer => answer, cancel); }
+            catch (MusterException error) when (error.HasCode("not_found")) { }
+        });
+
+        async Task<Reservation> ReserveAsync(string game, Party party, CancellationToken cancel)
+        {
+            var body = new JsonMembers { ["seats"] = JsonText.Of(party.Seats), ["note"] = JsonText.Of(party.Note) };
+            if (party.Server != null) body["server"] = JsonText.Of(party.Server);
+            var request = new ApiRequest("POST", ApiRequest.GamePath(game, "reservations?" + string.Join("&", party.Filters))) { Body = body, Timeout = Timeout };
+            for (var waited = Stopwatch.StartNew(); ;)
+            {
+                try
+                {
+                    return await request.SendAsync(Urls, answer =>
+                    {
+                        var server = new Server(answer.Body["server"]);
+                        return new Reservation { Id = answer.Body["id"].Required.Text, Server = server, Address = server.Address };
+                    }, cancel);
+                }
+                catch (RefusedException refusal) when (refusal.ShouldHost) { return null; }
+                catch (MusterException error) when (waited.Elapsed + error.RetryAfter < TimeSpan.FromSeconds(20)) { await Task.Delay(error.RetryAfter.Value, cancel); }
+            }
+        }
+
         async Task<T> GetAsync<T>(string path, Func<JsonValue, T> read, CancellationToken cancel)
         {
             var request = new ApiRequest("GET", path) { Timeout = Timeout };
@@ -276,6 +352,12 @@ namespace Muster
         /// <summary>If set, the server is listed under the publisher that owns this token. Never ship the
         /// token to players.</summary>
         public string PublisherToken;
+        /// <summary>If set, the server is listed under this IP, instead of the one that its requests come from. It
+        /// needs a <see cref="PublisherToken"/>.</summary>
+        public IPAddress ServerIp;
+        /// <summary>If set, the server is listed under the host's account. This is called before each registration,
+        /// off the game's thread, and must return a token that has not expired.</summary>
+        public Func<CancellationToken, Task<string>> AccountToken;
         /// <summary>The game's bound UDP socket. Set it to let players join even if the host's router
         /// forwards no port.</summary>
         public Socket GameSocket;
@@ -294,6 +376,9 @@ namespace Muster
         /// <summary>Raised when the tracker's check gives its first or a new result, which is in
         /// <see cref="Server.Reachable"/>.</summary>
         public event Action<Server> Checked;
+        /// <summary>Raised when the tracker holds seats on this server for a party. The arguments are the
+        /// reservation's id, its number of seats and the party's note.</summary>
+        public event Action<string, int, string> Reserved;
 
         internal readonly Tracker Tracker;
         internal readonly string Path;
@@ -378,7 +463,7 @@ namespace Muster
         // the machine may gain an address later.
         async Task ListInOtherFamilyAsync(ListingTask first, CancellationToken stop)
         {
-            if (first.Writer.Family != AddressFamily.Unspecified || Tracker.Urls.All(url => url.HasLiteralIp)) return;
+            if (ServerIp != null || first.Writer.Family != AddressFamily.Unspecified || Tracker.Urls.All(url => url.HasLiteralIp)) return;
             while (first.Writer.Latest == null) await Task.Delay(100, stop);
             for (var seconds = 5; (await Task.WhenAll(Datagrams.Families.Select(family => IsSeenOverAsync(family, stop)))).Contains(false); seconds = Math.Min(600, 4 * seconds))
                 await Task.Delay(TimeSpan.FromSeconds(seconds), stop);
@@ -406,6 +491,8 @@ namespace Muster
 
         internal void ReportListed(Server server, string code) => events.Add(() => Listed?.Invoke(server, code));
         internal void ReportRejected(RefusedException refusal) => events.Add(() => Rejected?.Invoke(refusal));
+        internal bool WaitsForPlayers => HolePuncher != null || Reserved != null;
+        internal void ReportReserved(string id, int seats, string note) => events.Add(() => Reserved?.Invoke(id, seats, note));
         internal void ReportChecked(Server server) => events.Add(() => Checked?.Invoke(server));
 
         /// <summary>Reports a failure, and waits before the retry, with exponential backoff. Without the random
@@ -615,12 +702,12 @@ namespace Muster.Internal
             pollAt = reply.IsChecked && reachable != true ? clock.Elapsed + TimeSpan.FromSeconds(seconds) : TimeSpan.MaxValue;
 
             // The stream of joins belongs to one registration at one URL, so a new one needs a new stream.
-            var registration = reply.Locate == null ? null : Convert.ToBase64String(reply.Locate) + reply.Url;
-            if (registration == streamOf || listing.HolePuncher == null) return;
+            var registration = Convert.ToBase64String(reply.Locate ?? reply.Ticket) + reply.Url;
+            if (registration == streamOf || !listing.WaitsForPlayers) return;
             streamOf = registration;
             hosting.Cancel();
             hosting = new CancellationTokenSource();
-            _ = KeepLocatingAsync(hosting.Token);
+            if (listing.HolePuncher != null && reply.Locate != null) _ = KeepLocatingAsync(hosting.Token);
             _ = WaitForPlayersAsync(hosting.Token);
         }
 
@@ -659,6 +746,14 @@ namespace Muster.Internal
             }
         }
 
+        void HandleEvent(string nameLine, string data)
+        {
+            if (nameLine == "event: join") listing.HolePuncher?.Punch(JsonValue.Read(data, json => new JoinEvent(json)));
+            if (nameLine != "event: reservation") return;
+            var held = JsonValue.Read(data, json => new { Id = json["id"].Text, Seats = (int)json["seats"].Number, Note = json["note"].Text });
+            listing.ReportReserved(held.Id, held.Seats, held.Note);
+        }
+
         async Task WaitForPlayersAsync(CancellationToken stop)
         {
             for (var failures = 0; ;)
@@ -666,7 +761,7 @@ namespace Muster.Internal
                 var url = Writer.Latest.Url;
                 try
                 {
-                    using (var response = await url.OpenAsync(Writer.Request("GET", "/joins"), HttpCompletionOption.ResponseHeadersRead, stop))
+                    using (var response = await url.OpenAsync(Writer.Request("GET", "/joins?reservations=true"), HttpCompletionOption.ResponseHeadersRead, stop))
                     {
                         // A working tracker writes to the stream at least every 10 s.
                         var silence = TimeSpan.FromSeconds(25);
@@ -674,8 +769,7 @@ namespace Muster.Internal
                         for (string previous = null; ; failures = 0)
                         {
                             var line = await url.WithinAsync(silence, _ => stream.ReadLineAsync(), stop) ?? throw new UnreachableException("the stream of joins has ended");
-                            if (previous == "event: join" && line.StartsWith("data:", StringComparison.Ordinal))
-                                listing.HolePuncher.Punch(JsonValue.Read(line.Substring(5), json => new JoinEvent(json)));
+                            if (line.StartsWith("data:", StringComparison.Ordinal)) HandleEvent(previous, line.Substring(5));
                             previous = line;
                         }
                     }
@@ -760,7 +854,7 @@ namespace Muster.Internal
                 ["joinable"] = JsonText.Of(listing.HolePuncher != null),
                 ["lan"] = JsonText.Of(listing.HolePuncher == null ? null : Datagrams.Lan(listing.HolePuncher.Own)),
             }));
-            if (listing.PublisherToken != null) request.Headers["Muster-Publisher"] = listing.PublisherToken;
+            if (listing.AccountToken != null) request.Headers["Muster-Account"] = await AccountTokenAsync(stop);
             // Only the first registration may replace a listing with this identity, which is normally left from
             // an earlier run. Otherwise two servers with one identity would replace each other for ever.
             if (Latest != null) request.Headers["Muster-Replace"] = "false";
@@ -798,11 +892,32 @@ namespace Muster.Internal
             }
         }
 
-        internal ApiRequest Request(string method, string suffix, JsonMembers body = null, string otherKey = null) =>
-            new ApiRequest(method, listing.Path + suffix)
+        internal ApiRequest Request(string method, string suffix, JsonMembers body = null, string otherKey = null)
+        {
+            var request = new ApiRequest(method, listing.Path + suffix)
             {
                 Body = body, Family = Family, Timeout = listing.Tracker.Timeout, Headers = { ["Authorization"] = "Bearer " + (otherKey ?? key) },
             };
+            // A server that is listed under another IP than its own must say so in every write.
+            if (listing.ServerIp != null) request.Headers["Muster-Server-Ip"] = listing.ServerIp.ToString();
+            if (listing.PublisherToken != null && (method == "PUT" || listing.ServerIp != null)) request.Headers["Muster-Publisher"] = listing.PublisherToken;
+            return request;
+        }
+
+        async Task<string> AccountTokenAsync(CancellationToken stop)
+        {
+            try
+            {
+                var fetching = listing.AccountToken(stop);
+                if (await Task.WhenAny(fetching, Task.Delay(listing.Tracker.Timeout, stop)) != fetching) throw new TimeoutException();
+                return (await fetching).Trim();
+            }
+            catch (Exception cause)
+            {
+                stop.ThrowIfCancellationRequested();
+                throw new UnreachableException("cannot get a token for the account: " + cause.Message, cause);
+            }
+        }
 
         ApiRequest Rotation() => Request("POST", "/heartbeat", new JsonMembers { ["new_key"] = JsonText.Of(key) }, previousKey);
 
@@ -1295,7 +1410,7 @@ namespace Muster.Internal
                 {
                     error = JsonValue.Read(text, json => new RefusedException(json["code"].Required.Text, json["detail"].Required.Text)
                     {
-                        Claim = json["claim"].HexBytes, PingAddress = PingAddress(response),
+                        Claim = json["claim"].HexBytes, ShouldHost = json["host"].Flag == true, PingAddress = PingAddress(response),
                     });
                 }
                 catch (UnreachableException) { error = new UnreachableException($"{this} answered with status {(int)response.StatusCode}, and not as a tracker does"); }

@@ -9,6 +9,8 @@ mod net;
 mod os;
 
 #[cfg(feature = "server")]
+mod accounts;
+#[cfg(feature = "server")]
 mod admin;
 #[cfg(feature = "server")]
 mod checks;
@@ -43,6 +45,8 @@ mod registry;
 #[cfg(feature = "server")]
 mod relay;
 #[cfg(feature = "server")]
+mod reservations;
+#[cfg(feature = "server")]
 mod scheduler;
 #[cfg(feature = "server")]
 mod store;
@@ -60,4 +64,5 @@ pub use cli::main;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/quick-play.md")]
 struct GuideDoctests;

@@ -151,3 +151,11 @@ groups:
         annotations:
           summary: "The relay {{ $labels.relay }} has less than a tenth of its ports free."
           runbook: docs/runbook.md#musterrelaynearlyfull
+
+      - alert: MusterAccountKeysFailing
+        expr: muster_account_keys_failing > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the keys that check a game's accounts."
+          runbook: docs/runbook.md#musteraccountkeysfailing

@@ -212,7 +212,7 @@ fn refusals_by_settings<'a>(
     listings: &[Listing],
 ) -> Vec<(Option<&'a Game>, String)> {
     let refusal_in = |game: &'a Game| {
-        let refusal = policy.check_settings(game, None).err()?;
+        let refusal = policy.check_settings(game, &ServerDetails::blank()).err()?;
         let setting =
             if policy.check_game(game).is_err() { "allowed_games" } else { "publishers_only" };
         Some((Some(game), format!("The setting {setting} applies: {refusal}.")))

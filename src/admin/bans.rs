@@ -217,6 +217,13 @@ impl NewBan {
             }
             _ => return Err(Refusal::invalid("target: give either `target` or `targets`")),
         };
+        if self.game.is_none()
+            && targets.iter().any(|target| matches!(target, BanTarget::Account(_)))
+        {
+            return Err(Refusal::invalid(
+                "game: a ban of an account needs one (--game), because each game has its own accounts",
+            ));
+        }
         if self.duration.is_some_and(|duration| duration.as_millis() == 0 || duration > LONGEST) {
             return Err(Refusal::invalid(
                 "duration: must be above zero and at most 36500d; leave it out for no end",

@@ -32,7 +32,7 @@ const AGES: [(u64, &str); 7] = [
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GroupQuery {
-    /// What the servers of a group have in common. A server that has no operator, name or publisher is in no
+    /// What the servers of a group have in common. A server that has no operator, name, account or publisher is in no
     /// such group.
     by: GroupBy,
 }
@@ -43,6 +43,7 @@ pub(super) struct GroupQuery {
 enum GroupBy {
     Asn,
     Name,
+    Account,
     Publisher,
     Age,
 }
@@ -78,6 +79,7 @@ struct GroupTotals {
 enum Grouping {
     Operator(Arc<AsnDatabase>),
     Name,
+    Account,
     Publisher,
     /// `searched` is the range of ages that the search allows.
     Age {
@@ -98,6 +100,7 @@ impl Grouping {
                 Some(database.operator(listing.id.endpoint.ip)?.number().into())
             }
             Self::Name => hash(&folded_name(&listing.details)),
+            Self::Account => hash(listing.details.account()?.as_str()),
             Self::Publisher => hash(&listing.publisher()?.name),
             Self::Age { now, .. } => {
                 let age = *now - listing.first_seen();
@@ -121,6 +124,10 @@ impl Grouping {
             }
             Self::Name => {
                 exact("name", folded_name(&example).into(), &shown(&example.name, example.markup))
+            }
+            Self::Account => {
+                let name = example.account()?.as_str();
+                exact("account", name.into(), name)
             }
             Self::Publisher => {
                 let name = &example.publisher()?.name;
@@ -160,6 +167,7 @@ pub(super) async fn list(
             Grouping::Operator(caller.tracker.gate().policy().require_asn_database()?.clone())
         }
         GroupBy::Name => Grouping::Name,
+        GroupBy::Account => Grouping::Account,
         GroupBy::Publisher => Grouping::Publisher,
         GroupBy::Age => Grouping::Age { now: caller.tracker.now(), searched: search.ages() },
     };

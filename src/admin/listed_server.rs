@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::directory::PublicListing;
 use crate::directory::encode::{LargeFields, ServerJson};
-use crate::model::{Asn, Game, GeoLocation, Ip, Listing, Protocol, Timestamp};
+use crate::model::{Account, Asn, Game, GeoLocation, Ip, Listing, Protocol, Timestamp};
 use crate::tracker::Tracker;
 
 pub(super) struct ListedServer {
@@ -62,6 +62,9 @@ struct ListedServerJson<'a> {
     registered_at: Timestamp,
     /// When the server was first listed. It keeps this time if it restarts within 24 hours.
     first_seen: Timestamp,
+    /// The account that the server registered with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<&'a Account>,
     #[serde(flatten)]
     operator: Option<&'a Operator>,
     #[serde(flatten)]
@@ -86,6 +89,7 @@ impl Serialize for ListedServer {
             protocol,
             registered_at,
             first_seen: self.listing.first_seen(),
+            account: details.account(),
             operator: self.operator.as_ref(),
             large,
         }

@@ -22,6 +22,7 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
     let totals = tracker.directory().totals();
     let levels = ScrapeValues {
         games: games(tracker),
+        publishers: publishers(tracker),
         countries: countries
             .into_iter()
             .map(|(country, servers)| (label(country), servers))
@@ -43,6 +44,20 @@ pub(super) fn metrics(tracker: &Tracker) -> Result<Reply, Refusal> {
     };
     let text = tracker.metrics().render(&levels).map_err(Refusal::internal)?;
     Ok(reply::bytes(StatusCode::OK, CONTENT_TYPE, text))
+}
+
+/// Returns the labels and the counts of every publisher in the settings, including those that have no server.
+fn publishers(tracker: &Tracker) -> Vec<([String; 2], [i64; 2])> {
+    let policy = tracker.gate().policy();
+    let all = policy
+        .settings
+        .games
+        .iter()
+        .flat_map(|(game, it)| it.publishers.iter().map(move |it| (game, &it.name)));
+    all.map(|(game, name)| {
+        ([game.to_string(), name.to_string()], tracker.directory().publisher_counts(game, name))
+    })
+    .collect()
 }
 
 /// Returns the label, server count and player count of up to [`LABELLED_GAMES`] games: first those in the

@@ -11,8 +11,8 @@ use super::authorized::AuthorizedViewer;
 use super::paging::PageRequest;
 use crate::directory::query::MAX_LIMIT;
 use crate::model::{
-    Asn, BoundedText, Game, Listing, Network, Refusal, ServerDetails, StableId, fold, has_folded,
-    searchable,
+    Account, Asn, BoundedText, Game, Listing, Network, Refusal, ServerDetails, StableId, fold,
+    has_folded, searchable,
 };
 use crate::moderation::BanTarget;
 
@@ -20,7 +20,7 @@ use crate::moderation::BanTarget;
 #[serde(deny_unknown_fields)]
 pub(super) struct ServerSearch {
     /// Only servers with this text in any text field or in the game's name. Case, accents and colour codes
-    /// are ignored. An address, a network or an `id` also finds the servers that have it.
+    /// are ignored. An address, a network, an `id` or `account:NAME` also finds the servers that have it.
     q: Option<String>,
     game: Option<Game>,
     /// Only servers at this address or in this network.
@@ -33,6 +33,8 @@ pub(super) struct ServerSearch {
     name: Option<BoundedText<2048>>,
     /// Only servers of the publisher with this name.
     publisher: Option<String>,
+    /// Only servers of this account.
+    account: Option<Account>,
     /// Only servers that were first seen at most this long ago, such as `15m`.
     #[serde(default, with = "crate::model::duration")]
     #[schemars(with = "Option<String>", example = &"15m")]
@@ -99,6 +101,7 @@ impl ServerSearch {
                 && self.network.is_none_or(|network| network.widened_to_host().contains(ip))
                 && self.id.is_none_or(|id| details.id() == Some(id))
                 && self.publisher.as_ref().is_none_or(is_publisher)
+                && self.account.as_ref().is_none_or(|account| details.account() == Some(account))
                 && self.min_players.is_none_or(|least| details.players() >= least)
                 && ages.contains(&(now - listing.first_seen()))
                 && operator
@@ -143,6 +146,7 @@ impl TypedText {
     fn finds(&self, Listing { id, details, .. }: &Listing) -> bool {
         let is_target = |target: &BanTarget| match *target {
             BanTarget::Id(wanted) => details.id() == Some(wanted),
+            BanTarget::Account(ref wanted) => details.account() == Some(wanted),
             _ => BanTarget::Server(id.endpoint).is_within(target),
         };
         let keys = details.meta.pairs().map(|(key, _)| key);

@@ -66,6 +66,12 @@ pub(super) struct AnnounceCommand {
     /// List the server under the publisher that owns this token
     #[arg(long, env = "MUSTER_PUBLISHER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     publisher_token: Option<String>,
+    /// List the server under this IP, instead of the one that it connects from
+    #[arg(long, value_name = "IP", requires = "publisher_token")]
+    server_ip: Option<IpAddr>,
+    /// List the server under the account whose token is in FILE, which is read at each registration
+    #[arg(long, value_name = "FILE")]
+    account_token_file: Option<PathBuf>,
     /// Save the key in FILE and the identity in FILE.PORT.identity, so that the server keeps its id and can
     /// register again at once after a crash
     #[arg(long, value_name = "FILE")]
@@ -95,6 +101,12 @@ impl AnnounceCommand {
             client.announce(&self.game, self.port, self.fields()).rotate_every(self.rotate);
         if let Some(token) = &self.publisher_token {
             announcement = announcement.publisher_token(token);
+        }
+        if let Some(ip) = self.server_ip {
+            announcement = announcement.server_ip(ip);
+        }
+        if let Some(path) = self.account_token_file {
+            announcement = announcement.account_token(move || read_token(path.clone()));
         }
         if let Some(path) = self.key_file {
             announcement = announcement.key_file(path);
@@ -135,6 +147,12 @@ impl AnnounceCommand {
     }
 }
 
+async fn read_token(path: PathBuf) -> Result<String> {
+    let bytes =
+        tokio::fs::read(&path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(without_bom(&bytes)).into())
+}
+
 fn describe(event: Event, game: &str) -> String {
     match event {
         Event::Listed(server) => {
@@ -158,6 +176,7 @@ fn describe(event: Event, game: &str) -> String {
         Event::Retrying { error, wait } => {
             format!("{:#}; trying again in {wait:.1?}", anyhow::Error::from(error))
         }
+        Event::Reserved { seats, .. } => format!("{seats} seats are held for a party"),
         Event::Rejected(problem) => format!("an update was refused: {}", problem.detail),
     }
 }

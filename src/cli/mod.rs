@@ -127,6 +127,7 @@ fn check_config(flags: &SettingsFlags) -> Result<()> {
     crate::store::check(&settings)?;
     crate::directory::DisplaySettings::load(&settings)?;
     crate::geoip::AsnDatabase::load(&settings)?;
+    crate::accounts::Verifiers::load(&settings)?;
     settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
         crate::net::tls::CertificateAndKey::load(&settings)?;

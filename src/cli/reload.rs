@@ -10,6 +10,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
+use crate::accounts::Verifiers;
 use crate::config::{ListenSettings, Settings, SettingsFlags};
 use crate::directory::DisplaySettings;
 use crate::geoip::AsnDatabase;
@@ -146,7 +147,7 @@ fn reload(
     };
     let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
     let display_settings = DisplaySettings::load(&new)?;
-    let operators = AsnDatabase::load(&new)?;
+    let (operators, verifiers) = (AsnDatabase::load(&new)?, Verifiers::load(&new)?);
     tracker.moderation().restrictions().check_has_asn_database(operators.is_some())?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
@@ -160,6 +161,6 @@ fn reload(
     if let Some((certificate, certificate_and_key)) = certificate.zip(certificate_and_key) {
         certificate.replace(certificate_and_key, tracker.metrics());
     }
-    tracker.reload(new, display_settings, operators);
+    tracker.reload(new, display_settings, operators, verifiers);
     Ok(())
 }

@@ -29,6 +29,9 @@ pub enum Error {
     /// A reply arrived, but it is not in the tracker's format. The URL may lead to another site.
     #[error("the reply is not a tracker's: {0}")]
     BadReply(String),
+    /// The game's [callback](super::Announcement::account_token) gave no token for the host's account.
+    #[error("cannot get a token for the account")]
+    Account(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// A join could not open a path between the player and the host. The message tells the player what to
     /// try.
     #[error("{0}")]
@@ -72,6 +75,7 @@ impl Error {
                         | "not_found"
                         | "wrong_publisher"
                         | "publisher_required"
+                        | "account_required"
                 )
             )
     }
@@ -118,6 +122,9 @@ pub struct Problem {
     pub retry_after: Option<Duration>,
     /// Hex bytes that come with `address_taken`. Sending them from the game port removes the old listing.
     pub(super) claim: Option<String>,
+    /// With `no_server`: whether this player should host.
+    #[serde(default)]
+    pub(super) host: bool,
     /// The `HOST:PORT` to which the claim must be sent.
     #[serde(skip)]
     pub(super) ping_address: Option<String>,
@@ -133,6 +140,7 @@ impl Problem {
             detail,
             retry_after: Some(retry_after),
             claim: None,
+            host: false,
             ping_address: None,
         }
     }

@@ -97,6 +97,11 @@ impl Fields {
         self.with_list("mods", mods)
     }
 
+    /// Says that the server wants no more players. It stays listed, but filters and quick play treat it as full.
+    pub fn draining(self, draining: bool) -> Self {
+        self.with("draining", draining)
+    }
+
     /// Hides the server from all lists. Players can then find it only by its [join
     /// code](super::Event::JoinCode).
     pub fn private(self, private: bool) -> Self {

@@ -12,21 +12,26 @@
 //!
 //! Start with [`Client`]. A game server calls [`Client::announce`] to stay listed. A player calls
 //! [`Client::servers`] to get a list, and [`Client::join`] to reach a server that is behind a NAT.
+//! [`Client::quick_play`] has the tracker pick a server for a party.
 
 // This file has the read requests, and sends each request to one URL after another until it is answered.
 // `builder` has the settings. `tracker_url` turns one URL's replies into results, using `transport` (over TCP)
 // or `http3`, which share `message` and `tls`. `announce` keeps a server listed and `join` connects a player to
-// a host; both use the UDP helpers in `datagrams`. `fields`, `types` and `error` define the public data types.
+// a host; both use the UDP helpers in `datagrams`. `quick_play` holds seats.
+// `fields`, `types` and `error` define the public data types.
 
 mod announce;
 mod builder;
 mod datagrams;
+#[cfg(feature = "server")]
+mod download;
 mod error;
 mod fields;
 #[cfg(feature = "http3")]
 mod http3;
 mod join;
 mod message;
+mod quick_play;
 mod tls;
 mod tracker_url;
 mod transport;
@@ -46,11 +51,14 @@ use serde::de::DeserializeOwned;
 
 pub use self::announce::{Announcement, Announcer, Event};
 pub use self::builder::Builder;
+#[cfg(feature = "server")]
+pub(crate) use self::download::download;
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
 pub use self::join::Joined;
 use self::message::ApiRequest;
 pub(crate) use self::message::RequestBody;
+pub use self::quick_play::{Party, QuickPlay, Reservation};
 use self::tracker_url::TrackerUrl;
 pub use self::types::{Caller, Facets, Server, ServerList};
 
@@ -127,8 +135,7 @@ impl Client {
         }
     }
 
-    /// Returns the first `limit` servers that match `filters`. `limit` may be up to 10,000. To pick one
-    /// server for quick play, use the filter `("sort", "random")` and a limit of 1.
+    /// Returns the first `limit` servers that match `filters`. `limit` may be up to 10,000.
     pub async fn first_servers(
         &self,
         game: &str,

@@ -59,6 +59,9 @@ pub struct Server {
     /// [`Client::join`](super::Client::join).
     #[serde(default, skip_serializing_if = "Not::not")]
     pub joinable: bool,
+    /// Whether the server wants no more players, because it is going to stop.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub draining: bool,
     /// Whether the server is hidden from all lists.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub private: bool,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::AccountSettings;
 use crate::model::{BoundedText, Markup, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,8 +29,18 @@ pub(crate) struct GameSettings {
     pub encoding: Option<&'static Encoding>,
     /// The colour codes in this game's text. If unset, each server's protocol decides.
     pub markup: Option<Markup>,
+    /// How long a reservation holds its seats, if the default does not suit the game.
+    #[serde(with = "crate::model::duration")]
+    pub reservation_ttl: Option<Duration>,
+    pub accounts: Option<AccountSettings>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publishers: Vec<PublisherToken>,
+}
+
+impl GameSettings {
+    pub(crate) fn requires_account(&self) -> bool {
+        self.accounts.as_ref().is_some_and(|accounts| accounts.required)
+    }
 }
 
 /// The kind of probe that checks whether players can reach a server.

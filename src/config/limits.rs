@@ -44,6 +44,9 @@ pub(crate) struct LimitSettings {
     pub all_join_codes: Rate,
     pub quake3_bytes_per_subnet: Rate,
     pub quake3_bytes: Rate,
+    /// The most seats that one host's reservations may hold in one game.
+    pub held_seats_per_ip: NonZeroU32,
+    pub held_seats_per_subnet: NonZeroU32,
     /// The most sessions that one host's players may have on one relay.
     pub relay_sessions_per_ip: NonZeroU32,
     pub relay_sessions_per_subnet: NonZeroU32,
@@ -82,6 +85,8 @@ impl Default for LimitSettings {
             all_join_codes: Rate::new(1000, 2000),
             quake3_bytes_per_subnet: Rate::new(16_000, 128_000),
             quake3_bytes: Rate::new(4_000_000, 16_000_000),
+            held_seats_per_ip: positive(64),
+            held_seats_per_subnet: positive(1024),
             relay_sessions_per_ip: positive(64),
             relay_sessions_per_subnet: positive(512),
             relay_sessions_per_server: positive(256),

@@ -185,6 +185,11 @@ fn validate(settings: &Settings) -> Result<()> {
             "games.{game}.ttl must be from 1s to 30d"
         );
         ensure!(
+            section.reservation_ttl.is_none_or(|ttl| (1..=600).contains(&ttl.as_secs())),
+            "games.{game}.reservation_ttl must be from 1s to 10m"
+        );
+        section.accounts.iter().try_for_each(|accounts| accounts.check(game))?;
+        ensure!(
             !section.publishers_only || !section.publishers.is_empty(),
             "games.{game}.publishers_only would refuse every server; add [[games.{game}.publishers]]"
         );

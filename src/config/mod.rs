@@ -3,6 +3,7 @@
 //! protocols define, and `redis_url` parses `store.redis`. `load` reads the file, the flags and the environment, and
 //! validates the result.
 
+mod accounts;
 mod games;
 mod limits;
 mod listen;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::accounts::AccountSettings;
 pub(crate) use self::games::{CheckMethod, GameSettings};
 pub(crate) use self::limits::{LimitOverride, LimitSettings, Rate};
 pub(crate) use self::listen::{ListenSettings, OptionalAddress};

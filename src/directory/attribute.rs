@@ -23,6 +23,8 @@ pub(crate) enum FilterAttribute {
     Continent,
     Reachable,
     Password,
+    Joinable,
+    HasPublisher,
     Protocol,
 }
 
@@ -43,6 +45,8 @@ impl FilterAttribute {
             Self::Continent => row.location.and_then(|it| Some(<&str>::from(it.continent?).into())),
             Self::Reachable => details.reachable().map(|flag| flag.to_compact_string()),
             Self::Password => Some(details.password.to_compact_string()),
+            Self::Joinable => Some(details.is_joinable().to_compact_string()),
+            Self::HasPublisher => Some(details.publisher().is_some().to_compact_string()),
             Self::Protocol => Some(protocol_value(row.protocol)),
         };
         let tags = (self == Self::Tag).then(|| details.tags().iter().map(plain));
@@ -79,11 +83,13 @@ pub(crate) enum NumericField {
 }
 
 impl NumericField {
-    /// Returns this field's value. A server with no `max_players` counts as having `u16::MAX` free places.
+    /// Returns this field's value. A server with no `max_players` counts as having `u16::MAX` free places, and
+    /// one that is draining as having none.
     pub(super) fn of(self, details: &ServerDetails) -> u16 {
         match self {
             Self::Players => details.players(),
             Self::Humans => details.humans(),
+            Self::FreePlayerSlots if details.is_draining() => 0,
             Self::FreePlayerSlots => details.free_player_slots().unwrap_or(u16::MAX),
         }
     }

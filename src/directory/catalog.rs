@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use super::counts::{CountryAndCheckCounts, ServerCounts};
 use super::game_state::{GameState, RowChange};
 use crate::mirror::ListingChange;
-use crate::model::Game;
+use crate::model::{BoundedText, Game};
 
 pub(super) type SharedGameState = Arc<RwLock<GameState>>;
 
@@ -26,7 +26,9 @@ pub(super) struct GameCatalog {
     ranking: BTreeMap<(Reverse<u64>, Game), ServerCounts>,
     pub totals: ServerCounts,
     pub country_and_check_counts: CountryAndCheckCounts,
-    /// The games that contain a listing that a newer listing with the same stable id has replaced.
+    /// Each publisher's servers and players in each game. Only the settings can name a publisher, so this stays small.
+    pub publishers: BTreeMap<(Game, BoundedText<64>), [i64; 2]>,
+    /// The games that contain a listing that a newer listing with the same stable id or account has replaced.
     pub with_superseded: BTreeSet<Game>,
     /// The revision that is reported for any game without an entry. It is updated whenever a game is removed.
     /// With a constant, a list that was being built while a game's first server registered could be cached
@@ -89,6 +91,16 @@ impl GameCatalog {
         self.totals.count_row(old, new, revision);
         counts.count_row(old, new, revision);
         self.country_and_check_counts.replace(old, new);
+        for (row, step) in [(old, -1), (new, 1)] {
+            if let Some((row, publisher)) =
+                row.and_then(|row| Some((row, row.details.publisher()?)))
+            {
+                let [servers, players] =
+                    self.publishers.entry((game.clone(), publisher.name.clone())).or_default();
+                (*servers, *players) =
+                    (*servers + step, *players + step * i64::from(row.details.players()));
+            }
+        }
         if counts.servers() != size_before {
             self.ranking.remove(&(Reverse(size_before), game.clone()));
         }

@@ -57,6 +57,9 @@ pub(crate) struct ServerJson<'a> {
     /// True if the server accepts introductions, which help players to connect to it through NAT.
     #[serde(skip_serializing_if = "Option::is_none")]
     joinable: Option<bool>,
+    /// True if the server wants no more players. Filters and quick play treat it as full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    draining: Option<bool>,
     /// True if the server is left out of all public lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     private: Option<bool>,
@@ -89,6 +92,7 @@ impl<'a> ServerJson<'a> {
             continent: location.and_then(|location| location.continent),
             reachable: details.reachable(),
             joinable: details.is_joinable().then_some(true),
+            draining: details.is_draining().then_some(true),
             private: details.is_private().then_some(true),
             markup: Some(details.markup).filter(|&markup| markup != Markup::None),
         }
@@ -120,7 +124,7 @@ impl<'a> ServerJson<'a> {
         write_fields! {
             name map mode version;
             players max_players password;
-            id addresses bots tags publisher country continent reachable joinable private markup
+            id addresses bots tags publisher country continent reachable joinable draining private markup
         }
     }
 }

@@ -7,6 +7,7 @@ use memchr::memmem::Finder;
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::attribute::{FilterAttribute, NumericField, protocol_value};
+use super::range::{NumberRange, decimal};
 use super::row::{RowTexts, RowView, meta_value};
 use super::selector::IdOrAddress;
 use crate::model::{Protocol, plain};
@@ -23,6 +24,8 @@ pub(crate) struct Filter {
     pub(super) not_tags: FilterValues,
     pub(super) version_prefix: CompactString,
     pub(super) meta: BTreeMap<CompactString, FilterValues>,
+    /// For each `meta` key here, the value must be a number in the range.
+    pub(super) ranges: BTreeMap<CompactString, NumberRange>,
     /// If this is not empty, the server must have one of these ids or addresses.
     pub(super) servers: BTreeSet<IdOrAddress>,
     /// The minimum value of each [`NumericField`], indexed by the field's discriminant.
@@ -83,13 +86,18 @@ impl Filter {
             not_tags,
             version_prefix,
             meta,
+            ranges,
             servers,
             name_contains,
             words,
             ..
         } = self;
         let sets = any_of.values().chain(meta.values()).chain([tags, not_tags, words]);
-        let texts = sets.flatten().chain(meta.keys()).chain([version_prefix, name_contains]);
+        let texts = sets
+            .flatten()
+            .chain(meta.keys())
+            .chain(ranges.keys())
+            .chain([version_prefix, name_contains]);
         texts.map(|text| ITEM + text.len()).sum::<usize>() + ITEM * servers.len()
     }
 
@@ -98,11 +106,13 @@ impl Filter {
         let name = name.map(|name| TextCondition::Name(Finder::new(name).into()));
         let words = self.words.iter().map(|word| TextCondition::Word(Finder::new(word).into()));
         let meta = self.meta.iter().map(|(key, wanted)| TextCondition::Meta(key, wanted));
-        FilterMatcher { filter: self, texts: name.into_iter().chain(words).chain(meta).collect() }
+        // Ranges come first, because they cost the least and may leave the others fewer servers to read.
+        let ranges = self.ranges.iter().map(|(key, &range)| TextCondition::Range(key, range));
+        FilterMatcher { filter: self, texts: ranges.chain(name).chain(words).chain(meta).collect() }
     }
 }
 
-/// A condition that the index cannot answer, so it has to be tested against each server's texts.
+/// A condition on a server's texts, which takes a pass over all the servers that may still match.
 pub(super) enum TextCondition<'a> {
     /// The name contains this text.
     Name(Box<Finder<'a>>),
@@ -110,6 +120,8 @@ pub(super) enum TextCondition<'a> {
     Word(Box<Finder<'a>>),
     /// The `meta` pair with this key has one of these values.
     Meta(&'a str, &'a FilterValues),
+    /// The `meta` pair with this key has a number in this range.
+    Range(&'a str, NumberRange),
 }
 
 impl TextCondition<'_> {
@@ -119,6 +131,9 @@ impl TextCondition<'_> {
             Self::Name(finder) => has(texts.name, finder),
             Self::Word(finder) => has(texts.name, finder) || has(texts.keywords, finder),
             Self::Meta(key, wanted) => has_pair(texts.pairs, key, wanted),
+            Self::Range(key, range) => {
+                meta_value(texts.pairs, key).and_then(decimal).is_some_and(|it| range.contains(it))
+            }
         }
     }
 }
@@ -139,7 +154,7 @@ impl FilterMatcher<'_> {
     pub(super) fn first_text(&self) -> Option<&Finder<'_>> {
         self.texts.iter().find_map(|condition| match condition {
             TextCondition::Name(finder) | TextCondition::Word(finder) => Some(&**finder),
-            TextCondition::Meta(..) => None,
+            TextCondition::Meta(..) | TextCondition::Range(..) => None,
         })
     }
 

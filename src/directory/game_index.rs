@@ -18,7 +18,7 @@ use super::display::DisplaySettings;
 use super::game_state::GameState;
 use super::journal::{EventJournal, TotalJournalBytes};
 use crate::mirror::{ChangeObserver, ListingChange};
-use crate::model::{Game, ListingId, Timestamp, has_folded, smallest_by};
+use crate::model::{BoundedText, Game, ListingId, Timestamp, has_folded, smallest_by};
 use crate::scheduler::{before_step, time_for};
 
 /// The number of game names that a search reads before it releases the catalog's lock.
@@ -45,6 +45,15 @@ impl GameIndex {
 
     pub(super) fn country_and_check_counts(&self) -> CountryAndCheckCounts {
         self.catalog.read().country_and_check_counts.clone()
+    }
+
+    pub(super) fn publisher_counts(&self, game: &Game, name: &BoundedText<64>) -> [i64; 2] {
+        self.catalog
+            .read()
+            .publishers
+            .get(&(game.clone(), name.clone()))
+            .copied()
+            .unwrap_or_default()
     }
 
     pub(crate) fn totals(&self) -> ServerCounts {
@@ -98,14 +107,19 @@ impl GameIndex {
         (largest.iter().skip(positions.start).cloned().collect(), total)
     }
 
-    /// Returns the listings that a newer listing with the same stable id has replaced, each with its
+    /// Returns the listings that a newer listing with the same stable id or account has replaced, each with its
     /// registration time.
     pub(super) fn superseded(&self) -> Vec<(ListingId, Timestamp)> {
         let games = self.catalog.read().with_superseded.clone();
         let of_game = |game: &Game| -> Vec<_> {
             let with_game = |(endpoint, at)| (ListingId { endpoint, game: game.clone() }, at);
             self.read(game, |it| {
-                it.listings_by_id.superseded().take(MOST_SUPERSEDED).map(with_game).collect()
+                it.listings_by_id
+                    .superseded()
+                    .chain(it.listings_by_account.superseded())
+                    .take(MOST_SUPERSEDED)
+                    .map(with_game)
+                    .collect()
             })
         };
         games.iter().flat_map(of_game).collect()
@@ -179,12 +193,12 @@ impl ChangeObserver for GameIndex {
     fn changed(&self, change: &ListingChange) {
         let (game, display_settings) = (&change.id.game, self.display_settings.load());
         self.edit(game, |state| {
-            let had_superseded = state.listings_by_id.has_superseded();
+            let had_superseded = state.has_superseded();
             state.apply(change, &display_settings, |row| self.catalog.write().count_row(game, row));
             if ServerCounts::are_changed_by(change.details()) {
                 self.catalog.write().count_listing(change);
             }
-            match (had_superseded, state.listings_by_id.has_superseded()) {
+            match (had_superseded, state.has_superseded()) {
                 (false, true) => drop(self.catalog.write().with_superseded.insert(game.clone())),
                 (true, false) => drop(self.catalog.write().with_superseded.remove(game)),
                 _ => {}

@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use super::display::{DisplaySettings, PublicListing};
 use super::join_codes::JoinCodeIndex;
 use super::journal::EventJournal;
+use super::listings_by_account::ListingsByAccount;
 use super::listings_by_id::{ListingsById, MergedServer};
 use super::row::Row;
 use super::table::ServerTable;
@@ -17,6 +18,7 @@ use crate::model::{Endpoint, Listing, ListingId, Protocol};
 pub(super) struct GameState {
     pub table: ServerTable,
     pub listings_by_id: ListingsById,
+    pub listings_by_account: ListingsByAccount,
     pub codes: JoinCodeIndex,
     /// The game's recent changes. The event readers own the journal, so it exists only while there are any.
     pub journal: Weak<EventJournal>,
@@ -38,6 +40,10 @@ impl GameState {
         self.listings == 0 && self.table.is_empty() && self.journal.strong_count() == 0
     }
 
+    pub(super) fn has_superseded(&self) -> bool {
+        self.listings_by_id.has_superseded() || self.listings_by_account.has_superseded()
+    }
+
     /// Applies a change of a listing, and calls `on_change` for each row that changes as a result.
     pub(super) fn apply(
         &mut self,
@@ -49,6 +55,11 @@ impl GameState {
         self.listings = self.listings + usize::from(change.listing.is_some())
             - usize::from(change.old.is_some());
         self.codes.apply(change);
+        self.listings_by_account.apply(change);
+        let [old_seats, new_seats] = change.details().map(|details| details.held_seats());
+        if old_seats != new_seats {
+            self.table.set_held_seats(*endpoint, new_seats);
+        }
         // A public listing without a stable id gets its own row. Listings with a stable id are merged into
         // one row below. A private listing gets no row, which is the only thing that keeps it out of every
         // list, count and event.

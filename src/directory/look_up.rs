@@ -2,7 +2,8 @@
 
 use super::{Directory, IdOrAddress, PublicListing, ServerSelector};
 use crate::model::{
-    Endpoint, ErrorCode, Game, JoinCode, Listing, ListingId, Refusal, StableId, Timestamp,
+    Account, Endpoint, ErrorCode, Game, Host, JoinCode, Listing, ListingId, Refusal, StableId,
+    Timestamp,
 };
 
 impl Directory {
@@ -94,7 +95,19 @@ impl Directory {
             .read(game, |state| state.listings_by_id.of(id).map(|(endpoint, _)| endpoint).collect())
     }
 
-    /// Returns the listings that a newer listing with the same stable id has replaced, each with its
+    /// Returns the address of every listing of this account.
+    pub(crate) fn listings_of_account(&self, game: &Game, account: &Account) -> Vec<Endpoint> {
+        self.games.read(game, |state| {
+            state.listings_by_account.of(account).map(|(endpoint, ..)| endpoint).collect()
+        })
+    }
+
+    /// Returns how many of a host's listings in this game have an account.
+    pub(crate) fn count_account_listings(&self, game: &Game, host: Host) -> usize {
+        self.games.read(game, |state| state.listings_by_account.count_at(host))
+    }
+
+    /// Returns the listings that a newer listing with the same stable id or account has replaced, each with its
     /// registration time.
     pub(crate) fn superseded(&self) -> Vec<(ListingId, Timestamp)> {
         self.games.superseded()

@@ -9,7 +9,8 @@
 //! in the `cache`, `build` finds the rows with `select` and serializes them with `encode`, within the budget
 //! that `list_memory` enforces. `look_up` finds a single server, and `menus` counts the options of the server
 //! browser's filters. For event streams, each game's `journal` collects changes in batches (`batch`), which
-//! each client reads through a `subscription`.
+//! each client reads through a `subscription`. `seats` chooses
+//! the server for a reservation, and `listings_by_account` finds the servers of an account.
 
 mod attribute;
 mod batch;
@@ -28,14 +29,17 @@ mod join_codes;
 mod journal;
 mod large_fields;
 mod list_memory;
+mod listings_by_account;
 mod listings_by_id;
 mod look_up;
 mod menus;
 mod order;
 pub(crate) mod parameters;
 pub(crate) mod query;
+mod range;
 mod rendering;
 mod row;
+mod seats;
 mod select;
 mod selector;
 mod subscription;
@@ -61,12 +65,13 @@ pub(crate) use self::menus::{Menu, MenuOption};
 pub(crate) use self::order::{ListOrder, PageCursor, Sort};
 pub(crate) use self::query::{EncodeFn, ListEncoder, ListFormat, ListQuery};
 pub(crate) use self::rendering::{PageRenderer, RenderInput};
+pub(crate) use self::seats::SeatRequest;
 pub(crate) use self::select::ResultPage;
 pub(crate) use self::selector::{IdOrAddress, ServerSelector};
 pub(crate) use self::subscription::EventSubscription;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Endpoint, Game, GeoLocation, Ip, Protocol, Refusal};
+use crate::model::{BoundedText, Endpoint, Game, GeoLocation, Ip, Protocol, Refusal};
 use crate::scheduler::{LONGEST_WAIT, Requester, Scheduler};
 
 /// The default memory budget for encoded lists. The cache may use a quarter of the budget.
@@ -118,6 +123,11 @@ impl Directory {
 
     pub(crate) fn country_and_check_counts(&self) -> CountryAndCheckCounts {
         self.games.country_and_check_counts()
+    }
+
+    /// Returns the number of public servers that a publisher has in a game, and the number of their players.
+    pub(crate) fn publisher_counts(&self, game: &Game, name: &BoundedText<64>) -> [i64; 2] {
+        self.games.publisher_counts(game, name)
     }
 
     pub(crate) fn location(&self, ip: Ip) -> Option<GeoLocation> {

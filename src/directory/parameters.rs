@@ -7,7 +7,10 @@ use schemars::{Schema, json_schema};
 use strum::VariantNames;
 
 use super::query::{DEFAULT_LIMIT, MAX_LIMIT};
-use super::{FilterAttribute, IdOrAddress, ListFormat, ListQuery, NumericField, PageCursor, Sort};
+use super::range::{NumberRange, decimal, parameter_meant_by};
+use super::{
+    Filter, FilterAttribute, IdOrAddress, ListFormat, ListQuery, NumericField, PageCursor, Sort,
+};
 use crate::model::{Continent, Country, MetaPairs, Refusal, plain, quoted, searchable};
 
 /// The maximum number of times that a repeatable parameter may appear in one URL.
@@ -64,8 +67,8 @@ pub(crate) const PAGING: &[ParameterSpec] = &[
     },
 ];
 
-/// The parameters that filter and sort servers. `meta.KEY` is also accepted, for any key, but is not in this
-/// table.
+/// The parameters that filter and sort servers. `meta.KEY`, `meta_min.KEY` and `meta_max.KEY` are also
+/// accepted, for any key, but are not in this table.
 pub(crate) const SELECTION: &[ParameterSpec] = &[
     ParameterSpec {
         name: "sort",
@@ -235,6 +238,24 @@ pub(crate) const SELECTION: &[ParameterSpec] = &[
             boolean(value).and_then(|_| draft.allow(FilterAttribute::Reachable, value))
         },
     },
+    ParameterSpec {
+        name: "joinable",
+        description: "Only servers that take, or do not take, introductions.",
+        schema: flag,
+        may_repeat: false,
+        set: |draft, value| {
+            boolean(value).and_then(|_| draft.allow(FilterAttribute::Joinable, value))
+        },
+    },
+    ParameterSpec {
+        name: "has_publisher",
+        description: "Only servers with, or without, a publisher.",
+        schema: flag,
+        may_repeat: false,
+        set: |draft, value| {
+            boolean(value).and_then(|_| draft.allow(FilterAttribute::HasPublisher, value))
+        },
+    },
 ];
 
 fn all() -> impl Iterator<Item = &'static ParameterSpec> {
@@ -243,7 +264,8 @@ fn all() -> impl Iterator<Item = &'static ParameterSpec> {
 
 /// Returns whether lists accept a parameter with this name.
 pub(crate) fn is_known(name: &str) -> bool {
-    name.starts_with("meta.") || all().any(|parameter| parameter.name == name)
+    ["meta.", "meta_min.", "meta_max."].iter().any(|prefix| name.starts_with(prefix))
+        || all().any(|parameter| parameter.name == name)
 }
 
 impl ListQuery {
@@ -274,13 +296,30 @@ impl QueryDraft {
         if let Some(parameter) = all().find(|parameter| parameter.name == name) {
             return Ok((parameter.set)(self, value)?);
         }
-        let Some(key) = name.strip_prefix("meta.") else {
-            let names: Vec<_> = all().map(|parameter| parameter.name).collect();
-            return Err(format!("is unknown; use {} or meta.KEY", names.join(", ")));
-        };
-        let meta = &mut self.query.filter.meta;
-        meta.entry(key.into()).or_default().insert(plain(value));
-        if meta.len() > MetaPairs::MAX_PAIRS {
+        if let Some(meant) = parameter_meant_by(name) {
+            return Err(format!(
+                "cannot compare numbers; use {}=NUMBER",
+                quoted(&meant).trim_matches('"')
+            ));
+        }
+        let Filter { meta, ranges, .. } = &mut self.query.filter;
+        match name.split_once('.') {
+            Some(("meta", key)) => drop(meta.entry(key.into()).or_default().insert(plain(value))),
+            Some((end @ ("meta_min" | "meta_max"), key)) => {
+                let bound =
+                    decimal(value).ok_or("must be a decimal number, such as 1000 or -0.5")?;
+                let NumberRange { min, max } = ranges.entry(key.into()).or_insert(NumberRange::ALL);
+                if end == "meta_min" { *min = min.max(bound) } else { *max = max.min(bound) }
+            }
+            _ => {
+                let names: Vec<_> = all().map(|parameter| parameter.name).collect();
+                return Err(format!(
+                    "is unknown; use {}, meta_min.KEY, meta_max.KEY or meta.KEY",
+                    names.join(", ")
+                ));
+            }
+        }
+        if meta.len().max(ranges.len()) > MetaPairs::MAX_PAIRS {
             return Err("is one more than the 16 meta pairs that a server can have".into());
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::config::{self, RedisUrl, Settings};
 use crate::directory::{self, ListQuery, PageCursor, ServerSelector, parameters};
 use crate::frontend::http::{fields, fuzz as frontend, route_table, routes};
 use crate::gate::AccessPolicy;
-use crate::introductions::Introduction;
+use crate::introductions::HostNotice;
 use crate::model::{Endpoint, Game, Listing, Signer, Timestamp};
 use crate::moderation::blocklist_file;
 pub use crate::moderation::fuzz::moderation;
@@ -156,9 +156,10 @@ pub fn stored(bytes: &[u8]) {
             );
         }
     }
-    if let Some(introduction) = Introduction::from_bytes(bytes) {
-        assert_eq!(Introduction::from_bytes(&introduction.to_bytes()), Some(introduction));
+    if let Some(introduction) = HostNotice::from_bytes(bytes) {
+        assert_eq!(HostNotice::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
+    crate::accounts::fuzz::keys_and_token(bytes);
     store::fuzz::saved_servers(bytes);
     store::fuzz::old_data(bytes);
     store::fuzz::redis_reply(bytes);

@@ -155,7 +155,7 @@ impl Gate {
     /// Matching word rules may have to normalize the text of large fields, which is slow. Do not call this on
     /// a thread that serves connections.
     pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Violation> {
-        let by_settings = self.policy().check_settings(&listing.id.game, listing.publisher());
+        let by_settings = self.policy().check_settings(&listing.id.game, &listing.details);
         by_settings.map_err(|refusal| Violation::Setting(refusal.into()))?;
         self.check_restrictions(&self.moderation.restrictions(), listing)
     }
@@ -163,7 +163,7 @@ impl Gate {
     /// Checks that a server may register, as [`Self::check_listing`] does, but does not check its text.
     pub(crate) fn check_registration(&self, listing: &Listing) -> Result<(), Refusal> {
         self.check_server(&listing.id, Some(listing))?;
-        self.policy().check_settings(&listing.id.game, listing.publisher())
+        self.policy().check_settings(&listing.id.game, &listing.details)
     }
 
     /// Checks that a server may be listed at this address and in this game. The bans that depend on its id or

@@ -12,12 +12,12 @@ use strum::{EnumIter, IntoEnumIterator};
 use super::TrustedProxies;
 use super::guesses::JoinCodeGuessLimits;
 use super::limit::NamedRateLimit;
-use crate::config::{CheckMethod, LimitOverride, LimitSettings, Rate, Settings};
+use crate::config::{CheckMethod, GameSettings, LimitOverride, LimitSettings, Rate, Settings};
 use crate::geoip::AsnDatabase;
 use crate::metrics::ByteBudget;
 use crate::model::{
     Asn, ErrorCode, Game, Host, Ip, KeyHash, Protocol, Publisher, Quotas, Refusal, RegistrationId,
-    Subnet,
+    ServerDetails, Subnet,
 };
 use crate::moderation::AddressPolicy;
 use crate::scheduler::Requester;
@@ -190,14 +190,22 @@ impl AccessPolicy {
             .ok_or_else(|| wrong_publisher(game))
     }
 
-    /// Checks that the settings allow a server of `game` that has this publisher, or none.
+    /// Checks that the settings allow a server of `game` that has this publisher and this account, or none.
     pub(crate) fn check_settings(
         &self,
         game: &Game,
-        publisher: Option<&Publisher>,
+        details: &ServerDetails,
     ) -> Result<(), Refusal> {
         self.check_game(game)?;
-        self.check_publisher(game, publisher)
+        self.check_publisher(game, details.publisher())?;
+        let is_known = details.publisher().is_some() || details.account().is_some();
+        if !is_known && self.settings.games.get(game).is_some_and(GameSettings::requires_account) {
+            let detail = format!(
+                "a server in {game} needs an account; send its token as `Muster-Account: TOKEN`"
+            );
+            return Err(Refusal::new(ErrorCode::AccountRequired, detail));
+        }
+        Ok(())
     }
 
     /// Checks that the listing's publisher is still configured for its game. A listing without a publisher
@@ -224,10 +232,15 @@ impl AccessPolicy {
         })
     }
 
-    /// Returns true if the settings limit which games may be listed, or limit any game to its publishers.
+    /// Returns true if the settings limit which games may be listed, or limit any game to its publishers or
+    /// to accounts.
     pub(super) fn restricts_listings(&self) -> bool {
         self.settings.allowed_games.is_some()
-            || self.settings.games.values().any(|game| game.publishers_only)
+            || self
+                .settings
+                .games
+                .values()
+                .any(|game| game.publishers_only || game.requires_account())
     }
 
     /// Returns the reachability check to use for a server of `game` at `ip`. Returns `None` if the game has
@@ -235,6 +248,10 @@ impl AccessPolicy {
     pub(crate) fn reachability_check_for(&self, game: &Game, ip: Ip) -> Option<&CheckMethod> {
         let check = self.settings.games.get(game)?.check.as_ref()?;
         (ip.is_public() || self.settings.checks.allow_private).then_some(check)
+    }
+
+    pub(crate) fn has_accounts(&self, game: &Game) -> bool {
+        self.settings.games.get(game).is_some_and(|it| it.accounts.is_some())
     }
 
     /// Returns the TTL configured for the game. `None` means that the protocol's default TTL applies.

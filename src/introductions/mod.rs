@@ -10,7 +10,7 @@
 //!
 //! The ticket is signed and holds everything that the third step needs, so nothing is stored between the
 //! steps. This file implements the steps, `waiting` tracks the hosts whose streams are on this front end, and
-//! `message` encodes an introduction for the other front ends.
+//! `message` encodes a notice to a host for the other front ends.
 
 mod message;
 mod waiting;
@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-pub(crate) use self::message::{Introduction, JoinId};
+pub(crate) use self::message::{HostEvent, HostNotice, JoinId};
 use self::message::{JoinEvent, RelayedPlayer};
 pub(crate) use self::waiting::WaitingHost;
 use self::waiting::WaitingHosts;
@@ -77,18 +77,31 @@ impl Introductions {
     }
 
     /// Registers a host as waiting for players. This ends any earlier wait by the same host on this front
-    /// end.
-    pub(crate) async fn wait(&self, target: &WriteTarget) -> Result<WaitingHost, Refusal> {
+    /// end. A host that is not joinable may wait only if it `wants_reservations`.
+    pub(crate) async fn wait(
+        &self,
+        target: &WriteTarget,
+        wants_reservations: bool,
+    ) -> Result<WaitingHost, Refusal> {
         // An empty patch changes nothing, but it makes the store verify the caller's key.
         let listing = self.registry.patch_fields(target, Patch::default()).await?;
-        check_joinable(&listing)?;
+        if !wants_reservations {
+            check_joinable(&listing)?;
+        }
         Ok(self.waiting.enter(listing.id, listing.registration))
     }
 
-    /// Returns true if the server is still listed under this same registration, and accepts introductions.
-    pub(crate) fn is_joinable(&self, id: &ListingId, registration: RegistrationId) -> bool {
+    /// Returns true if the server is still listed under this same registration, and either accepts introductions
+    /// or `wants_reservations`.
+    pub(crate) fn may_wait(
+        &self,
+        id: &ListingId,
+        registration: RegistrationId,
+        wants_reservations: bool,
+    ) -> bool {
         self.registry.listing(id).is_some_and(|listing| {
-            listing.registration == registration && listing.details.is_joinable()
+            listing.registration == registration
+                && (wants_reservations || listing.details.is_joinable())
         })
     }
 
@@ -127,13 +140,13 @@ impl Introductions {
         let near = continent(host.id.endpoint.ip).or_else(|| continent(player));
         let session = self.relays.open(host, player, near).await?;
         let relayed = Some(RelayedPlayer { relay: session.host, player_ip: player }.into());
-        let introduction = Introduction {
+        let notice = HostNotice {
             host: host.id.endpoint,
             registration: host.registration,
             join: random_bytes(),
-            event: JoinEvent { addresses: Vec::new(), relayed },
+            event: HostEvent::Join(JoinEvent { addresses: Vec::new(), relayed }),
         };
-        self.tell_host(introduction).await.map(|()| session.player)
+        self.tell_host(notice).await.map(|()| session.player)
     }
 
     /// Returns the server's joinable listing in the player's address family, which may be a different listing
@@ -162,25 +175,26 @@ impl Introductions {
         lan: Option<LanAddress>,
         join: JoinId,
     ) -> Result<(), Refusal> {
-        if !self.is_joinable(host, registration) {
+        if !self.may_wait(host, registration, false) {
             return Err(Refusal::new(ErrorCode::NotRegistered, "the server has gone; ask again"));
         }
         self.gate.admit_join(registration, JoinStep::Ticket)?;
         let addresses = distinct([Some(outside), lan.map(LanAddress::get)]);
-        let event = JoinEvent { addresses, relayed: None };
-        self.tell_host(Introduction { host: host.endpoint, registration, join, event }).await
+        let event = HostEvent::Join(JoinEvent { addresses, relayed: None });
+        self.tell_host(HostNotice { host: host.endpoint, registration, join, event }).await
     }
 
-    async fn tell_host(&self, introduction: Introduction) -> Result<(), Refusal> {
-        let message = introduction.to_bytes();
+    /// Passes a notice to its host, on whichever front end the host waits.
+    pub(crate) async fn tell_host(&self, notice: HostNotice) -> Result<(), Refusal> {
+        let message = notice.to_bytes();
         // Broadcast to the other front ends even after a local delivery, because the host may have abandoned
         // its stream here and reconnected elsewhere.
-        let is_delivered = self.waiting.deliver(introduction);
+        let is_delivered = self.waiting.deliver(notice);
         let is_sent = self.store.broadcast(&message).await.is_ok();
         (is_delivered || is_sent).then_some(()).ok_or_else(Refusal::store_unavailable)
     }
 
-    /// Runs forever, polling the store for other front ends' introductions and delivering them to the hosts
+    /// Runs forever, polling the store for other front ends' notices and delivering them to the hosts
     /// that wait here. It does not poll while no host is waiting.
     pub(crate) async fn follow(&self) -> anyhow::Result<()> {
         loop {
@@ -188,8 +202,8 @@ impl Introductions {
             let mut position = String::new();
             while !self.waiting.is_empty() {
                 let messages = self.store.broadcasts(&mut position).await;
-                for introduction in messages.iter().filter_map(|it| Introduction::from_bytes(it)) {
-                    self.waiting.deliver(introduction);
+                for notice in messages.iter().filter_map(|it| HostNotice::from_bytes(it)) {
+                    self.waiting.deliver(notice);
                 }
                 sleep(POLL_INTERVAL).await;
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
-use super::message::{Introduction, JoinEvent, JoinId};
+use super::message::{HostEvent, HostNotice, JoinEvent, JoinId};
 use crate::metrics::{DeliveryResult, GaugeGuard, Metrics};
 use crate::model::{Endpoint, ListingId, RegistrationId, shrink};
 
@@ -18,7 +18,7 @@ const MOST_UNREAD: usize = 256;
 const JOINS_REMEMBERED: usize = 256;
 
 struct HostChannel {
-    events: mpsc::Sender<JoinEvent>,
+    events: mpsc::Sender<HostEvent>,
     /// The joins that have been counted, with the newest last.
     counted: VecDeque<JoinId>,
 }
@@ -34,7 +34,7 @@ pub(super) struct WaitingHosts {
 pub(crate) struct WaitingHost {
     pub id: ListingId,
     pub registration: RegistrationId,
-    players: mpsc::Receiver<JoinEvent>,
+    players: mpsc::Receiver<HostEvent>,
     waiting: Arc<WaitingHosts>,
     _counted: GaugeGuard,
 }
@@ -62,13 +62,16 @@ impl WaitingHosts {
     /// if its queue is full.
     pub(super) fn deliver(
         &self,
-        Introduction { host, registration, join, event }: Introduction,
+        HostNotice { host, registration, join, event }: HostNotice,
     ) -> bool {
         let mut hosts = self.hosts.lock();
         let Some(HostChannel { events, counted }) = hosts.get_mut(&(host, registration)) else {
             return false;
         };
-        let is_relayed = event.relayed.is_some();
+        let HostEvent::Join(JoinEvent { relayed, .. }) = &event else {
+            return events.try_send(event).is_ok();
+        };
+        let is_relayed = relayed.is_some();
         let result = match events.try_send(event) {
             Err(_) => DeliveryResult::Dropped,
             Ok(()) if is_relayed => DeliveryResult::Relayed,
@@ -97,8 +100,8 @@ impl WaitingHosts {
 }
 
 impl WaitingHost {
-    /// Returns the next join, or `None` once a newer wait by the same host has replaced this one.
-    pub(crate) async fn next(&mut self) -> Option<JoinEvent> {
+    /// Returns the next event, or `None` once a newer wait by the same host has replaced this one.
+    pub(crate) async fn next(&mut self) -> Option<HostEvent> {
         self.players.recv().await
     }
 }
@@ -130,8 +133,8 @@ mod tests {
 
         let (endpoint, registration) = (host.id.endpoint, host.registration);
         let deliver = |_: &usize| {
-            let event = JoinEvent { addresses: Vec::new(), relayed: None };
-            waiting.deliver(Introduction { host: endpoint, registration, join: [0; 8], event })
+            let event = HostEvent::Join(JoinEvent { addresses: Vec::new(), relayed: None });
+            waiting.deliver(HostNotice { host: endpoint, registration, join: [0; 8], event })
         };
         assert_eq!((0..1000).filter(deliver).count(), MOST_UNREAD);
         drop(second);

@@ -41,6 +41,7 @@ pub(crate) struct Metrics {
     pub waiting_hosts: IntGauge,
     pub introductions: PerLabel<DeliveryResult, IntCounter>,
     pub relays: RelayMetrics,
+    pub account_keys_failing: IntGauge,
     pub received_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub sent_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub udp_dropped: PerLabel<DropReason, IntCounter>,
@@ -76,6 +77,8 @@ pub(crate) struct ScrapeValues {
     pub games: Vec<(String, u64, u64)>,
     /// The label of each country, with its number of servers.
     pub countries: Vec<(String, i64)>,
+    /// The game and the name of each publisher, with its numbers of servers and of players.
+    pub publishers: Vec<([String; 2], [i64; 2])>,
     /// The label of each check result, with the number of servers whose last check had that result.
     pub reachability: [(&'static str, i64); 3],
     pub private_servers: u64,
@@ -99,6 +102,8 @@ pub(crate) struct ScrapeValues {
 struct ScrapeGauges {
     servers: IntGaugeVec,
     players: IntGaugeVec,
+    /// The servers, and the players, of each publisher.
+    publishers: [IntGaugeVec; 2],
     countries: IntGaugeVec,
     reachability: IntGaugeVec,
     private_servers: IntGauge,
@@ -121,6 +126,9 @@ struct ScrapeGauges {
 impl Metrics {
     pub(crate) fn new() -> Result<Self> {
         let new = MetricsBuilder(Registry::new_custom(None, None)?);
+        let by_publisher = |name: &str, help: &str| {
+            new.add(IntGaugeVec::new(opts!(name, help).namespace("muster"), &["game", "publisher"]))
+        };
         let build = opts!("muster_build_info", "Always 1, with the running version and commit.");
         new.add(IntGaugeVec::new(build, &["version", "commit"]))?
             .with_label_values(&[env!("CARGO_PKG_VERSION"), env!("MUSTER_COMMIT")])
@@ -163,6 +171,10 @@ impl Metrics {
                 "introductions_total",
                 "Players of whom a host that waits here was to be told.",
                 "result",
+            )?,
+            account_keys_failing: new.gauge(
+                "account_keys_failing",
+                "Games whose keys for accounts could not be read at the last try.",
             )?,
             relays: RelayMetrics::new(&new)?,
             received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
@@ -229,6 +241,16 @@ impl Metrics {
                     "Players on listed servers, in the whole tracker.",
                     "game",
                 )?,
+                publishers: [
+                    by_publisher(
+                        "publisher_servers",
+                        "A publisher's listed servers, in the whole tracker.",
+                    )?,
+                    by_publisher(
+                        "publisher_players",
+                        "Players on a publisher's listed servers, in the whole tracker.",
+                    )?,
+                ],
                 countries: new.gauges(
                     "servers_by_country",
                     "Listed servers, in the whole tracker.",
@@ -306,6 +328,12 @@ impl Metrics {
         for (game, servers, players) in &values.games {
             gauges.servers.with_label_values(&[game]).set(*servers as i64);
             gauges.players.with_label_values(&[game]).set(*players as i64);
+        }
+        for (which, gauge) in gauges.publishers.iter().enumerate() {
+            gauge.reset();
+            for (labels, counts) in &values.publishers {
+                gauge.with_label_values(labels).set(counts[which]);
+            }
         }
         for (country, servers) in &values.countries {
             gauges.countries.with_label_values(&[country]).set(*servers);

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{
-    BoundedText, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs, Patch, Publisher,
-    StableId, Tags, Timestamp,
+    Account, BoundedText, HeldSeats, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs,
+    Patch, Publisher, StableId, Tags, Timestamp,
 };
 
 /// The fields of a listing: those that the server reports about itself, and those that the tracker sets.
@@ -37,6 +37,7 @@ struct RareFields {
     bots: u16,
     private: bool,
     joinable: bool,
+    draining: bool,
     tags: Tags,
     large: LargeFieldValues,
     hidden: Option<Box<HiddenFields>>,
@@ -47,6 +48,8 @@ struct RareFields {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct HiddenFields {
     relay_only: bool,
+    account: Option<Account>,
+    held_seats: HeldSeats,
     lan: Option<LanAddress>,
     code: Option<JoinCode>,
     outside_port: Option<u16>,
@@ -76,6 +79,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
     bots: 0,
     private: false,
     joinable: false,
+    draining: false,
     tags: Tags::NONE,
     large: LargeFieldValues::NONE,
     hidden: None,
@@ -83,6 +87,8 @@ static NO_RARE_FIELDS: RareFields = RareFields {
 
 static NO_HIDDEN_FIELDS: HiddenFields = HiddenFields {
     relay_only: false,
+    account: None,
+    held_seats: HeldSeats::NONE,
     lan: None,
     code: None,
     outside_port: None,
@@ -119,11 +125,14 @@ impl ServerDetails {
             replace(&mut rare.bots, patch.bots);
             replace(&mut rare.private, patch.private);
             replace(&mut rare.joinable, patch.joinable);
+            replace(&mut rare.draining, patch.draining);
             replace(&mut rare.tags, patch.tags);
             for (field, value) in rare.large.0.iter_mut().zip(patch.large.0) {
                 replace(field, value.map(|value| (!value.is_empty()).then_some(value)));
             }
             replace(&mut hidden.relay_only, patch.relay_only);
+            replace(&mut hidden.account, patch.account.map(Some));
+            replace(&mut hidden.held_seats, patch.held_seats);
             replace(&mut hidden.lan, patch.lan);
             replace(&mut hidden.outside_port, patch.outside_port.map(Some));
             replace(&mut hidden.last_pulse, patch.last_pulse.map(Some));
@@ -147,6 +156,7 @@ impl ServerDetails {
             markup: Some(self.markup),
             private: Some(rare.private),
             joinable: Some(rare.joinable),
+            draining: Some(rare.draining),
             meta: Some(self.meta.clone()),
             tags: Some(rare.tags.clone()),
             large: rare.large.clone(),
@@ -154,6 +164,8 @@ impl ServerDetails {
             lan: Some(hidden.lan),
             id: rare.id,
             publisher: rare.publisher.clone(),
+            account: hidden.account.clone(),
+            held_seats: Some(hidden.held_seats.clone()),
             reachable: rare.reachable,
             round_trip_ms: Some(rare.round_trip_ms),
             outside_port: hidden.outside_port,
@@ -200,6 +212,7 @@ impl ServerDetails {
             (rare.reachable, rare.round_trip_ms) = (held.reachable(), held.round_trip_ms());
             hidden.outside_port = held.outside_port();
             hidden.last_pulse = held.last_pulse();
+            hidden.held_seats = held.held_seats().clone();
             hidden.code = held.hidden().code.or(hidden.code);
             hidden.unknown = tracker_fields.cloned().collect();
         }))
@@ -284,6 +297,30 @@ impl ServerDetails {
 
     pub(crate) fn is_joinable(&self) -> bool {
         self.rare().joinable
+    }
+
+    /// Whether the server wants no more players, because it is going to stop.
+    pub(crate) fn is_draining(&self) -> bool {
+        self.rare().draining
+    }
+
+    pub(crate) fn account(&self) -> Option<&Account> {
+        self.hidden().account.as_ref()
+    }
+
+    pub(crate) fn held_seats(&self) -> &HeldSeats {
+        &self.hidden().held_seats
+    }
+
+    /// Whether both have the same stable id, the same account or the same publisher. One may then replace the
+    /// other at its address, whatever their keys.
+    pub(crate) fn has_same_owner(&self, other: &Self) -> bool {
+        (self.id().is_some() && self.id() == other.id())
+            || (self.account().is_some() && self.account() == other.account())
+            || self
+                .publisher()
+                .zip(other.publisher())
+                .is_some_and(|(own, others)| own.name == others.name)
     }
 
     pub(crate) fn needs_code(&self) -> bool {

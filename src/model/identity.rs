@@ -1,7 +1,8 @@
-//! The parts of a server's identity that do not depend on its address: its stable id and its publisher.
+//! The parts of a server's identity that do not depend on its address: its stable id, its publisher and its account.
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -58,6 +59,47 @@ pub(crate) struct Publisher {
     /// The hash of the token. When the operator replaces a leaked token, this identifies the listings that
     /// were registered with it, so that they can be removed.
     pub token: KeyHash,
+}
+
+/// The account of the person who runs a server, which is the `sub` of a token that the game's studio has signed.
+/// Only admins see it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Account(Arc<str>);
+
+impl Account {
+    /// The limit that OpenID Connect sets for `sub`.
+    const MAX_BYTES: usize = 255;
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_valid =
+            (1..=Self::MAX_BYTES).contains(&text.len()) && !text.contains(char::is_control);
+        is_valid
+            .then(|| Self(text.into()))
+            .ok_or("must be 1 to 255 bytes, with no control characters")
+    }
+}
+
+impl TryFrom<String> for Account {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl Serialize for Account {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
 }
 
 #[cfg(test)]

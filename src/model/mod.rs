@@ -29,6 +29,7 @@ mod meta;
 mod patch;
 mod refusal;
 mod schema;
+mod seats;
 mod shard;
 mod shown;
 mod signer;
@@ -48,7 +49,7 @@ pub(crate) use game::Game;
 pub(crate) use guarded::with_guard;
 pub(crate) use history::{Cause, HostHistory, Incident, IncidentKind, Outage};
 pub(crate) use id::RandomId;
-pub(crate) use identity::{Publisher, StableId};
+pub(crate) use identity::{Account, Publisher, StableId};
 pub(crate) use joining::{JoinCode, LanAddress};
 pub(crate) use key::{KeyHash, KeyHashes, Secret};
 pub(crate) use large::{LargeField, LargeFieldValue, LargeFieldValues};
@@ -61,6 +62,9 @@ pub(crate) use meta::MetaPairs;
 pub(crate) use patch::Patch;
 pub(crate) use refusal::{ErrorCode, ProblemExtension, Refusal};
 pub(crate) use schema::PRINTABLE;
+pub(crate) use seats::{
+    HeldSeats, Reservation, ReservationId, SeatChange, SeatHolder, count_seats, settle_seats,
+};
 pub(crate) use shard::{PerShard, Shard};
 pub(crate) use shown::shown;
 pub(crate) use signer::Signer;

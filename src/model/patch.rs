@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    BoundedText, JoinCode, LanAddress, LargeField, LargeFieldValue, LargeFieldValues, Markup,
-    MetaPairs, Publisher, ServerDetails, StableId, Tags, Timestamp,
+    Account, BoundedText, HeldSeats, JoinCode, LanAddress, LargeField, LargeFieldValue,
+    LargeFieldValues, Markup, MetaPairs, Publisher, ServerDetails, StableId, Tags, Timestamp,
 };
 
 /// The fields that one write sets. `None` leaves a field unchanged, and an empty value clears it.
@@ -21,6 +21,7 @@ pub(crate) struct Patch {
     pub markup: Option<Markup>,
     pub private: Option<bool>,
     pub joinable: Option<bool>,
+    pub draining: Option<bool>,
     pub relay_only: Option<bool>,
     pub meta: Option<MetaPairs>,
     pub tags: Option<Tags>,
@@ -28,6 +29,8 @@ pub(crate) struct Patch {
     pub lan: Option<Option<LanAddress>>,
     pub id: Option<StableId>,
     pub publisher: Option<Arc<Publisher>>,
+    pub account: Option<Account>,
+    pub held_seats: Option<HeldSeats>,
     pub reachable: Option<bool>,
     pub round_trip_ms: Option<u16>,
     pub outside_port: Option<u16>,

@@ -21,6 +21,8 @@ pub enum ErrorCode {
     WrongKey,
     WrongPublisher,
     PublisherRequired,
+    WrongAccount,
+    AccountRequired,
     Forbidden,
     Banned,
     TextRefused,
@@ -28,12 +30,14 @@ pub enum ErrorCode {
     TlsRequired,
     NotRegistered,
     NotFound,
+    NoServer,
     MethodNotAllowed,
     AddressTaken,
     IdentityInUse,
     QuotaExceeded,
     NotJoinable,
     NoRelay,
+    ServerFull,
     HitsChanged,
     CannotUndo,
     RateLimited,
@@ -41,6 +45,7 @@ pub enum ErrorCode {
     Full,
     RegistrationPaused,
     RelayUnavailable,
+    AccountsUnavailable,
     Internal,
 }
 
@@ -69,6 +74,8 @@ pub(crate) enum ProblemExtension {
     Ban { reason: String, expires_at: Option<Timestamp> },
     /// Sent with `method_not_allowed`: the methods that are allowed.
     Methods { allow: String },
+    /// Sent with `no_server`: whether this caller is the one who should host a server for the others.
+    NoServer { host: bool },
 }
 
 impl Refusal {

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{
-    Asn, BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, StableId, Timestamp,
+    Account, Asn, BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, ReservationId,
+    StableId, Timestamp,
 };
 
 /// A regular expression that matches text without control characters, other than tabs and line breaks.
@@ -30,6 +31,8 @@ macro_rules! schemas {
 }
 
 schemas! {
+    for Account => { "type": "string", "minLength": 1, "maxLength": 255 }
+    for ReservationId => { "type": "string", "pattern": "^[0-9a-f]{16}$" }
     <const MAX> for BoundedText<MAX> => { "type": "string", "maxLength": MAX, "pattern": PRINTABLE }
     for Game => { "type": "string", "pattern": "^[A-Za-z0-9._-]{1,63}$", "examples": ["mygame"] }
     for Ip => { "type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}], "examples": ["192.0.2.7"] }

@@ -8,7 +8,7 @@ use prefix_trie::joint::JointPrefixMap;
 
 use super::ban_target::BanTarget;
 use super::entries::Ban;
-use crate::model::{Asn, Network, PerShard, Shard, StableId};
+use crate::model::{Account, Asn, Network, PerShard, Shard, StableId};
 
 type Bans = Arc<[Arc<Ban>]>;
 type BanTrie = JointPrefixMap<IpNet, Bans>;
@@ -24,6 +24,7 @@ pub(super) struct BanIndex {
     wider: Arc<BanTrie>,
     /// The bans of ids, and the bans that have linked servers, under the id of each such server.
     by_id: PerShard<Arc<HashMap<StableId, Bans>>>,
+    by_account: Arc<HashMap<Account, Bans>>,
     by_operator: Arc<HashMap<Asn, Bans>>,
     len: usize,
     /// The number of bans that [block hosts](Ban::blocks_hosts). While there are none, a ping needs no look-up.
@@ -64,6 +65,10 @@ impl BanIndex {
         self.by_id[Shard::of_hash(id.0[0])].get(&id).map_or(&[], |bans| bans)
     }
 
+    pub(super) fn of_account(&self, account: &Account) -> &[Arc<Ban>] {
+        self.by_account.get(account).map_or(&[], |bans| bans)
+    }
+
     /// Returns the bans of an address's operator. `operator` looks that up, and is called only if some operator
     /// is banned.
     pub(super) fn of_operator(&self, operator: impl FnOnce() -> Option<Asn>) -> &[Arc<Ban>] {
@@ -86,6 +91,11 @@ impl BanIndex {
         let mut ids: Vec<_> = ban.linked_servers.iter().map(|linked| linked.id).collect();
         match ban.target {
             BanTarget::Id(id) => ids.push(id),
+            BanTarget::Account(ref account) => {
+                let table = Arc::make_mut(&mut self.by_account);
+                let bans = edited(table.remove(account));
+                table.extend(bans.map(|bans| (account.clone(), bans)));
+            }
             BanTarget::Operator(asn) => {
                 let table = Arc::make_mut(&mut self.by_operator);
                 let bans = edited(table.remove(&asn));

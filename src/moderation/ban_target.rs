@@ -7,11 +7,11 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::model::{Asn, Endpoint, Network, StableId, quoted};
+use crate::model::{Account, Asn, Endpoint, Network, StableId, quoted};
 
 /// What a ban applies to: an IP, a network, `IP:PORT` for a single server, `id:HEX` for the server with that
-/// `id` at any address, or `AS64500` for every address of a network operator. An IPv6 address stands for its
-/// /64.
+/// `id` at any address, `account:NAME` for an account's server, or `AS64500` for every address of a network
+/// operator. An IPv6 address stands for its /64.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String", inline, example = &"192.0.2.0/24")]
@@ -21,6 +21,7 @@ pub(crate) enum BanTarget {
     /// A single server. Its host can still read server lists and run servers on other ports.
     Server(Endpoint),
     Id(StableId),
+    Account(Account),
     Operator(Asn),
 }
 
@@ -36,7 +37,7 @@ impl BanTarget {
         match self {
             Self::Network(network) => Some(*network),
             Self::Server(server) => Some(server.ip.host().network()),
-            Self::Id(_) | Self::Operator(_) => None,
+            Self::Id(_) | Self::Account(_) | Self::Operator(_) => None,
         }
     }
 
@@ -60,6 +61,13 @@ impl FromStr for BanTarget {
                 |_| format!("{} must have 32 hexadecimal digits after `id:`", quoted(text));
             return id.parse().map(Self::Id).map_err(invalid);
         }
+        if lower_case.starts_with("account:") {
+            let name = &text.trim()["account:".len()..];
+            return name
+                .parse()
+                .map(Self::Account)
+                .map_err(|why| format!("the name after `account:` {why}"));
+        }
         if lower_case.starts_with("as") {
             return text.trim().parse().map(Self::Operator);
         }
@@ -67,7 +75,7 @@ impl FromStr for BanTarget {
             (Ok(network), _) => Ok(Self::Network(network.widened_to_host())),
             (_, Ok(server)) if server.port() != 0 => Ok(Self::Server(server.into())),
             _ => Err(format!(
-                "{} is not an IP, a network such as 192.0.2.0/24, IP:PORT, id:HEX or an operator such as AS64500",
+                "{} is not an IP, a network such as 192.0.2.0/24, IP:PORT, id:HEX, account:NAME or an operator such as AS64500",
                 quoted(text)
             )),
         }
@@ -88,6 +96,7 @@ impl fmt::Display for BanTarget {
             Self::Network(network) => network.fmt(f),
             Self::Server(endpoint) => endpoint.fmt(f),
             Self::Id(id) => write!(f, "id:{id}"),
+            Self::Account(account) => write!(f, "account:{}", account.as_str()),
             Self::Operator(asn) => asn.fmt(f),
         }
     }

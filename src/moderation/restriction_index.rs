@@ -144,7 +144,7 @@ impl RestrictionIndex {
 
     /// Fails if a ban or a block list stops a server at this address from being listed.
     ///
-    /// `listing` gives the server's id and age. Without it, the bans that depend on those are skipped. That is
+    /// `listing` gives the server's id, account and age. Without it, the bans that depend on those are skipped. That is
     /// enough for a heartbeat, because such a ban has already unlisted its servers.
     pub(crate) fn check_server(
         &self,
@@ -169,10 +169,16 @@ impl RestrictionIndex {
             listing.is_some_and(|it| it.publisher().is_none() && it.first_seen() > ban.created_at)
         };
         let by_address = self.bans_concerning(ip, policy).filter(covers_address);
-        let bans = by_address.chain(id.map_or(&[][..], |id| self.bans.of_id(id))).filter(|ban| {
-            ban.game.as_ref().is_none_or(|only| only == game)
-                && (!ban.new_servers_only || is_new(ban))
-        });
+        let by_account = listing
+            .and_then(|it| it.details.account())
+            .map_or(&[][..], |it| self.bans.of_account(it));
+        let bans = by_address
+            .chain(id.map_or(&[][..], |id| self.bans.of_id(id)))
+            .chain(by_account)
+            .filter(|ban| {
+                ban.game.as_ref().is_none_or(|only| only == game)
+                    && (!ban.new_servers_only || is_new(ban))
+            });
         bans.max_by_key(|ban| ban.end()).map_or(Ok(()), |ban| Err(Violation::Ban(ban.clone())))
     }
 
@@ -277,6 +283,7 @@ impl RestrictionIndex {
                 by_address.chain(self.bans.of_operator(operator)).collect()
             }
             (&BanTarget::Id(id), _) => self.bans.of_id(id).iter().collect(),
+            (BanTarget::Account(account), _) => self.bans.of_account(account).iter().collect(),
             (&BanTarget::Operator(asn), _) => self.bans.of_operator(|| Some(asn)).iter().collect(),
             (BanTarget::Network(_) | BanTarget::Server(_), None) => Vec::new(),
         }

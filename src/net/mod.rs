@@ -29,6 +29,10 @@ pub(crate) const PING_HOST_HEADER: HeaderName = HeaderName::from_static("muster-
 pub(crate) const REPLACE_HEADER: HeaderName = HeaderName::from_static("muster-replace");
 /// The header in which a registration request carries a publisher's token.
 pub(crate) const PUBLISHER_HEADER: HeaderName = HeaderName::from_static("muster-publisher");
+/// The request header in which a publisher names the IP to list, if that is not the request's own.
+pub(crate) const SERVER_IP_HEADER: HeaderName = HeaderName::from_static("muster-server-ip");
+/// The request header that has the token of the host's account.
+pub(crate) const ACCOUNT_HEADER: HeaderName = HeaderName::from_static("muster-account");
 /// The allowed lengths of a server's key or identity, in characters.
 pub(crate) const SECRET_LENGTHS: RangeInclusive<usize> = 16..=256;
 

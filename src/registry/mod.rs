@@ -2,9 +2,11 @@
 //!
 //! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity`
 //! checks that there is room for a write, `long_text` schedules costly work on text, and `replacing` handles
-//! a server that has changed its address, and `ages` one that has been seen before. `refusals` turns store errors into messages, `history` records them
-//! for admins, and `search` finds and removes listings for moderation.
+//! a server that has changed its address, `ages` one that has been seen before, and `accounts` one that has
+//! an account. `refusals` turns store errors into messages, `history` records them for admins,
+//! and `search` finds and removes listings for moderation.
 
+mod accounts;
 mod ages;
 mod capacity;
 mod history;
@@ -27,7 +29,7 @@ use crate::mirror::Mirror;
 pub(crate) use crate::mirror::RenewalResult;
 use crate::model::{
     Cause, Endpoint, Game, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch, Protocol,
-    ProtocolNumber, Refusal, RegistrationId, ServerDetails, Signer, Timestamp,
+    ProtocolNumber, Refusal, RegistrationId, SeatChange, ServerDetails, Signer, Timestamp,
 };
 use crate::moderation::Moderation;
 use crate::scheduler::Scheduler;
@@ -170,10 +172,11 @@ impl Registry {
         fields.first_seen = self.first_seen(&id, fields.id, known.as_ref(), &earlier);
         fields.code = earlier.join_code();
         self.add_join_code(&id.game, &mut fields);
+        let same_account = self.other_servers_of_account(&id, &fields);
         let details = fields.into_details();
         let ttl_ms = self.ttl_ms(&id.game, protocol.into());
         let registration = RegistrationId::generate();
-        let registered_at = earlier.date(self.mirror.clock.now());
+        let registered_at = earlier.date(&same_account, self.mirror.clock.now());
         let mut offered = Listing {
             id: id.clone(),
             protocol: protocol.into(),
@@ -202,11 +205,11 @@ impl Registry {
         {
             offered.details = offered.details.patched(Patch::default().with_player_names(names));
         }
-        let moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
+        let mut moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
         if known.is_none() && moved_from.is_empty() {
             self.check_room(&offered.details, protocol)?;
         }
-        let mut quotas = self.gate.quotas_for(&offered);
+        let mut quotas = self.quotas_with_accounts(&offered, self.gate.quotas_for(&offered));
         if !moved_from.is_empty() {
             // The old listing is removed only after the new one is stored, so the quotas must briefly allow
             // both.
@@ -225,6 +228,7 @@ impl Registry {
         self.metrics.registered.inc_by(is_new.into());
         let listing = result.map_err(|error| self.to_refusal(error, &id))?;
         self.metrics.first_seen.inc_by((is_new && listing.details.first_seen().is_none()).into());
+        moved_from.extend(same_account);
         if !moved_from.is_empty() {
             // An error is ignored, because `remove_superseded` will find the old listing and remove it later.
             let _ = Box::pin(self.remove_replaced(moved_from)).await;
@@ -253,6 +257,16 @@ impl Registry {
         self.update(target, ListingUpdate { patch, ..ListingUpdate::default() })
             .await
             .map(|it| it.listing)
+    }
+
+    /// Holds or releases seats on this registration of a server.
+    pub(crate) async fn change_seats(
+        &self,
+        listing: &Listing,
+        change: SeatChange,
+    ) -> Result<Listing, Refusal> {
+        let result = self.store.change_seats(&WriteTarget::of(listing), change).await;
+        result.map_err(|error| self.to_refusal(error, &listing.id))
     }
 
     pub(crate) async fn remove(

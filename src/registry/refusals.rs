@@ -38,6 +38,10 @@ impl Registry {
                 );
                 Refusal::new(ErrorCode::QuotaExceeded, detail)
             }
+            WriteError::NoSeats => Refusal::new(
+                ErrorCode::ServerFull,
+                "the server has too few free seats; try another, or try again later",
+            ),
             WriteError::Full => Refusal::new(
                 ErrorCode::Full,
                 "the tracker's store is out of memory; try again later",

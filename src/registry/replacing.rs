@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::Registry;
 use crate::metrics::RemovalReason;
 use crate::model::{
-    Cause, Endpoint, ErrorCode, Game, JoinCode, KeyHash, Listing, ListingId, Refusal, Shard,
+    Cause, Endpoint, ErrorCode, Game, JoinCode, KeyHash, Listing, ListingId, Patch, Refusal, Shard,
     StableId, Timestamp,
 };
 
@@ -25,9 +25,14 @@ pub(super) struct EarlierListings {
 
 impl EarlierListings {
     /// Returns the new listing's `registered_at`: `now`, or 1 ms after the latest earlier listing if that is
-    /// later. The new listing must be the newest even if the front ends' clocks differ a little.
-    pub(super) fn date(&self, now: Timestamp) -> Timestamp {
-        let dates = self.listings.iter().map(|it| it.registered_at + Duration::from_millis(1));
+    /// later. The new listing must be the newest even if the front ends' clocks differ a little. `others` are
+    /// further listings that it replaces.
+    pub(super) fn date(&self, others: &[Listing], now: Timestamp) -> Timestamp {
+        let dates = self
+            .listings
+            .iter()
+            .chain(others)
+            .map(|it| it.registered_at + Duration::from_millis(1));
         dates.fold(now, Ord::max)
     }
 
@@ -86,27 +91,40 @@ impl Registry {
         self.remove_all(listings.into_iter().map(with_cause), RemovalReason::Replaced).await
     }
 
-    /// Fails if registering `id` would replace a listing that has the same stable id and another key. A server
-    /// whose IP has changed still has its key, so such a listing belongs to a second server.
-    pub(crate) fn check_identity_is_free(
+    /// Fails if registering `id` with these fields would replace a running server. That is a listing with the same
+    /// identity, account or publisher's address, and with another key: a server whose IP has changed still has its key.
+    pub(crate) fn check_replaces_nobody(
         &self,
         id: &ListingId,
-        stable: Option<StableId>,
+        fields: &Patch,
         key: KeyHash,
     ) -> Result<(), Refusal> {
-        let earlier = self.earlier_listings(id, stable);
-        let holder = earlier.replaced().and_then(|listing| self.mirror.records.get(&listing.id));
-        if holder.and_then(|record| record.keys).is_none_or(|keys| keys.current == key) {
-            return Ok(());
-        }
+        let has_other_key = |listing: &Listing| {
+            self.mirror
+                .records
+                .get(&listing.id)
+                .and_then(|record| record.keys)
+                .is_some_and(|keys| keys.current != key)
+        };
+        let has_same_owner =
+            |held: &Listing| fields.clone().into_details().has_same_owner(&held.details);
         // The other server's address is left out, because that server may be private.
-        let detail = "another running server has the same identity, and has replaced this one; give each \
-                      server its own identity, for example by deleting a copied identity file";
+        let detail = if self.earlier_listings(id, fields.id).replaced().is_some_and(has_other_key) {
+            "another running server has the same identity, and has replaced this one; give each server its own \
+             identity, for example by deleting a copied identity file"
+        } else if self.other_servers_of_account(id, fields).iter().any(has_other_key) {
+            "another running server has the same account, and has replaced this one; an account has one server"
+        } else if self.listing(id).is_some_and(|held| has_other_key(&held) && has_same_owner(&held))
+        {
+            "a newer server of the same owner has replaced this one at its address"
+        } else {
+            return Ok(());
+        };
         Err(Refusal::new(ErrorCode::IdentityInUse, detail).retry_after(RETRY_AFTER_IDENTITY_IN_USE))
     }
 
-    /// Runs forever, removing each listing that a newer one with the same stable id has superseded. Server
-    /// lists already hide such a listing, but it still counts against quotas, and it would reappear if the
+    /// Runs forever, removing each listing that a newer one with the same stable id or account has
+    /// superseded. Lists already hide the first kind, but it still counts against quotas, and it would reappear if the
     /// newer one were removed.
     pub(crate) async fn remove_superseded(&self) -> anyhow::Result<()> {
         loop {

@@ -23,6 +23,10 @@ use crate::net::udp::PolledIo;
 
 /// No session has this token, because a session's token is its port.
 const WAKER: Token = Token(0);
+/// After a turn of forwarding, the thread sleeps until this long after the turn began. Waking for a datagram costs
+/// as much CPU time as forwarding it, so a busy relay lets several arrive for each turn, and delays each by at most
+/// this long.
+const SHORTEST_TURN: Duration = Duration::from_micros(400);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// The most sessions that are opened, and the most that are ended, between two turns of forwarding. Each takes
@@ -130,8 +134,7 @@ impl Forwarder {
         let (mut events, mut io) = (Events::with_capacity(1024), PolledIo::new());
         let (mut next_sweep, mut next_status) = (Instant::now(), Instant::now());
         while !self.commands.is_closed() {
-            let has_work =
-                !(self.ready.is_empty() && self.ended.is_empty() && self.commands.is_empty());
+            let has_work = self.has_work();
             match self
                 .poll
                 .poll(&mut events, Some(if has_work { Duration::ZERO } else { SWEEP_INTERVAL }))
@@ -156,8 +159,15 @@ impl Forwarder {
                 next_status = now + STATUS_INTERVAL;
                 self.announce(self.status());
             }
+            if !events.is_empty() && !self.has_work() {
+                std::thread::sleep(SHORTEST_TURN.saturating_sub(now.elapsed()));
+            }
         }
         Ok(())
+    }
+
+    fn has_work(&self) -> bool {
+        !(self.ready.is_empty() && self.ended.is_empty() && self.commands.is_empty())
     }
 
     fn mark_ready(&mut self, port: u16) {

@@ -26,6 +26,7 @@ pub(super) fn session(signer: &Signer, now: Instant) -> Session {
         game: Game::FIRST,
         host: host.into(),
         host_id: None,
+        host_account: None,
         host_first_seen: 0,
     };
     let (bytes, idle, life) =

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::config::Rate;
 use crate::metrics::RelayFigures;
 use crate::model::{
-    Endpoint, Game, Ip, Listing, ListingId, Patch, Protocol, RegistrationId, StableId, Timestamp,
+    Account, Endpoint, Game, Ip, Listing, ListingId, Patch, Protocol, RegistrationId, StableId,
+    Timestamp,
 };
 
 /// A random number that the front end chooses for a session.
@@ -46,6 +47,7 @@ pub(super) struct Parties {
     pub game: Game,
     pub host: Endpoint,
     pub host_id: Option<StableId>,
+    pub host_account: Option<Account>,
     /// When the host was first seen, in milliseconds. It is 0 for a publisher's server, which no ban of new
     /// servers covers.
     pub host_first_seen: u64,
@@ -55,7 +57,15 @@ impl Parties {
     pub(super) fn new(id: SessionId, player: Ip, host: &Listing) -> Self {
         let host_first_seen = if host.publisher().is_some() { 0 } else { host.first_seen().0 };
         let ListingId { endpoint, game } = host.id.clone();
-        Self { id, player, game, host: endpoint, host_id: host.stable_id(), host_first_seen }
+        Self {
+            id,
+            player,
+            game,
+            host: endpoint,
+            host_id: host.stable_id(),
+            host_account: host.details.account().cloned(),
+            host_first_seen,
+        }
     }
 
     /// Returns as much of the host's listing as bans look at. The real listing cannot be used, because a ban
@@ -67,7 +77,12 @@ impl Parties {
             registration: RegistrationId(self.id.to_be_bytes()),
             registered_at: Timestamp(self.host_first_seen),
             ttl_ms: 0,
-            details: Patch { id: self.host_id, ..Patch::default() }.into_details(),
+            details: Patch {
+                id: self.host_id,
+                account: self.host_account.clone(),
+                ..Patch::default()
+            }
+            .into_details(),
         }
     }
 }

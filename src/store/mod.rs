@@ -38,7 +38,7 @@ use crate::metrics::Metrics;
 use crate::mirror::{Mirror, Record};
 use crate::model::{
     Host, HostHistory, KeyHash, Listing, ListingId, Patch, ProtocolNumber, Quota, Quotas, RandomId,
-    RegistrationId, Secret, Shard, Timestamp,
+    RegistrationId, SeatChange, Secret, Shard, Timestamp,
 };
 
 /// The interface that the embedded store and the Redis store implement.
@@ -53,7 +53,7 @@ pub(crate) trait Store: Send + Sync {
     /// With the same protocol and key, the details and TTL are replaced. The registration id and the fields
     /// that the tracker sets are kept, and so are its dates unless the stable id changes.
     ///
-    /// With a different key but the same stable id, the new listing replaces the old one. Otherwise the
+    /// With a different key but the same stable id, account or publisher, the new listing replaces the old one. Otherwise the
     /// result is [`WriteError::AddressTaken`].
     async fn register(
         &self,
@@ -69,6 +69,17 @@ pub(crate) trait Store: Send + Sync {
     ) -> Result<Listing, WriteError>;
 
     async fn remove(&self, target: &WriteTarget) -> Result<(), WriteError>;
+
+    /// Holds or releases seats on a server. A hold that does not fit fails with [`WriteError::NoSeats`].
+    async fn change_seats(
+        &self,
+        target: &WriteTarget,
+        change: SeatChange,
+    ) -> Result<Listing, WriteError>;
+
+    /// Starts a cooldown that all front ends share, unless the one with this number is still running. Returns
+    /// true if it has started one.
+    async fn start_cooldown(&self, number: u64, length: Duration) -> Result<bool, WriteError>;
 
     /// Sends a short message to the other front ends. They can read it for a few seconds.
     async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError>;
@@ -198,6 +209,8 @@ pub(crate) enum WriteError {
         expires_in: Duration,
     },
     Quota(Quota),
+    /// The server has too few free seats for a reservation.
+    NoSeats,
     /// The stored record cannot be read, and was left as it is.
     Damaged,
     /// A Lua script in Redis raised an error. The error has already been logged.

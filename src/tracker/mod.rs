@@ -12,6 +12,7 @@ use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::accounts::{Accounts, Verifiers};
 use crate::checks::ReachabilityChecker;
 use crate::config::Settings;
 use crate::directory::{Directory, DisplaySettings, GameIndex};
@@ -25,6 +26,7 @@ use crate::model::{MonotonicTime, Timestamp};
 use crate::moderation::{ListingEnforcer, Moderation, ScanScope};
 use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
 use crate::relay::RelayPool;
+use crate::reservations::Reservations;
 use crate::scheduler::TaskSupervisor;
 use crate::store::{self, Store};
 pub(crate) use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
@@ -34,7 +36,9 @@ pub(crate) struct Tracker {
     registry: Arc<Registry>,
     directory: Arc<Directory>,
     moderation: Arc<Moderation>,
-    introductions: Introductions,
+    introductions: Arc<Introductions>,
+    reservations: Reservations,
+    accounts: Accounts,
     relays: Arc<RelayPool>,
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
@@ -69,6 +73,7 @@ impl Tracker {
     ) -> anyhow::Result<Arc<Self>> {
         let games = Arc::new(GameIndex::new(DisplaySettings::load(&settings)?));
         let asn_database = AsnDatabase::load(&settings)?;
+        let accounts = Accounts::new(Verifiers::load(&settings)?);
         let mirror = Arc::new(Mirror::new(games.clone()));
         let store = store::open(&settings, addresses, mirror.clone(), metrics.clone()).await?;
         let moderation =
@@ -108,20 +113,29 @@ impl Tracker {
             registry.unlist(registry.refused(ScanScope::Everywhere).await?).await?;
         }
         let relays = Arc::new(RelayPool::new(gate.clone(), moderation.clone(), metrics.clone()));
-        let introductions = Introductions::new(
+        let introductions = Arc::new(Introductions::new(
             store.clone(),
             registry.clone(),
             directory.clone(),
             gate.clone(),
             relays.clone(),
             metrics.clone(),
-        );
+        ));
+        let reservations = Reservations {
+            store: store.clone(),
+            registry: registry.clone(),
+            directory: directory.clone(),
+            gate: gate.clone(),
+            introductions: introductions.clone(),
+        };
         Ok(Arc::new(Self {
             gate,
             registry,
             directory,
             moderation,
             introductions,
+            reservations,
+            accounts,
             relays,
             store,
             mirror,
@@ -151,6 +165,14 @@ impl Tracker {
 
     pub(crate) fn introductions(&self) -> &Introductions {
         &self.introductions
+    }
+
+    pub(crate) fn reservations(&self) -> &Reservations {
+        &self.reservations
+    }
+
+    pub(crate) fn accounts(&self) -> &Accounts {
+        &self.accounts
     }
 
     pub(crate) fn relays(&self) -> &RelayPool {
@@ -226,7 +248,9 @@ impl Tracker {
         settings: Settings,
         display_settings: DisplaySettings,
         asn_database: Option<Arc<AsnDatabase>>,
+        verifiers: Verifiers,
     ) {
+        self.accounts.reload(verifiers);
         self.gate.reload(settings, asn_database, &self.store.secret().borrow());
         self.directory.set_display_settings(display_settings);
         self.relays.follow_settings();
@@ -262,6 +286,9 @@ impl Tracker {
             it.keep_departures().await
         });
         tasks.start("the watch on operator bans", self.clone().report_unenforced_bans());
+        tasks.start_with("the refresh of account keys", self, |it| async move {
+            it.accounts.keep_fresh(&it.metrics).await
+        });
         tasks.start_with("the introductions' follower", self, |it| async move {
             it.introductions.follow().await
         });

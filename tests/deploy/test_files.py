@@ -123,6 +123,7 @@ ALERTS = {
         {'muster_relay_sessions{relay="a"}': "890x40", 'muster_relay_free_ports{relay="a"}': "110x40"},
         {'muster_relay_free_ports{relay="a"}': "90x40"},
     ),
+    "MusterAccountKeysFailing": ({"muster_account_keys_failing": "1x5 0x35"}, {"muster_account_keys_failing": "1x40"}),
 }
 
 

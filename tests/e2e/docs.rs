@@ -22,7 +22,7 @@ fn blocks(page: impl AsRef<Path>, language: &str) -> Vec<String> {
     text.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }
 
-/// Returns a shell command for each `sh` block of the page that uses `curl` or `muster`. The example URLs are
+/// Returns a shell command for each `sh` block of the page that begins with `curl`, `muster` or a function. The example URLs are
 /// replaced with this front end's URL.
 fn commands(page: &str, muster: &Muster) -> Vec<Command> {
     let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap().display().to_string();
@@ -38,7 +38,7 @@ fn commands(page: &str, muster: &Muster) -> Vec<Command> {
     };
     blocks(page, "sh")
         .into_iter()
-        .filter(|block| block.starts_with("curl") || block.starts_with("muster"))
+        .filter(|block| ["curl", "muster", "write()"].iter().any(|start| block.starts_with(start)))
         .map(command)
         .collect()
 }
@@ -67,17 +67,22 @@ async fn the_commands_in_the_docs_work() {
 }
 
 #[tokio::test]
-async fn the_guide_s_favourites_and_official_servers_work() {
-    let blocks = blocks("docs/guide.md", "toml").into_iter();
-    let settings: String = blocks.filter(|block| block.contains("publishers")).collect();
-    let muster = launch().settings(&settings).start().await;
-    let mut printed = String::new();
-    for mut command in commands("docs/guide.md", &muster).into_iter().skip(1) {
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{command:?}: {output:?}");
-        printed += str::from_utf8(&output.stdout).unwrap();
+async fn the_guides_print_what_they_say() {
+    for (page, skipped, expected) in [
+        ("docs/guide.md", 1, "Friday night is at 127.0.0.1:7777\n"),
+        ("docs/quick-play.md", 0, "Veterans\nno server; host one: true\n"),
+        ("docs/publishers.md", 0, "[\"198.51.100.7 1.0\"]\n[]\n[\"198.51.100.7 1.1\"]\n"),
+    ] {
+        let settings: String =
+            blocks(page, "toml").into_iter().filter(|it| it.contains("publishers")).collect();
+        let (muster, mut printed) = (launch().settings(&settings).start().await, String::new());
+        for mut command in commands(page, &muster).into_iter().skip(skipped) {
+            let output = command.output().unwrap();
+            assert!(output.status.success(), "{command:?}: {output:?}");
+            printed += str::from_utf8(&output.stdout).unwrap();
+        }
+        assert_eq!(printed, expected);
     }
-    assert_eq!(printed, "Friday night is at 127.0.0.1:7777\nEurope 1\n");
 }
 
 #[test]

@@ -7,6 +7,7 @@
 #[macro_use]
 mod support;
 
+mod accounts;
 mod admin;
 mod ages;
 mod announcing;
@@ -39,12 +40,15 @@ mod luanti;
 mod machine;
 mod migration;
 mod moderation_limits;
+mod official_fleets;
 mod operating;
 mod private;
 mod proxies;
 mod publishers;
 mod quake3;
 mod queries;
+mod quick_play;
+mod ranges;
 mod recovery;
 mod red_faction;
 mod redis_errors;

@@ -221,3 +221,16 @@ pub(crate) fn limit_files_to(muster: &Muster, bytes: &str) {
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
+
+pub(crate) const RESERVATIONS: &str = "/v1/games/game/reservations";
+pub(crate) const PUBLISHER_TOKEN: &str = "a-publisher-token-that-must-stay-secret";
+pub(crate) const PUBLISHER: &str = "games.game.publishers = [{ name = 'official', token = 'a-publisher-token-that-must-stay-secret' }]\n";
+pub(crate) const ACCOUNTS: &str =
+    "games.game.accounts.secret = 'an-account-secret-that-must-stay-secret'\n";
+
+/// Returns a token for the settings [`ACCOUNTS`] that expires after `seconds`.
+pub(crate) fn account_token(account: &str, seconds: u64) -> String {
+    let claims = json!({"sub": account, "exp": jsonwebtoken::get_current_timestamp() + seconds});
+    let key = jsonwebtoken::EncodingKey::from_secret(b"an-account-secret-that-must-stay-secret");
+    jsonwebtoken::encode(&Default::default(), &claims, &key.unwrap()).unwrap()
+}

@@ -68,6 +68,21 @@ static class Game
                 listing.Listed += (_, code) => Console.WriteLine("code " + code);
                 await Task.WhenAny(listing.RunAsync(CancellationToken.None), Task.Run(() => Welcome(listing)));
                 break;
+            case "studio":
+                var official = tracker.Announce("game", 7777, new Fields { MaxPlayers = 4 });
+                official.PublisherToken = words[0];
+                official.ServerIp = IPAddress.Parse(words[1]);
+                var tokens = 0;
+                official.AccountToken = _ => tokens++ == 0 ? throw new TimeoutException("the login is down") : Task.FromResult(words[2]);
+                official.Reserved += (id, seats, note) => Say($"reserved {seats} {note}");
+                await Announce(official);
+                break;
+            case "quick":
+                var party = new Party { Seats = int.Parse(words[1]), Note = "é\"", Filters = { { "password", "false" } } };
+                var held = await tracker.QuickPlayAsync(words[0], party, Bind(0, words));
+                Console.WriteLine(held == null ? "host" : $"play at {held.Address} {held.IsRelayed}");
+                if (words.Contains("release")) await tracker.ReleaseAsync(words[0], held.Id);
+                break;
             case "play":
                 await Play(tracker, words[0], Bind(0, words));
                 break;
@@ -130,6 +145,7 @@ static class Game
                 case "map": listing.Update(fields => fields.Map = order[1]); break;
                 case "players": listing.Update(fields => fields.Players = int.Parse(order[1])); break;
                 case "private": listing.Update(fields => fields.Private = true); break;
+                case "draining": listing.Update(fields => fields.Draining = true); break;
                 case "recode": listing.ReplaceJoinCode(); break;
                 case "rotate":
                     listing.KeyRotation = TimeSpan.FromSeconds(1);

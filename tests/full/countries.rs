@@ -129,6 +129,23 @@ async fn luanti_clients_and_servers_get_their_continent() {
 }
 
 #[tokio::test]
+async fn quick_play_by_distance_fills_the_nearest_servers_first() {
+    let launch = launch().settings(&format!("{PROXY}{SETTINGS}"));
+    fs::write(launch.directory().join("country.mmdb"), database()).unwrap();
+    let muster = launch.start().await;
+    for (ip, players) in [("129.187.0.1", 0), ("130.59.0.1", 1), ("133.11.0.1", 2)] {
+        let fields = json!({"players": players, "max_players": players + 1});
+        proxied(&muster, ip).key(KEY).send("PUT", SERVER, fields).await.expect(201);
+    }
+    for country in ["DE", "CH", "JP"] {
+        let held = proxied(&muster, "129.187.0.2")
+            .send("POST", &format!("{RESERVATIONS}?sort=near"), "")
+            .await;
+        assert_eq!(held.expect(201)["server"]["country"], country);
+    }
+}
+
+#[tokio::test]
 async fn the_relay_on_the_hosts_continent_is_chosen() {
     let start =
         async |ports| Relay::start(&launch(), random_loopback_ip(), &["--ports", ports]).await;

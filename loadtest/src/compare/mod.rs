@@ -32,6 +32,7 @@ mod rivals;
 mod size;
 mod soak;
 mod sqlite;
+mod studio;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -108,6 +109,8 @@ enum Group {
     Consoles,
     /// 10,000 hosts that wait for introductions, and joins compared with HTTP heartbeats
     Joins,
+    /// Reservations and ranges in a game of 100,000 servers, and registrations with an account
+    Studio,
     /// Relayed datagrams, compared with coturn and with the direct path, and the memory of idle sessions
     Relay,
     /// Ten minutes in which 10,000 relayed sessions come and go
@@ -156,6 +159,7 @@ impl Compare {
                 Group::Fakes => fakes::run(&bench).await?,
                 Group::Consoles => consoles::run(&bench).await?,
                 Group::Joins => joins::run(&bench).await?,
+                Group::Studio => studio::run(&bench).await?,
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,

@@ -130,7 +130,11 @@ pub(super) async fn beside_earlier(
 
 /// Returns the pages served per CPU-second in one run, with `next` making each request. Fails if any page
 /// came from the cache.
-async fn rate(bench: &Bench, muster: &Muster, next: impl Fn() -> Vec<u8>) -> Result<f64> {
+pub(super) async fn rate(
+    bench: &Bench,
+    muster: &Muster,
+    next: impl Fn() -> Vec<u8>,
+) -> Result<f64> {
     let built = muster.metric("muster_lists_built_total").await;
     let (turn, request) = (Cell::new(0), |_| next());
     let [rate] =
@@ -147,6 +151,6 @@ async fn page(muster: &Muster, parameters: &str) -> Result<Value> {
     Ok(serde_json::from_slice(connection.exchange(&request(parameters), 200).await?)?)
 }
 
-fn request(parameters: &str) -> Vec<u8> {
+pub(super) fn request(parameters: &str) -> Vec<u8> {
     read(&format!("/v1/games/{GAME}/servers?limit=50&{parameters}"), "")
 }

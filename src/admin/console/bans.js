@@ -31,7 +31,7 @@ const durationField = () => input("Duration", "duration", { placeholder: "7d, or
  */
 export function proposeBan(target = "", game = "", isForNewServers = false) {
   const fields = [
-    input("Target: an IP, a network, IP:PORT, id:HEX or an operator such as AS64500", "target", { value: target, required: true }),
+    input("Target: an IP, a network, IP:PORT, id:HEX, account:NAME or an operator such as AS64500", "target", { value: target, required: true }),
     reasonField("Reason, which the client is shown"),
     box("pair", durationField(), gameField("In the game", game)),
     box("bar", check("Refuse only new servers", "new_servers_only", isForNewServers), seesAllGames() && check("Let its players read lists", "hosting_only"), check(FORCE, "force")),

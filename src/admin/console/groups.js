@@ -1,4 +1,4 @@
-// The Groups screen, which counts servers by their network operator, name, age or publisher. A flood of fake
+// The Groups screen, which counts servers by their network operator, name, age, account or publisher. A flood of fake
 // servers shows as one large group, and each group links to its servers.
 
 import { hasRole } from "./api.js";
@@ -13,7 +13,7 @@ import { grouped } from "./words.js";
 /** @import { Column } from "./table.js" */
 /** @import { Group, Screen, Values } from "./types.js" */
 
-const WAYS = [["asn", "Operator"], ["name", "Name"], ["age", "Age"], ["publisher", "Publisher"]];
+const WAYS = [["asn", "Operator"], ["name", "Name"], ["age", "Age"], ["account", "Account"], ["publisher", "Publisher"]];
 
 /** @type {(group: Group) => string} */
 const titleOf = ({ label, filter }) => (filter.asn ? `${filter.asn} ${label}` : label || "Unnamed server");

@@ -23,16 +23,18 @@ export const nameOf = ({ name }) => bidiIsolated(/[^\s\p{Default_Ignorable_Code_
 export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
 
 /** @type {(server: Server) => HTMLElement} */
-export const marksOf = ({ country, asn, publisher, reachable, password, private: isPrivate, joinable, tags = [] }) =>
+export const marksOf = ({ country, asn, publisher, account, reachable, password, private: isPrivate, joinable, draining, tags = [] }) =>
   box(
     "marks",
     country && tag(country),
     asn && tag(asn),
     publisher && tag(`Official: ${publisher}`, "official"),
+    account && tag(`Account: ${account}`),
     reachable !== undefined && (reachable ? tag("Reachable", "good") : tag("Unreachable", "bad")),
     password && tag("Password"),
     isPrivate && tag("Private"),
     joinable && tag("Joinable"),
+    draining && tag("Draining"),
     ...tags.map((text) => tag(`#${text}`)),
   );
 
@@ -63,7 +65,7 @@ export const serverFields = () => [
 ];
 
 /** Builds the search fields for the values that servers are grouped by. */
-export const groupFields = () => [input("Operator", "asn", { placeholder: "AS64500" }), input("Exact name", "name"), input("Publisher", "publisher")];
+export const groupFields = () => [input("Operator", "asn", { placeholder: "AS64500" }), input("Exact name", "name"), input("Account", "account"), input("Publisher", "publisher")];
 
 /** @type {(values: Values) => Values} */
 export const withoutPort = ({ network = "", ...others }) => ({ ...others, network: splitAddress(network)?.ip ?? network });

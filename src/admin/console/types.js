@@ -50,6 +50,8 @@
  * @property {number} [bots]
  * @property {string[]} [tags]
  * @property {string} [publisher]
+ * @property {string} [account]
+ * @property {boolean} [draining]
  * @property {string} [country]
  * @property {boolean} [reachable]
  * @property {string} [description]

@@ -21,7 +21,7 @@ pub(super) enum AdminCommand {
     Servers(WithCommonArgs<ServerSearchArgs>),
     /// Rank subnets by their number of servers
     Subnets(WithCommonArgs<ServerSearchArgs>),
-    /// Count servers by their network operator, name, publisher or age, the largest group first
+    /// Count servers by their network operator, name, account, publisher or age, the largest group first
     Groups(WithCommonArgs<GroupArgs>),
     /// Unlist one server, which may register again
     Unlist(WithCommonArgs<UnlistArgs>),
@@ -167,6 +167,9 @@ pub(super) struct ServerFilterArgs {
     /// Only servers with exactly this name, ignoring case and accents
     #[arg(long)]
     name: Option<String>,
+    /// Only servers of this account
+    #[arg(long)]
+    account: Option<String>,
     /// Only servers of this publisher
     #[arg(long)]
     publisher: Option<String>,
@@ -196,7 +199,7 @@ pub(super) struct ServerSearchArgs {
 #[derive(Args)]
 pub(super) struct GroupArgs {
     /// What the servers of a group have in common
-    #[arg(long, value_parser = ["asn", "name", "publisher", "age"])]
+    #[arg(long, value_parser = ["asn", "name", "account", "publisher", "age"])]
     by: String,
     #[arg(long)]
     game: Option<String>,
@@ -263,8 +266,8 @@ pub(super) struct RestrictionArgs {
 
 #[derive(Args)]
 pub(super) struct NewBanArgs {
-    /// An IP, a network such as 192.0.2.0/24, IP:PORT or id:HEX for a single server, or an operator such as
-    /// AS64500. Several targets are banned as one change
+    /// An IP, a network such as 192.0.2.0/24, IP:PORT or id:HEX for a single server, account:NAME, or an
+    /// operator such as AS64500. Several targets are banned as one change
     #[arg(required = true)]
     target: Vec<String>,
     /// How long the ban lasts, such as 90s, 15m or 7d [default: no end]

@@ -44,13 +44,25 @@ impl ServerFilterArgs {
         &'a self,
         others: &[(&'a str, &'a Option<String>)],
     ) -> Vec<(&'a str, Option<&'a str>)> {
-        let Self { text, network, asn, id, name, publisher, max_age, min_age, min_players } = self;
+        let Self {
+            text,
+            network,
+            asn,
+            id,
+            name,
+            account,
+            publisher,
+            max_age,
+            min_age,
+            min_players,
+        } = self;
         let own = [
             ("q", text),
             ("network", network),
             ("asn", asn),
             ("id", id),
             ("name", name),
+            ("account", account),
             ("publisher", publisher),
             ("max_age", max_age),
             ("min_age", min_age),

@@ -19,9 +19,12 @@ use crate::client::{Client, Error};
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
+/// Runs `first`, and also `second` once both families work. If `has_one_ip`, the server names its own IP, and
+/// `second` never runs.
 pub(super) async fn run(
     mut first: ListingTask,
     mut second: ListingTask,
+    has_one_ip: bool,
     stopped: oneshot::Receiver<()>,
 ) -> Result<(), Error> {
     let (first_client, listed_at) = (first.client(), first.listed_at());
@@ -38,7 +41,7 @@ pub(super) async fn run(
     };
     tokio::select! {
         Err(error) = first.stay_listed(true) => return Err(error),
-        () = other_family => {}
+        () = other_family, if !has_one_ip => {}
         _ = stopped => {}
     }
     let second = async { if has_second { second.unlist().await } else { Ok(()) } };

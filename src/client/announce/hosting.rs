@@ -2,7 +2,7 @@
 //!
 //! Two loops run side by side. One sends the tracker a "locate" datagram from the game's socket, which shows
 //! the tracker that socket's outside port. The other reads an HTTP event stream, on which the tracker sends
-//! the addresses of players who want to join.
+//! the addresses of players who want to join, and the reservations of seats.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -17,10 +17,8 @@ use tokio::time::sleep;
 
 use super::Event;
 use super::backoff::Backoff;
-use super::hole_puncher::HolePuncher;
 use super::shared::{AnnouncerState, Registration};
 use crate::client::datagrams::RelayPort;
-use crate::client::message::ApiRequest;
 use crate::client::types::JsonAddress;
 use crate::client::{Error, full_body, parse};
 
@@ -33,6 +31,11 @@ const LOCATE_INTERVAL: Duration = Duration::from_secs(20);
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 const LONGEST_EVENT: usize = 4096;
 
+pub(super) enum HostEvent {
+    Join(JoinEvent),
+    Reservation(ReservationEvent),
+}
+
 #[derive(Deserialize)]
 pub(super) struct JoinEvent {
     addresses: Vec<JsonAddress>,
@@ -40,21 +43,32 @@ pub(super) struct JoinEvent {
     player_ip: Option<IpAddr>,
 }
 
+#[derive(Deserialize)]
+pub(super) struct ReservationEvent {
+    id: String,
+    seats: u16,
+    note: String,
+}
+
 /// Runs both hosting loops, and restarts them whenever the server registers anew or through another URL.
-/// If the server is not joinable, this does nothing and never returns.
+/// If the server is not joinable and wants no reservations, this does nothing and never returns.
 pub(super) async fn run(
     shared: &AnnouncerState,
     mut updates: watch::Receiver<Option<Registration>>,
     unconfirmed: &Notify,
 ) -> Infallible {
-    let Some(hole_puncher) = &shared.hole_puncher else { return pending().await };
+    if shared.hole_puncher.is_none() && !shared.settings.wants_reservations {
+        return pending().await;
+    }
     let latest = updates.clone();
     loop {
         let stream_of = |registration: &Option<Registration>| {
-            registration.as_ref().map(|it| (it.locate.clone(), Arc::as_ptr(&it.url).addr()))
+            registration.as_ref().map(|it| {
+                (it.locate.clone().unwrap_or(it.ticket.clone()), Arc::as_ptr(&it.url).addr())
+            })
         };
         let current = stream_of(&latest.borrow());
-        let host = JoinableHost { shared, hole_puncher, latest: &latest, unconfirmed };
+        let host = WaitingHost { shared, latest: &latest, unconfirmed };
         tokio::select! {
             Ok(()) = async { updates.wait_for(|it| stream_of(it) != current).await.map(drop) } => {}
             never = host.locate() => match never {},
@@ -63,15 +77,14 @@ pub(super) async fn run(
     }
 }
 
-struct JoinableHost<'a> {
+struct WaitingHost<'a> {
     shared: &'a AnnouncerState,
-    hole_puncher: &'a Arc<HolePuncher>,
     latest: &'a watch::Receiver<Option<Registration>>,
     /// Notified when the stream fails, which makes the task write, and so move to another URL if it must.
     unconfirmed: &'a Notify,
 }
 
-impl JoinableHost<'_> {
+impl WaitingHost<'_> {
     /// Returns the current registration. If there is none, this never returns, and `run` restarts the loops
     /// once there is one.
     async fn registration(&self) -> Registration {
@@ -87,8 +100,9 @@ impl JoinableHost<'_> {
         loop {
             if let Registration { locate: Some(locate), tracker: Some(tracker), .. } =
                 self.registration().await
+                && let Some(hole_puncher) = &self.shared.hole_puncher
             {
-                self.hole_puncher.send(&locate, tracker);
+                hole_puncher.send(&locate, tracker);
             }
             sleep(early.next().unwrap_or(LOCATE_INTERVAL)).await;
         }
@@ -107,7 +121,11 @@ impl JoinableHost<'_> {
 
     async fn read_stream(&self, backoff: &mut Backoff) -> Result<Infallible, Error> {
         let Registration { client, url, path, key, .. } = self.registration().await;
-        let request = ApiRequest::new(Method::GET, format!("{path}/joins")).bearer(&key);
+        let request = self.shared.settings.request(
+            Method::GET,
+            format!("{path}/joins?reservations=true"),
+            &key,
+        );
         let open = url.open(client.local_address, &request, full_body(""));
         let mut stream = url.within(client.timeout, open).await?.into_body();
         let mut unread = Vec::new();
@@ -119,26 +137,41 @@ impl JoinableHost<'_> {
             };
             unread.extend(url.within(LONGEST_SILENCE, part).await?);
             *backoff = Backoff::new();
-            for JoinEvent { addresses, relay, player_ip } in take_joins(&mut unread)? {
-                match relay.zip(player_ip) {
-                    Some((relay, player_ip)) => self.hole_puncher.meet_at_relay(relay, player_ip),
-                    None => self.hole_puncher.punch(addresses.iter().map(Into::into).collect()),
-                }
+            take_events(&mut unread)?.into_iter().for_each(|event| self.handle(event));
+        }
+    }
+
+    fn handle(&self, event: HostEvent) {
+        match (event, &self.shared.hole_puncher) {
+            (HostEvent::Reservation(ReservationEvent { id, seats, note }), _) => {
+                self.shared.report(Event::Reserved { id, seats, note })
             }
+            (
+                HostEvent::Join(JoinEvent { relay: Some(relay), player_ip: Some(ip), .. }),
+                Some(puncher),
+            ) => puncher.meet_at_relay(relay, ip),
+            (HostEvent::Join(JoinEvent { addresses, .. }), Some(puncher)) => {
+                puncher.punch(addresses.iter().map(Into::into).collect())
+            }
+            (HostEvent::Join(_), None) => {}
         }
     }
 }
 
-/// Removes all complete server-sent events from the front of `unread`, and returns those that are joins. An
+/// Removes all complete server-sent events from the front of `unread`, and returns those that it knows. An
 /// incomplete event stays in the buffer, and is an error if it is longer than `LONGEST_EVENT`.
-pub(super) fn take_joins(unread: &mut Vec<u8>) -> Result<Vec<JoinEvent>, Error> {
+pub(super) fn take_events(unread: &mut Vec<u8>) -> Result<Vec<HostEvent>, Error> {
     let end = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
     let events = String::from_utf8_lossy(unread.drain(..end).as_slice()).into_owned();
     if unread.len() > LONGEST_EVENT {
         return Err(Error::BadReply("an event has no end".into()));
     }
-    let joins = events.split("\n\n").filter_map(|event| event.strip_prefix("event: join\ndata: "));
-    joins.map(|data| parse(data.as_bytes())).collect()
+    let known = events.split("\n\n").filter_map(|event| match event.split_once("\ndata: ")? {
+        ("event: join", data) => Some(parse(data.as_bytes()).map(HostEvent::Join)),
+        ("event: reservation", data) => Some(parse(data.as_bytes()).map(HostEvent::Reservation)),
+        _ => None,
+    });
+    known.collect()
 }
 
 #[cfg(test)]
@@ -153,10 +186,10 @@ mod tests {
             let mut unread = Vec::new();
             let count = |part: &[u8]| {
                 unread.extend(part);
-                take_joins(&mut unread).unwrap().len()
+                take_events(&mut unread).unwrap().len()
             };
             assert_eq!(stream.as_bytes().chunks(size).map(count).sum::<usize>(), 2);
         }
-        assert!(take_joins(&mut vec![b'x'; LONGEST_EVENT + 1]).is_err());
+        assert!(take_events(&mut vec![b'x'; LONGEST_EVENT + 1]).is_err());
     }
 }

@@ -23,9 +23,11 @@ mod writer;
 
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Method;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
@@ -33,7 +35,11 @@ use self::hole_puncher::HolePuncher;
 use self::keys::ServerKeys;
 use self::shared::{AnnouncerState, EVENT_CAPACITY, WantedState};
 use self::task::ListingTask;
+use super::message::{ApiRequest, TransportError};
 use super::{Client, Error, Fields, Problem, Server, datagrams};
+use crate::net::{PUBLISHER_HEADER, SERVER_IP_HEADER};
+
+type TokenFuture = Pin<Box<dyn Future<Output = Result<String, TransportError>> + Send>>;
 
 /// A builder with the settings for listing a server. [`Client::announce`] creates it, and [`Self::start`]
 /// begins announcing.
@@ -46,6 +52,9 @@ pub struct Announcement {
     key_file: Option<PathBuf>,
     identity: Option<String>,
     publisher_token: Option<String>,
+    server_ip: Option<IpAddr>,
+    account_token: Option<Box<dyn Fn() -> TokenFuture + Send + Sync>>,
+    wants_reservations: bool,
     ping_address: Option<String>,
     game_socket: Option<UdpSocket>,
     is_joinable: bool,
@@ -63,6 +72,9 @@ impl Client {
             key_file: None,
             identity: None,
             publisher_token: None,
+            server_ip: None,
+            account_token: None,
+            wants_reservations: false,
             ping_address: None,
             game_socket: None,
             is_joinable: false,
@@ -95,6 +107,35 @@ impl Announcement {
     /// players.
     pub fn publisher_token(self, token: &str) -> Self {
         Self { publisher_token: Some(token.into()), ..self }
+    }
+
+    /// Lists the server under this IP, instead of the one that its requests come from. It needs a
+    /// [publisher's token](Self::publisher_token).
+    pub fn server_ip(self, ip: IpAddr) -> Self {
+        Self { server_ip: Some(ip), ..self }
+    }
+
+    /// Lists the server under the host's account. The announcer calls `fetch` before each registration, and it
+    /// must return a token that has not expired.
+    pub fn account_token<Fetching, Failure>(
+        self,
+        fetch: impl Fn() -> Fetching + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fetching: Future<Output = Result<String, Failure>> + Send + 'static,
+        Failure: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        let fetch = move || -> TokenFuture {
+            let fetching = fetch();
+            Box::pin(async { fetching.await.map_err(Into::into) })
+        };
+        Self { account_token: Some(Box::new(fetch)), ..self }
+    }
+
+    /// Reports each reservation of seats on this server as an [`Event::Reserved`]. A [joinable](Self::joinable)
+    /// server gets those events anyway.
+    pub fn report_reservations(self) -> Self {
+        Self { wants_reservations: true, ..self }
     }
 
     /// Gives the announcer a clone of the UDP socket that players connect to. This is an alternative to
@@ -146,10 +187,21 @@ impl Announcement {
             join_code: codes,
             hole_puncher: hole_puncher.clone(),
         });
-        let first = ListingTask::new(shared.clone(), keys);
+        let (first, has_one_ip) =
+            (ListingTask::new(shared.clone(), keys), shared.settings.server_ip.is_some());
         let second = ListingTask::new(shared, ServerKeys::open(None)?);
-        let task = tokio::spawn(families::run(first, second, stopped));
+        let task = tokio::spawn(families::run(first, second, has_one_ip, stopped));
         Ok(Announcer { wanted, events, join_code, hole_puncher, stop, task })
+    }
+
+    /// Returns a write for this server's listing. A server that is listed under another IP than its own must say
+    /// so in every write.
+    fn request(&self, method: Method, path: String, key: &str) -> ApiRequest {
+        let is_registration = method == Method::PUT;
+        let token =
+            self.publisher_token.as_deref().filter(|_| is_registration || self.server_ip.is_some());
+        (ApiRequest::new(method, path).bearer(key).header(PUBLISHER_HEADER, token))
+            .header(SERVER_IP_HEADER, self.server_ip.map(|ip| ip.to_string()).as_deref())
     }
 
     /// If the server is joinable, creates its `HolePuncher`, adds the `joinable` and `lan` fields, and makes
@@ -205,6 +257,16 @@ pub enum Event {
     /// The tracker refused an update of one field, which keeps its old value. If the code is `full`, the
     /// tracker had no room for the field, and the announcer will send it again.
     Rejected(Problem),
+    /// The tracker holds seats on this server for a party that is on its way. The game may still refuse them.
+    #[non_exhaustive]
+    Reserved {
+        /// The reservation's id, which the party also knows.
+        id: String,
+        /// The number of players in the party.
+        seats: u16,
+        /// The party's own text for the host.
+        note: String,
+    },
     /// The tracker has checked whether players can reach the server. This is sent for the first result, and
     /// whenever the result changes.
     #[non_exhaustive]

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::keys::ServerKeys;
 use super::shared::{AnnouncerState, Registration};
 use crate::client::message::ApiRequest;
 use crate::client::tracker_url::TrackerUrl;
 use crate::client::{Answer, Client, Error, Fields, Problem, Server, datagrams, game_path};
-use crate::net::{PUBLISHER_HEADER, REPLACE_HEADER};
+use crate::net::{ACCOUNT_HEADER, REPLACE_HEADER};
 
 /// How long to wait after sending a claim, so that the tracker has removed the old listing from its store
 /// before the `PUT` is retried.
@@ -79,7 +79,7 @@ impl ListingWriter {
         // Only the first registration may replace a listing with this identity, which is normally left from an
         // earlier run. Otherwise two servers with a copy of one identity would replace each other for ever.
         let request = (self.request(Method::PUT, "", &self.keys.current).json(&body))
-            .header(PUBLISHER_HEADER, self.shared.settings.publisher_token.as_deref())
+            .header(ACCOUNT_HEADER, self.account_token().await?.as_deref())
             .header(REPLACE_HEADER, self.has_registered().then_some("false"));
         let client = self.client.borrow().clone();
         let mut answer = client.ask::<WriteReply>(&request).await;
@@ -94,6 +94,14 @@ impl ListingWriter {
         let named = answer.url.ping_address(&answer.head.headers);
         let tracker = self.ping_target(named, answer.body.server.ip).await;
         Ok(self.note_write(answer, tracker))
+    }
+
+    async fn account_token(&self) -> Result<Option<String>, Error> {
+        let settings = &self.shared.settings;
+        let Some(fetch) = &settings.account_token else { return Ok(None) };
+        let token =
+            timeout(settings.client.timeout, fetch()).await.unwrap_or_else(|late| Err(late.into()));
+        token.map(|token| Some(token.trim().into())).map_err(Error::Account)
     }
 
     /// Changes some fields, or with none only renews the listing.
@@ -208,6 +216,6 @@ impl ListingWriter {
     }
 
     fn request(&self, method: Method, suffix: &str, key: &str) -> ApiRequest {
-        ApiRequest::new(method, format!("{}{suffix}", self.path)).bearer(key)
+        self.shared.settings.request(method, format!("{}{suffix}", self.path), key)
     }
 }

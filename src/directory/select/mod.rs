@@ -95,7 +95,7 @@ impl GameIndex {
 
 /// A scan of one game's table that releases the game's lock between steps.
 pub(super) struct IncrementalSearch<'a> {
-    game: SharedGameState,
+    pub game: SharedGameState,
     filter: &'a Filter,
     /// The scan's progress. It is `None` until the first step, because creating it requires the game's lock.
     scan: Option<FilterScan<'a>>,

@@ -6,15 +6,19 @@
 //! `rows` stores the rows by slot, with their searchable text in `texts` and their address order in `sorted`.
 //! A large game also has an `index`, made of `postings` for attributes and `bit_sliced` for numbers. A query
 //! finds its matches with `scan`, which `active_scans` tells about concurrent changes, and then picks a page
-//! of them with `top_rows` or `random`.
+//! of them with `top_rows` or `random`. `numbers` indexes the `meta` values that ranges compare. `quick_play`
+//! chooses the server for a reservation, with the help of `seat_index`.
 
 mod active_scans;
 mod bit_sliced;
 mod index;
+mod numbers;
 mod postings;
+mod quick_play;
 mod random;
 mod rows;
 mod scan;
+mod seat_index;
 mod sorted;
 mod texts;
 mod top_rows;
@@ -22,12 +26,14 @@ mod top_rows;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
+use parking_lot::Mutex;
 
 use self::active_scans::ActiveScans;
 use self::index::TableIndex;
 use self::postings::Postings;
 use self::rows::RowStorage;
 pub(super) use self::scan::FilterScan;
+use self::seat_index::SeatIndex;
 use super::attribute::{FilterAttribute, protocol_value};
 use super::display::PublicListing;
 use super::filter::Filter;
@@ -48,6 +54,8 @@ pub(super) struct ServerTable {
     rows: RowStorage,
     index: Option<Box<TableIndex>>,
     active_scans: ActiveScans,
+    /// It is `None` until the game's first reservation. It has its own lock, because a query adds pending seats.
+    seats: Mutex<Option<Box<SeatIndex>>>,
 }
 
 pub(super) fn count(slots: &FixedBitSet) -> usize {
@@ -109,6 +117,7 @@ impl ServerTable {
         }
         self.active_scans.note(last_slot);
         let last = self.rows.pop();
+        self.refresh_seats(last_slot);
         if self.rows.len() < INDEXED_FROM / 2 {
             self.index = None;
         }
@@ -134,7 +143,15 @@ impl ServerTable {
             }
         }
         self.active_scans.note(slot);
-        self.rows.set(slot, row, second, texts)
+        let old = self.rows.set(slot, row, second, texts);
+        self.refresh_seats(slot);
+        old
+    }
+
+    fn refresh_seats(&mut self, slot: RowSlot) {
+        if let Some(seats) = self.seats.get_mut() {
+            seats.refresh(&self.rows, slot);
+        }
     }
 
     pub(super) fn len(&self) -> usize {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fixedbitset::FixedBitSet;
 
 use super::RowSlot;
+use super::numbers::NumberColumns;
 use super::sorted::{SortedPosition, SortedSlots};
 use super::texts::{DeduplicatedTextColumn, TextColumn};
 use crate::directory::order::sort_name;
@@ -19,6 +20,7 @@ pub(super) struct RowStorage {
     pub names: TextColumn,
     pub keywords: DeduplicatedTextColumn,
     pub pairs: DeduplicatedTextColumn,
+    pub numbers: NumberColumns,
     pub by_address: SortedSlots<Endpoint>,
 }
 
@@ -109,6 +111,7 @@ impl RowStorage {
         let empty = || Some("".into());
         let texts = ChangedTexts { name: empty(), keywords: empty(), pairs: empty() };
         self.set_columns(self.len() as RowSlot, None, &texts);
+        self.numbers.truncate(self.len());
         if self.len() < self.rows.capacity() / 4 {
             self.rows.shrink_to(2 * self.len());
         }
@@ -122,6 +125,9 @@ impl RowStorage {
         };
         texts.name.iter().for_each(|name| self.names.set(slot, name));
         texts.keywords.iter().for_each(|keywords| self.keywords.set(slot, keywords));
-        texts.pairs.iter().for_each(|pairs| self.pairs.set(slot, pairs));
+        if let Some(pairs) = &texts.pairs {
+            self.pairs.set(slot, pairs);
+            self.numbers.set(slot, pairs);
+        }
     }
 }

@@ -11,12 +11,15 @@ use super::active_scans::ChangedSlots;
 use super::texts::BLOCK;
 use super::{RowSlot, ServerTable};
 use crate::directory::filter::{Filter, FilterMatcher, TextCondition, has_pair};
+use crate::directory::range::NumberRange;
 use crate::model::Endpoint;
 
 /// A step ends once it has read this many bytes, which takes about 0.1 ms.
 const STEP_BYTES: usize = 256 << 10;
 /// The cost of locating one slot's `meta` pairs, as the number of bytes that could be read in that time.
 const BYTES_PER_SLOT: usize = 64;
+/// The cost of comparing one slot's number with a range, in the same unit.
+const BYTES_PER_NUMBER: usize = 2;
 /// The cost of testing one row against the complete filter, in the same unit.
 const BYTES_PER_ROW: usize = 16 * BYTES_PER_SLOT;
 
@@ -64,8 +67,10 @@ impl<'a> FilterScan<'a> {
                 if bytes >= STEP_BYTES {
                     return false;
                 }
-                bytes += self.read_block(table);
-                self.block += 1;
+                bytes += match self.matcher.texts[self.condition] {
+                    TextCondition::Range(key, range) => self.compare_blocks(table, key, range),
+                    _ => self.read_block(table),
+                };
             }
             self.matches &= std::mem::take(&mut self.found);
             (self.condition, self.block) = (self.condition + 1, 0);
@@ -91,9 +96,40 @@ impl<'a> FilterScan<'a> {
         &mut self.matches
     }
 
-    /// Applies the current text condition to the current block, and returns roughly how many bytes it read.
+    /// Applies a range to as many blocks as one step allows, and returns roughly how many bytes it read.
+    fn compare_blocks(
+        &mut self,
+        ServerTable { rows, .. }: &ServerTable,
+        key: &str,
+        range: NumberRange,
+    ) -> usize {
+        const WORD: usize = usize::BITS as usize;
+        let (column, mut bytes) = (rows.numbers.get(key, rows.len()), 0);
+        self.found.grow(self.matches.len().next_multiple_of(BLOCK));
+        for words in self.found.as_mut_slice().chunks_mut(BLOCK / WORD).skip(self.block) {
+            let numbers = column.block(self.block, |slot| {
+                let pairs = if slot < rows.len() { rows.pairs.get(slot as RowSlot) } else { "" };
+                bytes += 2 * BYTES_PER_SLOT + pairs.len();
+                pairs
+            });
+            for (word, numbers) in
+                words.iter_mut().zip(numbers.into_iter().flat_map(|it| it.as_chunks::<WORD>().0))
+            {
+                *word = (0..WORD)
+                    .fold(0, |word, bit| word | usize::from(range.contains(numbers[bit])) << bit);
+            }
+            (self.block, bytes) = (self.block + 1, bytes + BYTES_PER_NUMBER * BLOCK);
+            if bytes >= STEP_BYTES {
+                break;
+            }
+        }
+        bytes
+    }
+
+    /// Applies the current text condition to the next block, and returns roughly how many bytes it read.
     fn read_block(&mut self, ServerTable { rows, .. }: &ServerTable) -> usize {
         let block = self.block;
+        self.block += 1;
         let slots = block * BLOCK..self.matches.len().min((block + 1) * BLOCK);
         if !self.matches.contains_any_in_range(slots.clone()) {
             return 0;
@@ -117,6 +153,7 @@ impl<'a> FilterScan<'a> {
                 }
                 bytes
             }
+            TextCondition::Range(..) => unreachable!("`compare_blocks` applies ranges"),
         }
     }
 }

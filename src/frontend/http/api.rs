@@ -16,7 +16,7 @@ use hyper::body::Body as _;
 
 use super::player::Player;
 use super::routes::{GatedRoute, ReadRoute, Route};
-use super::{browser, events, joins, lists, look_up, route_table, servers};
+use super::{browser, events, joins, lists, look_up, reservations, route_table, servers};
 use crate::directory::ListRequest;
 use crate::gate::{self, RateLimitKind};
 use crate::metrics::{HttpTransport, Operation, PerLabel, RequestCounter};
@@ -176,8 +176,13 @@ impl PublicApi {
         let player = Player { tracker, ip: client };
         match route {
             GatedRoute::Write { verb, game, port } => {
-                let sender =
-                    servers::WritingServer::new(client, parse_game(game)?, port, &head.headers)?;
+                let sender = servers::WritingServer::new(
+                    tracker,
+                    client,
+                    parse_game(game)?,
+                    port,
+                    &head.headers,
+                )?;
                 let body = self.read(peer, body).await?;
                 sender.write(verb, tracker, &head.headers, body).await
             }
@@ -186,9 +191,21 @@ impl PublicApi {
                 Box::pin(joins::ask(&player, game, &body)).await
             }
             GatedRoute::AwaitJoins { game, port } => {
-                let sender =
-                    servers::WritingServer::new(client, parse_game(game)?, port, &head.headers)?;
-                Box::pin(joins::wait(tracker, sender.into_target(), peer)).await
+                let sender = servers::WritingServer::new(
+                    tracker,
+                    client,
+                    parse_game(game)?,
+                    port,
+                    &head.headers,
+                )?;
+                Box::pin(joins::wait(tracker, sender.into_target(), peer, head.uri.query())).await
+            }
+            GatedRoute::Reserve { game } => {
+                let (game, body) = (parse_game(game)?, self.read(peer, body).await?);
+                Box::pin(reservations::reserve(&player, game, head.uri.query(), &body)).await
+            }
+            GatedRoute::Release { game, reservation } => {
+                Box::pin(reservations::release(&player, parse_game(game)?, reservation)).await
             }
             GatedRoute::Read(ReadRoute::Servers { game }) => {
                 lists::servers(&player, parse_game(game)?, head).await

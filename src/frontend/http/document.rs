@@ -6,6 +6,7 @@ use serde_json::json;
 use super::fields;
 use super::joins::{JoinOffer, JoinRequest};
 use super::look_up::{CallerInfo, LookUpReply};
+use super::reservations::{ReservationReply, ReservationRequest};
 use super::routes::WriteVerb;
 use super::servers::WriteReply;
 use crate::directory::encode::{Facets, GameList, ServerList};
@@ -19,10 +20,11 @@ const UNCHANGED: &str = "The same as the `ETag` in `If-None-Match`";
 const EVENT_STREAM: &str = "text/event-stream";
 
 pub(super) fn register(operation: &mut OpenApiOperation<'_>) {
-    let token = json!({ "type": "string", "description": "A publisher's token." });
+    let account =
+        json!({ "type": "string", "description": "A JWT whose `sub` is the host's account." });
     let replaces = "`false` refuses the request if another running server has the same identity.";
     let replaces = json!({ "type": "string", "enum": ["true", "false"], "description": replaces });
-    operation.parameter("header", "Muster-Publisher", token);
+    operation.parameter("header", "Muster-Account", account);
     add_write(operation.parameter("header", "Muster-Replace", replaces), WriteVerb::Register);
     operation.response::<WriteReply<'_>>(201, "Registered", JSON);
 }
@@ -36,11 +38,29 @@ pub(super) fn heartbeat(operation: &mut OpenApiOperation<'_>) {
 }
 
 pub(super) fn remove(operation: &mut OpenApiOperation<'_>) {
-    operation.empty_response(204, "Unlisted");
+    add_publisher(operation).empty_response(204, "Unlisted");
 }
 
 pub(super) fn await_joins(operation: &mut OpenApiOperation<'_>) {
-    operation.response::<String>(200, "`join`, with a player's `addresses`", EVENT_STREAM);
+    let any_server =
+        "`true` lets a server that is not joinable open the stream, for its reservations.";
+    add_publisher(operation)
+        .parameter("query", "reservations", json!({ "type": "boolean", "description": any_server }))
+        .response::<String>(
+            200,
+            "`join`, with a player's `addresses` or `relay`, and `reservation`",
+            EVENT_STREAM,
+        );
+}
+
+pub(super) fn reserve(operation: &mut OpenApiOperation<'_>) {
+    add_query(operation, SELECTION)
+        .body(JSON, json!({ "schema": request_schema::<ReservationRequest>() }), false)
+        .response::<ReservationReply<'_>>(201, "The seats are held", JSON);
+}
+
+pub(super) fn release(operation: &mut OpenApiOperation<'_>) {
+    operation.empty_response(204, "Released");
 }
 
 pub(super) fn join(operation: &mut OpenApiOperation<'_>) {
@@ -99,14 +119,24 @@ pub(super) fn ready(operation: &mut OpenApiOperation<'_>) {
 
 fn add_write(operation: &mut OpenApiOperation<'_>, verb: WriteVerb) {
     // The body is optional, because an empty body is treated as a write that sets no fields.
-    operation
+    add_publisher(operation)
         .body(JSON, json!({ "schema": fields::schema(verb) }), false)
         .response::<WriteReply<'_>>(200, RENEWED, JSON);
+}
+
+fn add_publisher<'a, 'b>(operation: &'a mut OpenApiOperation<'b>) -> &'a mut OpenApiOperation<'b> {
+    let header = |description| json!({ "type": "string", "description": description });
+    operation.parameter("header", "Muster-Publisher", header("A publisher's token.")).parameter(
+        "header",
+        "Muster-Server-Ip",
+        header("With a publisher's token: the IP to list."),
+    )
 }
 
 fn add_selection(operation: &mut OpenApiOperation<'_>) {
     add_query(add_query(operation, SELECTION), &[LIMIT]).description(
         "A parameter `meta.KEY` asks for exactly that value of the pair `KEY`, or for any of several. \
+         `meta_min.KEY` and `meta_max.KEY` ask for a number that is at least, or at most, the one given. \
          Colour codes and stray spaces never decide a match.",
     );
 }

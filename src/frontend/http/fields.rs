@@ -117,6 +117,12 @@ const FIELDS: &[FieldSpec] = &[
         set(&mut to.patch.joinable, it.flag())
     }),
     FieldSpec::new(
+        "draining",
+        "It stays listed, but is full to `not_full`, `min_free` and quick play.",
+        schema::flag,
+        |to, it| set(&mut to.patch.draining, it.flag()),
+    ),
+    FieldSpec::new(
         "relay_only",
         "It is private, every join is relayed, and no player is told its address.",
         schema::flag,

@@ -12,4 +12,5 @@ pub(crate) fn list_headers(headers: &HeaderMap) {
 
 pub(crate) fn join_request(body: &[u8]) {
     let _ = joins::read(body);
+    let _ = super::reservations::read(body);
 }

@@ -82,14 +82,31 @@ pub(super) async fn ask(player: &Player<'_>, game: Game, body: &[u8]) -> Result<
     Ok(reply::json(StatusCode::CREATED, &JoinOffer { server, ticket, addresses, relay }))
 }
 
+#[derive(Deserialize)]
+struct WaitParameters {
+    #[serde(default)]
+    reservations: bool,
+}
+
 pub(super) async fn wait(
     tracker: &Arc<Tracker>,
     target: WriteTarget,
     peer: &Peer,
+    parameters: Option<&str>,
 ) -> Result<Reply, Refusal> {
     let _permit = sse::admit(tracker, target.id.endpoint.ip, peer)?;
-    let wait = tracker.introductions().wait(&target).await?;
-    let host = JoinEventStream { tracker: tracker.clone(), wait, peer: peer.clone(), _permit };
+    let WaitParameters { reservations: wants_reservations } =
+        serde_urlencoded::from_str(parameters.unwrap_or_default()).map_err(|_| {
+            Refusal::invalid("the parameter \"reservations\" must be true or false")
+        })?;
+    let wait = tracker.introductions().wait(&target, wants_reservations).await?;
+    let host = JoinEventStream {
+        tracker: tracker.clone(),
+        wait,
+        wants_reservations,
+        peer: peer.clone(),
+        _permit,
+    };
     let joins = stream::unfold(host, async |mut host| Some((host.next().await?, host)));
     // Start with an SSE comment, because some proxies do not forward the headers until the body has begun.
     Ok(sse::reply(tracker, peer, stream::iter([sse::COMMENT]).chain(joins)))
@@ -98,16 +115,17 @@ pub(super) async fn wait(
 struct JoinEventStream {
     tracker: Arc<Tracker>,
     wait: WaitingHost,
+    wants_reservations: bool,
     peer: Peer,
     _permit: ConnectionPermit,
 }
 
 impl JoinEventStream {
-    /// Returns the next `join` event or keep-alive, or `None` to end the stream. There may be many waiting
+    /// Returns the next event or keep-alive, or `None` to end the stream. There may be many waiting
     /// servers, so an idle stream does not poll. It checks that its server is still joinable only when a
     /// keep-alive is due.
     async fn next(&mut self) -> Option<Bytes> {
-        let Self { tracker, wait, peer, .. } = self;
+        let Self { tracker, wait, wants_reservations, peer, .. } = self;
         // This method is called only when the connection can take more data, which shows that the client is
         // reading. That counts as progress, so extend the idle deadline.
         peer.idle_deadline.renew(0);
@@ -116,11 +134,14 @@ impl JoinEventStream {
             sleep(AFTER_HANG_UP).await;
         };
         tokio::select! {
-            join = wait.next() => return Some(event("join", &join?).into()),
+            next = wait.next() => return next.map(|it| event((&it).into(), &it).into()),
             () = tracker.stopping().cancelled() => return None,
             () = sleep(sse::keep_alive(peer)) => {}
             () = has_hung_up => {}
         }
-        tracker.introductions().is_joinable(&wait.id, wait.registration).then_some(sse::COMMENT)
+        tracker
+            .introductions()
+            .may_wait(&wait.id, wait.registration, *wants_reservations)
+            .then_some(sse::COMMENT)
     }
 }

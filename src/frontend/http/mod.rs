@@ -22,6 +22,7 @@ mod lenient_json;
 mod lists;
 mod look_up;
 mod player;
+mod reservations;
 pub(crate) mod route_table;
 pub(crate) mod routes;
 mod servers;

@@ -12,7 +12,7 @@ use http::{Method, Uri};
 
 use super::document;
 use super::routes::{BrowserPage, GatedRoute, ReadRoute, Route, WriteVerb};
-use crate::model::Game;
+use crate::model::{Game, ReservationId};
 use crate::net::http::openapi::{OpenApiDocument, OpenApiOperation, request_schema};
 use crate::net::http::reply::{not_found, wrong_method};
 
@@ -41,6 +41,10 @@ static ROUTES: &[RouteSpec] = &[
         .documented("Wait for players", document::await_joins),
     RouteSpec::new(&["POST"], &["v1", "games", "{game}", "joins"], |[game, _]| Route::Gated(GatedRoute::Join { game }))
         .documented("Ask to be introduced to a host", document::join),
+    RouteSpec::new(&["POST"], &["v1", "games", "{game}", "reservations"], |[game, _]| Route::Gated(GatedRoute::Reserve { game }))
+        .documented("Pick a server for a party, and hold its seats", document::reserve),
+    RouteSpec::new(&["DELETE"], &["v1", "games", "{game}", "reservations", "{id}"], |[game, reservation]| Route::Gated(GatedRoute::Release { game, reservation }))
+        .documented("Release held seats", document::release),
     RouteSpec::new(READ, &["v1", "games", "{game}", "events"], |[game, _]| read(ReadRoute::Events { game }))
         .documented("Follow a game's servers", document::events),
     RouteSpec::new(READ, &["v1", "games", "{game}", "facets"], |[game, _]| read(ReadRoute::Facets { game }))
@@ -116,6 +120,7 @@ impl RouteSpec {
                     .parameter("path", "port", request_schema::<NonZeroU16>())
                     .needs_bearer(),
                 "{server}" => operation.parameter("path", "server", request_schema::<String>()),
+                "{id}" => operation.parameter("path", "id", request_schema::<ReservationId>()),
                 _ => continue,
             };
         }

@@ -30,6 +30,14 @@ pub(crate) enum GatedRoute<'a> {
         game: &'a str,
         port: &'a str,
     },
+    /// A player asks for seats on a server.
+    Reserve {
+        game: &'a str,
+    },
+    Release {
+        game: &'a str,
+        reservation: &'a str,
+    },
     /// A browser's CORS preflight, which asks whether a page from another origin may use a read route.
     Preflight,
     /// A route of a game-specific protocol, such as Luanti's, which that protocol's adapter handles.
@@ -82,6 +90,8 @@ impl Route<'_> {
             GatedRoute::Read(ReadRoute::Me) => Operation::Me,
             GatedRoute::Read(_) => Operation::Page,
             GatedRoute::Join { .. } => Operation::Join,
+            GatedRoute::Reserve { .. } => Operation::Reserve,
+            GatedRoute::Release { .. } => Operation::Release,
             GatedRoute::AwaitJoins { .. } => Operation::AwaitJoins,
             GatedRoute::Protocol(..) | GatedRoute::Preflight | GatedRoute::Refused(_) => {
                 Operation::Other
@@ -95,7 +105,7 @@ impl GatedRoute<'_> {
         match self {
             Self::Read(_) | Self::Preflight | Self::Refused(_) => RateLimitKind::Lists,
             Self::Write { .. } | Self::AwaitJoins { .. } => RateLimitKind::Writes,
-            Self::Join { .. } => RateLimitKind::Joins,
+            Self::Join { .. } | Self::Reserve { .. } | Self::Release { .. } => RateLimitKind::Joins,
             Self::Protocol(_, route) => route.limit_kind,
         }
     }

@@ -12,11 +12,12 @@ use super::routes::WriteVerb;
 use crate::directory::encode::ServerJson;
 use crate::metrics::RemovalReason;
 use crate::model::{
-    Endpoint, ErrorCode, Game, Ip, JoinCode, KeyHash, ListingId, Protocol, Refusal, StableId, json,
+    Account, Endpoint, ErrorCode, Game, Ip, JoinCode, KeyHash, ListingId, Protocol, Refusal,
+    StableId, json,
 };
 use crate::net::http::body::{BodyLimit, SMALL};
 use crate::net::http::reply::{self, Reply};
-use crate::net::{PUBLISHER_HEADER, REPLACE_HEADER};
+use crate::net::{ACCOUNT_HEADER, PUBLISHER_HEADER, REPLACE_HEADER, SERVER_IP_HEADER};
 use crate::protocols::native;
 use crate::registry::{OwnershipProof, WriteResult, WriteTarget};
 use crate::tracker::Tracker;
@@ -116,12 +117,13 @@ pub(super) struct WritingServer {
 
 impl WritingServer {
     pub(super) fn new(
-        ip: Ip,
+        tracker: &Tracker,
+        client: Ip,
         game: Game,
         port: &str,
         headers: &HeaderMap,
     ) -> Result<Self, Refusal> {
-        let port = parse_port(port)?;
+        let (ip, port) = (listed_ip(tracker, client, &game, headers)?, parse_port(port)?);
         let key = reply::bearer(headers).ok_or_else(|| {
             Refusal::new(
                 ErrorCode::MissingKey,
@@ -164,8 +166,11 @@ impl WritingServer {
                     |token: &HeaderValue| tracker.gate().policy().publisher(game, token.as_bytes());
                 patch.publisher = headers.get(PUBLISHER_HEADER).map(publisher).transpose()?;
                 patch.id = identity.map(|identity| StableId::of(game, identity.expose()));
+                if let Some(token) = headers.get(ACCOUNT_HEADER) {
+                    patch.account = Some(Box::pin(account(tracker, &target.id, key, token)).await?);
+                }
                 if !may_replace(headers)? {
-                    registry.check_identity_is_free(&target.id, patch.id, key)?;
+                    registry.check_replaces_nobody(&target.id, &patch, key)?;
                 }
                 registry.register(target.id, Protocol::Native, Some(key), patch).await?
             }
@@ -194,6 +199,41 @@ impl WritingServer {
             reply::JSON,
             WriteReply { server: ServerJson::new(&public_listing), instructions }.to_bytes(),
         ))
+    }
+}
+
+/// Returns the IP that a write is about. That is the client's own, unless a publisher names another.
+fn listed_ip(
+    tracker: &Tracker,
+    client: Ip,
+    game: &Game,
+    headers: &HeaderMap,
+) -> Result<Ip, Refusal> {
+    let Some(named) = headers.get(SERVER_IP_HEADER) else { return Ok(client) };
+    let token = headers.get(PUBLISHER_HEADER).ok_or_else(|| {
+        let detail = "only a publisher may send Muster-Server-Ip; send its token as `Muster-Publisher: TOKEN`";
+        Refusal::new(ErrorCode::PublisherRequired, detail)
+    })?;
+    tracker.gate().policy().publisher(game, token.as_bytes())?;
+    let ip = named.to_str().ok().and_then(|text| text.parse::<Ip>().ok());
+    ip.filter(|ip| !ip.get().is_unspecified() && !ip.get().is_multicast()).ok_or_else(|| {
+        Refusal::invalid("the header Muster-Server-Ip must be one machine's IP, with no port")
+    })
+}
+
+/// Verifies an account's token. While the keys cannot be had, a server that is already listed keeps its account,
+/// so that an outage of the studio's URL unlists nobody.
+async fn account(
+    tracker: &Tracker,
+    id: &ListingId,
+    key: KeyHash,
+    token: &HeaderValue,
+) -> Result<Account, Refusal> {
+    match tracker.accounts().verify(&id.game, token.as_bytes(), tracker.now()).await {
+        Err(refusal) if refusal.code == ErrorCode::AccountsUnavailable => {
+            tracker.registry().account_of(id, key).ok_or(refusal)
+        }
+        result => result,
     }
 }
 

@@ -123,17 +123,22 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::WrongKey
         | ErrorCode::WrongPublisher
         | ErrorCode::PublisherRequired
+        | ErrorCode::WrongAccount
+        | ErrorCode::AccountRequired
         | ErrorCode::Forbidden
         | ErrorCode::Banned
         | ErrorCode::TextRefused
         | ErrorCode::GameRefused
         | ErrorCode::TlsRequired => StatusCode::FORBIDDEN,
-        ErrorCode::NotRegistered | ErrorCode::NotFound => StatusCode::NOT_FOUND,
+        ErrorCode::NotRegistered | ErrorCode::NotFound | ErrorCode::NoServer => {
+            StatusCode::NOT_FOUND
+        }
         ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         ErrorCode::AddressTaken
         | ErrorCode::IdentityInUse
         | ErrorCode::QuotaExceeded
         | ErrorCode::NoRelay
+        | ErrorCode::ServerFull
         | ErrorCode::HitsChanged
         | ErrorCode::CannotUndo
         | ErrorCode::NotJoinable => StatusCode::CONFLICT,
@@ -142,6 +147,7 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::StoreUnavailable
         | ErrorCode::Full
         | ErrorCode::RegistrationPaused
+        | ErrorCode::AccountsUnavailable
         | ErrorCode::RelayUnavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -18,8 +18,9 @@ use strum::EnumCount;
 
 use super::{read_sized, write_sized};
 use crate::model::{
-    BoundedText, Endpoint, JoinCode, KeyHash, LanAddress, LargeField, LargeFieldValue, Markup,
-    MetaPairs, Patch, Publisher, ServerDetails, StableId, Tags, Timestamp, UnknownField,
+    BoundedText, Endpoint, HeldSeats, JoinCode, KeyHash, LanAddress, LargeField, LargeFieldValue,
+    Markup, MetaPairs, Patch, Publisher, Reservation, ReservationId, SeatHolder, ServerDetails,
+    StableId, Tags, Timestamp, UnknownField,
 };
 
 const NAME: u8 = 1;
@@ -42,6 +43,8 @@ const JOINABLE: u8 = 14;
 const LAN: u8 = 15;
 const MARKUP: u8 = 16;
 const RELAY_ONLY: u8 = 17;
+const DRAINING: u8 = 18;
+const ACCOUNT: u8 = 19;
 const FIRST_LARGE: u8 = 64;
 const AFTER_LARGE: u8 = FIRST_LARGE + LargeField::COUNT as u8;
 const REACHABLE: u8 = UnknownField::FIRST_TRACKER_TAG;
@@ -49,6 +52,8 @@ const OUTSIDE_PORT: u8 = 129;
 const LAST_PULSE: u8 = 130;
 const ROUND_TRIP: u8 = 131;
 const FIRST_SEEN: u8 = 132;
+/// The value is a series of reservations, each as [`reservation`] encodes it.
+const HELD_SEATS: u8 = 133;
 const CODE: u8 = 192;
 
 /// Encodes a patch. A field that the patch clears is written with an empty value.
@@ -100,6 +105,8 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(LAN, patch.lan.map(lan_bytes).as_deref());
     field(MARKUP, patch.markup.map(|markup| count(markup as u16)).as_deref());
     field(RELAY_ONLY, patch.relay_only.map(flag));
+    field(DRAINING, patch.draining.map(flag));
+    field(ACCOUNT, patch.account.as_ref().map(|account| account.as_str().as_bytes()));
     for (which, value) in patch.large.iter() {
         field(FIRST_LARGE + which as u8, Some(if value.is_empty() { &[] } else { value.digest() }));
     }
@@ -108,6 +115,8 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(LAST_PULSE, patch.last_pulse.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
     field(ROUND_TRIP, patch.round_trip_ms.map(count).as_deref());
     field(FIRST_SEEN, patch.first_seen.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
+    let seats_bytes = |seats: &HeldSeats| Vec::from_iter(seats.all().iter().flat_map(reservation));
+    field(HELD_SEATS, patch.held_seats.as_ref().map(seats_bytes).as_deref());
     field(CODE, patch.replaces_code.then_some(&[]));
     field(CODE, patch.code.as_ref().map(JoinCode::as_bytes));
 }
@@ -119,6 +128,25 @@ fn meta_bytes(meta: &MetaPairs) -> Vec<u8> {
         write_sized(value.as_bytes(), &mut bytes);
     }
     bytes
+}
+
+/// Encodes a reservation as `id(8) seats(2) expires_at(8) host(4) subnet(4)`.
+pub(crate) fn reservation(&Reservation { id, seats, expires_at, holder }: &Reservation) -> Vec<u8> {
+    let (host, subnet) = (holder.host.to_be_bytes(), holder.subnet.to_be_bytes());
+    [&id.0[..], &seats.to_be_bytes(), &expires_at.0.to_be_bytes(), &host, &subnet].concat()
+}
+
+fn read_held_seats(mut bytes: &[u8]) -> Result<HeldSeats, bytes::TryGetError> {
+    let mut reservations = Vec::new();
+    while !bytes.is_empty() {
+        reservations.push(Reservation {
+            id: ReservationId(bytes.try_get_u64()?.to_be_bytes()),
+            seats: bytes.try_get_u16()?,
+            expires_at: Timestamp(bytes.try_get_u64()?),
+            holder: SeatHolder { host: bytes.try_get_u32()?, subnet: bytes.try_get_u32()? },
+        });
+    }
+    Ok(HeldSeats::new(reservations))
 }
 
 fn lan_bytes(lan: Option<LanAddress>) -> Vec<u8> {
@@ -162,6 +190,8 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             // A later release may know more kinds of markup. Their codes are then shown as text.
             MARKUP => patch.markup = u8::try_from(count()?).ok().and_then(Markup::from_repr),
             RELAY_ONLY => patch.relay_only = Some(flag()?),
+            DRAINING => patch.draining = Some(flag()?),
+            ACCOUNT => patch.account = Some(str::from_utf8(value).ok()?.parse().ok()?),
             FIRST_LARGE..AFTER_LARGE => {
                 let digest = value.try_into().ok()?;
                 patch.large.0[usize::from(tag - FIRST_LARGE)] =
@@ -176,6 +206,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             FIRST_SEEN => {
                 patch.first_seen = Some(Timestamp(u64::from_be_bytes(value.try_into().ok()?)))
             }
+            HELD_SEATS => patch.held_seats = Some(read_held_seats(value).ok()?),
             CODE => patch.code = Some(JoinCode::new(value)?),
             _ => unknown.push(UnknownField { tag, value: value.into() }),
         }

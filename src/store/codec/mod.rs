@@ -22,7 +22,7 @@ use bytes::Buf;
 use quick_cache::sync::Cache;
 use strum::IntoEnumIterator;
 
-pub(crate) use self::fields::patch;
+pub(crate) use self::fields::{patch, reservation};
 use crate::model::{
     Endpoint, Game, KeyHash, KeyHashes, LargeField, LargeFieldValue, Listing, ListingId,
     ProtocolNumber, RegistrationId, Timestamp,
@@ -163,6 +163,7 @@ pub(crate) fn read_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{HeldSeats, Reservation, ReservationId, SeatHolder};
     use crate::model::{
         LanAddress, LargeFieldValues, Markup, MetaPairs, Patch, Publisher, Shard, StableId, Tags,
     };
@@ -213,6 +214,14 @@ mod tests {
             replaces_code: false,
             last_pulse: Some(Timestamp(5)),
             first_seen: Some(Timestamp(6)),
+            draining: Some(true),
+            account: "u".parse().ok(),
+            held_seats: Some(HeldSeats::new(vec![Reservation {
+                id: ReservationId([1; 8]),
+                seats: 2,
+                expires_at: Timestamp(3),
+                holder: SeatHolder { host: 4, subnet: 5 },
+            }])),
         };
         let listing = Listing { details: patch.into_details(), ..listing("g", "192.0.2.7:7777") };
         let keys = Some(KeyHashes { current: KeyHash::of(b"key"), previous: KeyHash([7; 16]) });
@@ -221,9 +230,10 @@ mod tests {
             "00 6162636465666768 00000000000003e8 0000ea60",
             "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
             "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
-            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 11000101 420006f5cc225f7c96",
+            "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 11000101",
+            "12000101 13000175 420006f5cc225f7c96",
             "80000100 8100020003 8200080000000000000005 8300020004 8400080000000000000006",
-            "c000084b37514d32585744",
+            "85001a 0101010101010101 0002 0000000000000003 00000004 00000005 c000084b37514d32585744",
         );
         let stored = hex::decode(stored.replace(' ', "")).unwrap();
         assert_eq!(hex::encode(record(&listing, keys)), hex::encode(&stored));

@@ -4,8 +4,10 @@
 //! A write checks the quotas (`quota_counts`), changes the mirror, and marks the server as unsaved. Four
 //! times a second, `saving` passes the unsaved servers to `log_writer`, which encodes them (`log_entry`) and
 //! appends them to a file (`log_file`). Moderation's items and the secret are kept in a redb database instead
-//! (`database_file`, `tables` and `moderation`). `departure_files` saves the ages of departed servers.
+//! (`database_file`, `tables` and `moderation`). `departure_files` saves the ages of departed servers, and
+//! `cooldowns` is kept only in memory.
 
+mod cooldowns;
 mod database_file;
 mod departure_files;
 #[cfg(any(test, fuzzing))]
@@ -27,6 +29,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
+use self::cooldowns::Cooldowns;
 use self::database_file::DatabaseFile;
 pub(crate) use self::database_file::peek;
 use self::departure_files::DepartureFiles;
@@ -40,7 +43,7 @@ use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
     Host, HostHistory, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
-    Quotas, Secret, Shard,
+    Quotas, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 use crate::scheduler::{TaskSupervisor, cooperatively};
 
@@ -60,6 +63,7 @@ pub(super) struct EmbeddedStore {
     disk: Arc<Mutex<DatabaseFile>>,
     secret: watch::Sender<Secret>,
     departure_files: DepartureFiles,
+    cooldowns: Mutex<Cooldowns>,
     own: FrontEndInfo,
     metrics: Arc<Metrics>,
 }
@@ -94,6 +98,7 @@ impl EmbeddedStore {
             disk: Arc::new(disk.into()),
             secret: watch::Sender::new(secret),
             departure_files: DepartureFiles::new(data_dir),
+            cooldowns: Mutex::default(),
             own,
             mirror,
             metrics,
@@ -175,8 +180,9 @@ impl EmbeddedStore {
 
 /// Returns the listing to store when a server registers again with the same key. It is `offered`, with the
 /// registration id and tracker fields of `held`, and with the dates of `held` if the stable id is unchanged.
-fn renewed(held: Listing, mut offered: Listing) -> Listing {
-    offered.details = offered.details.with_tracker_fields_of(&held.details);
+fn renewed(held: Listing, mut offered: Listing, now: Timestamp) -> Listing {
+    offered.details =
+        settle_seats(&held.details, offered.details.with_tracker_fields_of(&held.details), now);
     if offered.stable_id() == held.stable_id() {
         offered.registered_at = held.registered_at;
         offered.details = offered.details.with_first_seen(held.details.first_seen());
@@ -198,9 +204,8 @@ impl Store for EmbeddedStore {
         match before.clone() {
             Some(Record { listing: holder, deadline, keys: held }) if deadline > now => {
                 if holder.protocol == listing.protocol && held.map(|keys| keys.current) == key {
-                    (listing, keys) = (renewed(holder, listing), held);
-                } else if listing.stable_id().is_some() && holder.stable_id() == listing.stable_id()
-                {
+                    (listing, keys) = (renewed(holder, listing, self.mirror.clock.now()), held);
+                } else if listing.details.has_same_owner(&holder.details) {
                     keys = keys.or(held);
                 } else {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
@@ -239,8 +244,9 @@ impl Store for EmbeddedStore {
             records.extend(&target.id, now + before.listing.ttl());
             return Ok(before.listing);
         }
+        let old = &before.listing.details;
         let listing = Listing {
-            details: before.listing.details.patched(update.patch),
+            details: settle_seats(old, old.patched(update.patch), self.mirror.clock.now()),
             ttl_ms: update.ttl_ms.unwrap_or(before.listing.ttl_ms),
             ..before.listing.clone()
         };
@@ -260,6 +266,25 @@ impl Store for EmbeddedStore {
             Ok(())
         })
         .await
+    }
+
+    async fn change_seats(
+        &self,
+        target: &WriteTarget,
+        change: SeatChange,
+    ) -> Result<Listing, WriteError> {
+        let (mut writes, clock) = (self.lock(&target.id), &self.mirror.clock);
+        let before = self.authorize(target, None, clock.monotonic_now())?;
+        let details =
+            change.apply(&before.listing.details, clock.now()).ok_or(WriteError::NoSeats)?;
+        let (listing, keys) = (Listing { details, ..before.listing.clone() }, before.keys);
+        writes.note_unsaved(&listing.id, Some(before));
+        self.mirror.records.edit_shard_of(&listing.id).upsert(listing.clone(), keys, None);
+        Ok(listing)
+    }
+
+    async fn start_cooldown(&self, number: u64, length: Duration) -> Result<bool, WriteError> {
+        Ok(self.cooldowns.lock().start(number, length, self.mirror.clock.monotonic_now()))
     }
 
     async fn broadcast(&self, _: &[u8]) -> Result<(), WriteError> {

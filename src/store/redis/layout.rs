@@ -10,6 +10,7 @@
 //! PREFIX:{TAG}:KIND         hash                 the latest incidents; KIND is `refusal` or `removal`
 //! PREFIX:{TAG}:KIND:order   sorted set           the times of those incidents
 //! PREFIX:{TAG}:departures   string, with a TTL   the ages of the servers that left in the last 24 hours
+//! PREFIX:{TAG}:cooldown:N   string, with a TTL   shows that a caller of quick play was just told to host
 //! ```
 //!
 //! Keys that do not belong to any server use the first shard's tag:

@@ -10,11 +10,12 @@
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary` and `feed` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
-//! - Other shared data: `moderation`, `control`, `presence`, `history`, `departures` and `broadcast`.
+//! - Other shared data: `moderation`, `control`, `presence`, `history`, `departures`, `cooldowns` and `broadcast`.
 
 mod broadcast;
 mod client;
 mod control;
+mod cooldowns;
 mod departures;
 mod feed;
 mod flow_control;
@@ -69,7 +70,9 @@ use super::{
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Host, HostHistory, KeyHash, Listing, MonotonicTime, Quotas, Secret, Shard};
+use crate::model::{
+    Host, HostHistory, KeyHash, Listing, MonotonicTime, Quotas, SeatChange, Secret, Shard,
+};
 use crate::scheduler::TaskSupervisor;
 
 /// The number of shards that may load at once. It is limited because each load holds a copy of its shard's
@@ -141,6 +144,18 @@ impl Store for RedisStore {
 
     async fn remove(&self, target: &WriteTarget) -> Result<(), WriteError> {
         RedisWrite::remove(target).run(&self.client).await.map(drop)
+    }
+
+    async fn change_seats(
+        &self,
+        target: &WriteTarget,
+        change: SeatChange,
+    ) -> Result<Listing, WriteError> {
+        RedisWrite::seats(target, change).run(&self.client).await
+    }
+
+    async fn start_cooldown(&self, number: u64, length: Duration) -> Result<bool, WriteError> {
+        cooldowns::start(&self.client, number, length).await
     }
 
     async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError> {

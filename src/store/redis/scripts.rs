@@ -23,9 +23,11 @@ macro_rules! script {
 }
 
 pub(super) static REGISTER: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/record.lua", "lua/register.lua");
+    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/register.lua");
 pub(super) static UPDATE: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/record.lua", "lua/update.lua");
+    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/update.lua");
+pub(super) static CHANGE_SEATS: LazyLock<Script> =
+    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/change_seats.lua");
 pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/record.lua", "lua/remove.lua");
 pub(super) static EXPIRE: LazyLock<Script> =
     script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/expire.lua");

@@ -1,4 +1,4 @@
-//! Sends a registration, an update or a removal to Redis.
+//! Sends a registration, an update, a removal or a change of held seats to Redis.
 //!
 //! A write waits while its shard is recovering, so that it applies to the restored record. A write can also
 //! be the first to notice that Redis has lost a record. In that case it asks the shard's follower to poll,
@@ -17,7 +17,9 @@ use super::follower_handle::CATCH_UP;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
 use super::scripts;
-use crate::model::{KeyHash, KeyHashes, LargeFieldValues, Listing, Quotas, Shard};
+use crate::model::{
+    HeldSeats, KeyHash, KeyHashes, LargeFieldValues, Listing, Quotas, SeatChange, Shard,
+};
 use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget, codec};
 
 /// The flow control cost of one write: its script takes Redis about as long as this many simple commands.
@@ -36,6 +38,7 @@ enum WriteKind<'a> {
     Register { listing: &'a Listing, key: Option<KeyHash>, quotas: Quotas },
     Update(&'a ListingUpdate),
     Remove,
+    Seats(SeatChange),
 }
 
 impl<'a> RedisWrite<'a> {
@@ -53,6 +56,10 @@ impl<'a> RedisWrite<'a> {
 
     pub(super) fn remove(target: &WriteTarget) -> Self {
         Self { target: target.clone(), kind: WriteKind::Remove }
+    }
+
+    pub(super) fn seats(target: &WriteTarget, change: SeatChange) -> Self {
+        Self { target: target.clone(), kind: WriteKind::Seats(change) }
     }
 
     pub(super) async fn run(self, client: &RedisClient) -> Result<Listing, WriteError> {
@@ -91,7 +98,7 @@ impl<'a> RedisWrite<'a> {
         match self.kind {
             WriteKind::Register { .. } => true,
             WriteKind::Update(update) => update.ttl_ms.is_some(),
-            WriteKind::Remove => false,
+            WriteKind::Remove | WriteKind::Seats(_) => false,
         }
     }
 
@@ -155,6 +162,11 @@ impl<'a> RedisWrite<'a> {
                 }
                 listing
             }
+            "no_seats" => {
+                // The mirror showed room, so it is behind. Later reservations would make the same choice.
+                client.followers[shard].catch_up(CATCH_UP).await;
+                Err(WriteError::NoSeats)
+            }
             "unchanged" => listing,
             "not_registered" => Err(WriteError::NotRegistered),
             "damaged" => Err(WriteError::Damaged),
@@ -177,6 +189,7 @@ impl<'a> RedisWrite<'a> {
             WriteKind::Register { .. } => &scripts::REGISTER,
             WriteKind::Update(_) => &scripts::UPDATE,
             WriteKind::Remove => &scripts::REMOVE,
+            WriteKind::Seats(_) => &scripts::CHANGE_SEATS,
         };
         let mut call = script.key(layout.record(id));
         call.key(layout.key(shard, "feed")).key(layout.key(shard, "large")).arg(codec::name(id));
@@ -195,6 +208,14 @@ impl<'a> RedisWrite<'a> {
                 add_texts(&mut call, &update.patch.large);
             }
             WriteKind::Remove => add_proof(call.key(layout.index_of(id)), &self.target),
+            WriteKind::Seats(change) => {
+                add_proof(&mut call, &self.target);
+                call.arg(match change {
+                    SeatChange::Hold(reservation) => codec::reservation(&reservation),
+                    SeatChange::Release(id) => id.0.into(),
+                });
+                call.arg(HeldSeats::MOST_RESERVATIONS);
+            }
         }
         call
     }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use muster::client::{Announcer, Client, Fields, Joined};
+use muster::client::{Announcer, Client, Fields, Joined, Party, QuickPlay};
 use muster_rigs::{Muster, eventually, host};
 use tokio::net::UdpSocket;
 
@@ -67,6 +67,29 @@ async fn a_player_joins_again_through_another_relay_when_one_dies() {
         .join("game", &game.announcer.join_code().unwrap(), &player)
         .await;
     assert_eq!(error.unwrap_err().code(), Some("relay_unavailable"));
+}
+
+#[tokio::test]
+async fn quick_play_leads_on_to_a_relayed_join_and_releases_the_seats_if_that_fails() {
+    let mut relay = relay(&[]).await;
+    let muster = front_end_of(&[&relay]).await;
+    let game = Game::host(&muster, Fields::new().relay_only(true).max_players(2)).await;
+    let (client, player) =
+        (Client::new(&muster.url()).unwrap(), UdpSocket::bind((host(2), 0)).await.unwrap());
+    let party = Party::of(1).server(&game.announcer.join_code().unwrap());
+    let QuickPlay::Play { address, is_relayed: true, .. } =
+        client.quick_play("game", &party, &player).await.unwrap()
+    else {
+        panic!("the party was not relayed");
+    };
+    assert_eq!(address.ip(), relay.address.ip());
+
+    relay.process.kill();
+    assert_eq!(
+        client.quick_play("game", &party, &player).await.unwrap_err().code(),
+        Some("relay_unavailable")
+    );
+    assert!(client.reserve("game", &party).await.unwrap().is_some());
 }
 
 #[tokio::test]

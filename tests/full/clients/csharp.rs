@@ -167,3 +167,32 @@ async fn reports_a_field_that_was_left_out_and_a_check(client: Client) {
     game.until_logged("reachable False").await;
     assert_eq!(muster.list("game").await["total"], 1);
 }
+
+on_clients!([mono: Mono, dotnet: Dotnet] a_studio_s_server_takes_reservations_and_drains);
+
+async fn a_studio_s_server_takes_reservations_and_drains(client: Client) {
+    let muster = launch().settings(&format!("{ACCOUNTS}{PUBLISHER}")).start().await;
+    let quick_play = async |arguments| client.output(&muster.url(), "quick", arguments).await;
+    assert_eq!(quick_play(&["game", "3"]).await, "host\n");
+
+    let mut server = client.start(
+        &muster.url(),
+        "studio",
+        &[PUBLISHER_TOKEN, "127.9.9.9", &account_token("ada", 600)],
+    );
+    server.until_logged("the login is down").await;
+    eventually("it waits", async || muster.metric("muster_waiting_hosts").await == 1.0).await;
+    let listed = muster.admin().get("/admin/v1/servers").await.expect(200);
+    assert_eq!(
+        [&listed["servers"][0]["account"], &listed["servers"][0]["publisher"]],
+        ["ada", "official"]
+    );
+    for arguments in [&["game", "3", "release"][..], &["game", "4"]] {
+        assert_eq!(quick_play(arguments).await, "play at 127.9.9.9:7777 False\n");
+    }
+    server.until_logged("reserved 4 é\"").await;
+
+    writeln!(server.stdin(), "draining").unwrap();
+    eventually("it drains", async || muster.list("game").await["servers"][0]["draining"] == true)
+        .await;
+}

@@ -31,12 +31,19 @@ impl SessionOpener {
         let front_end = bench.launch(&settings).start().await;
         relay.until_offered_by(&front_end).await;
 
-        let (host, listing) =
-            (front_end.from(LOCALHOST).key(KEY), format!("/v1/games/{GAME}/servers/7777"));
+        let (host, listing) = (
+            front_end.from(LOCALHOST).key(KEY).header("x-forwarded-for", "127.0.0.1"),
+            format!("/v1/games/{GAME}/servers/7777"),
+        );
         host.send("PUT", &listing, json!({"joinable": true})).await.expect(201);
         let joins = host.events(&format!("{listing}/joins")).await;
         let body = json!({"server": "127.0.0.1:7777", "relay": true}).to_string();
-        let request = http1::request("POST", &format!("/v1/games/{GAME}/joins"), "", &body);
+        let request = http1::request(
+            "POST",
+            &format!("/v1/games/{GAME}/joins"),
+            "X-Forwarded-For: 127.0.0.1\r\n",
+            &body,
+        );
         Ok(Self {
             players: Connection::open(front_end.http).await?,
             relay,

@@ -41,6 +41,10 @@ fn word(random: &mut Rng) -> String {
     }
 }
 
+fn number(random: &mut Rng) -> String {
+    (f64::from(random.i8(-6..6)) / 2.0).to_string()
+}
+
 fn dirty(text: &str, random: &mut Rng) -> String {
     match random.u8(..4) {
         0 => format!("^1{text}^7"),
@@ -82,6 +86,7 @@ impl ReferenceServer {
             ("publisher", words(0..=1)),
             ("meta.a", words(0..=1)),
             ("meta.aa", words(0..=1)),
+            ("meta.n", (0..random.u8(..4).min(1)).map(|_| number(random)).collect()),
             ("country", country.into_iter().map(Into::into).collect()),
             ("continent", continent.into_iter().map(Into::into).collect()),
             ("password", vec![flag(random)]),
@@ -106,6 +111,7 @@ impl ReferenceServer {
         let [map, mode, version, tags, publisher, a, aa] =
             ["map", "mode", "version", "tag", "publisher", "meta.a", "meta.aa"].map(&mut all);
         let pairs = a.iter().map(|it| ("a", &**it)).chain(aa.iter().map(|it| ("aa", &**it)));
+        let pairs = pairs.chain(self.first("meta.n").map(|it| ("n", it)));
         let publisher = publisher
             .first()
             .map(|name| Publisher { name: name.parse().unwrap(), token: KeyHash::of(b"") });
@@ -142,6 +148,14 @@ impl ReferenceServer {
             "search" => wanted[0]
                 .split_whitespace()
                 .all(|word| searched.clone().any(|it| it.contains(word))),
+            "meta_min.n" => self
+                .first("meta.n")
+                .is_some_and(|it| it.parse::<f64>().ok() >= wanted[0].parse().ok()),
+            "meta_max.n" => self
+                .first("meta.n")
+                .is_some_and(|it| it.parse::<f64>().ok() <= wanted[0].parse().ok()),
+            "meta_min.a" => false,
+            "has_publisher" => self.first("publisher").is_some().to_string() == wanted[0],
             "not_empty" => self.players > 0,
             "not_full" => free > 0,
             "min_free" => free >= wanted[0].parse().unwrap(),
@@ -170,7 +184,8 @@ impl ReferenceServer {
 
 fn filters(random: &mut Rng) -> BTreeMap<&'static str, Vec<String>> {
     const NAMES: &str = "map mode version publisher meta.a meta.aa tag not_tag country continent id server \
-                         password reachable version_prefix q search not_empty not_full min_free min_humans";
+                         password reachable version_prefix q search not_empty not_full min_free min_humans \
+                         meta_min.n meta_max.n meta_min.a has_publisher";
     let filter = |_| {
         let name = random.choice(NAMES.split(' ').collect::<Vec<_>>()).unwrap();
         let (several, one) = (random.u8(1..4), 1);
@@ -179,7 +194,8 @@ fn filters(random: &mut Rng) -> BTreeMap<&'static str, Vec<String>> {
             "continent" => (several, |it| it.choice(["EU", "NA", "AS"]).unwrap().into()),
             "id" => (60, |it| id_of(address(it)).to_string()),
             "server" => (60, |it| address(it).to_string()),
-            "password" | "reachable" => (one, |it| it.bool().to_string()),
+            "meta_min.n" | "meta_max.n" | "meta_min.a" => (one, number),
+            "password" | "reachable" | "has_publisher" => (one, |it| it.bool().to_string()),
             "not_empty" | "not_full" => (one, |_| "true".into()),
             "min_free" | "min_humans" => {
                 (one, |it| it.choice([0, 1, 2, 5, 12, 64, 299, 600]).unwrap().to_string())

@@ -1,11 +1,12 @@
 -- Registers a server. A new record must fit the quotas. An existing record is replaced only if the new one
--- has the same protocol and key, or the same stable id. `RedisWrite::call` in writes.rs builds the arguments.
+-- has the same protocol and key, or the same owner. `RedisWrite::call` in writes.rs builds the arguments.
 local record_key, feed, large, index = unpack(KEYS)
 local name, offered = ARGV[1], ARGV[2]
 local servers_per_ip, games_per_ip, servers_per_subnet =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 local position = ARGV[6]
 local FIRST_TEXT = 7
+local PUBLISHER, ACCOUNT = 10, 19
 
 local function after(prefix)
   return '(' .. prefix .. '\255'
@@ -44,6 +45,14 @@ local function exceeded_quota()
   end
 end
 
+-- Returns whether both have the same stable id, account or publisher. A publisher's name follows the 16 bytes
+-- of its token's hash.
+local function has_same_owner(old, new)
+  return (old[ID] and old[ID] == new[ID])
+    or (old[ACCOUNT] and old[ACCOUNT] == new[ACCOUNT])
+    or (old[PUBLISHER] and new[PUBLISHER] and string.sub(old[PUBLISHER], 17) == string.sub(new[PUBLISHER], 17))
+end
+
 local new = read_record(offered)
 local stored = redis.call('GET', record_key)
 if stored then
@@ -63,10 +72,11 @@ if stored then
     if has_same_id and new.fields[FIRST_SEEN] ~= old.fields[FIRST_SEEN] then
       new.fields[FIRST_SEEN], has_tracker_fields = old.fields[FIRST_SEEN], true
     end
+    settle_seats(old.fields, new.fields)
     new.keys = old.keys
     new.listing = string.sub(old.listing, 1, kept - 1) .. string.sub(new.listing, kept, FIELDS - 1)
       .. (has_tracker_fields and write_fields(new.fields) or string.sub(new.listing, FIELDS))
-  elseif not (old.fields[ID] and has_same_id) then
+  elseif not has_same_owner(old.fields, new.fields) then
     return { 'address_taken', old.listing, redis.call('PTTL', record_key) }
   end
   return change_large(record_key, large, name, old, new.fields, FIRST_TEXT)

@@ -37,5 +37,6 @@ if patch == '' then
   return rewrite(record_key, feed, name, old, keys, header .. string.sub(old.listing, FIELDS), renew)
 end
 local fields = patched(old.fields)
+settle_seats(old.fields, fields)
 return change_large(record_key, large, name, old, fields, FIRST_TEXT)
   or rewrite(record_key, feed, name, old, keys, header .. write_fields(fields), renew)
