@@ -288,7 +288,9 @@ namespace Muster
         public Task<Reservation> QuickPlayAsync(string game, Party party, Socket socket, CancellationToken cancel = default(CancellationToken)) => Task.Run(async () =>
         {
             var reservation = await ReserveAsync(game, party, cancel);
-            if (reservation == null || socket == null || !reservation.Server.Joinable) return reservation;
+            if (reservation == null || socket == null) return reservation;
+            // A server that hides its address and is not joinable cannot be reached, which the join then reports.
+            if (!reservation.Server.Joinable && !reservation.Address.Address.Equals(IPAddress.Any)) return reservation;
             var joining = JoinServerAsync(game, party.Server ?? reservation.Address.ToString(), socket, cancel);
             await Task.WhenAny(joining);
             // A failure to release is ignored, because the seats expire by themselves.

@@ -150,14 +150,14 @@ impl VerifyingKey {
         let Claims { sub, exp } = jsonwebtoken::decode(token, &self.key, &rules)
             .map_err(|it| explain(it.into_kind()))?
             .claims;
-        let lifetime = exp.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let since_1970 = exp.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Ok(VerifiedToken {
             account: sub
                 .as_str()
                 .and_then(|it| it.parse().ok())
                 .ok_or_else(|| TokenError::BadClaim("sub".into()))?,
             expires_at: Timestamp(0)
-                + lifetime.ok_or_else(|| TokenError::BadClaim("exp".into()))?,
+                + since_1970.ok_or_else(|| TokenError::BadClaim("exp".into()))?,
         })
     }
 }

@@ -63,17 +63,22 @@ impl TokenVerifier {
     }
 
     /// Verifies a token. Returns `None` if the token's key may exist, but the keys cannot be downloaded now.
-    pub(super) async fn verify(&self, token: &[u8]) -> Option<Result<VerifiedToken, TokenError>> {
+    pub(super) async fn verify(
+        self: Arc<Self>,
+        token: &[u8],
+    ) -> Option<Result<VerifiedToken, TokenError>> {
         let lacks_key =
             |result: &Option<_>| matches!(result, None | Some(Err(TokenError::UnknownKey)));
         let result = self.verify_with_known_keys(token);
         if !lacks_key(&result) {
             return result;
         }
-        let is_current = Box::pin(self.refresh(SHORTEST_INTERVAL)).await;
-        Some(self.verify_with_known_keys(token))
-            .filter(|result| is_current || !lacks_key(result))
-            .flatten()
+        // The read has its own task, so that a caller who disconnects cannot interrupt it for everyone.
+        let verifier = self.clone();
+        let are_keys_fresh =
+            tokio::spawn(async move { verifier.refresh(SHORTEST_INTERVAL).await }).await.ok()?;
+        let result = self.verify_with_known_keys(token);
+        if lacks_key(&result) && !are_keys_fresh { None } else { result }
     }
 
     /// Reads the keys again if that is due. Returns true if the latest read has succeeded.
@@ -96,15 +101,14 @@ impl TokenVerifier {
         let mut last = self.last_read.lock().await;
         let interval = if last.has_succeeded { interval } else { SHORTEST_INTERVAL };
         if last.at.is_none_or(|at| at.elapsed() >= interval) {
-            // The time is noted first, so that a caller who disconnects during the read cannot cause another.
-            let is_failing = last.at.replace(Instant::now()).is_some() && !last.has_succeeded;
+            let was_failing = last.at.replace(Instant::now()).is_some() && !last.has_succeeded;
             let result = self.read(source).await.and_then(|bytes| self.adopt(&bytes));
             last.has_succeeded = result.is_ok();
             match result {
-                Err(error) if !is_failing => {
+                Err(error) if !was_failing => {
                     warn!(game = %self.game, "cannot read the keys for accounts: {error:#}")
                 }
-                Ok(()) if is_failing => {
+                Ok(()) if was_failing => {
                     info!(game = %self.game, "the keys for accounts can be read again")
                 }
                 _ => {}

@@ -97,7 +97,8 @@ impl Client {
             return Ok(QuickPlay::Host);
         };
         let server = &reservation.server;
-        if !server.joinable {
+        // A server that hides its address and is not joinable cannot be reached, which the join then reports.
+        if !server.joinable && !server.ip.is_unspecified() {
             return Ok(QuickPlay::Play {
                 address: server.address(),
                 is_relayed: false,

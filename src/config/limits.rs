@@ -51,6 +51,8 @@ pub(crate) struct LimitSettings {
     pub relay_sessions_per_ip: NonZeroU32,
     pub relay_sessions_per_subnet: NonZeroU32,
     pub relay_sessions_per_server: NonZeroU32,
+    /// The most sessions that one subnet's players may have with one server, so that they cannot take all of its.
+    pub relay_sessions_per_server_and_subnet: NonZeroU32,
     /// The bytes that each side of a relayed session may send.
     pub relay_bytes: Rate,
     /// How long one side of a relayed session may be silent before the session ends.
@@ -90,6 +92,7 @@ impl Default for LimitSettings {
             relay_sessions_per_ip: positive(64),
             relay_sessions_per_subnet: positive(512),
             relay_sessions_per_server: positive(256),
+            relay_sessions_per_server_and_subnet: positive(64),
             relay_bytes: Rate::new(250_000, 1_000_000),
             relay_idle: Duration::from_secs(60),
             relay_life: Duration::from_secs(24 * 3600),

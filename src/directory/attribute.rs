@@ -25,6 +25,8 @@ pub(crate) enum FilterAttribute {
     Password,
     Joinable,
     HasPublisher,
+    /// Only a server that has no IPv4 address has a value for this.
+    Ipv6Only,
     Protocol,
 }
 
@@ -47,6 +49,7 @@ impl FilterAttribute {
             Self::Password => Some(details.password.to_compact_string()),
             Self::Joinable => Some(details.is_joinable().to_compact_string()),
             Self::HasPublisher => Some(details.publisher().is_some().to_compact_string()),
+            Self::Ipv6Only => (!row.endpoint.is_ipv4()).then(|| "true".into()),
             Self::Protocol => Some(protocol_value(row.protocol)),
         };
         let tags = (self == Self::Tag).then(|| details.tags().iter().map(plain));

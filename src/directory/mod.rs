@@ -65,7 +65,7 @@ pub(crate) use self::menus::{Menu, MenuOption};
 pub(crate) use self::order::{ListOrder, PageCursor, Sort};
 pub(crate) use self::query::{EncodeFn, ListEncoder, ListFormat, ListQuery};
 pub(crate) use self::rendering::{PageRenderer, RenderInput};
-pub(crate) use self::seats::SeatRequest;
+pub(crate) use self::seats::{Ipv6Reach, SeatRequest};
 pub(crate) use self::select::ResultPage;
 pub(crate) use self::selector::{IdOrAddress, ServerSelector};
 pub(crate) use self::subscription::EventSubscription;

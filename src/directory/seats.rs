@@ -14,17 +14,28 @@ use crate::scheduler::{Requester, before_step};
 const EXPIRY_STEP: Duration = Duration::from_micros(100);
 /// After the store has refused this many servers for one reservation, the next are drawn at random. The front ends
 /// are then filling servers faster than they hear of each other's reservations.
-const ORDERLY_TRIES: usize = 32;
+const REFUSALS_BEFORE_RANDOM: usize = 32;
 
 #[derive(Clone)]
 pub(crate) struct SeatRequest {
     pub reservation: Reservation,
-    /// The most seats that the caller's host, and its subnet, may hold in the game.
-    pub limits: [u32; 2],
+    /// The most seats that the caller's host may hold in the game.
+    pub per_ip: u32,
+    pub per_subnet: u32,
+    pub reach: Ipv6Reach,
     /// The server that the caller has asked for, if any.
     pub named: Option<Endpoint>,
     /// The servers that the store has already refused for this reservation.
     pub refused: Vec<Endpoint>,
+}
+
+/// How the caller can reach a server that has only an IPv6 address.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ipv6Reach {
+    Direct,
+    /// The caller uses IPv4, and the game has a relay, which leads to joinable servers.
+    Relayed,
+    None,
 }
 
 /// The limit on held seats that a reservation would exceed.
@@ -35,12 +46,14 @@ pub(super) struct OverSeatLimit {
 
 impl SeatRequest {
     pub(super) fn is_contended(&self) -> bool {
-        self.refused.len() >= ORDERLY_TRIES
+        self.refused.len() >= REFUSALS_BEFORE_RANDOM
     }
 
     /// `held` is the number of seats that the caller's host, and its subnet, already hold.
     pub(super) fn check_limits(&self, held: [u32; 2]) -> Result<(), OverSeatLimit> {
-        for ((holder, held), limit) in ["ip", "subnet"].into_iter().zip(held).zip(self.limits) {
+        for ((holder, held), limit) in
+            ["ip", "subnet"].into_iter().zip(held).zip([self.per_ip, self.per_subnet])
+        {
             if held.saturating_add(self.reservation.seats.into()) > limit {
                 return Err(OverSeatLimit { holder, limit });
             }

@@ -212,8 +212,8 @@ impl Introductions {
 }
 
 fn check_joinable(listing: &Listing) -> Result<(), Refusal> {
-    let detail = "this server takes no introductions, since it has not set `joinable`; players connect \
-                  to its address";
+    let detail = "this server takes no introductions, since it has not set `joinable`; players can only \
+                  connect to an address that it shows";
     let is_joinable = listing.details.is_joinable();
     is_joinable.then_some(()).ok_or_else(|| Refusal::new(ErrorCode::NotJoinable, detail))
 }

@@ -2,7 +2,7 @@
 //! against `servers_per_ip`.
 
 use super::Registry;
-use crate::model::{Account, KeyHash, Listing, ListingId, Patch, Quotas};
+use crate::model::{Account, KeyHash, Listing, ListingId, Patch, Quotas, ServerDetails};
 
 impl Registry {
     /// Returns the listings of the account's other servers, which a registration with these fields replaces.
@@ -23,13 +23,16 @@ impl Registry {
     }
 
     /// Adjusts the quotas for accounts. The store counts all of a host's servers, so the quota of a server without
-    /// an account is raised by the number of those that have one.
+    /// an account is raised by the number of those that have one. `known` is the listing at its address.
     pub(super) fn quotas_with_accounts(
         &self,
         Listing { id, details, .. }: &Listing,
+        known: Option<&ServerDetails>,
         quotas: Quotas,
     ) -> Quotas {
-        if !self.gate.policy().has_accounts(&id.game) {
+        if !self.gate.policy().has_accounts(&id.game)
+            && known.is_none_or(|known| known.account().is_none())
+        {
             return quotas;
         }
         let uncounted = match details.account() {

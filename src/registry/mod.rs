@@ -205,11 +205,12 @@ impl Registry {
         {
             offered.details = offered.details.patched(Patch::default().with_player_names(names));
         }
-        let mut moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
+        let moved_from = if known.is_none() { earlier.into_same_host() } else { Vec::new() };
         if known.is_none() && moved_from.is_empty() {
             self.check_room(&offered.details, protocol)?;
         }
-        let mut quotas = self.quotas_with_accounts(&offered, self.gate.quotas_for(&offered));
+        let mut quotas =
+            self.quotas_with_accounts(&offered, known.as_deref(), self.gate.quotas_for(&offered));
         if !moved_from.is_empty() {
             // The old listing is removed only after the new one is stored, so the quotas must briefly allow
             // both.
@@ -228,10 +229,10 @@ impl Registry {
         self.metrics.registered.inc_by(is_new.into());
         let listing = result.map_err(|error| self.to_refusal(error, &id))?;
         self.metrics.first_seen.inc_by((is_new && listing.details.first_seen().is_none()).into());
-        moved_from.extend(same_account);
-        if !moved_from.is_empty() {
+        let replaced = [moved_from, same_account].concat();
+        if !replaced.is_empty() {
             // An error is ignored, because `remove_superseded` will find the old listing and remove it later.
-            let _ = Box::pin(self.remove_replaced(moved_from)).await;
+            let _ = Box::pin(self.remove_replaced(replaced)).await;
         }
         self.note_left_out(&id, &left_out);
         Ok(WriteResult { listing, is_new, left_out })

@@ -7,7 +7,7 @@
 //!
 //! The MAC covers the sender's role, both nonces, the frame's number and its JSON. So a frame cannot be forged,
 //! repeated, reordered, sent back to its sender or used on another connection. Frames are not encrypted. They
-//! hold only addresses, which the relayed datagrams show to the network anyway.
+//! hold the sessions' addresses and the hosts' accounts, but no pass.
 
 use std::sync::Arc;
 

@@ -33,7 +33,15 @@ pub(super) fn session(signer: &Signer, now: Instant) -> Session {
         (Rate::new(1000, 5000), Duration::from_secs(60), Duration::from_secs(3600));
     Session::new(
         parties,
-        SessionLimits { per_ip: 1, per_subnet: 1, per_server: 1, bytes, idle, life },
+        SessionLimits {
+            per_ip: 1,
+            per_subnet: 1,
+            per_server: 1,
+            per_server_and_subnet: 1,
+            bytes,
+            idle,
+            life,
+        },
         signer,
         now,
     )

@@ -93,6 +93,7 @@ pub(super) struct SessionLimits {
     pub per_ip: u32,
     pub per_subnet: u32,
     pub per_server: u32,
+    pub per_server_and_subnet: u32,
     pub bytes: Rate,
     pub idle: Duration,
     pub life: Duration,
@@ -106,4 +107,5 @@ pub(super) enum OpenRefusal {
     PerIp,
     PerSubnet,
     PerServer,
+    PerServerAndSubnet,
 }

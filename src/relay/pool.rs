@@ -112,6 +112,9 @@ impl RelayPool {
                 Err(OpenRefusal::PerIp) => return Err(over_quota("ip", limits.per_ip)),
                 Err(OpenRefusal::PerSubnet) => return Err(over_quota("subnet", limits.per_subnet)),
                 Err(OpenRefusal::PerServer) => return Err(over_quota("server", limits.per_server)),
+                Err(OpenRefusal::PerServerAndSubnet) => {
+                    return Err(over_quota("server_and_subnet", limits.per_server_and_subnet));
+                }
             };
             let side =
                 |side, ip| RelayPort { ip, port, pass: Pass::derive(&link.signer, id, side) };
@@ -140,6 +143,7 @@ impl RelayPool {
             per_ip: for_player(limits.relay_sessions_per_ip),
             per_subnet: for_player(limits.relay_sessions_per_subnet),
             per_server: limits.relay_sessions_per_server.get(),
+            per_server_and_subnet: for_player(limits.relay_sessions_per_server_and_subnet),
             bytes: limits.relay_bytes,
             idle: limits.relay_idle,
             life: limits.relay_life,

@@ -1,4 +1,4 @@
-//! Counts a relay's sessions for each player's IP, each player's subnet and each server.
+//! Counts a relay's sessions for each player's IP, each player's subnet, each server, and each pair of the last two.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,6 +11,7 @@ enum QuotaHolder {
     Ip(Host),
     Subnet(Subnet),
     Server(ListingId),
+    ServerAndSubnet(ListingId, Subnet),
 }
 
 #[derive(Default)]
@@ -26,6 +27,7 @@ impl SessionQuotas {
             (limits.per_ip, OpenRefusal::PerIp),
             (limits.per_subnet, OpenRefusal::PerSubnet),
             (limits.per_server, OpenRefusal::PerServer),
+            (limits.per_server_and_subnet, OpenRefusal::PerServerAndSubnet),
         ];
         holders(parties).iter().zip(quotas).try_for_each(|(holder, (limit, refusal))| {
             if self.0.get(holder).is_some_and(|&count| count >= limit) {
@@ -53,11 +55,12 @@ impl SessionQuotas {
     }
 }
 
-fn holders(Parties { player, game, host, .. }: &Parties) -> [QuotaHolder; 3] {
+fn holders(Parties { player, game, host, .. }: &Parties) -> [QuotaHolder; 4] {
     let server = ListingId { endpoint: *host, game: game.clone() };
     [
         QuotaHolder::Ip(player.host()),
         QuotaHolder::Subnet(player.subnet()),
-        QuotaHolder::Server(server),
+        QuotaHolder::Server(server.clone()),
+        QuotaHolder::ServerAndSubnet(server, player.subnet()),
     ]
 }

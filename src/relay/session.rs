@@ -87,7 +87,8 @@ impl Session {
     /// has left the game.
     pub(super) fn has_ended(&self, now: Instant) -> bool {
         let is_silent = |side: &SideState| {
-            let limit = side.path.map_or(PASS_LIFETIME, |_| Duration::MAX).min(self.limits.idle);
+            let idle = self.limits.idle;
+            let limit = if side.path.is_some() { idle } else { idle.min(PASS_LIFETIME) };
             now - side.heard_at > limit
         };
         now - self.opened_at > self.limits.life || self.sides.iter().any(is_silent)

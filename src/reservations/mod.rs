@@ -5,12 +5,13 @@
 //! `model/seats.rs` has the rules by which seats are taken and released.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::directory::{Directory, ListQuery, SeatRequest};
+use crate::directory::{Directory, Ipv6Reach, ListQuery, SeatRequest};
 use crate::gate::{Gate, JoinStep, RateLimitKind};
 use crate::introductions::{HostEvent, HostNotice, Introductions};
 use crate::model::{
@@ -83,8 +84,8 @@ impl Reservations {
             .ok_or_else(|| Refusal::no_such("reservation; it may have expired or been used"))?;
         match self.registry.change_seats(&listing, SeatChange::Release(id)).await {
             // The seats have gone with their server.
-            Err(refusal) if is_about_server(&refusal) => Ok(()),
-            result => result.map(drop),
+            Err(refusal) if is_full_or_gone(&refusal) => Ok(()),
+            result => result.map(drop).map_err(without_address),
         }
     }
 
@@ -102,8 +103,8 @@ impl Reservations {
         ];
         let limits =
             limits.map(|limit| if policy.is_rate_limited(ip) { limit.get() } else { u32::MAX });
-        if !(1..=limits[0]).contains(&seats.into()) {
-            let most = limits[0].min(u16::MAX.into());
+        if !(1..=per_ip).contains(&seats.into()) {
+            let most = per_ip.min(u16::MAX.into());
             return Err(Refusal::invalid(format_args!(
                 "the field \"seats\" must be from 1 to {most} (limits.held_seats_per_ip)"
             )));
@@ -120,7 +121,13 @@ impl Reservations {
             expires_at: now + ttl,
             holder: SeatHolder::of(ip),
         };
-        Ok(SeatRequest { reservation, limits, named: None, refused: Vec::new() })
+        let reach = match (ip.get().is_ipv4(), settings.games.get(game).is_some_and(|it| it.relay))
+        {
+            (false, _) => Ipv6Reach::Direct,
+            (true, true) => Ipv6Reach::Relayed,
+            (true, false) => Ipv6Reach::None,
+        };
+        Ok(SeatRequest { reservation, per_ip, per_subnet, reach, named: None, refused: Vec::new() })
     }
 
     async fn hold(
@@ -145,19 +152,13 @@ impl Reservations {
                         .change_seats(&listing, SeatChange::Hold(request.reservation))
                         .await
                 }
-                None => Err(server_has_gone()),
+                None => Err(Refusal::new(ErrorCode::NotRegistered, "the server has just gone")),
             };
             match result {
-                Err(refusal) if request.named.is_none() && is_about_server(&refusal) => {
+                Err(refusal) if request.named.is_none() && is_full_or_gone(&refusal) => {
                     request.refused.push(pending.server)
                 }
-                // The store's own message has the server's address, which may be hidden from players.
-                Err(refusal)
-                    if refusal.code != ErrorCode::ServerFull && is_about_server(&refusal) =>
-                {
-                    return Err(server_has_gone());
-                }
-                result => return result,
+                result => return result.map_err(without_address),
             }
         }
         let detail =
@@ -189,10 +190,17 @@ impl Reservations {
 }
 
 /// Returns true if the store refused the seats because the server has filled up, gone or been replaced.
-fn is_about_server(refusal: &Refusal) -> bool {
+fn is_full_or_gone(refusal: &Refusal) -> bool {
     matches!(refusal.code, ErrorCode::ServerFull | ErrorCode::NotRegistered | ErrorCode::WrongKey)
 }
 
-fn server_has_gone() -> Refusal {
-    Refusal::new(ErrorCode::NotRegistered, "the server has just gone")
+/// Replaces a message of the store's that names the server's address, which may be hidden from players.
+fn without_address(refusal: Refusal) -> Refusal {
+    match refusal.code {
+        ErrorCode::NotRegistered | ErrorCode::WrongKey => {
+            Refusal::new(ErrorCode::NotRegistered, "the server has just gone")
+        }
+        ErrorCode::Internal => Refusal::internal("the store cannot change this server's seats"),
+        _ => refusal,
+    }
 }

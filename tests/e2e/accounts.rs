@@ -43,6 +43,9 @@ async fn an_account_has_one_server_which_does_not_count_against_its_ip(launch: L
         [201, 409]
     );
 
+    // A server cannot give up its account to get round the quota.
+    assert_eq!(put(anonymous(), 5).await, 409);
+
     // The newest wins, at another address or with another key, unless it is told not to replace.
     let elsewhere = || with_account(&muster, 5000, "ada").key(OTHER_KEY);
     let refusal = elsewhere().header("muster-replace", "false").send("PUT", SERVER, "").await;

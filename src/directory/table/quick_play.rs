@@ -9,7 +9,7 @@ use super::seat_index::SeatIndex;
 use super::{RowSlot, ServerTable};
 use crate::directory::attribute::FilterAttribute;
 use crate::directory::order::{ListOrder, Sort};
-use crate::directory::seats::{OverSeatLimit, SeatRequest};
+use crate::directory::seats::{Ipv6Reach, OverSeatLimit, SeatRequest};
 use crate::model::{Endpoint, HeldSeats, ReservationId, Timestamp};
 
 impl ServerTable {
@@ -61,36 +61,57 @@ impl ServerTable {
         &self,
         seats: &SeatIndex,
         request: &SeatRequest,
-        mut open: FixedBitSet,
+        matches: FixedBitSet,
         order: ListOrder,
     ) -> Option<RowSlot> {
-        open.grow(self.rows.len());
-        self.filter_by(FilterAttribute::Password, "true", false, &mut open);
-        self.filter_by(FilterAttribute::Reachable, "false", false, &mut open);
-        for slot in request.refused.iter().filter_map(|&server| self.rows.find(server).1) {
-            open.remove(slot as usize);
-        }
-        let mut reserved = open.clone();
-        reserved.intersect_with(&seats.reserved);
-        open.difference_with(&reserved);
-        open.union_with(&seats.room.at_least(&reserved, request.reservation.seats.into()));
-        self.keep_nearest(&mut open, order);
+        let mut candidates = self.candidates(seats, request, matches);
+        self.keep_nearest(&mut candidates, order);
         if request.is_contended() {
-            return self.first(open, ListOrder::by(Sort::Random), None, 1).pop();
+            return self.first(candidates, ListOrder::by(Sort::Random), None, 1).pop();
         }
-
-        reserved.intersect_with(&open);
-        open.difference_with(&reserved);
-        let [_, fullest_reserved] = seats.occupancy.highest(reserved, 1);
-        let reserved = self
-            .first_by_address(&fullest_reserved, None, 1)
+        // The servers that have reservations are ranked by the seat index, and the others by the table's own.
+        let (mut reserved, mut unreserved) = (candidates.clone(), candidates);
+        reserved.intersect_with(&seats.reserved);
+        unreserved.difference_with(&reserved);
+        let [_, tied] = seats.occupancy.highest(reserved, 1);
+        let best_reserved = self
+            .first_by_address(&tied, None, 1)
             .pop()
             .map(|slot| (slot, seats.occupancy.get(slot)));
-        let unreserved = self.first(open, ListOrder::by(Sort::Humans), None, 1).pop();
-        let unreserved = unreserved.map(|slot| (slot, self.rows.row(slot).details.humans()));
-        let both = reserved.into_iter().chain(unreserved);
+        let best_unreserved = self.first(unreserved, ListOrder::by(Sort::Humans), None, 1).pop();
+        let both = best_unreserved
+            .map(|slot| (slot, self.rows.row(slot).details.humans()))
+            .into_iter()
+            .chain(best_reserved);
         both.min_by_key(|&(slot, occupancy)| (Reverse(occupancy), self.rows.endpoint(slot)))
             .map(|(slot, _)| slot)
+    }
+
+    /// Returns those of `slots` that the caller can enter, and that have room beside their held seats.
+    fn candidates(
+        &self,
+        seats: &SeatIndex,
+        request: &SeatRequest,
+        mut slots: FixedBitSet,
+    ) -> FixedBitSet {
+        slots.grow(self.rows.len());
+        self.filter_by(FilterAttribute::Password, "true", false, &mut slots);
+        self.filter_by(FilterAttribute::Reachable, "false", false, &mut slots);
+        if request.reach != Ipv6Reach::Direct {
+            let mut out_of_reach = slots.clone();
+            self.filter_by(FilterAttribute::Ipv6Only, "true", true, &mut out_of_reach);
+            if request.reach == Ipv6Reach::Relayed {
+                self.filter_by(FilterAttribute::Joinable, "false", true, &mut out_of_reach);
+            }
+            slots.difference_with(&out_of_reach);
+        }
+        for slot in request.refused.iter().filter_map(|&server| self.rows.find(server).1) {
+            slots.remove(slot as usize);
+        }
+        let with_room = seats.room.at_least(&slots, request.reservation.seats.into());
+        slots.difference_with(&seats.reserved);
+        slots.union_with(&with_room);
+        slots
     }
 
     /// Keeps only the slots in the caller's country if there are any, or else those on its continent if there are

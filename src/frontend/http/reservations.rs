@@ -59,7 +59,7 @@ pub(super) async fn reserve(
         .map_err(|why| Refusal::invalid(format_args!("the field \"note\" {why}")))?;
     let (plain, query) = (ListQuery::new(game.clone()), player.query(game, parameters).await?);
     if (query.limit, query.format, &query.after) != (plain.limit, plain.format, &None)
-        || matches!(query.order.sort, Sort::Name | Sort::Random)
+        || ![plain.order.sort, Sort::Near].contains(&query.order.sort)
     {
         return Err(Refusal::invalid(
             "a reservation takes a list's filters and sort=near, but no other order and no paging",

@@ -43,7 +43,7 @@ use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
     Host, HostHistory, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
-    Quotas, SeatChange, Secret, Shard, Timestamp, settle_seats,
+    Quota, Quotas, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 use crate::scheduler::{TaskSupervisor, cooperatively};
 
@@ -203,12 +203,20 @@ impl Store for EmbeddedStore {
         let (before, mut keys) = (records.get(&listing.id), key.map(KeyHashes::new));
         match before.clone() {
             Some(Record { listing: holder, deadline, keys: held }) if deadline > now => {
+                let loses_account =
+                    holder.details.account().is_some() && listing.details.account().is_none();
                 if holder.protocol == listing.protocol && held.map(|keys| keys.current) == key {
                     (listing, keys) = (renewed(holder, listing, self.mirror.clock.now()), held);
                 } else if listing.details.has_same_owner(&holder.details) {
                     keys = keys.or(held);
                 } else {
                     return Err(WriteError::AddressTaken { holder, expires_in: deadline - now });
+                }
+                // A server that gives up its account starts to count against `servers_per_ip`.
+                if loses_account
+                    && writes.quota_counts.check(&listing.id, quotas) == Err(Quota::ServersPerIp)
+                {
+                    return Err(WriteError::Quota(Quota::ServersPerIp));
                 }
             }
             // The old listing has expired but has not been removed yet. It is still counted in the quotas, so

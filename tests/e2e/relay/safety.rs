@@ -129,7 +129,15 @@ async fn sessions_are_limited_for_each_ip_subnet_and_server() {
             None => drop(reply.expect(201)),
         }
     }
+    assert!(reload(&muster, &format!("{}relay.public_ip = '127.0.0.1'\n{limits}\nrelay_sessions_per_server_and_subnet = 1", super::WITH_RELAY)).await);
     other.ask(&muster, "127.9.2.1".parse().unwrap()).await.expect(201);
+    assert!(
+        other
+            .ask(&muster, "127.9.2.2".parse().unwrap())
+            .await
+            .refused(429, "rate_limited")
+            .contains("per_server_and_subnet")
+    );
 }
 
 #[tokio::test]

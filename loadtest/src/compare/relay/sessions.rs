@@ -59,8 +59,10 @@ impl SessionOpener {
         player: &UdpSocket,
         host: &UdpSocket,
     ) -> Result<SocketAddr> {
-        let offer: Value =
-            serde_json::from_slice(self.players.exchange(&self.request, 201).await?)?;
+        let offer = self.players.exchange(&self.request, 201).await;
+        let offer: Value = serde_json::from_slice(
+            offer.with_context(|| self.front_end.process.log() + &self.relay.process.log())?,
+        )?;
         let (_, event) = self.joins.next().await.context("the host's stream has ended")?;
         let port = (LOCALHOST, serde_json::from_value(offer["relay"]["port"].clone())?).into();
         for (socket, message) in [(player, &offer), (host, &event)] {

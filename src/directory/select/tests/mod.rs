@@ -1,6 +1,7 @@
 //! Checks every filter, sort order and cursor against a simple reference implementation that shares no code
-//! with the directory. `steps` tests how a query is split into steps.
+//! with the directory. `seats` does the same for reservations, and `steps` tests how a query is split into steps.
 
+mod seats;
 mod steps;
 
 use std::cmp::Reverse;
@@ -298,6 +299,7 @@ fn check_facets(index: &GameIndex, known: &BTreeMap<Endpoint, ReferenceServer>) 
 fn queries_agree_with_a_plain_scan_while_servers_come_change_and_go() {
     let (index, mut known, random) =
         (GameIndex::default(), BTreeMap::new(), &mut Rng::with_seed(1));
+    let mut held = Vec::new();
     // The game grows well past the size at which it gets an index, shrinks until it loses the index, and
     // grows again.
     for (changes, share_listed) in [(100, 1.0), (3000, 0.9), (3000, 0.4), (9000, 0.01), (1000, 0.8)]
@@ -310,6 +312,7 @@ fn queries_agree_with_a_plain_scan_while_servers_come_change_and_go() {
             known.extend(server.map(|server| (at, server)));
             if change % (changes / 100) == 0 {
                 (0..3).for_each(|_| check_a_query(&index, &known, random));
+                (0..3).for_each(|_| seats::check_a_reservation(&index, &known, &mut held, random));
             }
         }
         check_facets(&index, &known);

@@ -79,6 +79,10 @@ if stored then
   elseif not has_same_owner(old.fields, new.fields) then
     return { 'address_taken', old.listing, redis.call('PTTL', record_key) }
   end
+  -- A server that gives up its account starts to count against servers_per_ip.
+  if old.fields[ACCOUNT] and not new.fields[ACCOUNT] and count(host_and_game(name)) >= servers_per_ip then
+    return { 'servers_per_ip', '', 0 }
+  end
   return change_large(record_key, large, name, old, new.fields, FIRST_TEXT)
     or rewrite(record_key, feed, name, old, new.keys, new.listing, true)
 end
