@@ -21,7 +21,7 @@ use crate::net::http::typed::{Json, Path, Query};
 use crate::registry::RegistrationObstacle;
 
 /// What a token that is limited to some games is told in place of such a restriction's author and reason.
-const FOR_EVERY_GAME: &str = "a ban, a block list or a rule for every game refuses it";
+const FOR_EVERY_GAME: &str = "a ban, a block list or a rule for every game refused it";
 
 /// Why a host is or is not listed. If the token is restricted to some games, the report covers only those
 /// games.
@@ -97,9 +97,14 @@ pub(super) async fn explain(
         token.may_access(incident.game.as_ref())
             && server.zip(incident.port).is_none_or(|(server, port)| server.port == port)
     });
-    let mut causes =
-        history.incidents.iter().filter_map(|it| it.cause.as_ref()?.restriction.as_ref());
-    let has_cause_in_force = causes.any(|id| tracker.moderation().restriction(id).is_some());
+    let mut has_cause_in_force = false;
+    for cause in history.incidents.iter_mut().filter_map(|incident| incident.cause.as_mut()) {
+        match cause.restriction.as_ref().map(|id| tracker.moderation().restriction(id)) {
+            Some(Some(_)) => has_cause_in_force = true,
+            Some(None) => cause.text += " (no longer in force)",
+            None => {}
+        }
+    }
     if !token.may_access(None) {
         history.incidents.iter_mut().for_each(hide_cause_for_every_game);
     }
@@ -239,8 +244,8 @@ fn count_by_game(listings: &[Listing]) -> BTreeMap<&Game, u32> {
 
 impl AddressReport {
     /// Appends sentences to `summary` that explain the report. Each of `obstacles` is a condition and a
-    /// sentence, which is added only if the condition is true. `has_cause_in_force` says whether a ban, block list
-    /// or rule in the history still holds.
+    /// sentence, which is added only if the condition is true. `has_cause_in_force` says whether a ban or a rule in
+    /// the history still holds.
     fn summarize(&mut self, obstacles: &[(bool, &str)], has_cause_in_force: bool) {
         let Self { summary, used, quotas, .. } = self;
         let said_before = summary.len();

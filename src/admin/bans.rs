@@ -179,7 +179,13 @@ pub(super) async fn add(
     }
 
     let mut warnings = Vec::from_iter(caller.warn_if_empty(new.game.as_ref()));
-    let repeats = bans.iter().flat_map(|ban| overlaps(&caller, ban)).take(MAX_OVERLAPS);
+    // A ban of new servers does not make an ordinary ban needless, so it is not reported as a repeat of one.
+    let mut reported = HashSet::new();
+    let repeats = (bans.iter().flat_map(|ban| overlaps(&caller, ban)))
+        .filter(|other| {
+            (new.new_servers_only || !other.new_servers_only) && reported.insert(other.id.clone())
+        })
+        .take(MAX_OVERLAPS);
     warnings
         .extend(repeats.map(|other| format!("there is already a ban of {other} ({})", other.id)));
     let mut restrictions: Vec<_> = bans.into_iter().map(Restriction::Ban).collect();

@@ -102,7 +102,14 @@ fn is_plain(text: &str) -> bool {
 
 /// Folds `text`, trims it and collapses runs of white space. Searches and the sort by name compare this form.
 pub(crate) fn searchable(text: &str) -> CompactString {
-    single_spaced(&fold(text))
+    let folded = fold(text);
+    // Nearly every text is already spaced like this, and testing that is much faster than copying the text.
+    let is_word = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_graphic);
+    if folded.as_bytes().split(|&byte| byte == b' ').all(is_word) {
+        folded
+    } else {
+        single_spaced(&folded)
+    }
 }
 
 pub(super) fn single_spaced(text: &str) -> CompactString {
@@ -113,7 +120,8 @@ pub(super) fn single_spaced(text: &str) -> CompactString {
 /// query, whatever the server's [`super::Markup`] is.
 fn without_colours(text: &str) -> CompactString {
     let mut runs = text.split('^');
-    let mut kept = CompactString::from(runs.next().unwrap_or_default());
+    let mut kept = CompactString::with_capacity(text.len());
+    kept.push_str(runs.next().unwrap_or_default());
     for run in runs {
         match run.as_bytes() {
             [b'0'..=b'9', ..] => kept.push_str(&run[1..]),
@@ -178,6 +186,7 @@ mod tests {
             let whole: String = whole.nfkd().flat_map(fold_letter).collect();
             assert_eq!(fold(&text), whole);
             assert_eq!(plain(&text), single_spaced(&without_colours(&visible(&text))));
+            assert_eq!(searchable(&text), single_spaced(&whole));
             assert_eq!(has_folded(&text, &wanted), whole.contains(&wanted));
             Ok(())
         };

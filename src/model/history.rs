@@ -51,7 +51,7 @@ pub(crate) struct Cause {
     /// True for a ban, block list or rule that applies to every game. A token that is limited to some games is
     /// not shown its author or its reason.
     pub is_for_every_game: bool,
-    /// The id of the ban, the rule or the version of a block list.
+    /// The id of the ban or the rule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restriction: Option<RandomId>,
 }

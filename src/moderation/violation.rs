@@ -69,9 +69,8 @@ impl Violation {
     fn restriction_id(&self) -> Option<&RandomId> {
         match self {
             Self::Ban(ban) => Some(&ban.id),
-            Self::Blocklist(version) => Some(&version.id),
             Self::Rule { rule, .. } => Some(&rule.id),
-            Self::Setting(_) => None,
+            Self::Blocklist(_) | Self::Setting(_) => None,
         }
     }
 }

@@ -58,6 +58,11 @@ async fn a_request_has_limits_on_its_size_its_targets_its_reason_and_its_duratio
     for _ in 0..21 {
         ban(&muster, "192.0.2.0/24").await;
     }
+    let repeats = preview(json!({"targets": ["192.0.2.1", "192.0.2.2"], "reason": ""}))
+        .await
+        .expect(200)["warnings"]
+        .take();
+    assert_eq!(repeats.as_array().unwrap().len(), 20);
     let lifted = muster.admin().send("DELETE", &ban(&muster, "192.0.2.1").await, "").await;
     assert_eq!(lifted.header("muster-remaining-bans").split(',').count(), 20);
 }

@@ -133,7 +133,7 @@ async fn it_names_the_real_cause(launch: Launch) {
             .await
             .text();
         assert!(
-            told.contains("for every game refuses it")
+            told.contains("for every game refused it")
                 && !told.contains("secret")
                 && !told.contains("admin"),
             "{told}"

@@ -232,7 +232,7 @@ def test_the_keyboard_does_it_all_and_keeps_its_focus(muster, open_page):
     page.keyboard.type("spam\n")
     apply = page.get_by_role("button", name="Apply")
     expect(apply).to_be_enabled()
-    tab_to(page, apply, most=6)
+    tab_to(page, apply, most=7)
     page.keyboard.press("Enter")
     expect(new_ban).to_be_focused()
 
@@ -271,7 +271,7 @@ def test_two_consoles_on_two_front_ends_show_each_others_work(tmp_path, redis, o
         expect(first.locator("#summary")).to_contain_text("was refused")
         press(second, "Lift 127.66.6.0/24")
         confirm(second, "Lift")
-        expect(first.locator("#summary")).not_to_contain_text("admin banned")
+        expect(first.locator("#summary li").first).to_contain_text("(no longer in force)")
 
 
 @pytest.mark.parametrize("pasted", ["“{}”", ' "{}" '])

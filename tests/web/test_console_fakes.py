@@ -65,6 +65,7 @@ def test_a_moderator_removes_a_flood_and_keeps_it_out_in_five_actions(tmp_path, 
         press(page, "Ban all found…")
         expect(dialog.get_by_role("status")).to_have_text("This would unlist 2,000 servers.")
         expect(dialog.locator("#preview")).to_contain_text("Banned by id1,000Banned by IP and port1,000")
+        expect(dialog.locator(".warnings")).to_have_count(0)
         screenshot_at_both_widths(page, "console-ban-all")
         # 5. Apply it.
         confirm(page, "Apply", "fake servers")

@@ -63,7 +63,7 @@ const gameColumns = [
 const frontEndColumns = [
   ["Host", "main", ({ host, addresses, last_seen }) => [
     bidiIsolated(host),
-    box("quiet small", addresses.filter((address) => /^(http|admin) /.test(address)).join(", ")),
+    ...addresses.filter((address) => /^(http|admin) /.test(address)).map((address) => box("quiet small", address)),
     last_seen && box("bad small", "Not answering since ", time(last_seen)),
   ]],
   ["Release", "name", ({ version }) => version],
