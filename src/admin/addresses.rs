@@ -244,8 +244,8 @@ fn count_by_game(listings: &[Listing]) -> BTreeMap<&Game, u32> {
 
 impl AddressReport {
     /// Appends sentences to `summary` that explain the report. Each of `obstacles` is a condition and a
-    /// sentence, which is added only if the condition is true. `has_cause_in_force` says whether a ban or a rule in
-    /// the history still holds.
+    /// sentence, which is added only if the condition is true. `has_cause_in_force` says whether a ban or a
+    /// rule in the history still holds.
     fn summarize(&mut self, obstacles: &[(bool, &str)], has_cause_in_force: bool) {
         let Self { summary, used, quotas, .. } = self;
         let said_before = summary.len();

@@ -63,7 +63,8 @@ struct Group {
     label: String,
     servers: u32,
     players: u64,
-    /// The parameters that make `/servers` find this group's servers, when they are added to the request's filters.
+    /// The parameters that make `/servers` find this group's servers, when they are added to the request's
+    /// filters.
     filter: BTreeMap<&'static str, String>,
 }
 
@@ -87,8 +88,8 @@ enum Grouping {
 }
 
 impl Grouping {
-    /// Returns a number that identifies the server's group. Texts are hashed, so that a million different
-    /// names need not be kept in memory. The hash has no random key, because a cursor must work on every front end.
+    /// Returns a number that identifies the server's group. Texts are hashed, so that a million different names
+    /// need not be kept in memory. The hash has no random key, because a cursor must work on every front end.
     fn number(&self, listing: &Listing) -> Option<u64> {
         let hash = |text: &str| {
             (!text.is_empty()).then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(text))

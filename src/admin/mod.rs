@@ -3,8 +3,9 @@
 //!
 //! `auth` checks a request's token, `routes` picks the handler, and `authorized` checks the token's role. The
 //! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `groups`, `rules`, `servers` and
-//! `stats`, and they share `hits`, `listed_server`, `paging`, `parameters`, `removal_reply` and `server_search`.
-//! `poll_after` adds a polling interval to their replies. `scrape` serves `/metrics`, and `console` serves the web console's files.
+//! `stats`, and they share `hits`, `listed_server`, `paging`, `parameters`, `removal_reply` and
+//! `server_search`. `poll_after` adds a polling interval to their replies. `scrape` serves `/metrics`, and
+//! `console` serves the web console's files.
 
 mod addresses;
 mod audit;

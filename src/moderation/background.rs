@@ -47,7 +47,8 @@ impl Moderation {
     }
 
     /// Removes bans from the state as they expire, and frees the block lists that can no longer be restored.
-    /// The loop polls instead of sleeping until the next expiry, because expiry follows the store's clock, which can jump.
+    /// The loop polls instead of sleeping until the next expiry, because expiry follows the store's clock,
+    /// which can jump.
     pub(crate) async fn end_bans(&self) -> anyhow::Result<()> {
         loop {
             sleep(ENDING_INTERVAL).await;

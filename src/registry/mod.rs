@@ -1,9 +1,9 @@
 //! The registry, through which every protocol registers, renews, changes and removes listings.
 //!
-//! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity`
-//! checks that there is room for a write, `long_text` schedules costly work on text, and `replacing` handles
-//! a server that has changed its address, and `ages` one that has been seen before. `refusals` turns store errors into messages, `history` records them
-//! for admins, and `search` finds and removes listings for moderation.
+//! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity` checks
+//! that there is room for a write, `long_text` schedules costly work on text, `replacing` handles a server that
+//! has changed its address, and `ages` one that has been seen before. `refusals` turns store errors into
+//! messages, `history` records them for admins, and `search` finds and removes listings for moderation.
 
 mod ages;
 mod capacity;

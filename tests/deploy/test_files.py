@@ -155,7 +155,11 @@ def test_each_alert_fires_stays_quiet_and_has_a_runbook(tmp_path):
         cases.append(alert_case("MusterServerCountCollapsed", cleared | servers, fires))
     # New servers are no surge if nearly as many leave, or in a tracker's first half hour. In a new game they are.
     new = {"muster_servers_first_seen_total": "0+500x40"}
-    for old_game, values, fires in [("1x40", "300x20 540x20", False), ("_x40", "_x20 2000x20", False), ("1x40", "_x20 2000x20", True)]:
+    for old_game, values, fires in [
+        ("1x40", "300x20 540x20", False),
+        ("_x40", "_x20 2000x20", False),
+        ("1x40", "_x20 2000x20", True),
+    ]:
         servers = {'muster_servers{game="old"}': old_game, 'muster_servers{game="a"}': values}
         cases.append(alert_case("MusterServerCountSurged", new | servers, fires))
     suite = {"rule_files": [str(DEPLOY / "prometheus/alerts.yml")], "tests": cases}

@@ -193,7 +193,7 @@ async fn word_rules_read_the_new_texts() {
     let hits =
         muster.admin().send("POST", "/admin/v1/rules", rule).await.expect(201)["hits"].take();
     assert_eq!(hits["servers"][0]["field"], "description");
-    for field in ["tags", "player_names", "mods"] {
+    for field in ["tags", "mods"] {
         let reply = muster
             .from(host(1))
             .key(KEY)

@@ -1,7 +1,7 @@
 //! Tests the limits on an admin's requests, what an import refuses, and the options of block lists and of the
 //! search for bans. The limits on what is stored have unit tests in `moderation`.
 
-use muster_rigs::{ADMIN_TOKEN, Muster, host};
+use muster_rigs::{ADMIN_TOKEN, Muster, eventually, host};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -166,4 +166,14 @@ async fn a_search_for_a_target_finds_the_bans_inside_it_and_those_that_cover_it(
         found.sort_by_key(|found| targets.iter().position(|target| target == found));
         assert_eq!(found, Vec::from_iter(expected.iter().map(|&n| targets[n])), "{text}");
     }
+}
+
+#[tokio::test]
+async fn an_ip_may_send_20_wrong_tokens_before_it_is_limited() {
+    let muster = launch().start().await;
+    let guesser = muster.admin().key("not-the-token-of-any-admin");
+    for _ in 0..20 {
+        guesser.get("/admin/v1/stats").await.refused(403, "wrong_key");
+    }
+    eventually("it is limited", async || guesser.get("/admin/v1/stats").await.status == 429).await;
 }

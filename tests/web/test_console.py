@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from browsers import expect_accessible, expect_no_overflow, screenshot, tab_to
+from browsers import expect_accessible, expect_no_overflow, name_of, screenshot, tab_to
 from console import (
     MARKUP,
     TOKENS,
@@ -140,6 +140,10 @@ def test_a_word_is_refused_and_allowed_again(muster, open_page):
     expect(rows(page, "rules")).to_have_count(0)
     press(page, "Undo")
     expect(rows(page, "rules")).to_contain_text(["rudemanners"])
+    muster.ask("POST", "rules", {"word": "so rude", "reason": ""})
+    press(page, "Remove so rude")
+    confirm(page, "Remove")
+    expect(page.locator("#notice")).to_contain_text("Another rule still refuses it.")
 
 
 def test_a_block_list_is_previewed_imported_saved_removed_and_brought_back(muster, open_page, tmp_path):
@@ -202,6 +206,11 @@ def test_registration_is_paused_and_a_backup_is_saved_and_imported(muster, open_
     page.get_by_label("File").set_input_files(backup)
     confirm(page, "Import")
     assert banned(muster) == ["192.0.2.1/32"]
+    expect(page.locator("#notice")).to_contain_text("Added 1 ban, 0 rules and 0 block lists.")
+    press(page, "Import…")
+    page.get_by_label("File").set_input_files(backup)
+    confirm(page, "Import")
+    expect(page.locator("#notice")).to_contain_text("no ban, rule or block list that is not here already")
 
     press(page, "Pause registration…")
     confirm(page, "Pause", "a flood")
@@ -272,6 +281,11 @@ def test_two_consoles_on_two_front_ends_show_each_others_work(tmp_path, redis, o
         press(second, "Lift 127.66.6.0/24")
         confirm(second, "Lift")
         expect(first.locator("#summary li").first).to_contain_text("(no longer in force)")
+        # A front end counts as silent only after 5 s, so this is checked in one browser.
+        if name_of(first) == "chromium":
+            go(first, "Overview")
+            other.process.kill()
+            expect(rows(first, "front-ends").first).to_contain_text(f"admin {other.admin}Not answering since")
 
 
 @pytest.mark.parametrize("pasted", ["“{}”", ' "{}" '])
