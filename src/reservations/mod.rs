@@ -97,12 +97,12 @@ impl Reservations {
     ) -> Result<SeatRequest, Refusal> {
         let policy = self.gate.policy();
         policy.check_game(game)?;
-        let limits = [
-            policy.settings.limits.held_seats_per_ip,
-            policy.settings.limits.held_seats_per_subnet,
-        ];
-        let limits =
-            limits.map(|limit| if policy.is_rate_limited(ip) { limit.get() } else { u32::MAX });
+        let (settings, is_limited) = (&policy.settings, policy.is_rate_limited(ip));
+        let limit = |limit: NonZeroU32| if is_limited { limit.get() } else { u32::MAX };
+        let (per_ip, per_subnet) = (
+            limit(settings.limits.held_seats_per_ip),
+            limit(settings.limits.held_seats_per_subnet),
+        );
         if !(1..=per_ip).contains(&seats.into()) {
             let most = per_ip.min(u16::MAX.into());
             return Err(Refusal::invalid(format_args!(
