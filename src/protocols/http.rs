@@ -46,5 +46,5 @@ pub(crate) enum HttpAnswer {
     Reply(Reply),
     /// A query for the listener to run. It sends the result as JSON, cached and compressed like any other
     /// list.
-    List(ListQuery),
+    List(Box<ListQuery>),
 }

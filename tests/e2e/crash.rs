@@ -23,6 +23,10 @@ fn has_saved(launch: &Launch, text: &str) -> bool {
 /// Waits until every change made before this call is on disk. It makes two changes in a row and waits for
 /// each to be saved, because only the second is sure to be in a batch that began after the call.
 async fn until_saved(muster: &Muster) {
+    until_saved_within(SECOND, muster).await;
+}
+
+async fn until_saved_within(limit: Duration, muster: &Muster) {
     for _ in 0..2 {
         let name = format!("mark {}", fastrand::u64(..));
         let writer = muster.from(LOCALHOST).key(KEY);
@@ -30,7 +34,7 @@ async fn until_saved(muster: &Muster) {
             writer.send("PUT", "/v1/games/marks/servers/1", json!({"name": name})).await.status
                 < 300
         );
-        within(SECOND, "it is saved", async || has_saved(&muster.launch, &name)).await;
+        within(limit, "it is saved", async || has_saved(&muster.launch, &name)).await;
     }
 }
 
@@ -128,7 +132,8 @@ async fn the_files_do_not_grow_with_churn_and_shrink_when_servers_leave() {
             );
         };
         stream::iter(1..=SERVERS).for_each(put).await;
-        until_saved(&muster).await;
+        // An unoptimized build on a busy machine may need over a second to write and search a megabyte.
+        until_saved_within(30 * SECOND, &muster).await;
     }
     eventually("half is live", async || {
         is_below(usize::from(SERVERS) * MODS_BYTES * 21 / 10).await

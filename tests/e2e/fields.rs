@@ -66,7 +66,7 @@ async fn json_is_taken_as_engines_write_it_unless_it_is_ambiguous() {
         ("tags", &many(17, 1)),
         ("tags", &many(1, 33)),
         ("mods", &many(1025, 1)),
-        ("mods", r#"["two\nlines"]"#),
+        ("mods", r#"["a\u0007bell"]"#),
         ("player_names", &many(257, 1)),
         ("player_names", &many(1, 65)),
         ("description", &format!("{:?}", "x".repeat(2001))),

@@ -131,7 +131,7 @@ async fn a_bad_parameter_is_named() {
 
 #[tokio::test]
 async fn muster_list_prints_a_table_or_json_over_any_transport() {
-    let muster = launch().start().await;
+    let muster = launch().settings("games.game.markup = 'darkplaces'").start().await;
     register(
         &muster,
         host(1),

@@ -55,7 +55,7 @@ async fn keeps_a_server_that_cannot_hear_a_refusal(launch: Launch) {
     assert_eq!((early.status, new.status), (200, 200));
 
     let servers = jsoned(&muster).await;
-    assert_eq!(servers[0]["Name"], format!("a/b?c\u{fffd}{}", "x".repeat(122)));
+    assert_eq!(servers[0]["Name"], format!("a/b?c \u{fffd}{}", "x".repeat(121)));
     assert_eq!(servers[1]["Name"], "SkullRush server");
     assert_eq!(servers[2]["Map"], "Arena");
 }

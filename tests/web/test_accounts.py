@@ -30,7 +30,9 @@ KEYS = {
 
 
 def key_set(*algorithms):
-    keys = [jwt.get_algorithm_by_name(it).to_jwk(KEYS[it].public_key(), as_dict=True) | {"kid": it} for it in algorithms]
+    keys = [
+        jwt.get_algorithm_by_name(it).to_jwk(KEYS[it].public_key(), as_dict=True) | {"kid": it} for it in algorithms
+    ]
     return json.dumps({"keys": [*keys, {"kty": "unheard-of"}, {"kty": "oct", "k": "c2VjcmV0", "kid": "shared"}]})
 
 

@@ -53,7 +53,7 @@ pub(super) enum BanCommand {
     /// Ban addresses, servers or network operators, and unlist their servers
     Add(WithCommonArgs<NewBanArgs>),
     /// Ban every server that a search finds, each by its id or else by its IP:PORT
-    Matching(WithCommonArgs<BanMatchingArgs>),
+    Matching(Box<WithCommonArgs<BanMatchingArgs>>),
     /// Show the active bans, newest first
     List(WithCommonArgs<BanSearchArgs>),
     /// Lift a ban by its id, or every ban of exactly this target

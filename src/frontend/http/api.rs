@@ -233,7 +233,7 @@ impl PublicApi {
                 match adapter.answer(HttpRequest { client, head, body }).await? {
                     HttpAnswer::Reply(reply) => Ok(reply),
                     HttpAnswer::List(query) => {
-                        lists::send(&player, ListRequest::Servers(query), &head.headers).await
+                        lists::send(&player, ListRequest::Servers(*query), &head.headers).await
                     }
                 }
             }

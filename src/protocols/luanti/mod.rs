@@ -97,7 +97,7 @@ impl HttpAdapter for LuantiAdapter {
             }
             (LuantiRoute::Announce, _) => Err(reply::wrong_method("POST")),
             (LuantiRoute::List, &Method::GET | &Method::HEAD) => {
-                Ok(HttpAnswer::List(fullest_first()))
+                Ok(HttpAnswer::List(fullest_first().into()))
             }
             (LuantiRoute::GeoIp, &Method::GET | &Method::HEAD) => {
                 Ok(HttpAnswer::Reply(self.location(request.client)))

@@ -82,7 +82,7 @@ impl HttpAdapter for SkullrushAdapter {
         let id = ListingId { endpoint: Endpoint { ip: request.client, port: PORT }, game: GAME };
         let server = SkullrushWriter { registry: self.tracker.registry(), id };
         match SkullrushRequest::parse(&request.head.uri).ok_or_else(reply::not_found)? {
-            SkullrushRequest::List => return Ok(HttpAnswer::List(list())),
+            SkullrushRequest::List => return Ok(HttpAnswer::List(list().into())),
             SkullrushRequest::New { name, key } => {
                 server.register(initial(text(name)), hash(key)?).await?
             }
