@@ -13,8 +13,8 @@ use super::listed_server::{ListedServer, Operator};
 use super::parameters::parsed;
 use crate::gate::AccessPolicy;
 use crate::model::{
-    Cause, Endpoint, Game, Incident, IncidentKind, Ip, Listing, Network, Protocol, Quota, Quotas,
-    Refusal, ServerDetails, Timestamp,
+    Endpoint, Game, Incident, IncidentCause, IncidentKind, Ip, Listing, Network, Protocol, Quota,
+    Quotas, Refusal, ServerDetails, Timestamp,
 };
 use crate::moderation::{AddressPolicy, Ban, BanTarget, Violation};
 use crate::net::http::typed::{Json, Path, Query};
@@ -299,7 +299,7 @@ fn describe_obstacle(obstacle: RegistrationObstacle) -> &'static str {
 }
 
 fn describe(Incident { kind, at, port, game, code, detail, cause, .. }: &Incident) -> String {
-    let cause = cause.as_ref().map(|Cause { text, .. }| text);
+    let cause = cause.as_ref().map(|IncidentCause { text, .. }| text);
     let port = port.map(|port| format!(" for port {port}")).unwrap_or_default();
     let game = game.as_ref().map(|game| format!(" in {game}")).unwrap_or_default();
     let how = match (kind, code.as_str()) {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::authorized::{AuthorizedModerator, AuthorizedViewer};
-use super::hits::{AddRestrictionReply, Conditions};
+use super::hits::{AddRestrictionReply, ChangeConditions};
 use super::paging::PageInfo;
 use super::parameters::{IdPath, ReasonQuery, TextSearch};
 use crate::config::Role;
@@ -98,7 +98,7 @@ pub(super) async fn undo(
         AdminAction::Undo(undo)
     };
     let outcome = caller
-        .apply_or_preview(&mut restored, to_action, reason, Conditions::default(), Vec::new())
+        .apply_or_preview(&mut restored, to_action, reason, ChangeConditions::default(), Vec::new())
         .await?;
     Ok(Json(UndoReply { undone, was_already_undone: false, outcome: Some(outcome) }))
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AuthorizedModerator, AuthorizedViewer};
-use super::hits::{AddRestrictionReply, Conditions};
+use super::hits::{AddRestrictionReply, ChangeConditions};
 use super::paging::{PageInfo, PageRequest};
 use super::parameters::{IdPath, ReasonQuery, SearchText, parsed_if_given};
 use super::removal_reply::RemovalReply;
@@ -189,7 +189,7 @@ pub(super) async fn add(
     warnings
         .extend(repeats.map(|other| format!("there is already a ban of {other} ({})", other.id)));
     let mut restrictions: Vec<_> = bans.into_iter().map(Restriction::Ban).collect();
-    let conditions = Conditions { dry_run, expected_hits };
+    let conditions = ChangeConditions { dry_run, expected_hits };
     let mut outcome = caller
         .apply_or_preview(&mut restrictions, AdminAction::Add, new.reason, conditions, warnings)
         .await?;

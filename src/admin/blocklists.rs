@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::authorized::{AuthorizedAdmin, AuthorizedGlobalViewer};
-use super::hits::{AddRestrictionReply, Conditions};
+use super::hits::{AddRestrictionReply, ChangeConditions};
 use super::paging::PageInfo;
 use super::parameters::{NoParameters, ReasonQuery, TextSearch, in_path};
 use crate::model::{Game, Refusal};
@@ -113,8 +113,10 @@ pub(super) async fn replace(
         old_links.filter(|linked| networks.find(linked.ip).is_some()).copied().collect();
     let version =
         BlocklistVersion { linked_servers, ..BlocklistVersion::new(list.clone(), networks) };
-    let (added, conditions) =
-        (&mut [Restriction::Blocklist(version.into())], Conditions { dry_run, expected_hits });
+    let (added, conditions) = (
+        &mut [Restriction::Blocklist(version.into())],
+        ChangeConditions { dry_run, expected_hits },
+    );
     let outcome =
         caller.apply_or_preview(added, AdminAction::Add, reason, conditions, warnings).await?;
     Ok(Json(BlocklistUploadReply { list, skipped, outcome }))

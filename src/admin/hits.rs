@@ -20,7 +20,7 @@ const MAX_LINKED_SERVERS: usize = 10_000;
 
 /// The query parameters that say whether a change is really made.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Conditions {
+pub(super) struct ChangeConditions {
     pub dry_run: bool,
     pub expected_hits: Option<usize>,
 }
@@ -77,7 +77,7 @@ impl<const ROLE: usize, const BY_GAME: bool> AuthorizedCaller<ROLE, BY_GAME> {
         restrictions: &mut [Restriction],
         to_action: impl FnOnce(Vec<Restriction>) -> AdminAction,
         reason: Reason,
-        Conditions { dry_run, expected_hits }: Conditions,
+        ChangeConditions { dry_run, expected_hits }: ChangeConditions,
         warnings: Vec<String>,
     ) -> Result<AddRestrictionReply, Refusal> {
         let registry = self.tracker.registry();

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authorized::{AuthorizedModerator, AuthorizedViewer};
-use super::hits::{AddRestrictionReply, Conditions};
+use super::hits::{AddRestrictionReply, ChangeConditions};
 use super::paging::PageInfo;
 use super::parameters::{IdPath, ReasonQuery, TextSearch};
 use super::removal_reply::RemovalReply;
@@ -81,7 +81,7 @@ pub(super) async fn add(
     });
     let warnings = warning.into_iter().chain(caller.warn_if_empty(rule.game.as_ref())).collect();
     let (added, conditions) =
-        (&mut [Restriction::Rule(rule.clone())], Conditions { dry_run, expected_hits });
+        (&mut [Restriction::Rule(rule.clone())], ChangeConditions { dry_run, expected_hits });
     let outcome = caller
         .apply_or_preview(added, AdminAction::Add, rule.reason.clone(), conditions, warnings)
         .await?;

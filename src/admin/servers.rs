@@ -14,7 +14,8 @@ use super::paging::PageInfo;
 use super::parameters::{ReasonQuery, in_path, parsed};
 use super::server_search::{ServerSearch, ServerSort};
 use crate::model::{
-    Cause, Endpoint, ErrorCode, Game, Ip, Listing, ListingId, Network, RandomId, Refusal, Subnet,
+    Endpoint, ErrorCode, Game, IncidentCause, Ip, Listing, ListingId, Network, RandomId, Refusal,
+    Subnet,
 };
 use crate::moderation::{AdminAction, Reason, Restriction};
 use crate::net::http::typed::{Json, Path, Query};
@@ -106,7 +107,8 @@ pub(super) async fn unlist(
     let unknown = || Refusal::new(ErrorCode::NotRegistered, format!("there is no {id}"));
     let listing = tracker.registry().listing(&id).ok_or_else(unknown)?;
     let separator = if reason.is_empty() { "" } else { ": " };
-    let cause = Cause::in_one_game(format!("{} unlisted it{separator}{reason}", caller.author()));
+    let cause =
+        IncidentCause::in_one_game(format!("{} unlisted it{separator}{reason}", caller.author()));
     caller.act(AdminAction::Unlist(id.clone()), reason).await?;
     tracker.registry().unlist_server(listing, cause).await.map(|()| NoContent)
 }

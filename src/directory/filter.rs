@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::attribute::{FilterAttribute, NumericField, protocol_value};
-use super::range::{NumberRange, decimal};
+use super::range::{NumberRange, number_in};
 use super::row::{RowTexts, RowView, meta_value};
 use super::selector::IdOrAddress;
 use crate::model::{Protocol, plain};
@@ -131,9 +131,7 @@ impl TextCondition<'_> {
             Self::Name(finder) => has(texts.name, finder),
             Self::Word(finder) => has(texts.name, finder) || has(texts.keywords, finder),
             Self::Meta(key, wanted) => has_pair(texts.pairs, key, wanted),
-            Self::Range(key, range) => {
-                meta_value(texts.pairs, key).and_then(decimal).is_some_and(|it| range.contains(it))
-            }
+            Self::Range(key, range) => range.contains(number_in(texts.pairs, key)),
         }
     }
 }

@@ -54,7 +54,7 @@ impl Directory {
         self.at(game, first).filter(|listing| is_current && listing.stable_id() == Some(id))
     }
 
-    fn at(&self, game: &Game, endpoint: Endpoint) -> Option<Listing> {
+    pub(super) fn at(&self, game: &Game, endpoint: Endpoint) -> Option<Listing> {
         self.mirror.records.get(&ListingId { endpoint, game: game.clone() }).map(|it| it.listing)
     }
 

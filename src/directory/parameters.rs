@@ -225,36 +225,28 @@ pub(crate) const SELECTION: &[ParameterSpec] = &[
         description: "Only servers with, or without, a password.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| {
-            boolean(value).and_then(|_| draft.allow(FilterAttribute::Password, value))
-        },
+        set: |draft, value| draft.allow_flag(FilterAttribute::Password, value),
     },
     ParameterSpec {
         name: "reachable",
         description: "Only servers that passed, or failed, their last check.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| {
-            boolean(value).and_then(|_| draft.allow(FilterAttribute::Reachable, value))
-        },
+        set: |draft, value| draft.allow_flag(FilterAttribute::Reachable, value),
     },
     ParameterSpec {
         name: "joinable",
         description: "Only servers that take, or do not take, introductions.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| {
-            boolean(value).and_then(|_| draft.allow(FilterAttribute::Joinable, value))
-        },
+        set: |draft, value| draft.allow_flag(FilterAttribute::Joinable, value),
     },
     ParameterSpec {
         name: "has_publisher",
         description: "Only servers with, or without, a publisher.",
         schema: flag,
         may_repeat: false,
-        set: |draft, value| {
-            boolean(value).and_then(|_| draft.allow(FilterAttribute::HasPublisher, value))
-        },
+        set: |draft, value| draft.allow_flag(FilterAttribute::HasPublisher, value),
     },
 ];
 
@@ -328,6 +320,14 @@ impl QueryDraft {
     fn allow(&mut self, attribute: FilterAttribute, value: &str) -> Result<(), ParameterError> {
         self.query.filter.allow(attribute, value);
         Ok(())
+    }
+
+    fn allow_flag(
+        &mut self,
+        attribute: FilterAttribute,
+        value: &str,
+    ) -> Result<(), ParameterError> {
+        boolean(value).and_then(|_| self.allow(attribute, value))
     }
 
     fn require(&mut self, field: NumericField, least: u16) -> Result<(), ParameterError> {

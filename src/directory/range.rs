@@ -2,6 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 
+use super::row::meta_value;
+
 /// A range that includes both of its ends. Neither end is NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct NumberRange {
@@ -25,6 +27,11 @@ impl Hash for NumberRange {
         // Adding zero turns -0 into 0. The two are equal, so they must have the same hash.
         [self.min, self.max].map(|end| (end + 0.0).to_bits()).hash(state);
     }
+}
+
+/// Returns the number under `key` in a row's `meta` pairs, or NaN if there is none.
+pub(super) fn number_in(pairs: &str, key: &str) -> f64 {
+    meta_value(pairs, key).and_then(decimal).unwrap_or(f64::NAN)
 }
 
 /// Parses a decimal number, such as `1200` or `-0.5`.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::catalog::SharedGameState;
 use super::{Directory, GameIndex, ListQuery, NumericField};
 use crate::model::{
-    Endpoint, ErrorCode, Game, Listing, ListingId, Refusal, Reservation, ReservationId, Timestamp,
+    Endpoint, ErrorCode, Game, Listing, Refusal, Reservation, ReservationId, Timestamp,
 };
 use crate::scheduler::{Requester, before_step};
 
@@ -121,7 +121,7 @@ impl Directory {
     /// Returns the listing on which this reservation holds seats.
     pub(crate) fn find_reservation(&self, game: &Game, id: ReservationId) -> Option<Listing> {
         let endpoint = self.games.read(game, |state| state.table.server_of_reservation(id))?;
-        let listing = self.mirror.records.get(&ListingId { endpoint, game: game.clone() })?.listing;
+        let listing = self.at(game, endpoint)?;
         let is_held = |it: &Reservation| it.id == id && it.expires_at > self.mirror.clock.now();
         listing.details.held_seats().all().iter().any(is_held).then_some(listing)
     }

@@ -152,6 +152,11 @@ impl AccessPolicy {
         self.all_bytes.limiter.spend_many(&(), bytes).map_err(|_| ByteBudget::FrontEnd)
     }
 
+    /// Returns `limit`, or no limit if an override turns the rate limits off for `ip`.
+    pub(crate) fn limit_for(&self, ip: Ip, limit: NonZeroU32) -> u32 {
+        if self.is_rate_limited(ip) { limit.get() } else { u32::MAX }
+    }
+
     pub(crate) fn is_rate_limited(&self, ip: Ip) -> bool {
         self.rate_limited.get_lpm(&ip.get().into()).is_none_or(|(_, &is_limited)| is_limited)
     }

@@ -29,7 +29,7 @@ use self::records::Records;
 pub(crate) use self::records::{ChangeObserver, ListingChange, Record, RenewalResult};
 pub(crate) use self::renewals::PendingRenewal;
 pub(crate) use self::state::{ShardEvent, ShardState};
-use crate::model::{Cause, Incident, IncidentKind, ListingId, Shard};
+use crate::model::{Incident, IncidentCause, IncidentKind, ListingId, Shard};
 
 /// This front end's copy of the records, with the sync state of each shard, the store's clock and the recent
 /// incidents.
@@ -62,7 +62,12 @@ impl Mirror {
         }
     }
 
-    pub(crate) fn note_removal(&self, id: &ListingId, why: &'static str, cause: Option<Cause>) {
+    pub(crate) fn note_removal(
+        &self,
+        id: &ListingId,
+        why: &'static str,
+        cause: Option<IncidentCause>,
+    ) {
         self.incidents.note(Incident {
             kind: IncidentKind::Removal,
             at: self.clock.now(),

@@ -40,12 +40,12 @@ pub(crate) struct Incident {
     pub detail: String,
     /// The ban, block list, rule, setting or admin behind the incident, or the address that a server moved to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cause: Option<Cause>,
+    pub cause: Option<IncidentCause>,
 }
 
 /// What caused a refusal or a removal, described for admins.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Cause {
+pub(crate) struct IncidentCause {
     /// A clause such as "Sam banned 192.0.2.0/24 (ban 0123456789abcdef): fake servers".
     pub text: String,
     /// True for a ban, block list or rule that applies to every game. A token that is limited to some games is
@@ -56,7 +56,7 @@ pub(crate) struct Cause {
     pub restriction: Option<RandomId>,
 }
 
-impl Cause {
+impl IncidentCause {
     /// Returns a cause that every token for the server's game may read.
     pub(crate) fn in_one_game(text: String) -> Self {
         Self { text, is_for_every_game: false, restriction: None }

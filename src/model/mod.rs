@@ -47,7 +47,7 @@ pub(crate) use fold::folds_so_far;
 pub(crate) use fold::{fold, fold_keeping_accents, has_folded, plain, searchable};
 pub(crate) use game::Game;
 pub(crate) use guarded::with_guard;
-pub(crate) use history::{Cause, HostHistory, Incident, IncidentKind, Outage};
+pub(crate) use history::{HostHistory, Incident, IncidentCause, IncidentKind, Outage};
 pub(crate) use id::RandomId;
 pub(crate) use identity::{Account, Publisher, StableId};
 pub(crate) use joining::{JoinCode, LanAddress};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use strum::{EnumIter, IntoStaticStr};
 
-use super::{Cause, Timestamp};
+use super::{IncidentCause, Timestamp};
 
 /// The `code` of an error reply, and the `outcome` label of a metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr, Serialize, JsonSchema)]
@@ -60,7 +60,7 @@ pub(crate) struct Refusal {
     pub retry_after: Option<Duration>,
     pub extension: Option<ProblemExtension>,
     /// The ban, block list or rule behind the refusal. It is recorded for admins, and never sent to the caller.
-    pub cause: Option<Box<Cause>>,
+    pub cause: Option<Box<IncidentCause>>,
 }
 
 /// Extra members that an error reply has for certain error codes.

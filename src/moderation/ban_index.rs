@@ -1,6 +1,7 @@
 //! Indexes the bans in force by their targets: addresses in prefix tries, and the other kinds in hash tables.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -92,21 +93,13 @@ impl BanIndex {
         match ban.target {
             BanTarget::Id(id) => ids.push(id),
             BanTarget::Account(ref account) => {
-                let table = Arc::make_mut(&mut self.by_account);
-                let bans = edited(table.remove(account));
-                table.extend(bans.map(|bans| (account.clone(), bans)));
+                edit_entry(&mut self.by_account, account.clone(), edited)
             }
-            BanTarget::Operator(asn) => {
-                let table = Arc::make_mut(&mut self.by_operator);
-                let bans = edited(table.remove(&asn));
-                table.extend(bans.map(|bans| (asn, bans)));
-            }
+            BanTarget::Operator(asn) => edit_entry(&mut self.by_operator, asn, edited),
             BanTarget::Network(_) | BanTarget::Server(_) => {}
         }
         for id in ids {
-            let table = Arc::make_mut(&mut self.by_id[Shard::of_hash(id.0[0])]);
-            let bans = edited(table.remove(&id));
-            table.extend(bans.map(|bans| (id, bans)));
+            edit_entry(&mut self.by_id[Shard::of_hash(id.0[0])], id, edited);
         }
         if let Some(network) = ban.target.network() {
             let trie = Arc::make_mut(match Shard::containing(network) {
@@ -118,4 +111,15 @@ impl BanIndex {
             }
         }
     }
+}
+
+/// Replaces the bans under `key` with what `edited` returns, in this index's own copy of the table.
+fn edit_entry<Key: Clone + Eq + Hash>(
+    table: &mut Arc<HashMap<Key, Bans>>,
+    key: Key,
+    edited: impl Fn(Option<Bans>) -> Option<Bans>,
+) {
+    let table = Arc::make_mut(table);
+    let bans = edited(table.remove(&key));
+    table.extend(bans.map(|bans| (key, bans)));
 }

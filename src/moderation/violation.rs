@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::change::BlocklistVersion;
 use super::entries::{Ban, WordRule};
-use crate::model::{Cause, ErrorCode, ProblemExtension, RandomId, Refusal, Timestamp};
+use crate::model::{ErrorCode, IncidentCause, ProblemExtension, RandomId, Refusal, Timestamp};
 
 /// The reason why a server may not be listed. It is cheap to make, because a scan may find a million.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl Violation {
     }
 
     /// Describes the restriction for admins, with its author and its id.
-    pub(crate) fn cause(&self) -> Cause {
+    pub(crate) fn cause(&self) -> IncidentCause {
         let (text, is_for_every_game) = match self {
             Self::Ban(ban) => (
                 format!("{} banned {ban} (ban {}): {}", ban.author, ban.id, ban.reason),
@@ -63,7 +63,7 @@ impl Violation {
             }
             Self::Setting(refusal) => (refusal.detail.to_string(), false),
         };
-        Cause { text, is_for_every_game, restriction: self.restriction_id().cloned() }
+        IncidentCause { text, is_for_every_game, restriction: self.restriction_id().cloned() }
     }
 
     fn restriction_id(&self) -> Option<&RandomId> {

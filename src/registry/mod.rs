@@ -28,8 +28,9 @@ use crate::metrics::{Metrics, RemovalReason};
 use crate::mirror::Mirror;
 pub(crate) use crate::mirror::RenewalResult;
 use crate::model::{
-    Cause, Endpoint, Game, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch, Protocol,
-    ProtocolNumber, Refusal, RegistrationId, SeatChange, ServerDetails, Signer, Timestamp,
+    Endpoint, Game, IncidentCause, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch,
+    Protocol, ProtocolNumber, Refusal, RegistrationId, SeatChange, ServerDetails, Signer,
+    Timestamp,
 };
 use crate::moderation::Moderation;
 use crate::scheduler::Scheduler;
@@ -282,7 +283,7 @@ impl Registry {
         &self,
         target: &WriteTarget,
         why: RemovalReason,
-        cause: Option<Cause>,
+        cause: Option<IncidentCause>,
     ) -> Result<(), Refusal> {
         self.store.remove(target).await.map_err(|error| self.to_refusal(error, &target.id))?;
         self.metrics.removed[why].inc();

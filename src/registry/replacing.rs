@@ -8,8 +8,8 @@ use tokio::time::sleep;
 use super::Registry;
 use crate::metrics::RemovalReason;
 use crate::model::{
-    Cause, Endpoint, ErrorCode, Game, JoinCode, KeyHash, Listing, ListingId, Patch, Refusal, Shard,
-    StableId, Timestamp,
+    Endpoint, ErrorCode, Game, IncidentCause, JoinCode, KeyHash, Listing, ListingId, Patch,
+    Refusal, Shard, StableId, Timestamp,
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -86,7 +86,7 @@ impl Registry {
             let newer = self.earlier_listings(&old.id, old.stable_id());
             let moved_to =
                 newer.replaced().map(|new| new.id.endpoint).filter(|&to| to != old.id.endpoint);
-            (old, moved_to.map(|to| Cause::in_one_game(format!("it is now at {to}"))))
+            (old, moved_to.map(|to| IncidentCause::in_one_game(format!("it is now at {to}"))))
         };
         self.remove_all(listings.into_iter().map(with_cause), RemovalReason::Replaced).await
     }

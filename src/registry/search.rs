@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::{Registry, WriteTarget};
 use crate::metrics::RemovalReason;
 use crate::mirror::Mirror;
-use crate::model::{Cause, ErrorCode, Listing, ListingId, Network, Patch, Refusal, Shard};
+use crate::model::{ErrorCode, IncidentCause, Listing, ListingId, Network, Patch, Refusal, Shard};
 use crate::moderation::{Hit, ListingEnforcer, RestrictionIndex, ScanScope, Violation};
 
 const REMOVALS_AT_ONCE: usize = 256;
@@ -52,7 +52,7 @@ impl Registry {
     pub(crate) async fn unlist_server(
         &self,
         listing: Listing,
-        cause: Cause,
+        cause: IncidentCause,
     ) -> Result<(), Refusal> {
         let mut listings = self.listings_with_id(&listing.id.game, listing.stable_id());
         listings.retain(|other| other.id != listing.id);
@@ -68,7 +68,7 @@ impl Registry {
     /// listing stays.
     pub(super) async fn remove_all(
         &self,
-        listings: impl Iterator<Item = (Listing, Option<Cause>)>,
+        listings: impl Iterator<Item = (Listing, Option<IncidentCause>)>,
         why: RemovalReason,
     ) -> Result<(), Refusal> {
         let remove = |(listing, cause): (Listing, _)| async move {
@@ -134,7 +134,7 @@ impl ListingEnforcer for Registry {
     }
 }
 
-fn with_cause(Hit { listing, violation }: Hit) -> (Listing, Option<Cause>) {
+fn with_cause(Hit { listing, violation }: Hit) -> (Listing, Option<IncidentCause>) {
     (listing, Some(violation.cause()))
 }
 

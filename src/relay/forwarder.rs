@@ -12,7 +12,7 @@ use socket2::Type;
 use strum::IntoEnumIterator;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
-use super::message::{FromRelay, OpenRefusal, Parties, SessionId, SessionLimits};
+use super::message::{FromRelay, OpenRefusal, SessionId, SessionLimits, SessionParties};
 use super::quotas::SessionQuotas;
 use super::session::Session;
 use crate::config::PortRange;
@@ -40,7 +40,7 @@ const RECEIVE_BUFFER: usize = 128 << 10;
 const MOST_UNREAD: usize = 4096;
 
 pub(super) enum Command {
-    Open(Parties, SessionLimits),
+    Open(SessionParties, SessionLimits),
     End {
         id: SessionId,
         port: u16,
@@ -233,7 +233,7 @@ impl Forwarder {
 
     fn open(
         &mut self,
-        parties: &Parties,
+        parties: &SessionParties,
         limits: SessionLimits,
         now: Instant,
     ) -> Result<u16, OpenRefusal> {

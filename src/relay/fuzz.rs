@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 
 use super::channel::{self, Role};
-use super::message::{FromRelay, Parties, SessionLimits, ToRelay};
+use super::message::{FromRelay, SessionLimits, SessionParties, ToRelay};
 use super::pass::{Pass, Side};
 use super::session::Session;
 use crate::config::Rate;
@@ -20,7 +20,7 @@ pub(super) const HOST: &str = "[2001:db8::1]:7777";
 /// Returns the session with the id 1, between [`PLAYER`] and [`HOST`].
 pub(super) fn session(signer: &Signer, now: Instant) -> Session {
     let [player, host] = [PLAYER, HOST].map(address);
-    let parties = Parties {
+    let parties = SessionParties {
         id: 1,
         player: player.ip().into(),
         game: Game::FIRST,

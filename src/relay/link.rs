@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::channel::{self, Role};
-use super::message::{FromRelay, OpenRefusal, Parties, SessionId, SessionLimits, ToRelay};
+use super::message::{FromRelay, OpenRefusal, SessionId, SessionLimits, SessionParties, ToRelay};
 use crate::config::RelayEntry;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
@@ -52,7 +52,7 @@ struct LinkState {
     /// The queue of messages to send. It is `None` while there is no connection.
     outgoing: Option<mpsc::Sender<ToRelay>>,
     free_ports: usize,
-    sessions: HashMap<SessionId, (Parties, u16)>,
+    sessions: HashMap<SessionId, (SessionParties, u16)>,
     /// The sessions that have not yet been checked against the bans.
     unchecked: Vec<SessionId>,
     /// The joins that wait for the relay's answer.
@@ -73,7 +73,7 @@ impl RelayLink {
     /// Asks the relay for a session, and returns its port. A relay that does not answer counts as full.
     pub(super) async fn open(
         &self,
-        parties: Parties,
+        parties: SessionParties,
         limits: SessionLimits,
     ) -> Result<u16, OpenRefusal> {
         let (id, (sender, answer)) = (parties.id, oneshot::channel());
@@ -189,7 +189,7 @@ impl RelayLink {
         }
     }
 
-    fn is_banned(&self, parties: Parties) -> bool {
+    fn is_banned(&self, parties: SessionParties) -> bool {
         let (gate, host) = (&self.dependencies.gate, parties.host_listing());
         gate.blocked_hosts()(parties.player) || gate.check_server(&host.id, Some(&host)).is_err()
     }

@@ -20,7 +20,7 @@ pub(super) type SessionId = u64;
 pub(super) enum ToRelay {
     /// The first message. It shows that the sender has the secret, before the relay says anything.
     Hello,
-    Open(Parties, SessionLimits),
+    Open(SessionParties, SessionLimits),
     End {
         id: SessionId,
         port: u16,
@@ -34,14 +34,14 @@ pub(super) enum FromRelay {
     /// Sent once a second, so that silence shows that the relay has died.
     Status(RelayFigures),
     /// A session has been opened. A front end that connects also gets this for each session that is open.
-    Opened(Parties, u16),
+    Opened(SessionParties, u16),
     Refused(SessionId, OpenRefusal),
     Ended(Vec<SessionId>),
 }
 
 /// Who a session is for. The tracker has verified both IPs, and the relay takes a pass only from its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Parties {
+pub(super) struct SessionParties {
     pub id: SessionId,
     pub player: Ip,
     pub game: Game,
@@ -53,7 +53,7 @@ pub(super) struct Parties {
     pub host_first_seen: u64,
 }
 
-impl Parties {
+impl SessionParties {
     pub(super) fn new(id: SessionId, player: Ip, host: &Listing) -> Self {
         let host_first_seen = if host.publisher().is_some() { 0 } else { host.first_seen().0 };
         let ListingId { endpoint, game } = host.id.clone();

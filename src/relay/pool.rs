@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{LinkDependencies, RelayLink};
-use super::message::{OpenRefusal, Parties, SessionLimits};
+use super::message::{OpenRefusal, SessionLimits, SessionParties};
 use super::pass::{Pass, RelayPort, Side};
 use crate::config::{RelayEntry, RelaySettings};
 use crate::gate::Gate;
@@ -106,7 +106,7 @@ impl RelayPool {
         });
         for (link, for_player, for_host) in candidates.into_iter().take(TRIES) {
             let id = u64::from_ne_bytes(random_bytes());
-            let port = match link.open(Parties::new(id, player, host), limits).await {
+            let port = match link.open(SessionParties::new(id, player, host), limits).await {
                 Ok(port) => port,
                 Err(OpenRefusal::Full) => continue,
                 Err(OpenRefusal::PerIp) => return Err(over_quota("ip", limits.per_ip)),
@@ -136,14 +136,12 @@ impl RelayPool {
             return Err(Refusal::new(ErrorCode::NoRelay, detail));
         }
         let limits = &policy.settings.limits;
-        let for_player = |limit: std::num::NonZeroU32| {
-            if policy.is_rate_limited(player) { limit.get() } else { u32::MAX }
-        };
         Ok(SessionLimits {
-            per_ip: for_player(limits.relay_sessions_per_ip),
-            per_subnet: for_player(limits.relay_sessions_per_subnet),
+            per_ip: policy.limit_for(player, limits.relay_sessions_per_ip),
+            per_subnet: policy.limit_for(player, limits.relay_sessions_per_subnet),
             per_server: limits.relay_sessions_per_server.get(),
-            per_server_and_subnet: for_player(limits.relay_sessions_per_server_and_subnet),
+            per_server_and_subnet: policy
+                .limit_for(player, limits.relay_sessions_per_server_and_subnet),
             bytes: limits.relay_bytes,
             idle: limits.relay_idle,
             life: limits.relay_life,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::message::{OpenRefusal, Parties, SessionLimits};
+use super::message::{OpenRefusal, SessionLimits, SessionParties};
 use crate::model::{Host, ListingId, Subnet, shrink};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -20,7 +20,7 @@ pub(super) struct SessionQuotas(HashMap<QuotaHolder, u32>);
 impl SessionQuotas {
     pub(super) fn check(
         &self,
-        parties: &Parties,
+        parties: &SessionParties,
         limits: &SessionLimits,
     ) -> Result<(), OpenRefusal> {
         let quotas = [
@@ -38,11 +38,11 @@ impl SessionQuotas {
         })
     }
 
-    pub(super) fn add(&mut self, parties: &Parties) {
+    pub(super) fn add(&mut self, parties: &SessionParties) {
         holders(parties).into_iter().for_each(|holder| *self.0.entry(holder).or_default() += 1);
     }
 
-    pub(super) fn remove(&mut self, parties: &Parties) {
+    pub(super) fn remove(&mut self, parties: &SessionParties) {
         for holder in holders(parties) {
             if let Entry::Occupied(mut count) = self.0.entry(holder) {
                 *count.get_mut() -= 1;
@@ -55,7 +55,7 @@ impl SessionQuotas {
     }
 }
 
-fn holders(Parties { player, game, host, .. }: &Parties) -> [QuotaHolder; 4] {
+fn holders(SessionParties { player, game, host, .. }: &SessionParties) -> [QuotaHolder; 4] {
     let server = ListingId { endpoint: *host, game: game.clone() };
     [
         QuotaHolder::Ip(player.host()),

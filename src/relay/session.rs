@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::message::{Parties, SessionLimits};
+use super::message::{SessionLimits, SessionParties};
 use super::pass::{Pass, Side};
 use crate::config::Rate;
 use crate::metrics::RelayResult;
@@ -19,7 +19,7 @@ const HEADER_BYTES: usize = 28;
 const PASS_ACCEPTED: &[u8] = b"MSTR\0";
 
 pub(super) struct Session {
-    pub parties: Parties,
+    pub parties: SessionParties,
     limits: SessionLimits,
     opened_at: Instant,
     sides: [SideState; 2],
@@ -38,7 +38,7 @@ struct SideState {
 
 impl Session {
     pub(super) fn new(
-        parties: Parties,
+        parties: SessionParties,
         limits: SessionLimits,
         signer: &Signer,
         now: Instant,

@@ -5,7 +5,6 @@
 //! `model/seats.rs` has the rules by which seats are taken and released.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -97,32 +96,23 @@ impl Reservations {
     ) -> Result<SeatRequest, Refusal> {
         let policy = self.gate.policy();
         policy.check_game(game)?;
-        let (settings, is_limited) = (&policy.settings, policy.is_rate_limited(ip));
-        let limit = |limit: NonZeroU32| if is_limited { limit.get() } else { u32::MAX };
-        let (per_ip, per_subnet) = (
-            limit(settings.limits.held_seats_per_ip),
-            limit(settings.limits.held_seats_per_subnet),
-        );
+        let (limits, settings) = (&policy.settings.limits, policy.settings.games.get(game));
+        let per_ip = policy.limit_for(ip, limits.held_seats_per_ip);
+        let per_subnet = policy.limit_for(ip, limits.held_seats_per_subnet);
         if !(1..=per_ip).contains(&seats.into()) {
             let most = per_ip.min(u16::MAX.into());
             return Err(Refusal::invalid(format_args!(
                 "the field \"seats\" must be from 1 to {most} (limits.held_seats_per_ip)"
             )));
         }
-        let ttl = policy
-            .settings
-            .games
-            .get(game)
-            .and_then(|it| it.reservation_ttl)
-            .unwrap_or(DEFAULT_TTL);
+        let ttl = settings.and_then(|it| it.reservation_ttl).unwrap_or(DEFAULT_TTL);
         let reservation = Reservation {
             id: ReservationId::generate(),
             seats,
             expires_at: now + ttl,
             holder: SeatHolder::of(ip),
         };
-        let reach = match (ip.get().is_ipv4(), settings.games.get(game).is_some_and(|it| it.relay))
-        {
+        let reach = match (ip.get().is_ipv4(), settings.is_some_and(|it| it.relay)) {
             (false, _) => Ipv6Reach::Direct,
             (true, true) => Ipv6Reach::Relayed,
             (true, false) => Ipv6Reach::None,

@@ -12,8 +12,7 @@ use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGua
 
 use super::RowSlot;
 use super::texts::BLOCK;
-use crate::directory::range::decimal;
-use crate::directory::row::meta_value;
+use crate::directory::range::number_in;
 use crate::model::MetaPairs;
 
 /// The most columns that one game has. A column takes 8 bytes for each server.
@@ -30,10 +29,6 @@ pub(super) struct NumberColumn {
     blocks: Vec<OnceLock<NumberBlock>>,
     /// How many numbers were found while filling the blocks.
     found: AtomicUsize,
-}
-
-pub(super) fn number_in(pairs: &str, key: &str) -> f64 {
-    meta_value(pairs, key).and_then(decimal).unwrap_or(f64::NAN)
 }
 
 impl NumberColumns {

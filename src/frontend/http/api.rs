@@ -174,15 +174,12 @@ impl PublicApi {
         let tracker = &self.tracker;
         self.admit(client, peer, head, route.limit_kind())?;
         let player = Player { tracker, ip: client };
+        let writing_server = |game, port| {
+            servers::WritingServer::new(tracker, client, parse_game(game)?, port, &head.headers)
+        };
         match route {
             GatedRoute::Write { verb, game, port } => {
-                let sender = servers::WritingServer::new(
-                    tracker,
-                    client,
-                    parse_game(game)?,
-                    port,
-                    &head.headers,
-                )?;
+                let sender = writing_server(game, port)?;
                 let body = self.read(peer, body).await?;
                 sender.write(verb, tracker, &head.headers, body).await
             }
@@ -191,13 +188,7 @@ impl PublicApi {
                 Box::pin(joins::ask(&player, game, &body)).await
             }
             GatedRoute::AwaitJoins { game, port } => {
-                let sender = servers::WritingServer::new(
-                    tracker,
-                    client,
-                    parse_game(game)?,
-                    port,
-                    &head.headers,
-                )?;
+                let sender = writing_server(game, port)?;
                 Box::pin(joins::wait(tracker, sender.into_target(), peer, head.uri.query())).await
             }
             GatedRoute::Reserve { game } => {

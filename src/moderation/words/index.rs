@@ -6,13 +6,15 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::readings;
-use super::rule_word::Comparison;
+use super::rule_word::WordComparison;
 use crate::model::Game;
 use crate::moderation::entries::WordRule;
 
 /// The rules, in one table for each way of comparing that some rule needs. Most trackers have only one.
 #[derive(Clone, Default)]
-pub(in crate::moderation) struct WordIndex(BTreeMap<Comparison, HashMap<CompactString, Phrase>>);
+pub(in crate::moderation) struct WordIndex(
+    BTreeMap<WordComparison, HashMap<CompactString, Phrase>>,
+);
 
 /// The whole of a rule's word, or its first few tokens.
 #[derive(Clone, Default)]

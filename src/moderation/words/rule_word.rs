@@ -18,12 +18,12 @@ pub(crate) struct RuleWord(String);
 /// What a comparison keeps of a text. An admin who types an accent or a symbol means it, so a rule keeps what
 /// its own word has.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Comparison {
+pub(super) struct WordComparison {
     pub keeps_accents: bool,
     pub keeps_symbols: bool,
 }
 
-impl Comparison {
+impl WordComparison {
     pub(super) fn tokens(self, text: &str) -> Tokens {
         let folded = if self.keeps_accents { fold_keeping_accents(text) } else { fold(text) };
         Tokens::of(&folded, self.keeps_symbols)
@@ -47,7 +47,7 @@ impl RuleWord {
 
     fn new(text: &str, max_characters: usize) -> Result<Self, &'static str> {
         let normalize = |text: &str| -> CompactString {
-            let exact = Comparison { keeps_accents: true, keeps_symbols: true };
+            let exact = WordComparison { keeps_accents: true, keeps_symbols: true };
             exact.tokens(text).text.nfc().collect()
         };
         // A stored word must not change when it is read back. One pass does not ensure that, because removing a
@@ -62,9 +62,9 @@ impl RuleWord {
             .ok_or("must be a word or a phrase of 1 to 64 characters")
     }
 
-    pub(super) fn comparison(&self) -> Comparison {
+    pub(super) fn comparison(&self) -> WordComparison {
         let folded = fold_keeping_accents(&self.0);
-        Comparison {
+        WordComparison {
             keeps_accents: folded != fold(&self.0),
             keeps_symbols: Tokens::of(&folded, true).has_symbols(),
         }
