@@ -62,6 +62,7 @@ async fn a_relay_that_dies_or_freezes_is_no_longer_offered() {
         let mut server = Host::start(&muster, host(1)).await;
         assert_eq!(server.open(&muster, host(2)).await.0.port.ip(), roomy.address.ip());
         roomy.process.signal(signal);
+        eventually("the signal has taken effect", async || roomy.process.is_halted()).await;
         // Even before the front end knows, it offers only a port that a relay has confirmed.
         assert_eq!(server.meet(&muster, host(2)).await.0.port.ip(), small.address.ip());
         within(Duration::from_secs(5), "it is down", async || {

@@ -54,6 +54,13 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    /// Returns true if every thread is stopped or dead. A signal takes effect some time after it is sent.
+    pub fn is_halted(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let mut stats = threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));
+        stats.all(|stat| stat.rsplit_once(") ").unwrap().1.starts_with(['T', 'Z', 'X']))
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
