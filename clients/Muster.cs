@@ -190,6 +190,58 @@ namespace Muster
         }
     }
 
+    /// <summary>The past figures of a game or of one server.</summary>
+    public sealed class History
+    {
+        /// <summary>The time that each point stands for.</summary>
+        public TimeSpan Interval { get; }
+        /// <summary>The points, oldest first. There is none for a time when the tracker was not running.</summary>
+        public List<HistoryPoint> Points { get; }
+        /// <summary>The share of the range for which a server was listed, from 0 to 1. It is null for a game, and
+        /// if there are no points.</summary>
+        public double? Uptime { get; }
+        /// <summary>A server's place in its game by mean humans over 7 days, counted from 1, or null.</summary>
+        public int? Rank { get; }
+        /// <summary>The most players in one sample of the range.</summary>
+        public int Peak => Points.Select(point => point.Peak).DefaultIfEmpty().Max();
+        /// <summary>When a server was first and last listed. Both are null for a game.</summary>
+        public DateTimeOffset? FirstSeen { get; }
+        public DateTimeOffset? LastSeen { get; }
+
+        internal History(JsonValue json)
+        {
+            Interval = TimeSpan.FromSeconds(json["interval"].Number);
+            Points = json["points"].Required.Items(item => new HistoryPoint(item));
+            Uptime = json["uptime"].OptionalNumber;
+            Rank = (int?)json["rank"].OptionalNumber;
+            FirstSeen = json["first_seen"].Time;
+            LastSeen = json["last_seen"].Time;
+        }
+    }
+
+    /// <summary>The figures of one interval of a <see cref="History"/>.</summary>
+    public sealed class HistoryPoint
+    {
+        /// <summary>The start of the interval.</summary>
+        public DateTimeOffset At { get; }
+        /// <summary>The mean number of players. A time when a server was down counts as empty.</summary>
+        public double Players { get; }
+        public int Peak { get; }
+        /// <summary>A game's mean number of servers, or null for a server.</summary>
+        public double? Servers { get; }
+        /// <summary>The share of the interval for which a server was listed, or null for a game.</summary>
+        public double? Uptime { get; }
+
+        internal HistoryPoint(JsonValue json)
+        {
+            At = json["at"].Required.Time.Value;
+            Players = json["players"].Number;
+            Peak = (int)json["peak"].Number;
+            Servers = json["servers"].OptionalNumber;
+            Uptime = json["uptime"].OptionalNumber;
+        }
+    }
+
     /// <summary>The URL parameters of a list request, such as <c>{ "map", "dust" }</c>. The same name may be
     /// added more than once.</summary>
     public sealed class Filters : IEnumerable<string>
@@ -265,6 +317,19 @@ namespace Muster
         /// <c>country</c> among a game's servers, each with its number of servers.</summary>
         public Task<Dictionary<string, Dictionary<string, int>>> FacetsAsync(string game, CancellationToken cancel = default(CancellationToken)) =>
             Task.Run(() => GetAsync(ApiRequest.GamePath(game, "facets"), json => json.Required.Members(facet => facet.Members(count => (int)count.Number)), cancel));
+
+        /// <summary>Returns a game's history. The range is <c>1h</c>, <c>24h</c>, <c>7d</c>, <c>30d</c> or <c>1y</c>.</summary>
+        public Task<History> GameHistoryAsync(string game, string range, CancellationToken cancel = default(CancellationToken)) =>
+            Task.Run(() => GetAsync(ApiRequest.GamePath(game, "history?range=" + Uri.EscapeDataString(range)), json => new History(json), cancel));
+
+        /// <summary>Returns the history of the server with this id or <c>IP:PORT</c>, which may be down, or null if it
+        /// has none.</summary>
+        public Task<History> ServerHistoryAsync(string game, string server, string range, CancellationToken cancel = default(CancellationToken)) => Task.Run(async () =>
+        {
+            var path = $"lookup/{Uri.EscapeDataString(server)}/history?range={Uri.EscapeDataString(range)}";
+            try { return await GetAsync(ApiRequest.GamePath(game, path), json => new History(json), cancel); }
+            catch (MusterException error) when (error.HasCode("not_registered")) { return null; }
+        });
 
         /// <summary>Prepares to list the server that players join on <paramref name="port"/>.</summary>
         public Listing Announce(string game, int port, Fields fields) => new Listing(this, game, port, fields);
@@ -1546,7 +1611,9 @@ namespace Muster.Internal
         internal bool IsMissing => value == null;
         internal JsonValue Required => value != null ? this : throw new FormatException("a value is missing");
         internal string Text => As<string>();
-        internal double Number => As<double?>() ?? 0;
+        internal double Number => OptionalNumber ?? 0;
+        internal double? OptionalNumber => As<double?>();
+        internal DateTimeOffset? Time => Text == null ? (DateTimeOffset?)null : DateTimeOffset.Parse(Text, CultureInfo.InvariantCulture);
         internal bool? Flag => As<bool?>();
         internal IPAddress Ip => IPAddress.Parse(Required.Text);
         internal IPEndPoint Endpoint => new IPEndPoint(this["ip"].Ip, (int)this["port"].Required.Number);

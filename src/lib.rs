@@ -19,6 +19,8 @@ mod cli;
 #[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
+mod database;
+#[cfg(feature = "server")]
 mod directory;
 #[cfg(feature = "server")]
 mod frontend;
@@ -26,6 +28,8 @@ mod frontend;
 mod gate;
 #[cfg(feature = "server")]
 mod geoip;
+#[cfg(feature = "server")]
+mod history;
 #[cfg(feature = "server")]
 mod introductions;
 #[cfg(feature = "server")]
@@ -49,9 +53,13 @@ mod reservations;
 #[cfg(feature = "server")]
 mod scheduler;
 #[cfg(feature = "server")]
+mod site;
+#[cfg(feature = "server")]
 mod store;
 #[cfg(feature = "server")]
 mod tracker;
+#[cfg(feature = "server")]
+mod webhooks;
 
 #[cfg(all(any(test, fuzzing), feature = "server"))]
 pub mod fuzz;

@@ -46,6 +46,11 @@ node_tools() {
   PATH=$tools/node/node_modules/.bin:$PATH
 }
 
+# Installs PostgreSQL. Debian keeps its programs off the PATH, in a folder for each version.
+postgres_server() {
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb:postgresql
+}
+
 # Builds the last release from its commit, and sets RELEASED_MUSTER to the binary's path.
 released_muster() {
   local commit=11b6e49

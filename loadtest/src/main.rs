@@ -1,5 +1,5 @@
 //! Load tests for Muster. `run` sends load to a running deployment, `compare` benchmarks Muster against other
-//! programs, and `chaos` injects faults. The other modules are helpers for those commands.
+//! programs, `chaos` injects faults, and `past` makes up history. The other modules are helpers for those commands.
 
 mod chaos;
 mod compare;
@@ -7,6 +7,7 @@ mod echo;
 mod fleet;
 mod http1;
 mod mmsg;
+mod past;
 mod pinger;
 mod run;
 mod table;
@@ -26,6 +27,8 @@ enum Command {
     Compare(compare::Compare),
     /// Start front ends on this machine, inject faults, and check that they recover
     Chaos(chaos::Chaos),
+    /// Fill a database with a made-up history of the simulated servers
+    Past(past::Past),
     /// Answer every datagram with 10 bytes, to show the lowest possible cost of a UDP server
     #[command(hide = true)]
     Echo { address: SocketAddr },
@@ -37,6 +40,7 @@ async fn main() -> Result<()> {
         Command::Run(run) => run.run().await,
         Command::Compare(compare) => compare.run().await,
         Command::Chaos(chaos) => chaos.run().await,
+        Command::Past(past) => past.run(),
         Command::Echo { address } => echo::run(address),
     }
 }

@@ -122,7 +122,7 @@ impl TokenVerifier {
             return Ok(tokio::fs::read(source).await?);
         }
         let downloaded = timeout(DOWNLOAD_TIMEOUT, download(source, LARGEST_KEY_SET)).await;
-        downloaded.context("the URL does not answer")?.map_err(anyhow::Error::from_boxed)
+        downloaded.context("the URL does not answer")?.map(Vec::from)
     }
 
     fn adopt(&self, document: &[u8]) -> Result<()> {

@@ -49,7 +49,7 @@ pub(super) struct AddressReport {
     /// only if there is no other refusal, because it usually follows from one.
     last_refusal: Option<Incident>,
     /// The last refusal and the last removal of each of the host's servers, newest first.
-    history: Vec<Incident>,
+    recent: Vec<Incident>,
     /// The last period in which no front end could reach the part of the store that holds this host's
     /// servers.
     last_outage: Option<StoreOutage>,
@@ -77,7 +77,7 @@ pub(super) struct IpPath {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct PortQuery {
-    /// Report on the server at this port: omit the bans and history of the host's other ports, and include
+    /// Report on the server at this port: omit the bans and recent of the host's other ports, and include
     /// this server's large fields (`description`, `player_names` and `mods`).
     port: Option<NonZeroU16>,
     /// Report the quotas of this game, and whether the settings refuse it.
@@ -92,13 +92,13 @@ pub(super) async fn explain(
     let (tracker, token) = (&caller.tracker, &caller.token);
     game.iter().try_for_each(|game| caller.check_game(Some(game)))?;
     let server = port.map(|port| Endpoint { ip, port: port.get() });
-    let mut history = tracker.registry().history(ip.host()).await;
-    history.incidents.retain(|incident| {
+    let mut recent = tracker.registry().incidents(ip.host()).await;
+    recent.incidents.retain(|incident| {
         token.may_access(incident.game.as_ref())
             && server.zip(incident.port).is_none_or(|(server, port)| server.port == port)
     });
     let mut has_cause_in_force = false;
-    for cause in history.incidents.iter_mut().filter_map(|incident| incident.cause.as_mut()) {
+    for cause in recent.incidents.iter_mut().filter_map(|incident| incident.cause.as_mut()) {
         match cause.restriction.as_ref().map(|id| tracker.moderation().restriction(id)) {
             Some(Some(_)) => has_cause_in_force = true,
             Some(None) => cause.text += " (no longer in force)",
@@ -106,7 +106,7 @@ pub(super) async fn explain(
         }
     }
     if !token.may_access(None) {
-        history.incidents.iter_mut().for_each(hide_cause_for_every_game);
+        recent.incidents.iter_mut().for_each(hide_cause_for_every_game);
     }
 
     let (restrictions, policy) = (tracker.moderation().restrictions(), tracker.gate().policy());
@@ -157,7 +157,7 @@ pub(super) async fn explain(
         is_exempt && policy.can_block(ip),
         "An entry of limits.overrides exempts it from block lists.",
     ));
-    let tried = history.incidents.iter().filter_map(|incident| incident.game.as_ref());
+    let tried = recent.incidents.iter().filter_map(|incident| incident.game.as_ref());
     let games: BTreeSet<_> = game.as_ref().map_or_else(|| tried.collect(), |game| [game].into());
     let mut by_settings = refusals_by_settings(&policy, &games, &listings);
     by_settings.retain(|(game, _)| token.may_access(*game));
@@ -173,7 +173,7 @@ pub(super) async fn explain(
         !tracker.store_status().is_up,
         "This front end cannot reach its store, so it refuses writes, and all this may be stale.",
     ));
-    let refusals = history.incidents.iter().filter(|it| it.kind == IncidentKind::Refusal);
+    let refusals = recent.incidents.iter().filter(|it| it.kind == IncidentKind::Refusal);
     let last_refusal = refusals.min_by_key(|it| it.is_not_registered());
     let listed = |listing: Listing| {
         let is_asked_about = server == Some(listing.id.endpoint);
@@ -192,8 +192,8 @@ pub(super) async fn explain(
         rate_limited: policy.is_rate_limited(ip),
         trusted_proxy: !policy.can_block(ip),
         last_refusal: last_refusal.cloned(),
-        history: history.incidents.clone(),
-        last_outage: history
+        recent: recent.incidents.clone(),
+        last_outage: recent
             .outage
             .map(|it| StoreOutage { seconds: it.length.as_secs(), ended_at: it.end }),
     };
@@ -245,7 +245,7 @@ fn count_by_game(listings: &[Listing]) -> BTreeMap<&Game, u32> {
 impl AddressReport {
     /// Appends sentences to `summary` that explain the report. Each of `obstacles` is a condition and a
     /// sentence, which is added only if the condition is true. `has_cause_in_force` says whether a ban or a
-    /// rule in the history still holds.
+    /// rule in the recent still holds.
     fn summarize(&mut self, obstacles: &[(bool, &str)], has_cause_in_force: bool) {
         let Self { summary, used, quotas, .. } = self;
         let said_before = summary.len();
@@ -276,7 +276,7 @@ impl AddressReport {
                     .into(),
             );
         }
-        summary.extend(self.history.iter().map(describe));
+        summary.extend(self.recent.iter().map(describe));
         if let Some(StoreOutage { seconds, ended_at }) = &self.last_outage {
             summary.push(format!(
                 "No front end could reach the store for {seconds} s, until {ended_at}."

@@ -2,7 +2,7 @@
 //! requests bypass the gate's rate limits and bans, so that a flood or a ban cannot lock the operator out.
 //!
 //! `auth` checks a request's token, `routes` picks the handler, and `authorized` checks the token's role. The
-//! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `groups`, `rules`, `servers` and
+//! handlers are in `addresses`, `audit`, `backup`, `bans`, `blocklists`, `groups`, `history`, `rules`, `servers` and
 //! `stats`, and they share `hits`, `listed_server`, `paging`, `parameters`, `removal_reply` and
 //! `server_search`. `poll_after` adds a polling interval to their replies. `scrape` serves `/metrics`, and
 //! `console` serves the web console's files.
@@ -18,6 +18,7 @@ mod console;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod groups;
+mod history;
 mod hits;
 mod listed_server;
 mod paging;

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
-use super::{addresses, audit, backup, bans, blocklists, groups, rules, servers, stats};
+use super::{addresses, audit, backup, bans, blocklists, groups, history, rules, servers, stats};
 use crate::model::Refusal;
 use crate::net::http::openapi::{DescribeOpenApi, OpenApiDocument, OpenApiOperation};
 use crate::net::http::reply::{self, Reply};
@@ -25,6 +25,7 @@ fn add_routes(table: &mut RouteTable) {
     table.add(Method::GET, "/subnets", servers::subnets, "Rank subnets by their servers");
     table.add(Method::GET, "/groups", groups::list, "Group servers by operator, name, publisher or age");
     table.add(Method::DELETE, "/games/{game}/servers/{ip}/{port}", servers::unlist, "Unlist one server");
+    table.add(Method::DELETE, "/games/{game}/history/{server}", history::erase, "Erase one server's history");
     table.add(Method::GET, "/addresses/{ip}", addresses::explain, "Explain why a host is or is not listed");
     table.add(Method::GET, "/bans", bans::list, "List the bans in force, the newest first");
     table.add(Method::POST, "/bans", bans::add, "Ban addresses, servers or network operators");

@@ -109,7 +109,8 @@ pub(super) async fn unlist(
     let separator = if reason.is_empty() { "" } else { ": " };
     let cause =
         IncidentCause::in_one_game(format!("{} unlisted it{separator}{reason}", caller.author()));
-    caller.act(AdminAction::Unlist(id.clone()), reason).await?;
+    let note = AdminAction::Note { action: "server.unlist", target: id.to_string(), game: id.game };
+    caller.act(note, reason).await?;
     tracker.registry().unlist_server(listing, cause).await.map(|()| NoContent)
 }
 

@@ -1,12 +1,15 @@
 //! The `muster` command line.
 //!
 //! This file parses the arguments and runs the chosen command. `serve` runs a front end, with the help of
-//! `logging` and `reload`, and `relay` runs a relay. `list`, `look_up` and `announce` call a tracker's public
-//! API, and share the flags in `tracker_args`. `admin` has the commands that call the admin API. `output` prints
+//! `logging` and `reload`, and `relay` runs a relay. `list`, `look_up`, `history` and `announce` call a tracker's public
+//! API, and share the flags in `tracker_args`. `admin` has the commands that call the admin API, and
+//! `database` those that work on the database itself. `output` prints
 //! text, tables and JSON safely to a terminal.
 
 mod admin;
 mod announce;
+mod database;
+mod history;
 mod list;
 mod logging;
 mod look_up;
@@ -47,10 +50,15 @@ enum Command {
     List(list::ListCommand),
     /// Print all the fields of one server, as JSON
     Lookup(look_up::LookUpCommand),
+    /// Print the past players of a game, or the past players and uptime of one server
+    History(history::HistoryCommand),
     /// Keep a server listed until stopped; lines of JSON on standard input change its fields
     Announce(Box<announce::AnnounceCommand>),
     #[command(flatten)]
     Admin(Box<admin::AdminCommand>),
+    /// Create, back up or move the database
+    #[command(subcommand)]
+    Database(database::DatabaseCommand),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -89,8 +97,9 @@ fn command() -> clap::Command {
     command.build();
     command.mut_subcommands(|command| match command.get_name() {
         "serve" | "check-config" => command,
+        "database" => show_only(command, &["config", "data_dir", "database"]),
         "relay" => show_only(command, &["log_format"]),
-        "list" | "lookup" | "announce" | "completions" => show_only(command, &[]),
+        "list" | "lookup" | "history" | "announce" | "completions" => show_only(command, &[]),
         _ => show_only(command, &["config", "data_dir", "admin", "admin_token"]),
     })
 }
@@ -108,6 +117,8 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
             Command::Admin(command) => command.run(&settings).await,
             Command::Announce(announce) => announce.run().await,
             Command::Completions { shell } => completions(shell),
+            Command::Database(command) => command.run(&settings).await,
+            Command::History(history) => history.run().await,
             Command::List(list) => list.run().await,
             Command::Lookup(look_up) => look_up.run().await,
         }
@@ -125,9 +136,7 @@ fn check_config(flags: &SettingsFlags) -> Result<()> {
         })?;
     }
     crate::store::check(&settings)?;
-    crate::directory::DisplaySettings::load(&settings)?;
-    crate::geoip::AsnDatabase::load(&settings)?;
-    crate::accounts::Verifiers::load(&settings)?;
+    crate::tracker::Resources::load(&settings)?;
     settings.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     if settings.tls.cert.is_some() {
         crate::net::tls::CertificateAndKey::load(&settings)?;

@@ -10,14 +10,11 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
-use crate::accounts::Verifiers;
 use crate::config::{ListenSettings, Settings, SettingsFlags};
-use crate::directory::DisplaySettings;
-use crate::geoip::AsnDatabase;
 use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::ReloadSignal;
 use crate::protocols;
-use crate::tracker::Tracker;
+use crate::tracker::{Resources, Tracker};
 
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(2);
 const SETTINGS_CHECK: Duration = Duration::from_secs(1);
@@ -141,18 +138,19 @@ fn reload(
         listen,
         data_dir: old.data_dir,
         store: old.store,
+        database: old.database,
         log: old.log,
         relay: old.relay,
         ..read.clone()
     };
     let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
-    let display_settings = DisplaySettings::load(&new)?;
-    let (operators, verifiers) = (AsnDatabase::load(&new)?, Verifiers::load(&new)?);
-    tracker.moderation().restrictions().check_has_asn_database(operators.is_some())?;
+    new.check_has_database()?;
+    let resources = Resources::load(&new)?;
+    tracker.moderation().restrictions().check_has_asn_database(resources.asn_database.is_some())?;
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
-            "changes to data_dir, [store], [log], [relay] and the listeners take effect at the next start"
+            "changes to data_dir, [store], [database], [log], [relay] and the listeners take effect at the next start"
         );
     }
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {
@@ -161,6 +159,6 @@ fn reload(
     if let Some((certificate, certificate_and_key)) = certificate.zip(certificate_and_key) {
         certificate.replace(certificate_and_key, tracker.metrics());
     }
-    tracker.reload(new, display_settings, operators, verifiers);
+    tracker.reload(new, resources);
     Ok(())
 }

@@ -17,20 +17,22 @@
 // This file has the read requests, and sends each request to one URL after another until it is answered.
 // `builder` has the settings. `tracker_url` turns one URL's replies into results, using `transport` (over TCP)
 // or `http3`, which share `message` and `tls`. `announce` keeps a server listed and `join` connects a player to
-// a host; both use the UDP helpers in `datagrams`. `quick_play` holds seats.
+// a host; both use the UDP helpers in `datagrams`. `quick_play` holds seats, and `history` reads past figures.
+// `outside` makes the tracker's own requests to other services.
 // `fields`, `types` and `error` define the public data types.
 
 mod announce;
 mod builder;
 mod datagrams;
-#[cfg(feature = "server")]
-mod download;
 mod error;
 mod fields;
+mod history;
 #[cfg(feature = "http3")]
 mod http3;
 mod join;
 mod message;
+#[cfg(feature = "server")]
+mod outside;
 mod quick_play;
 mod tls;
 mod tracker_url;
@@ -51,13 +53,14 @@ use serde::de::DeserializeOwned;
 
 pub use self::announce::{Announcement, Announcer, Event};
 pub use self::builder::Builder;
-#[cfg(feature = "server")]
-pub(crate) use self::download::download;
 pub use self::error::{Error, Problem};
 pub use self::fields::Fields;
+pub use self::history::{GameHistory, GamePoint, ServerHistory, ServerPoint};
 pub use self::join::Joined;
 use self::message::ApiRequest;
 pub(crate) use self::message::RequestBody;
+#[cfg(feature = "server")]
+pub(crate) use self::outside::{OutsideClient, download, tls_config};
 pub use self::quick_play::{Party, QuickPlay, Reservation};
 use self::tracker_url::TrackerUrl;
 pub use self::types::{Caller, Facets, Server, ServerList};

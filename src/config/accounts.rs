@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::site::web_url;
 use crate::model::{Game, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl AccountSettings {
             Secret::MIN_LENGTH
         );
         ensure!(
-            self.url().is_none_or(|url| url.parse::<http::Uri>().is_ok()),
+            self.url().is_none_or(|url| web_url(url).is_some()),
             "games.{game}.accounts.jwks is not a valid URL"
         );
         Ok(())

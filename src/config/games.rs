@@ -6,12 +6,17 @@ use std::time::Duration;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::AccountSettings;
+use super::{AccountSettings, JoinUrl};
 use crate::model::{BoundedText, Markup, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GameSettings {
+    /// The name that pages and webhooks show for the game.
+    pub title: Option<BoundedText<64>>,
+    pub join_url: Option<JoinUrl>,
+    /// Whether the game's servers and players are sampled into the database.
+    pub history: bool,
     /// How long a listing lasts without being renewed. If unset, the protocol's default TTL applies.
     #[serde(with = "crate::model::duration")]
     pub ttl: Option<Duration>,
@@ -38,6 +43,11 @@ pub(crate) struct GameSettings {
 }
 
 impl GameSettings {
+    /// Returns the name of a setting of this game that works only with a database.
+    pub(super) fn needs_database(&self) -> Option<&'static str> {
+        self.history.then_some("history")
+    }
+
     pub(crate) fn requires_account(&self) -> bool {
         self.accounts.as_ref().is_some_and(|accounts| accounts.required)
     }

@@ -44,6 +44,15 @@ pub(crate) struct SettingsFlags {
     // The URL is parsed in `apply` and not by clap, which would print an invalid URL, including its password.
     #[arg(long, global = true, env = "MUSTER_REDIS", value_name = "URL", hide_env_values = true)]
     redis: Option<Secret>,
+    /// Keep history and watched servers at a postgres:// or sqlite: URL [default: a file in the data directory]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_DATABASE",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    database: Option<Secret>,
     /// Secrets for tickets and cookies, separated by commas; the first signs, and all verify
     #[arg(
         long,
@@ -108,6 +117,9 @@ impl SettingsFlags {
         if let Some(url) = self.redis {
             settings.store.redis = Some(url.expose().parse().context("--redis")?);
         }
+        if let Some(url) = self.database {
+            settings.database.url = Some(url.expose().parse().context("--database")?);
+        }
         // The admin commands also read `MUSTER_ADMIN_TOKEN`, so it may hold a token that the settings file
         // already has. That token is not added again, so that it keeps its configured name and role.
         let tokens = &mut settings.admin.tokens;
@@ -155,6 +167,8 @@ fn validate(settings: &Settings) -> Result<()> {
     );
     listen.check()?;
     super::relay::check(settings)?;
+    super::database::check(settings)?;
+    super::webhooks::check(&settings.webhooks)?;
     ensure!(
         !tls.required || listen.https.0.is_some() || !proxy.trusted.is_empty(),
         "tls.required would refuse every write: listen.https is false, and proxy.trusted is empty"

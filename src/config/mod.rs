@@ -1,9 +1,10 @@
 //! Muster's settings, with their defaults and validation. This file has `Settings` and its small sections,
-//! and `games`, `limits`, `listen` and `relay` have the larger ones. `sections` holds the sections that
+//! and the files that are named after a section have the larger ones. `sections` holds the sections that
 //! protocols define, and `redis_url` parses `store.redis`. `load` reads the file, the flags and the environment, and
 //! validates the result.
 
 mod accounts;
+mod database;
 mod games;
 mod limits;
 mod listen;
@@ -11,6 +12,8 @@ mod load;
 mod redis_url;
 mod relay;
 mod sections;
+mod site;
+mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
@@ -20,6 +23,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::accounts::AccountSettings;
+pub(crate) use self::database::{DatabaseSettings, DatabaseUrl, HistorySettings};
 pub(crate) use self::games::{CheckMethod, GameSettings};
 pub(crate) use self::limits::{LimitOverride, LimitSettings, Rate};
 pub(crate) use self::listen::{ListenSettings, OptionalAddress};
@@ -29,6 +33,8 @@ pub(crate) use self::load::parse;
 pub(crate) use self::redis_url::{RedisAddress, RedisCredentials, RedisTopology, RedisUrl};
 pub(crate) use self::relay::{PortRange, RelayEntry, RelaySettings};
 pub(crate) use self::sections::{ProtocolSection, ProtocolSections, SectionReader};
+pub(crate) use self::site::{JoinUrl, SiteSettings};
+pub(crate) use self::webhooks::{WebhookEvent, WebhookFormat, WebhookSettings};
 use crate::model::{Game, Network, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +52,9 @@ pub(crate) struct Settings {
     pub listen: ListenSettings,
     pub tls: TlsSettings,
     pub store: StoreSettings,
+    pub database: DatabaseSettings,
+    pub history: HistorySettings,
+    pub site: SiteSettings,
     pub proxy: ProxySettings,
     pub limits: LimitSettings,
     pub lists: ListSettings,
@@ -55,6 +64,8 @@ pub(crate) struct Settings {
     pub relay: Option<RelaySettings>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub relays: Vec<RelayEntry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<WebhookSettings>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub games: BTreeMap<Game, GameSettings>,
     pub admin: AdminSettings,
@@ -73,6 +84,9 @@ impl Default for Settings {
             listen: ListenSettings::default(),
             tls: TlsSettings::default(),
             store: StoreSettings::default(),
+            database: DatabaseSettings::default(),
+            history: HistorySettings::default(),
+            site: SiteSettings::default(),
             proxy: ProxySettings::default(),
             limits: LimitSettings::default(),
             lists: ListSettings::default(),
@@ -81,6 +95,7 @@ impl Default for Settings {
             log: LogSettings::default(),
             relay: None,
             relays: Vec::new(),
+            webhooks: Vec::new(),
             games: BTreeMap::new(),
             admin: AdminSettings::default(),
             protocols: ProtocolSections::default(),

@@ -7,7 +7,7 @@ use super::cache::{CacheKey, DirectoryVersion, EncodedList, ListRequest};
 use super::encode::{self, Facets};
 use super::list_memory::MemoryReservation;
 use super::{
-    EncodeFn, GameIndex, ListEncoder, ListFormat, ListQuery, PageRenderer, RenderInput, menus,
+    EncodeFn, GameIndex, ListEncoder, ListFormat, ListQuery, PageRenderer, RenderInput, Sort, menus,
 };
 use crate::mirror::Mirror;
 use crate::model::{Refusal, json};
@@ -21,6 +21,13 @@ pub(super) async fn build(
     CacheKey { document, gzip }: CacheKey,
     mut memory: MemoryReservation,
 ) -> Result<EncodedList, Refusal> {
+    if let (Some(Sort::Rank), Some(game)) = (document.sort(), document.game())
+        && !games.display_settings.load().has_history(game)
+    {
+        return Err(Refusal::invalid(format_args!(
+            "sort=rank needs history, and this tracker keeps none for {game}"
+        )));
+    }
     let read_at = Instant::now();
     let version = version(&games, &mirror, &document);
     let (body, total) = match &document {
@@ -41,7 +48,7 @@ pub(super) async fn build(
             )
             .await;
             let (total, is_stale) = (page.total, version.stale);
-            (render(context, RenderInput { query, page, menus, is_checked, is_stale }), total)
+            (render(RenderInput { query, page, menus, is_checked, is_stale }), total)
         }
         ListRequest::Facets(game) => {
             (json::to_bytes(&Facets::of(&games, game).await), games.counts(game).servers())

@@ -27,7 +27,7 @@ const LARGE: u64 = 1_000;
 const LONGEST_KEPT: Duration = Duration::from_secs(20);
 
 /// A response that the directory can build and cache.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum ListRequest {
     Servers(ListQuery),
     Facets(Game),
@@ -63,7 +63,7 @@ impl ListRequest {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CacheKey {
     pub document: ListRequest,
     pub gzip: bool,

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::config::{GameSettings, Settings};
 use crate::geoip::CountryDatabase;
-use crate::model::{Endpoint, Game, GeoLocation, Ip, Markup, Patch, ServerDetails};
+use crate::model::{BoundedText, Endpoint, Game, GeoLocation, Ip, Markup, Patch, ServerDetails};
 
 /// A server as it appears in a list, after the display settings have been applied.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub(crate) struct PublicListing {
 #[derive(Default, PartialEq)]
 pub(crate) struct DisplaySettings {
     games: BTreeMap<Game, ListingAdjustments>,
+    /// The games that have a title, which a search of the games also reads.
+    pub(super) titles: BTreeMap<Game, BoundedText<64>>,
     geoip: Option<CountryDatabase>,
 }
 
@@ -33,15 +35,22 @@ pub(crate) struct DisplaySettings {
 struct ListingAdjustments {
     max_players: u16,
     is_checked: bool,
+    has_history: bool,
     markup: Option<Markup>,
 }
 
 impl ListingAdjustments {
-    const PLAIN: Self = Self { max_players: u16::MAX, is_checked: false, markup: None };
+    const PLAIN: Self =
+        Self { max_players: u16::MAX, is_checked: false, has_history: false, markup: None };
 
     fn of(game: &GameSettings) -> Self {
         let max_players = game.max_players.map_or(u16::MAX, u16::from);
-        Self { max_players, is_checked: game.check.is_some(), markup: game.markup }
+        Self {
+            max_players,
+            is_checked: game.check.is_some(),
+            has_history: game.history,
+            markup: game.markup,
+        }
     }
 }
 
@@ -57,7 +66,9 @@ impl DisplaySettings {
             .iter()
             .map(|(game, section)| (game.clone(), ListingAdjustments::of(section)));
         let games = styles.filter(|&(_, style)| style != ListingAdjustments::PLAIN).collect();
-        Ok(Self { games, geoip: geoip.transpose()? })
+        let titles =
+            settings.games.iter().filter_map(|(game, it)| Some((game.clone(), it.title.clone()?)));
+        Ok(Self { games, titles: titles.collect(), geoip: geoip.transpose()? })
     }
 
     pub(super) fn location(&self, ip: Ip) -> Option<GeoLocation> {
@@ -66,6 +77,10 @@ impl DisplaySettings {
 
     pub(super) fn is_checked(&self, game: &Game) -> bool {
         self.games.get(game).is_some_and(|adjustments| adjustments.is_checked)
+    }
+
+    pub(super) fn has_history(&self, game: &Game) -> bool {
+        self.games.get(game).is_some_and(|adjustments| adjustments.has_history)
     }
 
     /// Returns the listing as players see it. The large fields, the join code and the addresses for
@@ -77,7 +92,7 @@ impl DisplaySettings {
         endpoint: Endpoint,
         details: &Arc<ServerDetails>,
     ) -> PublicListing {
-        let ListingAdjustments { max_players, is_checked, markup } =
+        let ListingAdjustments { max_players, is_checked, markup, .. } =
             *self.games.get(game).unwrap_or(&ListingAdjustments::PLAIN);
         let mut details = details.clone();
         if details.players().max(details.max_players) > max_players {

@@ -9,8 +9,7 @@ use strum::{EnumCount, IntoEnumIterator};
 use super::attribute::{FilterAttribute, NumericField, protocol_value};
 use super::range::{NumberRange, number_in};
 use super::row::{RowTexts, RowView, meta_value};
-use super::selector::IdOrAddress;
-use crate::model::{Protocol, plain};
+use crate::model::{IdOrAddress, Protocol, plain};
 
 pub(super) type FilterValues = BTreeSet<CompactString>;
 

@@ -15,8 +15,9 @@ use parking_lot::{Mutex, RwLock};
 use super::catalog::{GameCatalog, SharedGameState};
 use super::counts::{CountryAndCheckCounts, ServerCounts};
 use super::display::DisplaySettings;
-use super::game_state::GameState;
+use super::game_state::{GameState, RowChange};
 use super::journal::{EventJournal, TotalJournalBytes};
+use super::ranking::Ranking;
 use crate::mirror::{ChangeObserver, ListingChange};
 use crate::model::{BoundedText, Game, ListingId, Timestamp, has_folded, smallest_by};
 use crate::scheduler::{before_step, time_for};
@@ -36,6 +37,9 @@ pub(crate) struct GameIndex {
     /// The journal of each game that has event readers. [`Self::prune_journals`] iterates over these.
     journals: Mutex<BTreeMap<Game, Weak<EventJournal>>>,
     journal_bytes: TotalJournalBytes,
+    /// The ranking of each game that has history. It is kept here too, because a game's state is dropped with its
+    /// last listing.
+    pub(super) rankings: RwLock<BTreeMap<Game, Arc<Ranking>>>,
 }
 
 impl GameIndex {
@@ -74,7 +78,7 @@ impl GameIndex {
         (catalog.largest(positions), catalog.count_games(), catalog.totals)
     }
 
-    /// Finds the games whose names contain `text`, which must be in lower case. Returns the matches at
+    /// Finds the games whose names or titles contain `text`, which must be folded. Returns the matches at
     /// `positions` when ranked by their number of servers, and the number of matches.
     pub(super) async fn find(
         &self,
@@ -87,15 +91,19 @@ impl GameIndex {
             let (games, total, _) = self.largest(positions);
             return (games, total);
         }
+        let display_settings = self.display_settings.load_full();
+        let is_match = |game: &Game| {
+            has_folded(game.as_str(), text)
+                || display_settings.titles.get(game).is_some_and(|title| has_folded(title, text))
+        };
         let (mut found, mut after) = (Vec::new(), None);
         loop {
             before_step(time_for(all.min(NAMES_PER_STEP), NANOSECONDS_PER_GAME)).await;
             let catalog = self.catalog.read();
             let games: Vec<_> = catalog.games_after(after.as_ref()).take(NAMES_PER_STEP).collect();
             let Some(&(last, _)) = games.last() else { break };
-            let matches = games
-                .iter()
-                .filter(|(game, counts)| counts.servers() > 0 && has_folded(game.as_str(), text));
+            let matches =
+                games.iter().filter(|(game, counts)| counts.servers() > 0 && is_match(game));
             found.extend(matches.map(|&(game, counts)| (game.clone(), counts)));
             after = Some(last.clone());
         }
@@ -169,12 +177,28 @@ impl GameIndex {
         read(&self.state(game).read())
     }
 
+    fn add(&self, game: &Game) -> SharedGameState {
+        let state = self.catalog.write().get_or_add(game);
+        if let Some(ranking) = self.ranking(game) {
+            state.write().table.set_ranking(ranking);
+            // Another writer may have added a few rows since the game was added.
+            let rows = state.read().table.len();
+            state.write().table.refresh_standings(0..rows);
+        }
+        state
+    }
+
+    /// Makes the game's cached lists out of date, although none of its rows has changed.
+    pub(super) fn note_new_order(&self, game: &Game) {
+        self.catalog.write().count_row(game, RowChange { old: None, new: None });
+    }
+
     /// Calls `edit` under the game's write lock. The game is first added to the catalog if it is new, and is
     /// removed afterwards if it has no listings and no event readers.
     fn edit<T>(&self, game: &Game, edit: impl FnOnce(&mut GameState) -> T) -> T {
         loop {
             let known = self.catalog.read().get(game);
-            let shared = known.unwrap_or_else(|| self.catalog.write().get_or_add(game));
+            let shared = known.unwrap_or_else(|| self.add(game));
             let mut state = shared.write();
             if state.is_removed {
                 continue;

@@ -1,9 +1,9 @@
 //! Looks up a single server by its stable id, its address or its join code.
 
-use super::{Directory, IdOrAddress, PublicListing, ServerSelector};
+use super::{Directory, PublicListing, ServerSelector};
 use crate::model::{
-    Account, Endpoint, ErrorCode, Game, Host, JoinCode, Listing, ListingId, Refusal, StableId,
-    Timestamp,
+    Account, Endpoint, ErrorCode, Game, Host, IdOrAddress, JoinCode, Listing, ListingId, Refusal,
+    StableId, Timestamp,
 };
 
 impl Directory {

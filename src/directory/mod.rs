@@ -10,13 +10,15 @@
 //! that `list_memory` enforces. `look_up` finds a single server, and `menus` counts the options of the server
 //! browser's filters. For event streams, each game's `journal` collects changes in batches (`batch`), which
 //! each client reads through a `subscription`. `seats` chooses
-//! the server for a reservation, and `listings_by_account` finds the servers of an account.
+//! the server for a reservation, and `listings_by_account` finds the servers of an account. `census` reads
+//! every server of some games, and `ranking` holds the order that history gives to `sort=rank`.
 
 mod attribute;
 mod batch;
 mod build;
 mod cache;
 mod catalog;
+mod census;
 mod counts;
 mod display;
 pub(crate) mod encode;
@@ -37,6 +39,7 @@ mod order;
 pub(crate) mod parameters;
 pub(crate) mod query;
 mod range;
+mod ranking;
 mod rendering;
 mod row;
 mod seats;
@@ -56,6 +59,7 @@ use tokio::time::{sleep, timeout};
 pub(crate) use self::attribute::{FilterAttribute, NumericField};
 use self::cache::{CacheKey, ListCache};
 pub(crate) use self::cache::{EncodedList, Freshness, ListRequest};
+pub(crate) use self::census::CountedServer;
 pub(crate) use self::counts::{CountryAndCheckCounts, ServerCounts};
 pub(crate) use self::display::{DisplaySettings, PublicListing};
 pub(crate) use self::filter::Filter;
@@ -64,18 +68,22 @@ use self::list_memory::ListMemoryBudget;
 pub(crate) use self::menus::{Menu, MenuOption};
 pub(crate) use self::order::{ListOrder, PageCursor, Sort};
 pub(crate) use self::query::{EncodeFn, ListEncoder, ListFormat, ListQuery};
+pub(crate) use self::ranking::Ranking;
 pub(crate) use self::rendering::{PageRenderer, RenderInput};
 pub(crate) use self::seats::{Ipv6Reach, SeatRequest};
 pub(crate) use self::select::ResultPage;
-pub(crate) use self::selector::{IdOrAddress, ServerSelector};
+pub(crate) use self::selector::ServerSelector;
 pub(crate) use self::subscription::EventSubscription;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{BoundedText, Endpoint, Game, GeoLocation, Ip, Protocol, Refusal};
+use crate::model::{BoundedText, Endpoint, Game, GeoLocation, Ip, Protocol, Refusal, fold};
 use crate::scheduler::{LONGEST_WAIT, Requester, Scheduler};
 
 /// The default memory budget for encoded lists. The cache may use a quarter of the budget.
 const LIST_BYTES: usize = 256 << 20;
+
+/// A search of the games reads only this many bytes, which is more than the longest title.
+const LONGEST_GAME_SEARCH: usize = 300;
 
 /// The entry point for list queries, look-ups, counts and event subscriptions.
 pub(crate) struct Directory {
@@ -141,6 +149,8 @@ impl Directory {
             self.games.display_settings.store(display_settings.into());
             self.mirror.records.renotify_all();
         }
+        // Cached pages show the site's name and the games' titles, which may have changed too.
+        self.lists.clear();
     }
 
     /// Returns the `limit` games with the most servers, the number of games, and the totals of all games. All
@@ -201,7 +211,7 @@ impl Directory {
         }
     }
 
-    /// Finds the games whose names contain `text`, ignoring case, and ranks them by their number of servers,
+    /// Finds the games whose names or titles contain `text`, ignoring case, and ranks them by their number of servers,
     /// largest first. Returns the games at `positions` in that ranking, and the number of matches.
     pub(crate) async fn find_games(
         &self,
@@ -211,7 +221,7 @@ impl Directory {
     ) -> Result<(Vec<(Game, ServerCounts)>, usize), Refusal> {
         self.until_loaded().await?;
         let games = self.games.clone();
-        let text = text.to_ascii_lowercase();
+        let text = fold(&text[..text.floor_char_boundary(LONGEST_GAME_SEARCH)]);
         self.scheduler.run(requester, async move { games.find(&text, positions).await }).await
     }
 

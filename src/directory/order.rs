@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use bytes::{Buf, BufMut};
 use compact_str::CompactString;
 
 use super::row::Row;
@@ -22,6 +23,14 @@ pub(crate) enum Sort {
     Humans,
     Near,
     Random,
+    Rank,
+}
+
+impl Sort {
+    /// The size of the count in an encoded cursor.
+    fn count_bytes(self) -> usize {
+        if self == Self::Rank { 4 } else { 2 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,8 +47,9 @@ pub(crate) struct SortKey<Name> {
     /// For [`Sort::Near`]: 0 if the server is in the caller's country, 1 if it is on the same continent, and
     /// 2 otherwise.
     pub(super) distance: u8,
-    /// The number of players or of human players, depending on the sort order. Higher numbers sort first.
-    count: Reverse<u16>,
+    /// The number of players, the number of human players or the standing in the game's ranking, depending on
+    /// the sort order. Higher numbers sort first.
+    count: Reverse<u32>,
     /// True if `name` is `None`, as it is for a name with no letter or digit. This sorts such servers last;
     /// otherwise a name made only of punctuation would come first.
     is_nameless: bool,
@@ -60,14 +70,20 @@ impl ListOrder {
     }
 
     /// Returns the row's sort key. `name` returns the row's searchable name, and is called only for
-    /// [`Sort::Name`].
-    pub(super) fn rank<'a>(self, row: &Row, name: impl FnOnce() -> &'a str) -> SortKey<&'a str> {
+    /// [`Sort::Name`]. `standing` is called only for [`Sort::Rank`].
+    pub(super) fn key<'a>(
+        self,
+        row: &Row,
+        name: impl FnOnce() -> &'a str,
+        standing: impl FnOnce() -> u32,
+    ) -> SortKey<&'a str> {
         let (distance, count, name) = match self.sort {
             Sort::Address | Sort::Random => (0, 0, None),
             Sort::Name => (0, 0, sort_name(name())),
-            Sort::Players => (0, row.details.players(), None),
-            Sort::Humans => (0, row.details.humans(), None),
-            Sort::Near => (self.distance_to(row.location), row.details.humans(), None),
+            Sort::Players => (0, row.details.players().into(), None),
+            Sort::Humans => (0, row.details.humans().into(), None),
+            Sort::Near => (self.distance_to(row.location), row.details.humans().into(), None),
+            Sort::Rank => (0, standing(), None),
         };
         SortKey::new(distance, count, name, row.endpoint)
     }
@@ -86,11 +102,11 @@ impl ListOrder {
 }
 
 impl<Name: AsRef<str>> SortKey<Name> {
-    fn new(distance: u8, count: u16, name: Option<Name>, endpoint: Endpoint) -> Self {
+    fn new(distance: u8, count: u32, name: Option<Name>, endpoint: Endpoint) -> Self {
         Self { distance, count: Reverse(count), is_nameless: name.is_none(), name, endpoint }
     }
 
-    pub(super) fn count(&self) -> u16 {
+    pub(super) fn count(&self) -> u32 {
         self.count.0
     }
 
@@ -109,7 +125,7 @@ impl<Name: AsRef<str>> SortKey<Name> {
 /// (sizes in bytes):
 ///
 /// ```text
-/// distance(½) sort(½) count(2) endpoint name
+/// distance(½) sort(½) count(2, or 4 for a rank) endpoint name
 /// ```
 pub(crate) type PageCursor = SortKey<CompactString>;
 
@@ -122,7 +138,7 @@ impl SortKey<&str> {
 impl PageCursor {
     pub(crate) fn encode(&self, sort: Sort) -> String {
         let mut bytes = vec![self.distance << 4 | sort as u8];
-        bytes.extend(self.count().to_be_bytes());
+        bytes.put_uint(self.count().into(), sort.count_bytes());
         self.endpoint.write_prefixed(&mut bytes);
         bytes.extend(self.name.as_deref().unwrap_or_default().as_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
@@ -131,14 +147,14 @@ impl PageCursor {
     /// Parses an encoded cursor. Returns `None` if it is malformed or was made for another sort order.
     pub(crate) fn decode(text: &str, sort: Sort) -> Option<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
-        let (&[kind, high, low], rest) = bytes.split_first_chunk()?;
+        let (&kind, mut rest) = bytes.split_first()?;
+        let (distance, count) = (kind >> 4, rest.try_get_uint(sort.count_bytes()).ok()? as u32);
         let (endpoint, name) = Endpoint::read_prefixed(rest)?;
-        let (distance, count) = (kind >> 4, u16::from_be_bytes([high, low]));
         let name = Some(str::from_utf8(name).ok()?).filter(|name| !name.is_empty());
         let fits = match sort {
             Sort::Address => (distance, count, name) == (0, 0, None),
             Sort::Name => (distance, count) == (0, 0),
-            Sort::Players | Sort::Humans => (distance, name) == (0, None),
+            Sort::Players | Sort::Humans | Sort::Rank => (distance, name) == (0, None),
             Sort::Near => distance <= 2 && name.is_none(),
             Sort::Random => false,
         };

@@ -8,10 +8,10 @@ use strum::VariantNames;
 
 use super::query::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::range::{NumberRange, decimal, parameter_meant_by};
-use super::{
-    Filter, FilterAttribute, IdOrAddress, ListFormat, ListQuery, NumericField, PageCursor, Sort,
+use super::{Filter, FilterAttribute, ListFormat, ListQuery, NumericField, PageCursor, Sort};
+use crate::model::{
+    Continent, Country, IdOrAddress, MetaPairs, Refusal, plain, quoted, searchable,
 };
-use crate::model::{Continent, Country, MetaPairs, Refusal, plain, quoted, searchable};
 
 /// The maximum number of times that a repeatable parameter may appear in one URL.
 pub(crate) const MOST_VALUES: usize = 100;
@@ -73,12 +73,14 @@ pub(crate) const SELECTION: &[ParameterSpec] = &[
     ParameterSpec {
         name: "sort",
         description: "The order, `address` by default. `near` gives the caller's country, then its continent, \
-            then the rest, each by humans. `random` is a fresh, even draw, and has no next page.",
+            then the rest, each by humans. `random` is a fresh, even draw, and has no next page. `rank` is by \
+            mean humans over 7 days, and needs a game that has history.",
         schema: || json_schema!({ "type": "string", "enum": Sort::VARIANTS }),
         may_repeat: false,
         set: |draft, value| {
-            let sort =
-                value.parse().map_err(|_| "must be address, name, players, humans, near or random");
+            let sort = value
+                .parse()
+                .map_err(|_| "must be address, name, players, humans, near, random or rank");
             sort.map(|sort| draft.query.order.sort = sort)
         },
     },

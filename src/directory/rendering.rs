@@ -1,6 +1,7 @@
 //! Lets the server browser's HTML pages be built and cached in the same way as lists.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use super::{ListQuery, Menu, ResultPage};
 
@@ -16,15 +17,15 @@ pub(crate) struct RenderInput<'a> {
 }
 
 /// A function that renders a query's results as a page, and the arguments that it needs.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct PageRenderer {
-    /// The first argument of `render`, which must hold everything that the output depends on besides the
-    /// [`RenderInput`]. The cache compares renderers by this field alone.
+    /// Everything that the output depends on, besides the [`RenderInput`] and the settings. The cache compares
+    /// renderers by this field alone.
     pub context: String,
     /// The number of rows per page. The query's `limit` covers all pages up to and including the requested
     /// one, and only the last of those pages is rendered.
     pub rows: usize,
-    pub render: fn(&str, RenderInput<'_>) -> Vec<u8>,
+    pub render: Arc<dyn Fn(RenderInput<'_>) -> Vec<u8> + Send + Sync>,
 }
 
 impl PartialEq for PageRenderer {

@@ -107,6 +107,7 @@ pub fn request(bytes: &[u8]) {
     }
     let text = String::from_utf8_lossy(bytes);
     let _ = (text.parse::<ServerSelector>(), parameters::limit_alone(&text));
+    let _ = crate::history::HistoryRange::from_parameters(&text);
     frontend::page_address(&text);
     admin::fuzz::cursor(bytes);
     frontend::join_request(bytes);
@@ -160,11 +161,13 @@ pub fn stored(bytes: &[u8]) {
         assert_eq!(HostNotice::from_bytes(&introduction.to_bytes()), Some(introduction));
     }
     crate::accounts::fuzz::keys_and_token(bytes);
+    crate::history::fuzz(bytes);
     store::fuzz::saved_servers(bytes);
     store::fuzz::old_data(bytes);
     store::fuzz::redis_reply(bytes);
     crate::geoip::fuzz::databases(bytes);
     let text = String::from_utf8_lossy(bytes);
+    let _ = text.parse::<config::DatabaseUrl>();
     let _ = (text.parse::<RedisUrl>(), config::parse(&text, &protocols::sections()));
 }
 

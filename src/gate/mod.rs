@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
+use tokio::sync::watch;
 
 use self::connections::ConnectionLimiter;
 pub(crate) use self::connections::ConnectionPermit;
@@ -46,6 +47,7 @@ pub(crate) struct Gate {
     event_readers: ConnectionLimiter,
     /// The maximum number of connections that fit within the process's limit on open files.
     file_budget: usize,
+    reloaded: watch::Sender<()>,
 }
 
 impl Gate {
@@ -64,6 +66,7 @@ impl Gate {
             connections: ConnectionLimiter::default(),
             event_readers: ConnectionLimiter::default(),
             file_budget,
+            reloaded: watch::Sender::default(),
         }
     }
 
@@ -191,6 +194,13 @@ impl Gate {
         if is_exempt(details) { Ok(()) } else { restrictions.check_words(&id.game, details) }
     }
 
+    /// Returns true if a ban, a block list or a word rule in force refuses the listing, which should have no large
+    /// fields. `listing` is called only if there is any of those.
+    pub(crate) fn is_restricted(&self, listing: impl FnOnce() -> Listing) -> bool {
+        let restrictions = self.moderation.restrictions();
+        !restrictions.is_empty() && self.check_restrictions(&restrictions, &listing()).is_err()
+    }
+
     /// Returns the number of bans that refuse nobody on this front end, because it has no ASN database, or one
     /// that has no address of the banned operator.
     pub(crate) fn count_unenforced_bans(&self) -> usize {
@@ -213,6 +223,21 @@ impl Gate {
         self.policy.store(AccessPolicy::new(settings, asn_database, Some(&self.policy())).into());
         self.adopt_secret(generated);
         self.moderation.rescan_all();
+        self.reloaded.send_replace(());
+    }
+
+    /// Waits until `condition` is true of the settings, and returns the policy that has them. A feature's task
+    /// waits here while the feature is off, and so costs nothing.
+    pub(crate) async fn until(&self, condition: impl Fn(&Settings) -> bool) -> Arc<AccessPolicy> {
+        let mut reloaded = self.reloaded.subscribe();
+        loop {
+            let policy = self.policy.load_full();
+            if condition(&policy.settings) {
+                return policy;
+            }
+            // The wait cannot fail, because the sender lives as long as `self`.
+            let _ = reloaded.changed().await;
+        }
     }
 
     /// Rebuilds the signer from the current settings and `generated`, the secret kept in the store.

@@ -36,7 +36,7 @@ labels! {
     /// The operation that an HTTP request or a datagram asks for, in any protocol.
     Operation {
         Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Facets, Lookup, Me,
-        Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket, Reserve, Release,
+        Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket, Reserve, Release, History,
     }
 
     /// The kind of an internal fault, in Muster itself or in its stored data.
@@ -94,6 +94,26 @@ labels! {
         OverLimit,
         /// The datagram was too long, or the kernel would not send it.
         Unsendable,
+    }
+
+    /// What became of a sample for history.
+    SampleResult {
+        Stored,
+        /// Another front end had stored a sample for that time, or servers were still registering after a start.
+        Skipped,
+        /// The database was away for so long that there was no room to keep the sample.
+        Dropped,
+    }
+
+    /// What became of one try to send a message to a webhook.
+    WebhookResult {
+        Delivered,
+        /// The try failed, and there will be another.
+        Retried,
+        /// The last try failed.
+        Failed,
+        /// The message was never tried, because the webhook's queue was full.
+        Dropped,
     }
 
     /// The reason why Muster refused or closed a connection.

@@ -1,6 +1,7 @@
 //! The Prometheus metrics. This file declares them and renders them for a scrape, `labels` has the enums of
-//! label values, `relays` has the relays' metrics, and `process` has the standard `process_…` metrics.
+//! label values, `history` and `relays` have those features' metrics, and `process` has the standard `process_…` metrics.
 
+mod history;
 mod labels;
 #[cfg(target_os = "linux")]
 mod process;
@@ -17,10 +18,11 @@ use prometheus::{
 };
 use strum::IntoEnumIterator;
 
+use self::history::HistoryMetrics;
 use self::labels::MetricLabel;
 pub(crate) use self::labels::{
     ByteBudget, CheckResult, CloseReason, DeliveryResult, DropReason, FaultKind, HttpTransport,
-    Operation, PerLabel, RelayResult, RemovalReason, TrafficProtocol,
+    Operation, PerLabel, RelayResult, RemovalReason, SampleResult, TrafficProtocol, WebhookResult,
 };
 pub(crate) use self::relays::RelayFigures;
 use self::relays::RelayMetrics;
@@ -42,6 +44,9 @@ pub(crate) struct Metrics {
     pub introductions: PerLabel<DeliveryResult, IntCounter>,
     pub relays: RelayMetrics,
     pub account_keys_failing: IntGauge,
+    pub database_failing: IntGauge,
+    pub history: HistoryMetrics,
+    pub webhook_messages: PerLabel<WebhookResult, IntCounter>,
     pub received_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub sent_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub udp_dropped: PerLabel<DropReason, IntCounter>,
@@ -177,6 +182,14 @@ impl Metrics {
                 "Games whose keys for accounts could not be read at the last try.",
             )?,
             relays: RelayMetrics::new(&new)?,
+            database_failing: new
+                .gauge("database_failing", "1 if the last use of the database failed.")?,
+            history: HistoryMetrics::new(&new)?,
+            webhook_messages: new.counters(
+                "webhook_messages_total",
+                "Messages to webhooks.",
+                "result",
+            )?,
             received_bytes: new.counters("received_bytes_total", "Bytes received.", "protocol")?,
             sent_bytes: new.counters("sent_bytes_total", "Bytes sent.", "protocol")?,
             udp_dropped: new.counters(

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, FromRepr, IntoStaticStr};
 
-use super::{Endpoint, Game, Publisher, ServerDetails, StableId, Timestamp};
+use super::{Endpoint, Game, IdOrAddress, Publisher, ServerDetails, StableId, Timestamp};
 
 /// The key of a listing: its address and game. The IP is the source address that Muster saw, and never one
 /// that the request's payload claims.
@@ -114,6 +114,11 @@ impl Listing {
 
     pub(crate) fn stable_id(&self) -> Option<StableId> {
         self.details.id()
+    }
+
+    /// Returns what the server is known by in links and in history.
+    pub(crate) fn id_or_address(&self) -> IdOrAddress {
+        IdOrAddress::of(self.stable_id(), self.id.endpoint)
     }
 
     pub(crate) fn publisher(&self) -> Option<&Publisher> {

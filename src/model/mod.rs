@@ -2,7 +2,7 @@
 //!
 //! `listing` defines a listed server. Its fields are in `details` (with `large`, `meta`, `tags`, `joining`
 //! and `identity`), and `patch` is a change to them. `address`, `game`, `shard`, `asn` and `location` say
-//! where a server is. `key` and `signer` handle secrets, and `refusal` and `history` describe errors and past
+//! where a server is. `key` and `signer` handle secrets, and `refusal` and `incidents` describe errors and past
 //! incidents. `text` validates users' text, `fold` prepares it for matching, and `markup` and `shown` prepare
 //! it for people to read. The remaining files are small helpers.
 
@@ -15,9 +15,10 @@ mod fair_share;
 mod fold;
 mod game;
 mod guarded;
-mod history;
 mod id;
+mod id_or_address;
 mod identity;
+mod incidents;
 mod joining;
 pub(crate) mod json;
 mod key;
@@ -47,9 +48,10 @@ pub(crate) use fold::folds_so_far;
 pub(crate) use fold::{fold, fold_keeping_accents, has_folded, plain, searchable};
 pub(crate) use game::Game;
 pub(crate) use guarded::with_guard;
-pub(crate) use history::{HostHistory, Incident, IncidentCause, IncidentKind, Outage};
 pub(crate) use id::RandomId;
+pub(crate) use id_or_address::IdOrAddress;
 pub(crate) use identity::{Account, Publisher, StableId};
+pub(crate) use incidents::{HostIncidents, Incident, IncidentCause, IncidentKind, Outage};
 pub(crate) use joining::{JoinCode, LanAddress};
 pub(crate) use key::{KeyHash, KeyHashes, Secret};
 pub(crate) use large::{LargeField, LargeFieldValue, LargeFieldValues};
@@ -66,7 +68,7 @@ pub(crate) use seats::{
     HeldSeats, Reservation, ReservationId, SeatChange, SeatHolder, count_seats, settle_seats,
 };
 pub(crate) use shard::{PerShard, Shard};
-pub(crate) use shown::shown;
+pub(crate) use shown::{or_unnamed, server_name, shown};
 pub(crate) use signer::Signer;
 pub(crate) use tags::Tags;
 pub(crate) use text::{BoundedText, quoted};

@@ -46,6 +46,7 @@ pub enum ErrorCode {
     RegistrationPaused,
     RelayUnavailable,
     AccountsUnavailable,
+    DatabaseUnavailable,
     Internal,
 }
 

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{
-    Account, Asn, BoundedText, Country, Game, Ip, JoinCode, MetaPairs, Network, ReservationId,
-    StableId, Timestamp,
+    Account, Asn, BoundedText, Country, Game, IdOrAddress, Ip, JoinCode, MetaPairs, Network,
+    ReservationId, StableId, Timestamp,
 };
 
 /// A regular expression that matches text without control characters, other than tabs and line breaks.
@@ -39,6 +39,7 @@ schemas! {
     for Network => { "type": "string", "examples": ["192.0.2.0/24"] }
     for Asn => { "type": "string", "examples": ["AS64500"] }
     for StableId => { "type": "string", "pattern": "^[0-9a-f]{32}$" }
+    for IdOrAddress => { "type": "string", "examples": ["192.0.2.7:7777"] }
     for JoinCode => { "type": "string", "pattern": (format!("^[{}]{{8}}$", JoinCode::ALPHABET)) }
     for Country => { "type": "string", "pattern": "^[A-Z]{2}$", "examples": ["DE"] }
     for Timestamp => { "type": "string", "format": "date-time" }

@@ -2,8 +2,8 @@
 
 use compact_str::CompactString;
 
-use super::Markup;
 use super::fold::{is_invisible, single_spaced};
+use super::{Markup, ServerDetails};
 
 /// Returns `text` without its colour codes, its extra spaces, and the invisible characters that could reorder
 /// or hide nearby text. The result is empty if nothing in it would be drawn.
@@ -14,6 +14,15 @@ pub(crate) fn shown(text: &str, markup: Markup) -> CompactString {
     }
     let is_dropped = |c: char| is_invisible(c) && !shapes_its_neighbours(c);
     single_spaced(&text.split(is_dropped).collect::<CompactString>())
+}
+
+/// Returns the server's name as [`shown`] prepares it, or a stand-in if nothing of it would be drawn.
+pub(crate) fn server_name(details: &ServerDetails) -> CompactString {
+    or_unnamed(shown(&details.name, details.markup))
+}
+
+pub(crate) fn or_unnamed(name: CompactString) -> CompactString {
+    if name.is_empty() { "Unnamed server".into() } else { name }
 }
 
 /// Whether `c` draws nothing. U+2800 is the Braille pattern that has no dots.

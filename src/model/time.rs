@@ -12,6 +12,15 @@ pub(crate) struct Timestamp(pub u64);
 
 impl Timestamp {
     pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    pub(crate) fn from_seconds(seconds: u64) -> Self {
+        Self(seconds.saturating_mul(1000))
+    }
+
+    /// Returns the whole seconds since the Unix epoch.
+    pub(crate) fn seconds(self) -> u64 {
+        self.0 / 1000
+    }
 }
 
 impl From<SystemTime> for Timestamp {

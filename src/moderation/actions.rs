@@ -9,7 +9,7 @@ use super::entries::{AuditEntry, Author, Reason};
 use super::restriction_index::RestrictionIndex;
 use super::state::ModerationState;
 use super::undo::Undo;
-use crate::model::{BoundedText, ErrorCode, Game, ListingId, RandomId, Refusal, Timestamp};
+use crate::model::{BoundedText, ErrorCode, Game, RandomId, Refusal, Timestamp};
 
 const MAX_BANS: usize = 50_000;
 const MAX_RULES: usize = 10_000;
@@ -25,9 +25,12 @@ pub(crate) enum AdminAction {
     RemoveBlocklist(Game),
     /// Ends the registration pause.
     Resume,
-    /// Only records in the audit log that a server was unlisted. The caller removes the listing through the
-    /// registry.
-    Unlist(ListingId),
+    /// Only records in the audit log something that the caller does itself, such as unlisting a server.
+    Note {
+        action: &'static str,
+        target: String,
+        game: Game,
+    },
     Import(ValidatedBackup),
     Undo(Undo),
 }
@@ -115,9 +118,7 @@ impl AdminAction {
                 change.removes = ids(&Restriction::is_pause);
                 ("pause.off", String::new(), None)
             }
-            Self::Unlist(server) => {
-                ("server.unlist", server.to_string(), Some(server.game.clone()))
-            }
+            Self::Note { action, target, game } => (*action, target.clone(), Some(game.clone())),
             Self::Import(import) => {
                 change = import.plan(state, at);
                 ("import", ImportCounts::of(&change).to_string(), None)

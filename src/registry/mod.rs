@@ -3,13 +3,13 @@
 //! This file has the write path: it applies bans, rules and limits, and then calls the store. `capacity`
 //! checks that there is room for a write, `long_text` schedules costly work on text, and `replacing` handles
 //! a server that has changed its address, `ages` one that has been seen before, and `accounts` one that has
-//! an account. `refusals` turns store errors into messages, `history` records them for admins,
+//! an account. `refusals` turns store errors into messages, `incidents` records them for admins,
 //! and `search` finds and removes listings for moderation.
 
 mod accounts;
 mod ages;
 mod capacity;
-mod history;
+mod incidents;
 mod long_text;
 mod refusals;
 mod replacing;

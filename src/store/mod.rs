@@ -37,8 +37,8 @@ use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::mirror::{Mirror, Record};
 use crate::model::{
-    Host, HostHistory, KeyHash, Listing, ListingId, Patch, ProtocolNumber, Quota, Quotas, RandomId,
-    RegistrationId, SeatChange, Secret, Shard, Timestamp,
+    Host, HostIncidents, KeyHash, Listing, ListingId, Patch, ProtocolNumber, Quota, Quotas,
+    RandomId, RegistrationId, SeatChange, Secret, Shard, Timestamp,
 };
 
 /// The interface that the embedded store and the Redis store implement.
@@ -100,7 +100,7 @@ pub(crate) trait Store: Send + Sync {
 
     /// Returns the incidents that front ends have saved in the store for this host, and its shard's last
     /// outage.
-    async fn history(&self, host: Host) -> HostHistory;
+    async fn incidents(&self, host: Host) -> HostIncidents;
 
     /// Replaces the saved copy of one shard of the mirror's table of departed servers.
     async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError>;

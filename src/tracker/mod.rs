@@ -4,20 +4,25 @@
 //! Request handlers use it to reach the gate, the registry, the directory, moderation and introductions. It
 //! does not expose the store or the mirror to them.
 
+mod resources;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::accounts::{Accounts, Verifiers};
+pub(crate) use self::resources::Resources;
+use crate::accounts::Accounts;
 use crate::checks::ReachabilityChecker;
 use crate::config::Settings;
-use crate::directory::{Directory, DisplaySettings, GameIndex};
+use crate::database::Database;
+use crate::directory::{Directory, GameIndex};
 use crate::gate::Gate;
-use crate::geoip::AsnDatabase;
+use crate::history::{History, Sampler};
 use crate::introductions::Introductions;
 use crate::machine::MachineLimits;
 use crate::metrics::Metrics;
@@ -28,8 +33,10 @@ use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
 use crate::relay::RelayPool;
 use crate::reservations::Reservations;
 use crate::scheduler::TaskSupervisor;
+use crate::site::Site;
 use crate::store::{self, Store};
 pub(crate) use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
+use crate::webhooks::Webhooks;
 
 pub(crate) struct Tracker {
     gate: Arc<Gate>,
@@ -39,6 +46,8 @@ pub(crate) struct Tracker {
     introductions: Arc<Introductions>,
     reservations: Reservations,
     accounts: Accounts,
+    history: History,
+    site: Arc<ArcSwap<Site>>,
     relays: Arc<RelayPool>,
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
@@ -71,9 +80,10 @@ impl Tracker {
         metrics: Arc<Metrics>,
         machine: MachineLimits,
     ) -> anyhow::Result<Arc<Self>> {
-        let games = Arc::new(GameIndex::new(DisplaySettings::load(&settings)?));
-        let asn_database = AsnDatabase::load(&settings)?;
-        let accounts = Accounts::new(Verifiers::load(&settings)?);
+        let Resources { display_settings, asn_database, verifiers, site } =
+            Resources::load(&settings)?;
+        let games = Arc::new(GameIndex::new(display_settings));
+        let database = Database::of(&settings, Some(metrics.database_failing.clone()));
         let mirror = Arc::new(Mirror::new(games.clone()));
         let store = store::open(&settings, addresses, mirror.clone(), metrics.clone()).await?;
         let moderation =
@@ -128,6 +138,12 @@ impl Tracker {
             gate: gate.clone(),
             introductions: introductions.clone(),
         };
+        let history = History {
+            database,
+            directory: directory.clone(),
+            gate: gate.clone(),
+            mirror: mirror.clone(),
+        };
         Ok(Arc::new(Self {
             gate,
             registry,
@@ -135,7 +151,9 @@ impl Tracker {
             moderation,
             introductions,
             reservations,
-            accounts,
+            accounts: Accounts::new(verifiers),
+            history,
+            site: ArcSwap::from_pointee(site).into(),
             relays,
             store,
             mirror,
@@ -173,6 +191,14 @@ impl Tracker {
 
     pub(crate) fn accounts(&self) -> &Accounts {
         &self.accounts
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub(crate) fn site(&self) -> Arc<Site> {
+        self.site.load_full()
     }
 
     pub(crate) fn relays(&self) -> &RelayPool {
@@ -243,13 +269,9 @@ impl Tracker {
 
     /// Applies reloaded settings. This may iterate over every server, so do not call it on a thread that
     /// serves connections.
-    pub(crate) fn reload(
-        &self,
-        settings: Settings,
-        display_settings: DisplaySettings,
-        asn_database: Option<Arc<AsnDatabase>>,
-        verifiers: Verifiers,
-    ) {
+    pub(crate) fn reload(&self, settings: Settings, resources: Resources) {
+        let Resources { display_settings, asn_database, verifiers, site } = resources;
+        self.site.store(site.into());
         self.accounts.reload(verifiers);
         self.gate.reload(settings, asn_database, &self.store.secret().borrow());
         self.directory.set_display_settings(display_settings);
@@ -292,6 +314,22 @@ impl Tracker {
         tasks.start_with("the introductions' follower", self, |it| async move {
             it.introductions.follow().await
         });
+        if let Some(database) = self.history.database.clone() {
+            let sampler =
+                Sampler::new(self.history.clone(), self.store.clone(), self.metrics.clone());
+            tasks.start("the sampling", sampler.clone().take_samples());
+            tasks.start("the storing of samples", sampler.store_samples(database));
+        }
+        let webhooks = Webhooks {
+            directory: self.directory.clone(),
+            gate: self.gate.clone(),
+            metrics: self.metrics.clone(),
+            mirror: self.mirror.clone(),
+            moderation: self.moderation.clone(),
+            site: self.site.clone(),
+            store: self.store.clone(),
+        };
+        tasks.start("the webhooks", webhooks.run());
     }
 
     /// Makes the front end report that it is not ready, so that load balancers stop using it. It keeps

@@ -54,14 +54,17 @@ def check_dashboards(net):
 
 def test_the_demo_feeds_every_dashboard_query_and_cleans_up():
     net = f"127.{random.randrange(70, 100)}.{random.randrange(256)}"
-    environment = {**os.environ, "DEMO_NET": net, "DEMO_BIN": str(TARGET / "debug")}
+    environment = {**os.environ, "DEMO_NET": net, "DEMO_DAYS": "8", "DEMO_BIN": str(TARGET / "debug")}
     # A shell cannot trap SIGINT if it starts with that signal ignored, so restore the default handling.
     default_interrupt = ["env", "--default-signal=INT"]
     with subprocess.Popen([*default_interrupt, DEPLOY / "demo"], env=environment, stdout=subprocess.PIPE) as demo:
         try:
-            lines = [demo.stdout.readline().decode() for _ in range(5)]
+            lines = [demo.stdout.readline().decode() for _ in range(6)]
             assert lines[0].split()[-1:] == [f"http://{net}.1:8080"], lines
             check_dashboards(net)
+            assert len(json.loads(get(f"http://{net}.1:8080/v1/games/loadtest/history?range=7d"))["points"]) >= 167
+            webhook = Path(lines[4].split()[-1])
+            eventually(lambda: "Frost Arena" in webhook.read_text(), "the webhook has had a message")
             metrics = get(f"http://{net}.11:9180/metrics")
             assert run("promtool", "check", "metrics", input=metrics) == ""
             manual = (ROOT / "docs/metrics.md").read_text()

@@ -234,3 +234,5 @@ pub(crate) fn account_token(account: &str, seconds: u64) -> String {
     let key = jsonwebtoken::EncodingKey::from_secret(b"an-account-secret-that-must-stay-secret");
     jsonwebtoken::encode(&Default::default(), &claims, &key.unwrap()).unwrap()
 }
+
+pub(crate) const HISTORY: &str = "history.interval = '1s'\ngames.game.history = true\n";

@@ -99,6 +99,12 @@ static class Game
                     Console.WriteLine(found == null ? "none" : $"{found.Description} {string.Join(",", found.Meta)}");
                 }
                 break;
+            case "history":
+                var own = await tracker.ServerHistoryAsync("game", words[0], "1h");
+                var all = await tracker.GameHistoryAsync("game", "1y");
+                Console.WriteLine(own == null ? "none" : $"{own.Uptime} {own.Peak} {own.Rank} {own.FirstSeen <= own.LastSeen} {own.Points[0].Players}");
+                Console.WriteLine($"{all.Interval.TotalDays} {all.Points.Last().At.UtcDateTime.TimeOfDay.Ticks} {all.Points.Last().Servers > 0}");
+                break;
             case "texts":
                 foreach (var server in await tracker.ListAsync("game"))
                 {

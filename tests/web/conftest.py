@@ -35,11 +35,11 @@ def open_page(browser_for):
     """Yields a function that opens a page. The test fails if a page runs injected script or contacts another host."""
     contexts, faults = [], []
 
-    def open_page(url, has_script=True, width=1200, color_scheme="light", touch=False):
+    def open_page(url, has_script=True, width=1200, color_scheme="light", touch=False, **more):
         browser, viewport = browser_for(color_scheme), {"width": width, "height": 900}
         phone = {"has_touch": True, "is_mobile": True} if touch else {}
         options = {"viewport": viewport, "java_script_enabled": has_script, "color_scheme": color_scheme}
-        context = browser.new_context(**options, **phone)
+        context = browser.new_context(**options, **phone, **more)
         contexts.append(context)
         if browser.browser_type.name == "chromium":
             context.grant_permissions(["clipboard-read", "clipboard-write"])

@@ -11,6 +11,7 @@ mod consoles;
 mod costliest;
 mod fairness;
 mod fakes;
+mod history;
 mod http;
 mod http3;
 mod isolation;
@@ -111,6 +112,8 @@ enum Group {
     Joins,
     /// Reservations and ranges in a game of 100,000 servers, and registrations with an account
     Studio,
+    /// The CPU time and bytes of history, and the time to read a chart, on SQLite and on PostgreSQL
+    History,
     /// Relayed datagrams, compared with coturn and with the direct path, and the memory of idle sessions
     Relay,
     /// Ten minutes in which 10,000 relayed sessions come and go
@@ -160,6 +163,7 @@ impl Compare {
                 Group::Consoles => consoles::run(&bench).await?,
                 Group::Joins => joins::run(&bench).await?,
                 Group::Studio => studio::run(&bench).await?,
+                Group::History => history::run(&bench).await?,
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,

@@ -1,11 +1,12 @@
-// The Servers screen, which searches the servers of all games, and the dialog that unlists a server.
+// The Servers screen, which searches the servers of all games, and the dialogs that unlist a server and erase its
+// history.
 
 import { ask, hasRole, segment } from "./api.js";
 import { proposeBan, proposeBanOfAll } from "./bans.js";
 import { collection } from "./collection.js";
 import { confirm } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
-import { input, menu, reasonField, suggestingGames } from "./forms.js";
+import { gameField, input, menu, reasonField, suggestingGames } from "./forms.js";
 import { showFailure, showNotice } from "./notices.js";
 import { box, button, facts, link, present, bidiIsolated, tag, time } from "./parts.js";
 import { searched } from "./search.js";
@@ -45,6 +46,17 @@ function confirmUnlisting(server) {
   confirm(`Unlist ${addressOf(server)}`, contents, "Unlist", async ({ reason }) => {
     await ask("DELETE", `games/${segment(game)}/servers/${ip}/${port}`, { parameters: { reason } });
     showNotice(`Unlisted ${addressOf(server)}. ${WAY_BACK}`);
+  });
+}
+
+function confirmErasing() {
+  const game = gameField();
+  Object.assign(game.querySelector("input") ?? {}, { required: true, placeholder: "" });
+  const warning = element("p", {}, "This cannot be undone. If the server is listed, a new history begins.");
+  const contents = [game, input("Id or IP:PORT", "server", { required: true }), warning, reasonField()];
+  confirm("Erase a server's history", contents, "Erase", async ({ game, server, reason }) => {
+    await ask("DELETE", `games/${segment(game)}/history/${segment(server)}`, { parameters: { reason } });
+    showNotice(`Erased the history of ${server}.`);
   });
 }
 
@@ -101,6 +113,6 @@ export const servers = {
       if (Object.keys(search).some((name) => name !== "sort" && name !== "game")) proposeBanOfAll(withoutPort(search));
       else showFailure("First search for the servers to ban. Without a search, every server would be banned.");
     }
-    return { ...view, actions: [hasRole("moderator") && button("Ban all found…", banAll)] };
+    return { ...view, actions: hasRole("moderator") ? [button("Erase a history…", confirmErasing), button("Ban all found…", banAll)] : [] };
   },
 };

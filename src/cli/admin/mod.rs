@@ -25,6 +25,8 @@ pub(super) enum AdminCommand {
     Groups(WithCommonArgs<GroupArgs>),
     /// Unlist one server, which may register again
     Unlist(WithCommonArgs<UnlistArgs>),
+    /// Erase the history of one server
+    EraseHistory(WithCommonArgs<EraseHistoryArgs>),
     /// Add, list and lift bans
     #[command(subcommand)]
     Ban(BanCommand),
@@ -222,6 +224,15 @@ pub(super) struct UnlistArgs {
     game: String,
     #[arg(value_name = "IP:PORT")]
     address: std::net::SocketAddr,
+    #[command(flatten)]
+    reason: ReasonArgs,
+}
+
+#[derive(Args)]
+pub(super) struct EraseHistoryArgs {
+    game: String,
+    /// The server's id or IP:PORT
+    server: String,
     #[command(flatten)]
     reason: ReasonArgs,
 }

@@ -113,6 +113,15 @@ impl AdminCommand {
                     show::line(&format!("Unlisted {}.", unlist.address))
                 })
             }
+            Self::EraseHistory(args) => {
+                let (client, erase) = args.open(flags)?;
+                let [game, server] = [&erase.game, &erase.server].map(|it| encode_path_segment(it));
+                let path = format!("games/{game}/history/{server}");
+                client.ask(Method::DELETE, &path, &[erase.reason.parameter()], None).await?;
+                client.print(&json!({ "erased": erase.server }), |_| {
+                    show::line(&format!("Erased the history of {}.", erase.server))
+                })
+            }
             Self::Ban(command) => command.run(flags).await,
             Self::Blocklist(command) => command.run(flags).await,
             Self::Rule(command) => command.run(flags).await,

@@ -8,8 +8,8 @@ use fixedbitset::FixedBitSet;
 
 use super::catalog::SharedGameState;
 use super::table::{self, FilterScan, RowSlot, ServerTable};
-use super::{Filter, GameIndex, IdOrAddress, ListQuery, PageCursor, PublicListing, Sort};
-use crate::model::Endpoint;
+use super::{Filter, GameIndex, ListQuery, PageCursor, PublicListing, Sort};
+use crate::model::{Endpoint, IdOrAddress};
 use crate::scheduler::{before_step, time_for};
 
 /// The approximate duration of one step of a scan.
@@ -41,7 +41,7 @@ impl GameIndex {
             let has_more = order.sort != Sort::Random && slots.len() > limit;
             let slots = &slots[..slots.len().min(limit)];
             let last = slots.last().filter(|_| has_more);
-            let next = last.map(|&slot| table.rank(slot, order).to_cursor());
+            let next = last.map(|&slot| table.sort_key(slot, order).to_cursor());
             let skipped = slots.len().saturating_sub(1) / size * size;
             let servers = slots[skipped..].iter().map(|&slot| table.public_listing(slot)).collect();
             ResultPage { servers, skipped, total, next }
@@ -57,7 +57,7 @@ impl GameIndex {
             search.copy_all(ServerTable::addresses).await
         } else {
             let ranked = |table: &ServerTable, slot| {
-                (table.rank(slot, order).to_cursor(), table.addresses(slot))
+                (table.sort_key(slot, order).to_cursor(), table.addresses(slot))
             };
             let mut servers = search.copy_all(ranked).await;
             before_step(time_for(servers.len(), NANOSECONDS_TO_SORT_ONE)).await;

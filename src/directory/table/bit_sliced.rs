@@ -14,8 +14,8 @@ pub(super) struct BitSlicedIndex(Vec<FixedBitSet>);
 
 impl BitSlicedIndex {
     /// Changes the slot's number from `old` to `new`. An unused slot has the number 0.
-    pub(super) fn replace(&mut self, slot: RowSlot, old: u16, new: u16) {
-        let bits = (u16::BITS - new.leading_zeros()) as usize;
+    pub(super) fn replace(&mut self, slot: RowSlot, old: u32, new: u32) {
+        let bits = (u32::BITS - new.leading_zeros()) as usize;
         self.0.resize_with(self.0.len().max(bits), FixedBitSet::new);
         for (bit, slice) in self.0.iter_mut().enumerate() {
             if (old ^ new) >> bit & 1 == 1 {
@@ -25,9 +25,9 @@ impl BitSlicedIndex {
         }
     }
 
-    pub(super) fn get(&self, slot: RowSlot) -> u16 {
+    pub(super) fn get(&self, slot: RowSlot) -> u32 {
         let bits = self.0.iter().rev().map(|slice| slice.contains(slot as usize));
-        bits.fold(0, |number, bit| number << 1 | u16::from(bit))
+        bits.fold(0, |number, bit| number << 1 | u32::from(bit))
     }
 
     /// Returns the slots in `within` whose number is at least `least`.

@@ -59,7 +59,7 @@ impl TableIndex {
         }
         for (field, slices) in NumericField::iter().zip(&mut self.slices) {
             let [old, new] = [old, new].map(|row| row.map_or(0, |row| field.of(&row.details)));
-            slices.replace(slot, old, new);
+            slices.replace(slot, old.into(), new.into());
         }
     }
 

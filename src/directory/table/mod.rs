@@ -7,7 +7,7 @@
 //! A large game also has an `index`, made of `postings` for attributes and `bit_sliced` for numbers. A query
 //! finds its matches with `scan`, which `active_scans` tells about concurrent changes, and then picks a page
 //! of them with `top_rows` or `random`. `numbers` indexes the `meta` values that ranges compare. `quick_play`
-//! chooses the server for a reservation, with the help of `seat_index`.
+//! chooses the server for a reservation, with the help of `seat_index`. `standings` has each slot's rank.
 
 mod active_scans;
 mod bit_sliced;
@@ -20,6 +20,7 @@ mod rows;
 mod scan;
 mod seat_index;
 mod sorted;
+mod standings;
 mod texts;
 mod top_rows;
 
@@ -34,6 +35,7 @@ use self::postings::Postings;
 use self::rows::RowStorage;
 pub(super) use self::scan::FilterScan;
 use self::seat_index::SeatIndex;
+use self::standings::Standings;
 use super::attribute::{FilterAttribute, protocol_value};
 use super::display::PublicListing;
 use super::filter::Filter;
@@ -56,6 +58,8 @@ pub(super) struct ServerTable {
     active_scans: ActiveScans,
     /// It is `None` until the game's first reservation. It has its own lock, because a query adds pending seats.
     seats: Mutex<Option<Box<SeatIndex>>>,
+    /// It is `None` unless the game has history.
+    standings: Option<Box<Standings>>,
 }
 
 pub(super) fn count(slots: &FixedBitSet) -> usize {
@@ -117,7 +121,7 @@ impl ServerTable {
         }
         self.active_scans.note(last_slot);
         let last = self.rows.pop();
-        self.refresh_seats(last_slot);
+        self.refresh_optional_indexes(last_slot);
         if self.rows.len() < INDEXED_FROM / 2 {
             self.index = None;
         }
@@ -144,11 +148,12 @@ impl ServerTable {
         }
         self.active_scans.note(slot);
         let old = self.rows.set(slot, row, second, texts);
-        self.refresh_seats(slot);
+        self.refresh_optional_indexes(slot);
         old
     }
 
-    fn refresh_seats(&mut self, slot: RowSlot) {
+    fn refresh_optional_indexes(&mut self, slot: RowSlot) {
+        self.refresh_standings(slot as usize..slot as usize + 1);
         if let Some(seats) = self.seats.get_mut() {
             seats.refresh(&self.rows, slot);
         }
@@ -174,8 +179,8 @@ impl ServerTable {
         (self.rows.endpoint(slot), self.rows.second(slot))
     }
 
-    pub(super) fn rank(&self, slot: RowSlot, order: ListOrder) -> SortKey<&str> {
-        order.rank(self.rows.row(slot), || self.rows.names.get(slot))
+    pub(super) fn sort_key(&self, slot: RowSlot, order: ListOrder) -> SortKey<&str> {
+        order.key(self.rows.row(slot), || self.rows.names.get(slot), || self.standing(slot))
     }
 
     /// Returns up to `limit` addresses that come after `after`, in address order, of the servers that

@@ -80,7 +80,7 @@ impl ServerTable {
             .map(|slot| (slot, seats.occupancy.get(slot)));
         let best_unreserved = self.first(unreserved, ListOrder::by(Sort::Humans), None, 1).pop();
         let both = best_unreserved
-            .map(|slot| (slot, self.rows.row(slot).details.humans()))
+            .map(|slot| (slot, self.rows.row(slot).details.humans().into()))
             .into_iter()
             .chain(best_reserved);
         both.min_by_key(|&(slot, occupancy)| (Reverse(occupancy), self.rows.endpoint(slot)))

@@ -113,8 +113,8 @@ impl SeatIndex {
         self.reserved.grow(slot as usize + 1);
         self.reserved.set(slot as usize, numbers.is_some());
         let (occupancy, room) = numbers.unwrap_or_default();
-        self.occupancy.replace(slot, self.occupancy.get(slot), occupancy);
-        self.room.replace(slot, self.room.get(slot), room);
+        self.occupancy.replace(slot, self.occupancy.get(slot), occupancy.into());
+        self.room.replace(slot, self.room.get(slot), room.into());
     }
 
     fn count(&mut self, holder: SeatHolder, seats: i32) {

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use compact_str::ToCompactString;
 use fixedbitset::FixedBitSet;
 
+use super::bit_sliced::BitSlicedIndex;
 use super::index::TableIndex;
 use super::postings::Posting;
 use super::{RowSlot, ServerTable, count_up_to, random};
@@ -18,7 +19,7 @@ use crate::model::{Endpoint, smallest_by};
 
 /// Computing and comparing one server's sort key takes about as long as skipping this many slots in a
 /// presorted list.
-const RANKING_COST: usize = 32;
+const SORTING_COST: usize = 32;
 
 impl ServerTable {
     /// Returns, in sort order, the first `wanted` slots of `matches` whose sort key comes after `after`.
@@ -33,13 +34,17 @@ impl ServerTable {
         match (order.sort, &self.index) {
             (Sort::Random, _) => return random::draw(&matches, wanted),
             (Sort::Address, _) => search.by_address(&matches, after.map(|it| it.endpoint)),
-            (_, None) => search.by_ranking(&matches, order, after),
+            (Sort::Rank, _) => match &self.standings {
+                Some(standings) => search.by_highest(&standings.by_slot, matches, after),
+                None => search.by_address(&matches, after.map(|it| it.endpoint)),
+            },
+            (_, None) => search.by_sorting(&matches, order, after),
             (Sort::Name, Some(index)) => search.by_name(index, matches, after),
             (Sort::Players, Some(index)) => {
-                search.by_highest(index, NumericField::Players, matches, after)
+                search.by_highest(index.slices(NumericField::Players), matches, after)
             }
             (Sort::Humans, Some(index)) => {
-                search.by_highest(index, NumericField::Humans, matches, after)
+                search.by_highest(index.slices(NumericField::Humans), matches, after)
             }
             (Sort::Near, Some(index)) => search.by_distance(index, matches, order, after),
         }
@@ -76,9 +81,9 @@ impl TopRowsSearch<'_> {
     /// servers until enough of its members have been found.
     fn are_few(&self, slots: &FixedBitSet) -> bool {
         // If `slots` has n members, a walk visits about `left * servers / n` slots, and at most `servers`.
-        // Sorting costs `n * RANKING_COST`. `most` is the largest n for which sorting costs no more than
+        // Sorting costs `n * SORTING_COST`. `most` is the largest n for which sorting costs no more than
         // both.
-        let whole_walk = self.table.rows.len() / RANKING_COST;
+        let whole_walk = self.table.rows.len() / SORTING_COST;
         let most = whole_walk.min(self.left().saturating_mul(whole_walk).isqrt());
         count_up_to(most + 1, slots.as_slice().iter().copied()) <= most
     }
@@ -92,9 +97,9 @@ impl TopRowsSearch<'_> {
         }
     }
 
-    fn by_ranking(&mut self, slots: &FixedBitSet, order: ListOrder, after: Option<SortKey<&str>>) {
+    fn by_sorting(&mut self, slots: &FixedBitSet, order: ListOrder, after: Option<SortKey<&str>>) {
         let table = self.table;
-        self.by_key(slots, after, |slot| table.rank(slot, order));
+        self.by_key(slots, after, |slot| table.sort_key(slot, order));
     }
 
     fn by_key<Key: Ord>(
@@ -144,17 +149,15 @@ impl TopRowsSearch<'_> {
 
     fn by_highest(
         &mut self,
-        index: &TableIndex,
-        field: NumericField,
+        slices: &BitSlicedIndex,
         mut slots: FixedBitSet,
         after: Option<SortKey<&str>>,
     ) {
-        let slices = index.slices(field);
         if let Some(after) = after {
-            let last = u32::from(after.count());
+            let last = after.count();
             let mut level = slices.at_least(&slots, last);
             slots.difference_with(&level);
-            level.difference_with(&slices.at_least(&level, last + 1));
+            level.difference_with(&slices.at_least(&level, last.saturating_add(1)));
             self.by_address(&level, Some(after.endpoint));
         }
         if self.left() > 0 {
@@ -190,7 +193,7 @@ impl TopRowsSearch<'_> {
         for (distance, slots) in (0..).zip(near.into_iter().chain([rest])) {
             if after.is_none_or(|after| after.distance <= distance) {
                 let after = after.filter(|after| after.distance == distance);
-                self.by_highest(index, NumericField::Humans, slots, after);
+                self.by_highest(index.slices(NumericField::Humans), slots, after);
             }
         }
     }

@@ -16,7 +16,7 @@ use hyper::body::Body as _;
 
 use super::player::Player;
 use super::routes::{GatedRoute, ReadRoute, Route};
-use super::{browser, events, joins, lists, look_up, reservations, route_table, servers};
+use super::{browser, events, history, joins, lists, look_up, reservations, route_table, servers};
 use crate::directory::ListRequest;
 use crate::gate::{self, RateLimitKind};
 use crate::metrics::{HttpTransport, Operation, PerLabel, RequestCounter};
@@ -62,7 +62,8 @@ impl<B: RequestBody> Handler<B> for PublicApi {
         let refusal = result.as_ref().err().map(|refusal| refusal.code);
         let is_fully_read =
             body.is_end_stream() || Box::pin(body::discard(&head, body, refusal)).await;
-        let mut reply = result.unwrap_or_else(|it| explain(reply::problem(&it), &it, &head));
+        let mut reply =
+            result.unwrap_or_else(|it| explain(reply::problem(&it), &it, &head, &self.tracker));
         // Send `Connection: close` if the request was refused by a connection limit, so that the connection
         // does not stay open and idle. Also send it if the body was not fully read. The connection will close
         // anyway in that case, and a proxy that is not told would send another client's request on it.
@@ -214,8 +215,17 @@ impl PublicApi {
             GatedRoute::Read(ReadRoute::LookUp { game, server }) => {
                 Box::pin(look_up::server(&player, parse_game(game)?, server)).await
             }
+            GatedRoute::Read(ReadRoute::GameHistory { game }) => {
+                Box::pin(history::of_game(&player, parse_game(game)?, head)).await
+            }
+            GatedRoute::Read(ReadRoute::ServerHistory { game, server }) => {
+                Box::pin(history::of_server(&player, parse_game(game)?, server, head)).await
+            }
+            GatedRoute::Read(ReadRoute::Badge { game, server }) => {
+                Box::pin(browser::badge(&player, game, server)).await
+            }
             GatedRoute::Read(ReadRoute::Me) => Ok(look_up::me(tracker, client)),
-            GatedRoute::Read(ReadRoute::Asset { name }) => browser::asset(name),
+            GatedRoute::Read(ReadRoute::Asset { name }) => browser::asset(name, &tracker.site()),
             GatedRoute::Read(ReadRoute::OpenApi) => {
                 Ok(reply::bytes(StatusCode::OK, reply::JSON, route_table::OPENAPI.clone()))
             }
@@ -266,15 +276,15 @@ impl PublicApi {
 
 /// Returns the function that converts a JSON error reply into the format that this route's clients expect: an
 /// HTML page for browsers, plain text for some game protocols, and otherwise the JSON unchanged.
-fn explainer(route: &Route<'_>) -> fn(Reply, &Refusal, &Parts) -> Reply {
+fn explainer(route: &Route<'_>) -> fn(Reply, &Refusal, &Parts, &Tracker) -> Reply {
     match route {
         Route::Gated(GatedRoute::Read(ReadRoute::Page(_)) | GatedRoute::Refused(_)) => {
             browser::explain
         }
         Route::Gated(GatedRoute::Protocol(adapter, _)) if adapter.refuses_in_text() => {
-            |problem, refusal, _| reply::as_line(problem, refusal)
+            |problem, refusal, _, _| reply::as_line(problem, refusal)
         }
-        _ => |problem, _, _| problem,
+        _ => |problem, _, _, _| problem,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use schemars::json_schema;
 use serde_json::json;
+use strum::VariantNames;
 
 use super::fields;
 use super::joins::{JoinOffer, JoinRequest};
@@ -11,9 +12,10 @@ use super::routes::WriteVerb;
 use super::servers::WriteReply;
 use crate::directory::encode::{Facets, GameList, ServerList};
 use crate::directory::parameters::{LIMIT, MOST_VALUES, PAGING, ParameterSpec, SELECTION};
-
+use crate::history::{GameHistory, HistoryRange, ServerHistory};
 use crate::net::http::openapi::{OpenApiOperation, request_schema};
 use crate::net::http::reply::JSON;
+use crate::site::SVG;
 
 const RENEWED: &str = "Listed, and renewed";
 const UNCHANGED: &str = "The same as the `ETag` in `If-None-Match`";
@@ -95,6 +97,26 @@ pub(super) fn look_up(operation: &mut OpenApiOperation<'_>) {
     operation.response::<LookUpReply<'_>>(200, "The server, with its large fields", JSON);
 }
 
+pub(super) fn game_history(operation: &mut OpenApiOperation<'_>) {
+    add_range(operation).response::<GameHistory>(200, "The game's history", JSON);
+}
+
+pub(super) fn server_history(operation: &mut OpenApiOperation<'_>) {
+    add_range(operation).response::<ServerHistory>(
+        200,
+        "The history, also while the server is down",
+        JSON,
+    );
+}
+
+pub(super) fn badge(operation: &mut OpenApiOperation<'_>) {
+    operation.response::<String>(200, "The badge", SVG).response::<String>(
+        404,
+        "A badge that says so",
+        SVG,
+    );
+}
+
 pub(super) fn me(operation: &mut OpenApiOperation<'_>) {
     operation.response::<CallerInfo>(200, "As the tracker sees them", JSON);
 }
@@ -115,6 +137,13 @@ pub(super) fn ready(operation: &mut OpenApiOperation<'_>) {
         .parameter("query", "store", json!({ "type": "boolean", "description": needs_store }))
         .response::<String>(200, "Ready", "text/plain")
         .response::<String>(503, "Not ready", "text/plain");
+}
+
+fn add_range<'a, 'b>(operation: &'a mut OpenApiOperation<'b>) -> &'a mut OpenApiOperation<'b> {
+    let description = "How far back to go, `24h` by default.";
+    let range =
+        json!({ "type": "string", "enum": HistoryRange::VARIANTS, "description": description });
+    operation.parameter("query", "range", range)
 }
 
 fn add_write(operation: &mut OpenApiOperation<'_>, verb: WriteVerb) {

@@ -4,7 +4,7 @@
 //! `routes`, applies the gate's bans and rate limits, and calls a handler:
 //!
 //! - `servers` handles writes from game servers, and parses their bodies with `fields` and `lenient_json`.
-//! - `lists`, `look_up` and `events` handle reads, and share the helpers in `player`.
+//! - `lists`, `look_up`, `history` and `events` handle reads, and share the helpers in `player`.
 //! - `joins` introduces players to hosts behind NAT. It shares the event stream code in `sse` with `events`.
 //! - `browser` renders the HTML pages.
 //!
@@ -17,6 +17,7 @@ mod events;
 pub(crate) mod fields;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod history;
 mod joins;
 mod lenient_json;
 mod lists;

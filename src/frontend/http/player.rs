@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
+
 use crate::directory::{ListQuery, ServerSelector};
 use crate::gate::RateLimitKind;
-use crate::model::{ErrorCode, Game, Ip, Listing, Refusal};
+use crate::model::{ErrorCode, Game, IdOrAddress, Ip, Listing, Refusal};
 use crate::scheduler::{Requester, time_for};
 use crate::tracker::Tracker;
 
@@ -85,4 +87,9 @@ impl Player<'_> {
             }
         })
     }
+}
+
+/// Parses the segment of a path that gives a server's id or address.
+pub(super) fn public_server(segment: &str) -> Result<IdOrAddress, Refusal> {
+    percent_decode_str(segment).decode_utf8_lossy().parse()
 }

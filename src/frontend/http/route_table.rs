@@ -51,6 +51,12 @@ static ROUTES: &[RouteSpec] = &[
         .documented("Count a game's maps, modes, versions, tags and countries", document::facets),
     RouteSpec::new(READ, &["v1", "games", "{game}", "lookup", "{server}"], |[game, server]| read(ReadRoute::LookUp { game, server }))
         .documented("Find a server by its `id`, join code or `IP:PORT`", document::look_up),
+    RouteSpec::new(READ, &["v1", "games", "{game}", "history"], |[game, _]| read(ReadRoute::GameHistory { game }))
+        .documented("A game's servers and players over time", document::game_history),
+    RouteSpec::new(READ, &["v1", "games", "{game}", "lookup", "{server}", "history"], |[game, server]| read(ReadRoute::ServerHistory { game, server }))
+        .documented("A server's players and uptime over time, by its `id` or `IP:PORT`", document::server_history),
+    RouteSpec::new(READ, &["games", "{game}", "servers", "{server}", "badge.svg"], |[game, server]| read(ReadRoute::Badge { game, server }))
+        .documented("An image of a server's name, state and players", document::badge),
     RouteSpec::new(READ, &["v1", "me"], |_| read(ReadRoute::Me))
         .documented("The caller's address and country", document::me),
     RouteSpec::new(READ, &["v1", "games"], |_| read(ReadRoute::Games))

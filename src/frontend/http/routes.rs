@@ -61,6 +61,9 @@ pub(crate) enum ReadRoute<'a> {
     Events { game: &'a str },
     Facets { game: &'a str },
     LookUp { game: &'a str, server: &'a str },
+    GameHistory { game: &'a str },
+    ServerHistory { game: &'a str, server: &'a str },
+    Badge { game: &'a str, server: &'a str },
     Me,
     OpenApi,
     Asset { name: &'a str },
@@ -87,6 +90,9 @@ impl Route<'_> {
             GatedRoute::Read(ReadRoute::Facets { .. }) => Operation::Facets,
             GatedRoute::Read(ReadRoute::Events { .. }) => Operation::Events,
             GatedRoute::Read(ReadRoute::LookUp { .. }) => Operation::Lookup,
+            GatedRoute::Read(ReadRoute::GameHistory { .. } | ReadRoute::ServerHistory { .. }) => {
+                Operation::History
+            }
             GatedRoute::Read(ReadRoute::Me) => Operation::Me,
             GatedRoute::Read(_) => Operation::Page,
             GatedRoute::Join { .. } => Operation::Join,

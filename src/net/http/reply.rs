@@ -77,6 +77,23 @@ pub(crate) fn with_security_headers(reply: Reply) -> Reply {
     )
 }
 
+/// Returns an image that other sites may embed. If it is opened by itself, it can run no script and load nothing.
+pub(crate) fn image(
+    status: StatusCode,
+    content_type: &'static str,
+    image: impl Into<Bytes>,
+) -> Reply {
+    let headers = [
+        (
+            CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
+        ),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "cross-origin"),
+    ];
+    with(bytes(status, content_type, image), headers)
+}
+
 /// An error, in the problem details format of RFC 9457.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Problem<'a> {
@@ -148,6 +165,7 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         | ErrorCode::Full
         | ErrorCode::RegistrationPaused
         | ErrorCode::AccountsUnavailable
+        | ErrorCode::DatabaseUnavailable
         | ErrorCode::RelayUnavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

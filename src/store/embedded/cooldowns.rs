@@ -1,6 +1,6 @@
-//! The embedded store's running cooldowns. They last seconds, so they are not saved.
+//! The embedded store's running cooldowns. They last minutes at most, so they are not saved.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::MonotonicTime;
@@ -8,14 +8,13 @@ use crate::model::MonotonicTime;
 #[derive(Default)]
 pub(super) struct Cooldowns {
     running: BTreeSet<u64>,
-    /// When each one ends, in the order in which they began. All have the same length, so that is also the order
-    /// in which they end.
-    ends: VecDeque<(MonotonicTime, u64)>,
+    /// The end and the number of each, the earliest first.
+    ends: BTreeSet<(MonotonicTime, u64)>,
 }
 
 impl Cooldowns {
     pub(super) fn start(&mut self, number: u64, length: Duration, now: MonotonicTime) -> bool {
-        while let Some((_, ended)) = self.ends.pop_front_if(|&mut (end, _)| end <= now) {
+        for (_, ended) in self.ends.extract_if(..=(now, u64::MAX), |_| true) {
             self.running.remove(&ended);
         }
         let is_new = self.running.insert(number);

@@ -42,7 +42,7 @@ use super::{
 use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
-    Host, HostHistory, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
+    Host, HostIncidents, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
     Quota, Quotas, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 use crate::scheduler::{TaskSupervisor, cooperatively};
@@ -315,8 +315,8 @@ impl Store for EmbeddedStore {
         self.secret.subscribe()
     }
 
-    async fn history(&self, _: Host) -> HostHistory {
-        HostHistory::default()
+    async fn incidents(&self, _: Host) -> HostIncidents {
+        HostIncidents::default()
     }
 
     async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError> {

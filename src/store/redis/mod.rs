@@ -10,7 +10,7 @@
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary` and `feed` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
-//! - Other shared data: `moderation`, `control`, `presence`, `history`, `departures`, `cooldowns` and `broadcast`.
+//! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns` and `broadcast`.
 
 mod broadcast;
 mod client;
@@ -23,7 +23,7 @@ mod follower;
 mod follower_handle;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
-mod history;
+mod incidents;
 mod large;
 mod layout;
 mod load;
@@ -54,7 +54,7 @@ use self::broadcast::BroadcastStream;
 pub(super) use self::client::RedisClient;
 use self::control::ClockAndSecretSync;
 use self::follower::ShardFollower;
-use self::history::IncidentSync;
+use self::incidents::IncidentSync;
 pub(super) use self::load::read_indexes;
 use self::locator::PrimaryLocator;
 pub(super) use self::moderation::RedisModerationStore;
@@ -71,7 +71,7 @@ use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{
-    Host, HostHistory, KeyHash, Listing, MonotonicTime, Quotas, SeatChange, Secret, Shard,
+    Host, HostIncidents, KeyHash, Listing, MonotonicTime, Quotas, SeatChange, Secret, Shard,
 };
 use crate::scheduler::TaskSupervisor;
 
@@ -178,7 +178,7 @@ impl Store for RedisStore {
         self.control.secret()
     }
 
-    async fn history(&self, host: Host) -> HostHistory {
+    async fn incidents(&self, host: Host) -> HostIncidents {
         self.history.read(host).await.unwrap_or_default()
     }
 

@@ -22,6 +22,7 @@ on_clients! {
     lists_every_page_and_looks_up_within_a_rate_limit,
     waits_as_long_as_it_is_told_and_can_be_cancelled,
     reports_a_field_that_was_left_out_and_a_check,
+    reads_history,
 }
 
 const NAME: &str = "Мир 世界 سلام 🎮 \"/\\<";
@@ -195,4 +196,20 @@ async fn a_studio_s_server_takes_reservations_and_drains(client: Client) {
     writeln!(server.stdin(), "draining").unwrap();
     eventually("it drains", async || muster.list("game").await["servers"][0]["draining"] == true)
         .await;
+}
+
+async fn reads_history(client: Client) {
+    let muster = launch().settings(HISTORY).start().await;
+    register(&muster, host(1), json!({"players": 4})).await;
+    let address = format!("{}:7777", host(1));
+    let history = format!("/v1/games/game/lookup/{address}/history");
+    eventually("it is ranked", async || {
+        muster.from(LOCALHOST).get(&history).await.json()["rank"] == 1
+    })
+    .await;
+    assert_eq!(
+        client.output(&muster.url(), "history", &[&address]).await,
+        "1 4 1 True 4\n1 0 True\n"
+    );
+    assert!(client.output(&muster.url(), "history", &["192.0.2.1:1"]).await.starts_with("none"));
 }

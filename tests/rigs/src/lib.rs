@@ -1,18 +1,21 @@
 //! Test helpers that start real Muster and Redis processes on loopback, and talk to them. This crate shares
 //! no code with the tracker. Every failure is a panic, and a process is killed when its value is dropped.
 //!
-//! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store. [`Caller`], [`Udp`] and
+//! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store, and `Postgres` its database. [`Caller`], [`Udp`] and
 //! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them, and
-//! [`CannedServer`] stands in for a broken proxy.
+//! [`CannedServer`] stands in for a broken proxy. [`Inbox`] receives webhooks.
 
 #![allow(clippy::unwrap_used, missing_docs)]
 
 mod caller;
 mod canned;
 mod events;
+mod inbox;
 mod link;
 mod mmdb;
 mod muster;
+#[cfg(unix)]
+mod postgres;
 mod process;
 mod redis;
 mod redis_group;
@@ -27,9 +30,12 @@ use std::time::{Duration, Instant};
 pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::canned::CannedServer;
 pub use self::events::Events;
+pub use self::inbox::{Inbox, Received};
 pub use self::link::Link;
 pub use self::mmdb::{AsnLayout, asn_database};
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
+#[cfg(unix)]
+pub use self::postgres::{POSTGRES_PASSWORD, Postgres, psql};
 pub use self::process::Process;
 pub use self::redis::Redis;
 pub use self::redis_group::RedisGroup;

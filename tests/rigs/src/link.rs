@@ -71,7 +71,7 @@ impl Link {
             let mut connections = JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {
                 accepted.fetch_add(1, Relaxed);
-                let mut far = TcpStream::connect(exit).await.unwrap();
+                let Ok(mut far) = TcpStream::connect(exit).await else { continue };
                 near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
                 let bytes = bytes.clone();
                 connections.spawn(async move {

@@ -70,6 +70,11 @@ impl Process {
         self.child.wait().unwrap()
     }
 
+    /// Waits for the process to exit, where nothing can be awaited.
+    pub fn wait_blocking(&mut self) {
+        self.child.wait().unwrap();
+    }
+
     /// Kills the process with SIGKILL, and waits for it to exit.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
@@ -78,11 +83,14 @@ impl Process {
 
     /// Returns the process's user and system CPU time, including that of threads that have exited.
     pub fn cpu_time(&self) -> Duration {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
-        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        Duration::from_millis(
-            fields.skip(11).take(2).map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum(),
-        )
+        cpu_time_of(&self.id().to_string())
+    }
+
+    /// Returns the CPU time of the process and of its children that are running.
+    pub fn cpu_time_with_children(&self) -> Duration {
+        let children =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id())).unwrap();
+        self.cpu_time() + children.split_whitespace().map(cpu_time_of).sum()
     }
 
     pub fn resident_bytes(&self) -> u64 {
@@ -90,6 +98,14 @@ impl Process {
         let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
+}
+
+fn cpu_time_of(id: &str) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    let fields = stat.rsplit_once(')').unwrap_or_default().1.split_whitespace();
+    Duration::from_millis(
+        fields.skip(11).take(2).map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum(),
+    )
 }
 
 impl Drop for Process {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
+use crate::directory::Ranking;
 use crate::directory::encode::Facets;
 use crate::model::{
     Country, Game, GeoLocation, KeyHash, MetaPairs, Patch, Publisher, StableId, Tags,
@@ -61,6 +62,21 @@ fn location(country: &str) -> GeoLocation {
 
 fn id_of(at: Endpoint) -> StableId {
     StableId::of(&Game::FIRST, &at.to_string())
+}
+
+/// Returns the score by which the server at this address is ranked. Many tie, and a score of 0 has no rank.
+fn score_of(at: Endpoint) -> u64 {
+    id_of(at).0.iter().map(|&byte| u64::from(byte)).sum::<u64>() % 40
+}
+
+/// Gives the index a ranking of every address that [`address`] can return, by [`score_of`] or in reverse.
+fn rank_all(index: &GameIndex, is_reversed: bool, random: &mut Rng) {
+    let all = BTreeSet::from_iter((0..50_000).map(|_| address(random)));
+    let score = |at| if is_reversed { 40 - score_of(at) } else { score_of(at) };
+    let scores = all.into_iter().flat_map(|at| {
+        [IdOrAddress::Id(id_of(at)), IdOrAddress::Address(at)].map(|key| (key, score(at)))
+    });
+    index.set_ranking(&Game::FIRST, Ranking::of(scores.filter(|it| it.1 > 0)).into());
 }
 
 fn address(random: &mut Rng) -> Endpoint {
@@ -178,6 +194,7 @@ impl ReferenceServer {
             (sort == "players").then_some(Reverse(self.players)),
             (sort == "near").then_some((is_abroad, is_overseas, humans)),
             (sort == "humans").then_some(humans),
+            (sort == "rank").then_some(Reverse(score_of(self.at))),
             self.at,
         )
     }
@@ -226,7 +243,8 @@ fn select(index: &GameIndex, query: &ListQuery) -> ResultPage {
 fn check_a_query(index: &GameIndex, known: &BTreeMap<Endpoint, ReferenceServer>, random: &mut Rng) {
     let (filters, origin) =
         (filters(random), random.choice(COUNTRIES).filter(|_| random.u8(..5) > 0));
-    let sort = random.choice(["address", "name", "players", "humans", "near", "random"]).unwrap();
+    let sort =
+        random.choice(["address", "name", "players", "humans", "near", "random", "rank"]).unwrap();
     let limit = random.choice([1, 7, 50, 2000]).unwrap();
     let mut url = form_urlencoded::Serializer::new(format!("sort={sort}&limit={limit}"));
     for (name, values) in &filters {
@@ -304,6 +322,8 @@ fn queries_agree_with_a_plain_scan_while_servers_come_change_and_go() {
     // grows again.
     for (changes, share_listed) in [(100, 1.0), (3000, 0.9), (3000, 0.4), (9000, 0.01), (1000, 0.8)]
     {
+        rank_all(&index, true, random);
+        rank_all(&index, false, random);
         for change in 1..=changes {
             let at = address(random);
             let server = (random.f64() < share_listed).then(|| ReferenceServer::new(at, random));

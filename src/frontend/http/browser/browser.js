@@ -1,5 +1,6 @@
 // Starts the scripts of a page of the server browser, and handles its buttons.
 
+import { updateChart } from "./chart.js";
 import { onHistoryMove, onInput, onLinkClick, onSubmit } from "./controls.js";
 import { byId } from "./dom.js";
 import { markStars, toggle } from "./favourites.js";
@@ -54,4 +55,6 @@ document.documentElement.classList.add("has-script");
 decorate(document, document);
 if (showsFavourites()) refresh({ reorder: true });
 else showState("");
+updateChart();
 setInterval(poll, POLL_MS);
+setInterval(updateChart, POLL_MS);

@@ -1,11 +1,14 @@
 //! The page that lists one game's servers.
 
+use std::sync::Arc;
+
 use askama::Template;
 use http::request::Parts;
 
 use super::display::{DisplayedServer, counted, grouped};
 use super::filters::FilterControls;
-use super::link::{self, UrlParameters};
+use super::frame::Frame;
+use super::link::UrlParameters;
 use super::paging::{NumberedPage, Pager};
 use crate::directory::parameters::{self, MOST_WORDS};
 use crate::directory::{ListQuery, ListRequest, PageRenderer, RenderInput, Sort};
@@ -13,12 +16,14 @@ use crate::frontend::http::lists;
 use crate::frontend::http::player::Player;
 use crate::model::{Game, Refusal, searchable};
 use crate::net::http::reply::{self, Reply};
+use crate::site::{self, Site};
 
 const ROWS: usize = 50;
 const MAX_ROWS: usize = 200;
-const ORDERS: [(&str, &str); 6] = [
+const ORDERS: [(&str, &str); 7] = [
     ("players", "Most players"),
     ("humans", "Most humans"),
+    ("rank", "Rank"),
     ("name", "Name"),
     ("address", "Address"),
     ("near", "Nearest"),
@@ -35,8 +40,9 @@ const POSITION: [&str; 2] = ["page", "cursor"];
 const NO_SERVER: &str = "0.0.0.0:0";
 
 pub(super) async fn page(player: &Player<'_>, game: Game, head: &Parts) -> Result<Reply, Refusal> {
+    let site = player.tracker.site();
     let (query, rendering, is_personal) =
-        player.read_parameters(head.uri.query(), |text| read(game, text)).await?;
+        player.read_parameters(head.uri.query(), |text| read(game, text, site)).await?;
     let directory = player.tracker.directory();
     if directory.is_loaded() && directory.counts(&query.game).servers() == 0 {
         return empty_game_page(player, query.game).await;
@@ -47,7 +53,11 @@ pub(super) async fn page(player: &Player<'_>, game: Game, head: &Parts) -> Resul
 }
 
 /// Parses a page's URL parameters. The last result is true if they name the visitor's own favourites.
-fn read(game: Game, parameters: &str) -> Result<(ListQuery, PageRenderer, bool), Refusal> {
+fn read(
+    game: Game,
+    parameters: &str,
+    site: Arc<Site>,
+) -> Result<(ListQuery, PageRenderer, bool), Refusal> {
     // Ignore unknown parameters, because other sites add their own to links, such as Facebook's `fbclid`.
     let parameters = UrlParameters::read(parameters).filtered(|name, _| {
         OF_PAGE.contains(&name) || (name != "format" && parameters::is_known(name))
@@ -55,8 +65,13 @@ fn read(game: Game, parameters: &str) -> Result<(ListQuery, PageRenderer, bool),
     let query = ListQuery::new(game).with_parameters(&of_list(&parameters).encode())?;
     let positions = paging(&parameters)?.positions();
     let limit = if query.order.sort == Sort::Random { positions.len() } else { positions.end };
-    let rendering = PageRenderer { context: parameters.encode(), rows: positions.len(), render };
-    Ok((ListQuery { limit, ..query }, rendering, !parameters.get("starred").is_empty()))
+    let (context, is_personal) = (parameters.encode(), !parameters.get("starred").is_empty());
+    let render = Arc::new(move |input: RenderInput<'_>| render(&parameters, &site, input));
+    Ok((
+        ListQuery { limit, ..query },
+        PageRenderer { context, rows: positions.len(), render },
+        is_personal,
+    ))
 }
 
 /// Converts a page's parameters to those of the list that it shows.
@@ -96,14 +111,16 @@ fn paging(parameters: &UrlParameters) -> Result<NumberedPage, Refusal> {
 struct EmptyGamePage {
     game: Game,
     similar: Vec<Game>,
-    is_stale: bool,
+    frame: Frame,
 }
 
 async fn empty_game_page(player: &Player<'_>, game: Game) -> Result<Reply, Refusal> {
     let directory = player.tracker.directory();
     let (similar, _) = directory.find_games(&player.requester(), game.as_str(), 0..5).await?;
     let similar = similar.into_iter().map(|(game, _)| game).collect();
-    Ok(super::html(&EmptyGamePage { game, similar, is_stale: directory.is_stale() }))
+    let frame = Frame::of(player.tracker, player.tracker.site().title(&game));
+    let frame = frame.with_preview(&site::game_path(&game), "No server is up right now.".into());
+    Ok(super::html(&EmptyGamePage { game, similar, frame }))
 }
 
 #[derive(Template)]
@@ -115,14 +132,14 @@ struct GamePage<'a> {
     pager: Pager,
     controls: FilterControls,
     has_starred: bool,
-    is_stale: bool,
+    frame: Frame,
 }
 
 fn render(
-    context: &str,
+    parameters: &UrlParameters,
+    site: &Arc<Site>,
     RenderInput { query, page, menus, is_checked, is_stale }: RenderInput<'_>,
 ) -> Vec<u8> {
-    let parameters = UrlParameters::read(context);
     let has_starred = !parameters.get("starred").is_empty();
     // Links leave `starred` out, so that a bookmark always shows the favourites of the moment.
     let parameters = parameters.filtered(|name, _| name != "starred");
@@ -134,14 +151,20 @@ fn render(
     let pager =
         paging.into_pager(if is_counted { page.total as usize } else { known }, parameters.clone());
     let parameters = parameters.filtered(|name, _| !POSITION.contains(&name));
+    let description = format!("{} to play on.", counted(page.total, "server"));
+    let frame = Frame::new(site.clone(), site.title(&query.game), is_stale);
     super::render(&GamePage {
         query,
-        servers: page.servers.iter().map(DisplayedServer::new).collect(),
+        servers: page
+            .servers
+            .iter()
+            .map(|server| DisplayedServer::new(server, &query.game, site))
+            .collect(),
         total: page.total,
         pager,
         controls: FilterControls { parameters, menus, is_checked },
         has_starred,
-        is_stale,
+        frame: frame.with_preview(&site::game_path(&query.game), description),
     })
     .into()
 }
@@ -149,6 +172,11 @@ fn render(
 impl GamePage<'_> {
     fn is_sorted_by(&self, sort: &str) -> bool {
         sort.parse::<Sort>() == Ok(self.query.order.sort)
+    }
+
+    fn orders(&self) -> impl Iterator<Item = (&str, &str)> {
+        let has_ranks = self.frame.site.has_history(&self.query.game);
+        ORDERS.into_iter().filter(move |&(sort, _)| sort != "rank" || has_ranks)
     }
 
     fn has_too_many_words(&self) -> bool {

@@ -4,14 +4,15 @@ use askama::Template;
 use http::request::Parts;
 
 use super::display::{counted, grouped};
+use super::frame::Frame;
 use super::link::{self, UrlParameters};
 use super::paging::{NumberedPage, Pager};
 use crate::directory::ServerCounts;
 use crate::frontend::http::player::Player;
-use crate::gate::used_tls;
 use crate::model::{Game, Refusal};
+use crate::net::http::Peer;
 use crate::net::http::reply::Reply;
-use crate::net::http::{Peer, authority};
+use crate::site;
 
 const CARDS: usize = 60;
 
@@ -22,7 +23,7 @@ struct HomePage<'a> {
     search: &'a str,
     pager: Pager,
     origin: String,
-    is_stale: bool,
+    frame: Frame,
 }
 
 pub(super) async fn page(player: &Player<'_>, peer: &Peer, head: &Parts) -> Result<Reply, Refusal> {
@@ -38,8 +39,19 @@ pub(super) async fn page(player: &Player<'_>, peer: &Peer, head: &Parts) -> Resu
         games =
             directory.find_games(&player.requester(), search, pager.paging.positions()).await?.0;
     }
-    let scheme = if used_tls(peer, &head.headers) { "https" } else { "http" };
-    let origin =
-        format!("{scheme}://{}", authority(head).as_ref().map_or("HOST", |it| it.as_str()));
-    Ok(super::html(&HomePage { games, search, pager, origin, is_stale: directory.is_stale() }))
+    let frame = Frame::of(player.tracker, "Games");
+    if search.is_empty() && pager.number() == pager.last {
+        let featured =
+            frame.site.featured_games().map(|game| (game.clone(), directory.counts(game)));
+        games.extend(featured.filter(|(_, counts)| counts.servers() == 0));
+    }
+    let origin = link::origin(&frame.site, peer, head);
+    let description = frame.site.about().lines().next().unwrap_or_default().into();
+    Ok(super::html(&HomePage {
+        games,
+        search,
+        pager,
+        origin,
+        frame: frame.with_preview("/", description),
+    }))
 }

@@ -1,9 +1,18 @@
 //! Builds and parses the URLs of the server browser's pages.
 
-use crate::model::{Game, Refusal};
+use http::request::Parts;
 
-pub(super) fn to_game(game: &Game) -> String {
-    format!("/games/{}", game.to_path_segment())
+use crate::gate::used_tls;
+use crate::model::{Game, Refusal};
+use crate::net::http::{Peer, authority};
+use crate::site::Site;
+
+/// Returns the scheme and host with which a whole URL of this site begins: `site.url`, or else the request's.
+pub(super) fn origin(site: &Site, peer: &Peer, head: &Parts) -> String {
+    site.url_of("").unwrap_or_else(|| {
+        let scheme = if used_tls(peer, &head.headers) { "https" } else { "http" };
+        format!("{scheme}://{}", authority(head).as_ref().map_or("HOST", |it| it.as_str()))
+    })
 }
 
 pub(super) fn read_game(segment: &str) -> Result<Game, Refusal> {

@@ -32,12 +32,15 @@ let shownAt = new Date();
 export const showsFavourites = () => new URLSearchParams(location.search).get("favourites") === "true";
 
 /**
- * Adds what only the visitor's browser knows: its favourites, and the names of countries.
+ * Adds what only the visitor's browser knows: its favourites, its local times, and the names of countries.
  * @param {ParentNode} parent
  * @param {Document} page
  */
 export function decorate(parent, page) {
   markStars(parent, page);
+  for (const time of parent.querySelectorAll("time")) {
+    time.textContent = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "date" in time.dataset ? undefined : "short" });
+  }
   for (const mark of parent.querySelectorAll("[data-country]")) mark.setAttribute("title", countries.of(mark.getAttribute("data-country") ?? "") ?? "");
   const options = [...parent.querySelectorAll("#country option[value]:not([value=''])")];
   for (const option of options) option.textContent = option.textContent.replace(/^[A-Z]{2}\b/, (code) => countries.of(code) ?? code);

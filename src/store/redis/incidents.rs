@@ -10,7 +10,7 @@ use super::client::RedisClient;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::scripts;
-use crate::model::{Host, HostHistory, Incident, IncidentKind, Outage, Shard, Timestamp, json};
+use crate::model::{Host, HostIncidents, Incident, IncidentKind, Outage, Shard, Timestamp, json};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const COST: u32 = 16;
@@ -52,7 +52,7 @@ impl IncidentSync {
 
     /// Returns the host's incidents from all front ends, and its shard's last outage. Returns `None` if the
     /// shard is unreachable.
-    pub(super) async fn read(&self, host: Host) -> Option<HostHistory> {
+    pub(super) async fn read(&self, host: Host) -> Option<HostIncidents> {
         let shard = Shard::of(host.first());
         let fields: Vec<_> = Incident::subjects(host).map(field).collect();
         let mut pipeline = redis::pipe();
@@ -72,7 +72,7 @@ impl IncidentSync {
             StoredIncidents,
         ) = primary.query(&RedisCommand::Pipeline(pipeline)).await.ok()?;
         let incidents = refusals.into_iter().chain(removals).flatten();
-        Some(HostHistory {
+        Some(HostIncidents {
             incidents: incidents.filter_map(|json| serde_json::from_slice(&json).ok()).collect(),
             outage: length.zip(end).map(|(length, end)| Outage {
                 length: Duration::from_millis(length),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::Registry;
-use crate::model::{Game, Host, HostHistory, Incident, IncidentKind, Ip, Refusal};
+use crate::model::{Game, Host, HostIncidents, Incident, IncidentKind, Ip, Refusal};
 
 impl Registry {
     /// Records a refused write as an incident. `port` and `game` come from the request, and are `None` if
@@ -24,14 +24,14 @@ impl Registry {
 
     /// Returns the latest refusal and the latest removal for each of the host's servers, newest first. It
     /// merges the incidents in the store with this front end's own.
-    pub(crate) async fn history(&self, host: Host) -> HostHistory {
-        let mut history = self.store.history(host).await;
-        let (incidents, mut seen) = (&mut history.incidents, HashSet::new());
+    pub(crate) async fn incidents(&self, host: Host) -> HostIncidents {
+        let mut recent = self.store.incidents(host).await;
+        let (incidents, mut seen) = (&mut recent.incidents, HashSet::new());
         incidents.extend(self.mirror.incidents.of(host));
         incidents.sort_by_key(|incident| Reverse(incident.at));
         incidents.retain(|it| {
             seen.insert((it.kind as u8, it.is_not_registered(), it.port, it.game.clone()))
         });
-        history
+        recent
     }
 }

@@ -10,7 +10,7 @@ use super::{ErrorCode, Game, Host, Ip, RandomId, Timestamp};
 
 /// A host's recent incidents, and the last outage of the shard that stores its servers.
 #[derive(Default)]
-pub(crate) struct HostHistory {
+pub(crate) struct HostIncidents {
     pub incidents: Vec<Incident>,
     pub outage: Option<Outage>,
 }

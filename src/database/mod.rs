@@ -1,0 +1,173 @@
+//! The database, which holds what must last for months: history and watched servers. It is a SQLite file or a
+//! PostgreSQL server, and both run the same SQL.
+//!
+//! This file has the pool of connections and the transactions. `sqlite` and `postgres` implement `connection`,
+//! whose parameters and results are in `value`. `schema` creates and migrates the tables, and `copy` moves them
+//! to another database.
+
+#[cfg(test)]
+pub(crate) mod conformance;
+mod connection;
+mod copy;
+mod postgres;
+mod schema;
+mod sqlite;
+mod value;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use prometheus::IntGauge;
+use tokio::sync::Semaphore;
+
+use self::connection::Access;
+pub(crate) use self::connection::Connection;
+pub(crate) use self::copy::copy;
+pub(crate) use self::value::{Row, Value, values};
+use crate::config::{DatabaseUrl, Settings};
+use crate::model::{ErrorCode, Refusal};
+
+/// The most transactions that one front end has open for reading, and for writing.
+const READERS: usize = 4;
+const WRITERS: usize = 2;
+
+/// How long an admin's change waits for the database, which may be busy storing a sample.
+pub(crate) const ADMIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A handle to the database. It opens no file or socket until its first transaction, and a failed transaction
+/// does not affect the next, so a front end can run while its database is down.
+pub(crate) struct Database {
+    url: DatabaseUrl,
+    ca: Option<PathBuf>,
+    idle: Mutex<Vec<Box<dyn Connection>>>,
+    readers: Arc<Semaphore>,
+    writers: Arc<Semaphore>,
+    /// The error of the last transaction, if it failed. It is logged only when it changes.
+    last_error: Mutex<Option<String>>,
+    failing: Option<IntGauge>,
+}
+
+impl Database {
+    /// `failing` is set to 1 whenever a transaction fails, and to 0 whenever one succeeds.
+    pub(crate) fn new(
+        url: DatabaseUrl,
+        ca: Option<PathBuf>,
+        failing: Option<IntGauge>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            url,
+            ca,
+            idle: Mutex::default(),
+            readers: Semaphore::new(READERS).into(),
+            writers: Semaphore::new(WRITERS).into(),
+            last_error: Mutex::default(),
+            failing,
+        })
+    }
+
+    /// Returns the database of these settings, or `None` if they have none.
+    pub(crate) fn of(settings: &Settings, failing: Option<IntGauge>) -> Option<Arc<Self>> {
+        Some(Self::new(settings.database_url()?, settings.database.ca.clone(), failing))
+    }
+
+    pub(crate) fn url(&self) -> &DatabaseUrl {
+        &self.url
+    }
+
+    /// Returns true if the last transaction failed.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.last_error.lock().is_some()
+    }
+
+    /// Runs `work` on a blocking thread, in a transaction that sees one consistent state.
+    pub(crate) async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(Access::Read, work).await
+    }
+
+    /// Runs `work` on a blocking thread, in a transaction that is committed if it returns `Ok`. Only one write
+    /// runs at a time in the whole fleet.
+    pub(crate) async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(Access::Write, work).await
+    }
+
+    async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        access: Access,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permits = if access == Access::Read { &self.readers } else { &self.writers };
+        let (permit, database) = (permits.clone().acquire_owned().await?, self.clone());
+        let transaction = move || {
+            let result = database.transaction(access, work);
+            drop(permit);
+            database.note(result.as_ref().err());
+            result
+        };
+        tokio::task::spawn_blocking(transaction).await?
+    }
+
+    /// After an error the connection is dropped, which rolls its transaction back.
+    fn transaction<T>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut connection = self.begin(access)?;
+        let result = work(&mut *connection)?;
+        connection.run_script("COMMIT")?;
+        self.idle.lock().push(connection);
+        Ok(result)
+    }
+
+    fn begin(&self, access: Access) -> Result<Box<dyn Connection>> {
+        let idle = self.idle.lock().pop();
+        if let Some(mut connection) = idle {
+            if connection.begin(access).is_ok() {
+                return Ok(connection);
+            }
+            // PostgreSQL has probably restarted, which has closed the other idle connections too.
+            self.idle.lock().clear();
+        }
+        let mut connection: Box<dyn Connection> = match &self.url {
+            DatabaseUrl::Sqlite(path) => Box::new(sqlite::SqliteConnection::open(path)?),
+            DatabaseUrl::Postgres(config) => {
+                Box::new(postgres::PostgresConnection::open(config, self.ca.as_deref())?)
+            }
+        };
+        schema::migrate(&mut *connection)?;
+        connection.begin(access)?;
+        Ok(connection)
+    }
+
+    fn note(&self, error: Option<&anyhow::Error>) {
+        let error = error.map(|error| format!("{error:#}"));
+        self.failing.iter().for_each(|gauge| gauge.set(error.is_some().into()));
+        if std::mem::replace(&mut *self.last_error.lock(), error.clone()) == error {
+            return;
+        }
+        match error {
+            Some(error) => tracing::error!(database = %self.url, error, "cannot use the database"),
+            None => tracing::info!(database = %self.url, "the database works again"),
+        }
+    }
+}
+
+/// Waits for a transaction on behalf of a request, for at most `longest`.
+pub(crate) async fn for_request<T>(
+    longest: Duration,
+    transaction: impl Future<Output = Result<T>>,
+) -> Result<T, Refusal> {
+    tokio::time::timeout(longest, transaction).await.ok().and_then(Result::ok).ok_or_else(|| {
+        let detail = "the tracker cannot use its database just now; try again shortly";
+        Refusal::new(ErrorCode::DatabaseUnavailable, detail).retry_after(Duration::from_secs(5))
+    })
+}
