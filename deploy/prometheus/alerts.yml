@@ -159,3 +159,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read the keys that check a game's accounts."
           runbook: docs/runbook.md#musteraccountkeysfailing
+
+      - alert: MusterDatabaseFailing
+        expr: muster_database_failing > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the database."
+          runbook: docs/runbook.md#musterdatabasefailing
+
+      - alert: MusterWebhookFailing
+        expr: sum by (job) (increase(muster_webhook_messages_total{result=~"failed|dropped"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages to a webhook have been lost in the last hour.
+          runbook: docs/runbook.md#musterwebhookfailing

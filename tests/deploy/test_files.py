@@ -124,6 +124,11 @@ ALERTS = {
         {'muster_relay_free_ports{relay="a"}': "90x40"},
     ),
     "MusterAccountKeysFailing": ({"muster_account_keys_failing": "1x5 0x35"}, {"muster_account_keys_failing": "1x40"}),
+    "MusterDatabaseFailing": ({"muster_database_failing": "1x5 0x35"}, {"muster_database_failing": "1x40"}),
+    "MusterWebhookFailing": (
+        {'muster_webhook_messages_total{result="retried"}': "0+1x40"},
+        {'muster_webhook_messages_total{result="failed"}': "0x20 1x20"},
+    ),
 }
 
 

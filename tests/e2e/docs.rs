@@ -92,6 +92,7 @@ fn the_settings_in_the_docs_are_valid() {
     fs::write(launch.directory().join("fullchain.pem"), identity.cert.pem()).unwrap();
     fs::write(launch.directory().join("privkey.pem"), identity.signing_key.serialize_pem())
         .unwrap();
+    fs::write(launch.directory().join("logo.svg"), "<svg/>").unwrap();
     let all = pages().into_iter().flat_map(|page| blocks(page, "toml"));
     // One TOML block is an example of a game's `Cargo.toml` and not of Muster's settings, so skip it.
     let examples: Vec<_> = all.filter(|block| !block.starts_with("muster-tracker")).collect();

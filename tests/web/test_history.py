@@ -135,6 +135,7 @@ def test_a_servers_page_stays_while_it_is_down_and_its_chart_keeps_up(tmp_path, 
         assert muster.write("DELETE", "frost", "127.1.0.1") == 204
         expect(page.locator("#down")).to_contain_text("This server is down")
         expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+        expect(page.locator("#badge img")).to_have_attribute("src", re.compile("down$"))
         expect(page.locator(".readout")).to_contain_text("Red marks time down")
         expect(page.get_by_role("button", name="Hour")).to_have_attribute("aria-pressed", "true")
         expect_accessible(page)

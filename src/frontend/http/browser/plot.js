@@ -59,7 +59,7 @@ function timeTicks(start, end, most) {
     const number = numberOf(new Date(time));
     if (number !== false) round.push({ time, number });
   }
-  const every = [1, 2, 3, 4, 6, 12].find((every) => round.length / every <= most) ?? 12;
+  const every = [1, 2, 3, 4, 6, 12].find((every) => (round.length - 1) / every <= most) ?? 12;
   const chosen = round.filter(({ number }) => number % every === 0);
   return chosen.map(({ time }) => [time, new Date(time).toLocaleString(undefined, format).replace(/(\p{L}) (\d\d)$/u, format.year ? "$1 ’$2" : "$&")]);
 }
