@@ -41,7 +41,8 @@ fn players(server: u32, at: u64, now: u64) -> Option<u64> {
     let evening = 1.0 + 0.55 * (TAU * (at as f64 / DAY as f64 - 0.7 - 0.25 * draw(2))).cos();
     let weekend = if (at / DAY + 3) % 7 >= 5 { 1.3 } else { 1.0 };
     let growth = 1.0 - 0.6 * (now - at) as f64 / (400 * DAY) as f64;
-    Some(((3.0 + 9.0 * draw(3)) * evening * weekend * growth + 1.5 * draw(at / 1200)).min(16.0) as u64)
+    Some(((3.0 + 9.0 * draw(3)) * evening * weekend * growth + 1.5 * draw(at / 1200)).min(16.0)
+        as u64)
 }
 
 impl Past {

@@ -23,8 +23,12 @@ pub(super) async fn erase(
     Query(ReasonQuery { reason }): Query<ReasonQuery>,
 ) -> Result<NoContent, Refusal> {
     caller.check_game(Some(&game))?;
-    let erased = caller.tracker.history().erase(&game, server).await?;
-    let note =
-        AdminAction::Note { action: "history.erase", target: format!("{erased} in {game}"), game };
-    caller.act(note, reason).await.map(|_| NoContent)
+    let history = caller.tracker.history();
+    let key = history.stored_key(&game, server).await?;
+    // The audit entry comes first, so that nothing is erased without one.
+    let target = format!("{key} in {game}");
+    caller
+        .act(AdminAction::Note { action: "history.erase", target, game: game.clone() }, reason)
+        .await?;
+    history.erase(game, key).await.map(|()| NoContent)
 }

@@ -45,6 +45,7 @@ impl FromStr for DatabaseUrl {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             bail!("the URL must start with postgres:// or sqlite:");
         }
+        ensure!(url.matches('@').count() <= 1, "write an @ in the user or the password as %40");
         // Muster verifies the certificate whenever it uses TLS, so these three modes mean the same.
         let url = url.replace("sslmode=verify-full", "sslmode=require");
         let url = url.replace("sslmode=verify-ca", "sslmode=require");

@@ -49,6 +49,10 @@ impl WebhookSettings {
         self.events.as_ref().is_none_or(|events| events.contains(&event))
     }
 
+    pub(crate) fn wants_servers(&self) -> bool {
+        self.wants_event(WebhookEvent::ServerDown) || self.wants_event(WebhookEvent::ServerUp)
+    }
+
     pub(crate) fn wants_game(&self, game: &Game) -> bool {
         self.games.as_ref().is_none_or(|games| games.contains(game))
     }

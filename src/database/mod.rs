@@ -16,6 +16,7 @@ mod value;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -30,9 +31,9 @@ pub(crate) use self::value::{Row, Value, values};
 use crate::config::{DatabaseUrl, Settings};
 use crate::model::{ErrorCode, Refusal};
 
-/// The most transactions that one front end has open for reading, and for writing.
+/// The most transactions that one front end has open for the reads of requests, and for all else.
 const READERS: usize = 4;
-const WRITERS: usize = 2;
+const OTHERS: usize = 2;
 
 /// How long an admin's change waits for the database, which may be busy storing a sample.
 pub(crate) const ADMIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,14 +45,15 @@ pub(crate) struct Database {
     ca: Option<PathBuf>,
     idle: Mutex<Vec<Box<dyn Connection>>>,
     readers: Arc<Semaphore>,
-    writers: Arc<Semaphore>,
-    /// The error of the last transaction, if it failed. It is logged only when it changes.
-    last_error: Mutex<Option<String>>,
+    others: Arc<Semaphore>,
+    /// The last error, until a transaction shows that it is over. It is logged only when it changes.
+    last_error: Mutex<Option<(Access, String)>>,
+    has_just_failed: AtomicBool,
     failing: Option<IntGauge>,
 }
 
 impl Database {
-    /// `failing` is set to 1 whenever a transaction fails, and to 0 whenever one succeeds.
+    /// `failing` is 1 from a failed read until any transaction succeeds, and from a failed write until a write does.
     pub(crate) fn new(
         url: DatabaseUrl,
         ca: Option<PathBuf>,
@@ -62,8 +64,9 @@ impl Database {
             ca,
             idle: Mutex::default(),
             readers: Semaphore::new(READERS).into(),
-            writers: Semaphore::new(WRITERS).into(),
+            others: Semaphore::new(OTHERS).into(),
             last_error: Mutex::default(),
+            has_just_failed: false.into(),
             failing,
         })
     }
@@ -79,7 +82,7 @@ impl Database {
 
     /// Returns true if the last transaction failed.
     pub(crate) fn is_failing(&self) -> bool {
-        self.last_error.lock().is_some()
+        self.has_just_failed.load(Ordering::Relaxed)
     }
 
     /// Runs `work` on a blocking thread, in a transaction that sees one consistent state.
@@ -87,7 +90,15 @@ impl Database {
         self: &Arc<Self>,
         work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(Access::Read, work).await
+        self.run(&self.readers, Access::Read, work).await
+    }
+
+    /// Does the same as [`Self::read`], but does not wait behind the reads of requests.
+    pub(crate) async fn read_in_background<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(&self.others, Access::Read, work).await
     }
 
     /// Runs `work` on a blocking thread, in a transaction that is committed if it returns `Ok`. Only one write
@@ -96,20 +107,20 @@ impl Database {
         self: &Arc<Self>,
         work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(Access::Write, work).await
+        self.run(&self.others, Access::Write, work).await
     }
 
     async fn run<T: Send + 'static>(
         self: &Arc<Self>,
+        permits: &Arc<Semaphore>,
         access: Access,
         work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permits = if access == Access::Read { &self.readers } else { &self.writers };
         let (permit, database) = (permits.clone().acquire_owned().await?, self.clone());
         let transaction = move || {
             let result = database.transaction(access, work);
             drop(permit);
-            database.note(result.as_ref().err());
+            database.note(access, result.as_ref().err());
             result
         };
         tokio::task::spawn_blocking(transaction).await?
@@ -148,10 +159,16 @@ impl Database {
         Ok(connection)
     }
 
-    fn note(&self, error: Option<&anyhow::Error>) {
-        let error = error.map(|error| format!("{error:#}"));
+    fn note(&self, access: Access, error: Option<&anyhow::Error>) {
+        self.has_just_failed.store(error.is_some(), Ordering::Relaxed);
+        let (error, mut last) = (error.map(|error| format!("{error:#}")), self.last_error.lock());
+        // A database on a full disk can still be read, so a read says nothing about a write that failed.
+        if access == Access::Read && matches!(*last, Some((Access::Write, _))) {
+            return;
+        }
         self.failing.iter().for_each(|gauge| gauge.set(error.is_some().into()));
-        if std::mem::replace(&mut *self.last_error.lock(), error.clone()) == error {
+        let before = std::mem::replace(&mut *last, error.clone().map(|error| (access, error)));
+        if before.map(|(_, error)| error) == error {
             return;
         }
         match error {

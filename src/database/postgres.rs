@@ -24,9 +24,10 @@ use crate::client;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long one statement may take. Deleting a day of old figures is the slowest.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
-/// A front end that freezes during a write loses its connection, so that the others can write.
-const SET_UP: &str =
-    "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = warning";
+/// A front end that freezes during a write loses its connection, so that the others can write. A statement for which
+/// the front end has stopped waiting ends too.
+const SET_UP: &str = "SET idle_in_transaction_session_timeout = '30s'; SET statement_timeout = '120s'; \
+                      SET client_min_messages = warning";
 /// The lock's number is "muster" in ASCII.
 const TAKE_WRITE_LOCK: &str = "SELECT pg_advisory_xact_lock(x'6d7573746572'::BIGINT)";
 /// The number of statements that are sent before their replies are awaited.

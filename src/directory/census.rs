@@ -23,11 +23,11 @@ impl Directory {
         };
         let listings =
             Shard::all().flat_map(move |shard| self.mirror.records.select(shard, is_counted));
-        listings.filter_map(|listing| self.count(listing))
+        listings.filter_map(|listing| self.counted(listing))
     }
 
     /// Returns the server that is listed under this id or at this address, even if it is private.
-    pub(crate) fn count_one(&self, game: &Game, server: IdOrAddress) -> Option<CountedServer> {
+    pub(crate) fn find_counted(&self, game: &Game, server: IdOrAddress) -> Option<CountedServer> {
         let endpoint = match server {
             IdOrAddress::Address(endpoint) => endpoint,
             IdOrAddress::Id(id) => {
@@ -36,13 +36,13 @@ impl Directory {
         };
         let listing = self.at(game, endpoint)?;
         match (server, listing.stable_id()) {
-            (IdOrAddress::Address(_), Some(id)) => self.count_one(game, IdOrAddress::Id(id)),
-            _ => self.count(listing),
+            (IdOrAddress::Address(_), Some(id)) => self.find_counted(game, IdOrAddress::Id(id)),
+            _ => self.counted(listing),
         }
     }
 
     /// Returns `None` if the listing is a server's second address, or has been replaced by a newer one.
-    fn count(&self, listing: Listing) -> Option<CountedServer> {
+    fn counted(&self, listing: Listing) -> Option<CountedServer> {
         let is_private = match listing.stable_id() {
             Some(id) => self.games.read(&listing.id.game, |state| {
                 let merged = state.listings_by_id.join(id)?;

@@ -280,7 +280,7 @@ impl Directory {
         }
     }
 
-    async fn until_loaded(&self) -> Result<(), Refusal> {
+    pub(crate) async fn until_loaded(&self) -> Result<(), Refusal> {
         let loaded = timeout(LONGEST_WAIT, self.mirror.until_loaded());
         loaded.await.map_err(|_| Refusal::store_unavailable())
     }

@@ -30,7 +30,7 @@ impl Ranking {
     /// Returns a number that is higher for a better rank, and 0 for no rank. A table sorts by this number as it
     /// does by a count of players.
     pub(super) fn standing(&self, server: IdOrAddress) -> u32 {
-        self.rank(server).map_or(0, |rank| self.0.len() as u32 + 1 - rank)
+        self.rank(server).map_or(0, |rank| u32::MAX - rank)
     }
 }
 

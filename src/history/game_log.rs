@@ -11,8 +11,8 @@ use anyhow::Result;
 use super::DAY;
 use super::charts::Totals;
 use super::counts::{self, BLOCK_SIZE};
+use super::record_table::{BlockCounts, RecordTable};
 use super::sample::Sample;
-use super::server_table::{BlockCounts, ServerTable};
 use crate::config::HistorySettings;
 use crate::database::{Connection, values};
 use crate::model::{Game, Timestamp};
@@ -20,8 +20,8 @@ use crate::model::{Game, Timestamp};
 /// The samples are kept, and count towards ranks, until later ones add up to this many seconds. A gap therefore
 /// does not shorten the time that a rank covers.
 const RECENT_SECONDS: u64 = 7 * DAY;
-/// Old figures are deleted once a day, when the day has more than this many seconds of samples. So a clock that is
-/// wrong for less than that deletes nothing.
+/// Old figures are deleted once a day, when the day has more than this many seconds of samples, not counting its first
+/// and its latest, which may have been taken at once. So a clock that is wrong for less than that deletes nothing.
 const TRUSTED_AFTER_SECONDS: u64 = 3600;
 /// The longest that samples are left out after a start, while servers register again.
 const LONGEST_WARM_UP: Duration = Duration::from_secs(900);
@@ -96,14 +96,15 @@ pub(super) fn append(
 ) -> Result<Appended> {
     let mut new = Vec::new();
     for sample in samples.iter().map(AsRef::as_ref) {
-        let is_repeated = new.iter().any(|other: &&Sample| other.at == sample.at);
+        let is_repeated =
+            new.iter().any(|other: &&Sample| other.at < sample.end() && sample.at < other.end());
         new.extend((!is_repeated && !is_time_taken(connection, sample)?).then_some(sample));
     }
     if new.is_empty() {
         return Ok(Appended::default());
     }
     let (progress, servers) =
-        (Progress::load(connection, game)?, ServerTable::load(connection, game)?);
+        (Progress::load(connection, game)?, RecordTable::load(connection, game)?);
     let mut log =
         GameLog { connection, game, progress, servers, settings, appended: Appended::default() };
     for sample in new {
@@ -116,13 +117,20 @@ pub(super) fn append(
     Ok(log.appended)
 }
 
-/// Returns true if a sample is stored for this time, or may have been and has since been summed and deleted. The
-/// second can happen only after the clock has been set back.
+/// Returns true if a sample is stored for any part of this time, or may have been and has since been summed and
+/// deleted. The second can happen only after the clock has been set back. No sample is longer than an hour.
 fn is_time_taken(connection: &mut dyn Connection, sample: &Sample) -> Result<bool> {
-    let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM history_samples WHERE game = $1 AND at = $2) \
+    let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM history_samples \
+                   WHERE game = $1 AND at >= $5 AND at < $4 AND at + seconds > $2) \
                OR (EXISTS (SELECT 1 FROM history_game_days WHERE game = $1 AND day = $3) \
                    AND NOT EXISTS (SELECT 1 FROM history_samples WHERE game = $1 AND at < $2))";
-    let values = values![sample.game.as_str(), sample.at, sample.at / DAY];
+    let values = values![
+        sample.game.as_str(),
+        sample.at,
+        sample.at / DAY,
+        sample.end(),
+        sample.at.saturating_sub(3600)
+    ];
     Ok(connection.query_one(sql, values, |_| Ok(()))?.is_some())
 }
 
@@ -130,7 +138,7 @@ struct GameLog<'a> {
     connection: &'a mut dyn Connection,
     game: &'a Game,
     progress: Progress,
-    servers: ServerTable,
+    servers: RecordTable,
     settings: HistorySettings,
     appended: Appended,
 }
@@ -170,16 +178,17 @@ impl GameLog<'_> {
             .execute("INSERT INTO history_samples VALUES ($1, $2, $3, $4, $5, $6)", row)?;
 
         let progress = &mut self.progress;
-        let was_trusted = progress.open_day_seconds > TRUSTED_AFTER_SECONDS;
+        let trusted_after = TRUSTED_AFTER_SECONDS + 2 * sample.seconds;
+        let was_trusted = progress.open_day_seconds > trusted_after;
         (progress.last_sample, progress.last_taken_at) = (number, sample.taken_at);
-        progress.longest_ttl = sample.longest_ttl();
+        progress.longest_ttl = sample.longest_ttl;
         progress.open_day_seconds += sample.seconds;
         progress.recent_seconds += sample.seconds;
         progress.total_seconds += sample.seconds;
         self.appended.samples += 1;
         self.appended.servers_without_room += refused as u64;
 
-        if !was_trusted && progress.open_day_seconds > TRUSTED_AFTER_SECONDS {
+        if !was_trusted && progress.open_day_seconds > trusted_after {
             self.delete_old_figures()?;
         }
         while self.progress.recent_seconds > RECENT_SECONDS
@@ -260,7 +269,7 @@ impl GameLog<'_> {
         Ok(())
     }
 
-    /// Deletes the sample that was stored first, if its time is before `before`. Returns whether it has.
+    /// Deletes the sample that was stored first, if its time is before `before`. Returns true if it deleted one.
     fn delete_oldest_sample(&mut self, before: u64) -> Result<bool> {
         let game = self.game.as_str();
         let sql = "SELECT number, at, seconds FROM history_samples WHERE game = $1 ORDER BY number LIMIT 1";

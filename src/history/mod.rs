@@ -1,7 +1,7 @@
 //! History: how many players each game and each server has had, and when each server was up.
 //!
 //! `sampler` takes a `sample` of each game at every interval, and `game_log` stores it in the database. The log
-//! keeps the samples of the last 7 days, and one row for each earlier day. `server_table` gives each server a
+//! keeps the samples of the last 7 days, and one row for each earlier day. `record_table` gives each server a
 //! number, under which its `server_record` and its `counts` are stored, and works out the ranks. `charts` reads
 //! the figures back for a `range`.
 
@@ -9,10 +9,10 @@ mod charts;
 mod counts;
 mod game_log;
 mod range;
+mod record_table;
 mod sample;
 mod sampler;
 mod server_record;
-mod server_table;
 #[cfg(test)]
 mod tests;
 
@@ -32,6 +32,7 @@ use crate::directory::Directory;
 use crate::gate::Gate;
 use crate::mirror::Mirror;
 use crate::model::{Endpoint, ErrorCode, Game, IdOrAddress, Refusal};
+use crate::scheduler::Requester;
 
 /// Seconds in a day. Days are in UTC, so daylight saving does not affect them.
 const DAY: u64 = 86_400;
@@ -56,11 +57,14 @@ pub(crate) struct DownServer {
 impl History {
     pub(crate) async fn of_game(
         &self,
+        requester: Requester,
         game: &Game,
         range: HistoryRange,
     ) -> Result<GameHistory, Refusal> {
         let request = self.request(game, range);
-        let read = self.database_of(game)?.read(move |connection| request.read_game(connection));
+        let read = self
+            .database_of(game)?
+            .read(move |connection| requester.charged(|| request.read_game(connection)));
         database::for_request(REQUEST_TIMEOUT, read).await
     }
 
@@ -68,26 +72,28 @@ impl History {
     /// or banned gives the same error as one that has never been seen.
     pub(crate) async fn of_server(
         &self,
+        requester: Requester,
         game: &Game,
         asked: IdOrAddress,
         range: HistoryRange,
     ) -> Result<(ServerHistory, Option<DownServer>), Refusal> {
+        self.directory.until_loaded().await?;
         let unknown = || no_history(game, asked);
-        let listed = self.directory.count_one(game, asked);
+        let listed = self.directory.find_counted(game, asked);
         let (key, is_listed) =
             (listed.as_ref().map_or(asked, |it| it.listing.id_or_address()), listed.is_some());
         let request = self.request(game, range);
         let now = request.now;
         let read = self.database_of(game)?.read(move |connection| {
             let found = ServerRecord::find(connection, &request.game, key, !is_listed)?;
-            Ok((request.read_server(connection, key, found.as_ref())?, found))
+            Ok((requester.charged(|| request.read_server(connection, key, found.as_ref()))?, found))
         });
         let (mut history, record) = database::for_request(REQUEST_TIMEOUT, read).await?;
 
         // The address may have led to a server with an id, which is now listed somewhere else.
         let key = history.key;
         history.rank = self.directory.rank(game, key);
-        if let Some(listed) = listed.or_else(|| self.directory.count_one(game, key)) {
+        if let Some(listed) = listed.or_else(|| self.directory.find_counted(game, key)) {
             listed.public.ok_or_else(unknown)?;
             history.first_seen = history.first_seen.min(listed.listing.first_seen());
             history.last_seen = now;
@@ -103,28 +109,33 @@ impl History {
         self.database.as_ref().is_some_and(|database| database.is_failing())
     }
 
-    /// Deletes all that is stored about one server, and returns the id or address under which it was stored. If
-    /// the server is listed, the next sample begins a new history.
-    pub(crate) async fn erase(
+    /// Returns the id or address under which a server's history is stored. A history that is stored under `asked`
+    /// itself comes first, even if another server is now listed at that address.
+    pub(crate) async fn stored_key(
         &self,
         game: &Game,
         asked: IdOrAddress,
     ) -> Result<IdOrAddress, Refusal> {
         let (database, owned) =
             (self.database.as_ref().ok_or_else(|| no_history(game, asked))?, game.clone());
-        let key = self
-            .directory
-            .count_one(game, asked)
-            .map_or(asked, |listed| listed.listing.id_or_address());
-        let erase = database.write(move |connection| {
-            let Some(record) = ServerRecord::find(connection, &owned, key, true)? else {
-                return Ok(None);
-            };
-            ServerRecord::delete(connection, &[record.number]).map(|()| Some(record.key))
+        let find = database.read(move |connection| {
+            match ServerRecord::find(connection, &owned, asked, false)? {
+                None => ServerRecord::find(connection, &owned, asked, true),
+                found => Ok(found),
+            }
         });
-        database::for_request(database::ADMIN_TIMEOUT, erase)
-            .await?
-            .ok_or_else(|| no_history(game, asked))
+        let record = database::for_request(database::ADMIN_TIMEOUT, find).await?;
+        record.map(|record| record.key).ok_or_else(|| no_history(game, asked))
+    }
+
+    /// Deletes all that is stored under `key`. If the server is listed, the next sample begins a new history.
+    pub(crate) async fn erase(&self, game: Game, key: IdOrAddress) -> Result<(), Refusal> {
+        let database = self.database.as_ref().ok_or_else(|| no_history(&game, key))?;
+        let erase = database.write(move |connection| {
+            let record = ServerRecord::find(connection, &game, key, false)?;
+            ServerRecord::delete(connection, &Vec::from_iter(record.map(|record| record.number)))
+        });
+        database::for_request(database::ADMIN_TIMEOUT, erase).await
     }
 
     fn request(&self, game: &Game, range: HistoryRange) -> ChartRequest {

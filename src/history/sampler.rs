@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::record_table::RecordTable;
 use super::sample::Sample;
-use super::server_table::ServerTable;
 use super::{History, game_log};
 use crate::config::Settings;
 use crate::database::{Connection, Database};
@@ -28,18 +28,19 @@ const CLOCK_CHECK: Duration = Duration::from_secs(1);
 /// The longest that a front end without the lease waits before it offers its samples.
 const LONGEST_STANDBY: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// The most servers in all the samples that wait for the database, which is an hour of 100,000 servers. Each takes
-/// about 70 bytes, and a sample counts as 100 more.
-const MOST_PENDING_SERVERS: usize = 1_200_000;
-const SAMPLE_OVERHEAD: usize = 100;
+/// How long a front end that started while the database was away waits after its return. The others have older
+/// samples, which must be stored first.
+const HEAD_START: Duration = Duration::from_secs(15);
+/// The most memory for the samples that wait for the database, which is about an hour of 100,000 servers.
+const MOST_PENDING_BYTES: usize = 200 << 20;
 const SAMPLES_PER_TRANSACTION: usize = 32;
 
 pub(crate) struct Sampler {
     history: History,
     store: Arc<dyn Store>,
     metrics: Arc<Metrics>,
-    /// The samples that are not known to be in the database, oldest first.
-    pending: Mutex<VecDeque<Arc<Sample>>>,
+    /// The samples that are not known to be in the database, oldest first, each with its size in bytes.
+    pending: Mutex<VecDeque<(Arc<Sample>, usize)>>,
     has_new_samples: Notify,
 }
 
@@ -81,23 +82,33 @@ impl Sampler {
             (settings.history.interval.as_secs(), self.history.mirror.clock.now());
         let games = settings.games.iter().filter(|(_, game)| game.history);
         let mut samples = BTreeMap::from_iter(games.map(|(game, own)| {
-            let (markup, servers) = (own.markup, Vec::new());
-            (
-                game,
-                Sample { game: game.clone(), at, seconds, taken_at, running_for, markup, servers },
-            )
+            let (longest_ttl, servers) = Default::default();
+            let sample = Sample {
+                game: game.clone(),
+                at,
+                seconds,
+                taken_at,
+                running_for,
+                longest_ttl,
+                servers,
+            };
+            (game, (sample, own.markup))
         }));
         for server in self.history.directory.census(|game| settings.has_history(game)) {
-            if let Some(sample) = samples.get_mut(&server.listing.id.game) {
-                sample.servers.push(server.into());
+            if let Some((sample, markup)) = samples.get_mut(&server.listing.id.game) {
+                sample.push(server, *markup);
             }
         }
+        let samples = Vec::from_iter(samples.into_values().map(|(mut sample, _)| {
+            sample.servers.shrink_to_fit();
+            let bytes = sample.bytes();
+            (Arc::new(sample), bytes)
+        }));
         let (mut pending, newest) = (self.pending.lock(), samples.len());
-        pending.extend(samples.into_values().map(Arc::new));
-        let size = |sample: &Arc<Sample>| sample.servers.len() + SAMPLE_OVERHEAD;
-        let mut total: usize = pending.iter().map(size).sum();
-        while total > MOST_PENDING_SERVERS && pending.len() > newest {
-            total -= pending.pop_front().as_ref().map_or(0, size);
+        pending.extend(samples);
+        let mut total: usize = pending.iter().map(|(_, bytes)| bytes).sum();
+        while total > MOST_PENDING_BYTES && pending.len() > newest {
+            total -= pending.pop_front().map_or(0, |(_, bytes)| bytes);
             self.metrics.history.samples[SampleResult::Dropped].inc();
         }
         self.metrics.history.pending.set(pending.len() as i64);
@@ -106,6 +117,9 @@ impl Sampler {
 
     /// Runs forever, storing the samples and then reading the new ranks.
     pub(crate) async fn store_samples(self: Arc<Self>, database: Arc<Database>) -> Result<()> {
+        self.has_new_samples.notified().await;
+        let_others_store_first(&database).await;
+        self.has_new_samples.notify_one();
         loop {
             self.has_new_samples.notified().await;
             if !self.store.holds_lease(Shard::FIRST) {
@@ -114,7 +128,7 @@ impl Sampler {
             }
             // Each game has its own transaction, so a game whose figures are damaged does not stop the others.
             let mut by_game = BTreeMap::<_, Vec<_>>::new();
-            for sample in &*self.pending.lock() {
+            for (sample, _) in &*self.pending.lock() {
                 by_game.entry(sample.game.clone()).or_default().push(sample.clone());
             }
             let mut has_failed = false;
@@ -145,16 +159,27 @@ impl Sampler {
             metrics.samples[SampleResult::Skipped].inc_by(batch.len() as u64 - appended.samples);
             metrics.servers_without_room.inc_by(appended.servers_without_room);
             let mut pending = self.pending.lock();
-            pending.retain(|sample| !batch.iter().any(|stored| Arc::ptr_eq(stored, sample)));
+            pending.retain(|(sample, _)| !batch.iter().any(|stored| Arc::ptr_eq(stored, sample)));
             metrics.pending.set(pending.len() as i64);
         }
         let History { directory, gate, .. } = self.history.clone();
         let rank = move |connection: &mut dyn Connection| {
             let ranking =
-                ServerTable::load(connection, &game)?.ranking(|it| it.may_be_shown(&game, &gate));
+                RecordTable::load(connection, &game)?.ranking(|it| it.may_be_shown(&game, &gate));
             directory.set_ranking(&game, ranking);
             Ok(())
         };
-        database.read(rank).await
+        database.read_in_background(rank).await
+    }
+}
+
+async fn let_others_store_first(database: &Arc<Database>) {
+    let mut was_away = false;
+    while database.read_in_background(|_| Ok(())).await.is_err() {
+        was_away = true;
+        sleep(RETRY_INTERVAL).await;
+    }
+    if was_away {
+        sleep(HEAD_START).await;
     }
 }

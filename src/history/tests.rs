@@ -11,13 +11,14 @@ use strum::IntoEnumIterator;
 
 use super::charts::ChartRequest;
 use super::counts::PlayerCount;
-use super::sample::{Sample, SampledServer};
+use super::record_table::RecordTable;
+use super::sample::Sample;
 use super::server_record::ServerRecord;
-use super::server_table::ServerTable;
 use super::{DAY, HistoryRange, ServerHistory, game_log};
 use crate::config::HistorySettings;
 use crate::database::Database;
 use crate::database::conformance::{assert_survives_a_move, contents, on_both_databases};
+use crate::directory::CountedServer;
 use crate::model::{Game, IdOrAddress, Listing, Patch, StableId, Timestamp};
 use crate::testing::listing;
 
@@ -30,6 +31,7 @@ on_both_databases!(
     a_flood_of_short_lived_servers_pushes_out_no_established_one,
     old_figures_go_but_a_clock_that_is_briefly_wrong_deletes_nothing,
     servers_that_register_again_after_a_stop_were_never_down,
+    a_shorter_interval_counts_no_time_twice,
 );
 
 /// The players and bots of each server that is up, by its number.
@@ -62,20 +64,15 @@ fn key(number: u32) -> IdOrAddress {
 }
 
 fn sample(at: u64, seconds: u64, counts: &Counts) -> Sample {
-    let sampled = |(&number, &(players, bots))| SampledServer {
-        listing: server(number, at),
-        count: Some(PlayerCount { players, bots }),
-    };
     let (taken_at, running_for) = (Timestamp::from_seconds(at), Duration::from_secs(1000 * DAY));
-    Sample {
-        game: game(),
-        at,
-        seconds,
-        taken_at,
-        running_for,
-        markup: None,
-        servers: counts.iter().map(sampled).collect(),
+    let (longest_ttl, servers) = Default::default();
+    let mut sample =
+        Sample { game: game(), at, seconds, taken_at, running_for, longest_ttl, servers };
+    for (&number, &(players, bots)) in counts {
+        sample.push(CountedServer { listing: server(number, at), public: None }, None);
+        sample.servers.last_mut().unwrap().count = Some(PlayerCount { players, bots });
     }
+    sample
 }
 
 impl Tracker {
@@ -239,7 +236,7 @@ impl Tracker {
         };
         let ranking = self
             .database
-            .read(|it| Ok(ServerTable::load(it, &game())?.ranking(|_| true)))
+            .read(|it| Ok(RecordTable::load(it, &game())?.ranking(|_| true)))
             .await
             .unwrap();
         let ranks = (0..servers).map(|number| ranking.rank(key(number)));
@@ -328,7 +325,7 @@ async fn a_flood_of_short_lived_servers_pushes_out_no_established_one(database: 
         fakes
             .servers
             .iter_mut()
-            .for_each(|it| it.listing.registered_at = Timestamp::from_seconds(at - DAY));
+            .for_each(|it| it.registered_at = Timestamp::from_seconds(at - DAY));
         tracker.unsent.push(fakes.into());
     }
     tracker.store().await;
@@ -378,7 +375,7 @@ async fn old_figures_go_but_a_clock_that_is_briefly_wrong_deletes_nothing(databa
         });
     };
     add_days(&mut tracker, 0..2, 2);
-    tracker.add(START + 900 * DAY, HOUR, Counts::new());
+    (0..2).for_each(|hour| tracker.add(START + 900 * DAY + hour * HOUR, HOUR, Counts::new()));
     add_days(&mut tracker, 2..3, 3);
     tracker.store().await;
     tracker.check(4, START + 3 * DAY - 1).await;
@@ -409,4 +406,13 @@ async fn servers_that_register_again_after_a_stop_were_never_down(database: Arc<
     assert_eq!((after_first_stop, offer(530, 30, &[1]).await), ([0, 0, 1], 1));
     // A server that does not come back is down once it has had its TTL.
     assert_eq!([offer(950, 50, &[]).await, offer(960, 60, &[]).await], [0, 1]);
+}
+
+async fn a_shorter_interval_counts_no_time_twice(database: Arc<Database>) {
+    let mut tracker = Tracker::new(database);
+    tracker.add(START, HOUR, Counts::new());
+    tracker.add(START + 300, 300, Counts::new());
+    assert_eq!(tracker.store().await, 1);
+    (11..14).for_each(|turn| tracker.add(START + 300 * turn, 300, Counts::new()));
+    assert_eq!(tracker.store().await, 2);
 }

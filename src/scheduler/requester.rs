@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use cpu_time::ThreadTime;
+
 use crate::model::{Host, Refusal};
 
 /// The CPU time per job that is not charged, because the request itself has already been counted against the
@@ -59,6 +61,14 @@ impl Requester {
         {
             limit.charge(host, time);
         }
+    }
+
+    /// Runs `work` on the calling thread, outside the scheduler, and charges for its CPU time.
+    pub(crate) fn charged<T>(&self, work: impl FnOnce() -> T) -> T {
+        let started = ThreadTime::now();
+        let result = work();
+        self.charge(Duration::ZERO, started.elapsed());
+        result
     }
 
     /// Charges for sending a reply of `bytes` bytes. TLS and the kernel do that work later, on other tasks,

@@ -1,6 +1,7 @@
 //! Sends one webhook's messages in order, at a pace that a person can read, and tries again when a send fails.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -45,7 +46,7 @@ pub(super) struct Webhook {
 
 struct Sender {
     /// The webhook's place in the settings, counted from 1. The log gives this, because the URL is a secret.
-    number: usize,
+    number: AtomicUsize,
     settings: WebhookSettings,
     site: Arc<ArcSwap<Site>>,
     metrics: Arc<Metrics>,
@@ -62,13 +63,24 @@ impl Webhook {
         metrics: Arc<Metrics>,
     ) -> Self {
         let (queue, has_messages, client) = Default::default();
-        let sender =
-            Arc::new(Sender { number, settings, site, metrics, queue, has_messages, client });
+        let sender = Arc::new(Sender {
+            number: number.into(),
+            settings,
+            site,
+            metrics,
+            queue,
+            has_messages,
+            client,
+        });
         Self { _task: AbortOnDropHandle::new(tokio::spawn(sender.clone().run())), sender }
     }
 
-    pub(super) fn is(&self, number: usize, settings: &WebhookSettings) -> bool {
-        self.sender.number == number && self.sender.settings == *settings
+    pub(super) fn settings(&self) -> &WebhookSettings {
+        &self.sender.settings
+    }
+
+    pub(super) fn set_number(&self, number: usize) {
+        self.sender.number.store(number, Ordering::Relaxed);
     }
 
     /// Queues the events that this webhook wants.
@@ -117,7 +129,8 @@ impl Sender {
                 Err(error) => (error.to_string(), true, None),
             };
             if !may_retry || attempt == TRIES {
-                tracing::warn!(webhook = self.number, why, "gave up a message to a webhook");
+                let webhook = self.number.load(Ordering::Relaxed);
+                tracing::warn!(webhook, why, "gave up a message to a webhook");
                 return results[WebhookResult::Failed].inc();
             }
             results[WebhookResult::Retried].inc();

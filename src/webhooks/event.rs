@@ -39,7 +39,7 @@ impl Event {
     }
 
     /// Returns a number that is the same for this event on every front end.
-    pub(super) fn number(&self) -> u64 {
+    pub(super) fn claim_id(&self) -> u64 {
         let text = match self {
             Self::Server(ServerChange { listing, is_up, stability }) => {
                 let has_settled = matches!(stability, Stability::Settled(_));
@@ -56,7 +56,10 @@ impl Event {
             Self::Server(change) => Some(&change.listing.id.game),
             Self::Ban(ban) => ban.game.as_ref(),
         };
-        webhook.wants_event(self.kind())
+        // A flapping server's later changes of either kind are not sent, so the notice goes to all who want one.
+        let is_about_flapping =
+            matches!(self, Self::Server(change) if change.stability != Stability::Steady);
+        (webhook.wants_event(self.kind()) || (is_about_flapping && webhook.wants_servers()))
             && game.is_none_or(|game| webhook.wants_game(game))
             && webhook
                 .servers

@@ -13,7 +13,7 @@ mod event;
 mod presence;
 mod queue;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,7 @@ use tokio::time::sleep;
 use self::delivery::Webhook;
 use self::event::Event;
 use self::presence::Presence;
-use crate::config::{WebhookEvent, WebhookSettings};
+use crate::config::WebhookSettings;
 use crate::directory::Directory;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
@@ -60,75 +60,85 @@ pub(crate) struct Webhooks {
 /// What the last search found, with which the next one compares. The first search finds no events.
 #[derive(Default)]
 struct LastSearch {
+    webhooks: Vec<WebhookSettings>,
     presence: Option<Presence>,
     bans: Option<(Arc<RestrictionIndex>, HashSet<RandomId>)>,
+}
+
+/// An event that this front end has found, and that no front end is known to have sent.
+struct Unsent {
+    event: Event,
+    found_at: Instant,
+    /// Whether this front end has tried to claim the event and got no answer, so that the claim may be its own.
+    may_be_claimed: bool,
 }
 
 impl Webhooks {
     pub(crate) async fn run(self) -> Result<()> {
         self.mirror.until_loaded().await;
-        let mut webhooks = Vec::new();
+        let (mut webhooks, mut last, mut unsent) = (Vec::new(), LastSearch::default(), Vec::new());
         loop {
             if self.gate.policy().settings.webhooks.is_empty() {
-                webhooks.clear();
+                (webhooks, last, unsent) = Default::default();
             }
-            let settings =
-                self.gate.until(|it| !it.webhooks.is_empty()).await.settings.webhooks.clone();
-            // A webhook whose settings a reload has left alone keeps its queue.
-            let mut old: Vec<Webhook> = std::mem::take(&mut webhooks);
-            for (number, settings) in (1..).zip(&settings) {
-                let kept = old.extract_if(.., |it| it.is(number, settings)).next();
-                let start = || {
-                    Webhook::start(
-                        number,
-                        settings.clone(),
-                        self.site.clone(),
-                        self.metrics.clone(),
-                    )
-                };
-                webhooks.push(kept.unwrap_or_else(start));
-            }
-            drop(old);
-            self.serve(settings.into(), &webhooks).await?;
-        }
-    }
-
-    /// Finds events and passes them on, until the webhooks in the settings are no longer these.
-    async fn serve(&self, settings: Arc<[WebhookSettings]>, webhooks: &[Webhook]) -> Result<()> {
-        let (mut last, mut unsent) = (LastSearch::default(), VecDeque::<(Instant, Event)>::new());
-        while *self.gate.policy().settings.webhooks == *settings {
+            let policy = self.gate.until(|it| !it.webhooks.is_empty()).await;
+            webhooks = self.adopt(&policy.settings.webhooks, webhooks);
             let started = Instant::now();
             if !self.mirror.is_stale() {
-                let (this, settings) = (self.clone(), settings.clone());
+                let this = self.clone();
                 let found;
-                (found, last) =
-                    spawn_blocking(move || (this.search(&settings, &mut last), last)).await?;
-                unsent.extend(found.into_iter().map(|event| (Instant::now(), event)));
+                (found, last) = spawn_blocking(move || {
+                    (this.search(&policy.settings.webhooks, &mut last), last)
+                })
+                .await?;
+                unsent.extend(found.into_iter().map(|event| Unsent {
+                    event,
+                    found_at: Instant::now(),
+                    may_be_claimed: false,
+                }));
             }
             let pause =
                 SEARCH_INTERVAL.max(started.elapsed() * PAUSE_PER_SEARCH_TIME).min(KEPT_FOR / 2);
-            unsent.retain(|(found_at, _)| found_at.elapsed() < KEPT_FOR);
+            unsent.retain(|event| event.found_at.elapsed() < KEPT_FOR);
             if self.store.holds_lease(Shard::FIRST) {
-                unsent = self.send(unsent, webhooks).await;
+                unsent = self.send(unsent, &webhooks).await;
             }
             sleep(pause).await;
         }
-        Ok(())
+    }
+
+    /// Returns a webhook for each of `settings`. One whose settings a reload has left alone keeps its queue.
+    fn adopt(&self, settings: &[WebhookSettings], mut old: Vec<Webhook>) -> Vec<Webhook> {
+        let adopt = |(number, settings): (usize, &WebhookSettings)| {
+            let kept = old.extract_if(.., |it| it.settings() == settings).next();
+            kept.inspect(|it| it.set_number(number)).unwrap_or_else(|| {
+                Webhook::start(number, settings.clone(), self.site.clone(), self.metrics.clone())
+            })
+        };
+        (1..).zip(settings).map(adopt).collect()
     }
 
     /// Returns the events since the last search that some webhook wants.
     fn search(&self, webhooks: &[WebhookSettings], last: &mut LastSearch) -> Vec<Event> {
-        let is_wanted = |game: &Game| {
-            let is_about_servers = |it: &WebhookSettings| {
-                it.wants_event(WebhookEvent::ServerDown) || it.wants_event(WebhookEvent::ServerUp)
-            };
-            webhooks.iter().any(|it| is_about_servers(it) && it.wants_game(game))
+        let wants = |webhooks: &[WebhookSettings], game: &Game| {
+            webhooks.iter().any(|it| it.wants_servers() && it.wants_game(game))
         };
-        let (servers, is_first) = (self.directory.census(is_wanted), last.presence.is_none());
+        let servers = self.directory.census(|game| wants(webhooks, game));
+        let (is_first, before) =
+            (last.presence.is_none(), std::mem::replace(&mut last.webhooks, webhooks.to_vec()));
         let now = self.mirror.clock.monotonic_now();
         let changes = match &mut last.presence {
             Some(presence) => {
-                presence.update(servers, |game, key| self.directory.count_one(game, key), now)
+                // The servers of a game that a reload has just added are not news.
+                let is_new_game = |game: &Game| !wants(&before, game);
+                presence.update(
+                    servers,
+                    |game, key| {
+                        self.directory.find_counted(game, key).filter(|_| wants(webhooks, game))
+                    },
+                    is_new_game,
+                    now,
+                )
             }
             none => {
                 *none = Some(Presence::of(servers));
@@ -161,21 +171,19 @@ impl Webhooks {
     }
 
     /// Queues each event that no front end has claimed. Returns those for which the store could not be asked.
-    async fn send(
-        &self,
-        events: VecDeque<(Instant, Event)>,
-        webhooks: &[Webhook],
-    ) -> VecDeque<(Instant, Event)> {
+    async fn send(&self, events: Vec<Unsent>, webhooks: &[Webhook]) -> Vec<Unsent> {
         let claims =
-            events.iter().map(|(_, event)| self.store.start_cooldown(event.number(), CLAIMED_FOR));
+            events.iter().map(|it| self.store.start_cooldown(it.event.claim_id(), CLAIMED_FOR));
         let claims: Vec<_> =
             stream::iter(Vec::from_iter(claims)).buffered(CLAIMS_AT_ONCE).collect().await;
-        let (mut claimed, mut unasked) = (Vec::new(), VecDeque::new());
-        for ((found_at, event), claim) in events.into_iter().zip(claims) {
+        let (mut claimed, mut unasked) = (Vec::new(), Vec::new());
+        for (unsent, claim) in events.into_iter().zip(claims) {
             match claim {
-                Ok(false) => {}
-                Err(WriteError::Unavailable) => unasked.push_back((found_at, event)),
-                Ok(true) | Err(_) => claimed.push(event),
+                Ok(false) if !unsent.may_be_claimed => {}
+                Err(WriteError::Unavailable) => {
+                    unasked.push(Unsent { may_be_claimed: true, ..unsent })
+                }
+                _ => claimed.push(unsent.event),
             }
         }
         webhooks.iter().for_each(|webhook| webhook.offer(&claimed, self.mirror.clock.now()));

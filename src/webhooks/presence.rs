@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::event::{ServerChange, Stability};
 use crate::directory::CountedServer;
-use crate::model::{Game, IdOrAddress, Listing, MonotonicTime, shrink};
+use crate::model::{Game, IdOrAddress, Listing, MonotonicTime, Patch, shrink};
 
 /// A server is flapping from this change on, if there has been no pause of [`STEADY_AFTER`] between them.
 const FLAPPING_FROM: u32 = 4;
@@ -27,17 +27,18 @@ struct ServerState {
 impl Presence {
     pub(super) fn of(census: impl Iterator<Item = CountedServer>) -> Self {
         let mut presence = Self(HashMap::new());
-        presence.update(census, |_, _| None, MonotonicTime::default());
-        presence.0.values_mut().for_each(|server| server.changes = 0);
+        presence.update(census, |_, _| None, |_| true, MonotonicTime::default());
         presence
     }
 
     /// Returns the changes to report. `find` looks one server up again before it counts as down, because a census
-    /// can miss a server that moves to another address while it runs.
+    /// can miss a server that moves to another address while it runs. A server is not reported as up if its game was
+    /// not in the last census, which `is_new_game` tells.
     pub(super) fn update(
         &mut self,
         census: impl Iterator<Item = CountedServer>,
         find: impl Fn(&Game, IdOrAddress) -> Option<CountedServer>,
+        is_new_game: impl Fn(&Game) -> bool,
         now: MonotonicTime,
     ) -> Vec<ServerChange> {
         for CountedServer { listing, public } in census {
@@ -47,10 +48,17 @@ impl Presence {
                 self.0.remove(&key);
                 continue;
             };
-            let listing = Listing { details: public.details, ..listing };
+            // The account is kept, because a ban may name it.
+            let details = match listing.details.account() {
+                Some(account) => public
+                    .details
+                    .patched(Patch { account: Some(account.clone()), ..Patch::default() }),
+                None => public.details,
+            };
+            let listing = Listing { details, ..listing };
             let old = self.0.get(&key);
-            let (is_up, changes, changed_at) =
-                old.map_or((false, 0, now), |it| (it.is_up, it.changes, it.changed_at));
+            let (is_up, changes, changed_at) = old
+                .map_or((is_new_game(&key.0), 0, now), |it| (it.is_up, it.changes, it.changed_at));
             self.0.insert(
                 key,
                 ServerState { listing, is_up, is_in_census: true, changes, changed_at },
@@ -109,8 +117,12 @@ mod tests {
         server: Option<CountedServer>,
         second: u64,
     ) -> Vec<(bool, Stability)> {
-        let changes =
-            presence.update(server.into_iter(), |_, _| None, MonotonicTime(1000 * second));
+        let changes = presence.update(
+            server.into_iter(),
+            |_, _| None,
+            |_| false,
+            MonotonicTime(1000 * second),
+        );
         changes.iter().map(|change| (change.is_up, change.stability)).collect()
     }
 
@@ -134,7 +146,7 @@ mod tests {
         let presence = &mut Presence::of([counted(true)].into_iter());
         assert!(
             presence
-                .update([].into_iter(), |_, _| Some(counted(true)), MonotonicTime(1))
+                .update([].into_iter(), |_, _| Some(counted(true)), |_| false, MonotonicTime(1))
                 .is_empty()
         );
         assert_eq!(

@@ -60,7 +60,7 @@ CREATE TABLE history_servers (
     up_since BIGINT NOT NULL,
     up_seconds BIGINT NOT NULL
 );
-CREATE UNIQUE INDEX history_servers_by_name ON history_servers (game, server);
+CREATE UNIQUE INDEX history_servers_by_server ON history_servers (game, server);
 CREATE INDEX history_servers_by_address ON history_servers (address);
 
 -- The players of one block's servers in one sample. There is no row if all of them were down.

@@ -14,7 +14,7 @@ pub(super) async fn of_game(
     game: Game,
     head: &Parts,
 ) -> Result<Reply, Refusal> {
-    Ok(answer(&player.tracker.history().of_game(&game, range(head)?).await?))
+    Ok(answer(&player.tracker.history().of_game(player.requester(), &game, range(head)?).await?))
 }
 
 pub(super) async fn of_server(
@@ -24,7 +24,14 @@ pub(super) async fn of_server(
     head: &Parts,
 ) -> Result<Reply, Refusal> {
     let server = public_server(server)?;
-    Ok(answer(&player.tracker.history().of_server(&game, server, range(head)?).await?.0))
+    Ok(answer(
+        &player
+            .tracker
+            .history()
+            .of_server(player.requester(), &game, server, range(head)?)
+            .await?
+            .0,
+    ))
 }
 
 fn range(head: &Parts) -> Result<HistoryRange, Refusal> {

@@ -87,7 +87,7 @@ pub(super) struct RedisStore {
     control: ClockAndSecretSync,
     presence: Arc<Presence>,
     broadcasts: BroadcastStream,
-    history: IncidentSync,
+    incidents: IncidentSync,
 }
 
 /// Validates the Redis URL and the TLS settings without connecting.
@@ -115,7 +115,7 @@ impl RedisStore {
                 control,
                 presence,
                 broadcasts: BroadcastStream { client: client.clone() },
-                history: IncidentSync { client: client.clone() },
+                incidents: IncidentSync { client: client.clone() },
                 client,
             })
         };
@@ -179,7 +179,7 @@ impl Store for RedisStore {
     }
 
     async fn incidents(&self, host: Host) -> HostIncidents {
-        self.history.read(host).await.unwrap_or_default()
+        self.incidents.read(host).await.unwrap_or_default()
     }
 
     async fn save_departures(&self, shard: Shard, bytes: Vec<u8>) -> Result<(), WriteError> {
@@ -225,7 +225,7 @@ impl Store for RedisStore {
             Err(it.control.run().await)
         });
         tasks.start_with("the sharing of incidents", &self, |it| async move {
-            it.history.keep_syncing().map(Ok).await
+            it.incidents.keep_syncing().map(Ok).await
         });
         tasks.start_with("the announcements", &self, |it| async move {
             it.presence.run().map(Ok).await

@@ -1,8 +1,11 @@
 //! A small image of one server's name, state and players, which any site can embed.
 
+use std::time::Duration;
+
 use askama::Template;
 use http::StatusCode;
 use http::header::CACHE_CONTROL;
+use tokio::time::timeout;
 
 use super::link;
 use crate::frontend::http::player::{Player, public_server};
@@ -11,6 +14,8 @@ use crate::model::{ErrorCode, Refusal, or_unnamed, server_name};
 use crate::net::http::reply::{self, Reply};
 use crate::site::SVG;
 
+/// How long the badge of a server that is down waits for its name, before it shows the address.
+const HISTORY_TIMEOUT: Duration = Duration::from_millis(500);
 const MOST_CHARACTERS: usize = 40;
 /// The space on each side of a text, in pixels.
 const PADDING: usize = 8;
@@ -32,28 +37,34 @@ pub(in crate::frontend::http) async fn badge(
     server: &str,
 ) -> Result<Reply, Refusal> {
     let (tracker, game, server) = (player.tracker, link::read_game(game)?, public_server(server)?);
-    let listed = tracker.directory().count_one(&game, server).and_then(|server| server.public);
-    let (status, badge) = if let Some(listed) = listed {
-        let players = super::display::players(listed.details.players(), listed.details.max_players);
-        (
-            StatusCode::OK,
-            Badge::new(&server_name(&listed.details), format!("online · {players}"), UP),
-        )
-    } else {
-        match tracker.history().of_server(&game, server, HistoryRange::Hour).await {
-            Ok((_, Some(down))) => {
-                (StatusCode::OK, Badge::new(&or_unnamed(down.name.into()), "offline".into(), DOWN))
-            }
-            // Without history, or without the database, all that is known is that the server is not listed.
-            Err(refusal) if refusal.code != ErrorCode::NotRegistered => {
-                (StatusCode::OK, Badge::new(&server.to_string(), "offline".into(), DOWN))
-            }
-            _ => (
-                StatusCode::NOT_FOUND,
-                Badge::new(&server.to_string(), "not listed".into(), UNKNOWN),
-            ),
-        }
+    let (directory, history) = (tracker.directory(), tracker.history());
+    directory.until_loaded().await?;
+    let online = |server| {
+        let details = directory.find_counted(&game, server)?.public?.details;
+        let players = super::display::players(details.players(), details.max_players);
+        Some(Badge::new(&server_name(&details), format!("online · {players}"), UP))
     };
+    let offline = |name: &str| Some(Badge::new(name, "offline".into(), DOWN));
+    let badge = match online(server) {
+        None if history.is_failing() => offline(&server.to_string()),
+        None => match timeout(
+            HISTORY_TIMEOUT,
+            history.of_server(player.requester(), &game, server, HistoryRange::Hour),
+        )
+        .await
+        {
+            Ok(Ok((_, Some(down)))) => offline(&or_unnamed(down.name.into())),
+            // The server has an id, and is now listed at another address.
+            Ok(Ok((history, None))) => online(history.key),
+            Ok(Err(refusal)) if refusal.code == ErrorCode::NotRegistered => None,
+            // Without history, or without the database, all that is known is that the server is not listed.
+            _ => offline(&server.to_string()),
+        },
+        online => online,
+    };
+    let status = if badge.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
+    let badge =
+        badge.unwrap_or_else(|| Badge::new(&server.to_string(), "not listed".into(), UNKNOWN));
     Ok(reply::with(
         reply::image(status, SVG, super::render(&badge)),
         [(CACHE_CONTROL, "max-age=30")],

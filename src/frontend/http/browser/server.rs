@@ -86,7 +86,8 @@ pub(super) async fn page(
 ) -> Result<Reply, Refusal> {
     let (tracker, server) = (player.tracker, public_server(server)?);
     let (directory, has_history) = (tracker.directory(), tracker.site().has_history(&game));
-    let read_history = || tracker.history().of_server(&game, server, HistoryRange::Month);
+    let read_history =
+        || tracker.history().of_server(player.requester(), &game, server, HistoryRange::Month);
     let (listing, history) = match directory.find(&game, ServerSelector::Public(server)).await {
         Ok(listing) if has_history && !tracker.history().is_failing() => {
             let answer = timeout(HISTORY_TIMEOUT, read_history()).await;

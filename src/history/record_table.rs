@@ -11,12 +11,12 @@ use super::sample::{Sample, SampledServer};
 use super::server_record::ServerRecord;
 use crate::database::{Connection, values};
 use crate::directory::Ranking;
-use crate::model::{Game, IdOrAddress, Listing, Markup, Timestamp, shown};
+use crate::model::{Game, IdOrAddress, Timestamp};
 
 /// The counts of one sample, for each block that has a server which is up.
 pub(super) type BlockCounts = BTreeMap<u32, Vec<Option<PlayerCount>>>;
 
-pub(super) struct ServerTable {
+pub(super) struct RecordTable {
     game: Game,
     records: HashMap<IdOrAddress, ServerRecord>,
     /// For each block, the humans of each of its servers multiplied by the seconds, summed over the recent samples.
@@ -24,7 +24,7 @@ pub(super) struct ServerTable {
     changed: HashSet<IdOrAddress>,
 }
 
-impl ServerTable {
+impl RecordTable {
     pub(super) fn load(connection: &mut dyn Connection, game: &Game) -> Result<Self> {
         let sql = "SELECT block, human_seconds FROM history_blocks WHERE game = $1";
         let blocks = connection.query(sql, values![game.as_str()], |row| {
@@ -62,7 +62,7 @@ impl ServerTable {
     /// Returns true if a server that was up in the latest stored sample is not in `sample`.
     pub(super) fn is_any_missing_from(&self, sample: &Sample) -> bool {
         let is_up = |server: &&SampledServer| {
-            self.records.get(&server.listing.id_or_address()).is_some_and(ServerRecord::is_up)
+            self.records.get(&server.key).is_some_and(ServerRecord::is_up)
         };
         sample.servers.iter().filter(is_up).count()
             < self.records.values().filter(|it| it.is_up()).count()
@@ -80,36 +80,34 @@ impl ServerTable {
         before: &Progress,
         max_servers: usize,
     ) -> Result<usize> {
-        let public = sample.servers.iter().filter(|it| it.count.is_some()).map(|it| &it.listing);
-        let mut new: Vec<_> =
-            public.filter(|it| !self.records.contains_key(&it.id_or_address())).collect();
+        let public = sample.servers.iter().filter(|it| it.count.is_some());
+        let mut new: Vec<_> = public.filter(|it| !self.records.contains_key(&it.key)).collect();
         if new.is_empty() {
             return Ok(0);
         }
-        new.sort_unstable_by_key(|listing| listing.registered_at);
+        new.sort_unstable_by_key(|server| server.registered_at);
         let room = max_servers.saturating_sub(self.records.len()).min(new.len());
         let replaced = self.replaced_by(&new[room..], sample);
         self.delete(connection, &replaced)?;
 
         let mut free = self.free_numbers();
         let (admitted, refused) = new.split_at(room + replaced.len());
-        for listing in admitted {
+        for server in admitted {
             if free.is_empty() {
                 free.extend(self.add_block(connection)?);
             }
             let number = free.pop_first().context("a new block has no numbers")?;
-            self.insert(number, listing, sample, before);
+            self.insert(number, server, sample, before);
         }
         Ok(refused.len())
     }
 
     /// Returns the servers whose places the first few of `waiting` take. `waiting` has the oldest listing first.
-    fn replaced_by(&self, waiting: &[&Listing], sample: &Sample) -> Vec<IdOrAddress> {
+    fn replaced_by(&self, waiting: &[&SampledServer], sample: &Sample) -> Vec<IdOrAddress> {
         if waiting.is_empty() {
             return Vec::new();
         }
-        let listed: HashSet<_> =
-            sample.servers.iter().map(|it| it.listing.id_or_address()).collect();
+        let listed: HashSet<_> = sample.servers.iter().map(|it| it.key).collect();
         let is_down = |record: &&ServerRecord| !record.is_up() && !listed.contains(&record.key);
         let mut down: Vec<_> = self.records.values().filter(is_down).collect();
         down.sort_unstable_by_key(|record| (record.up_seconds, record.last_seen));
@@ -135,16 +133,16 @@ impl ServerTable {
         Ok(numbers_of(block))
     }
 
-    fn insert(&mut self, number: u32, listing: &Listing, sample: &Sample, before: &Progress) {
+    fn insert(&mut self, number: u32, server: &SampledServer, sample: &Sample, before: &Progress) {
         let record = ServerRecord {
             number,
-            key: listing.id_or_address(),
-            address: listing.id.endpoint,
+            key: server.key,
+            address: server.address,
             name: String::new(),
             account: None,
             publisher: None,
             is_private: false,
-            first_seen: listing.first_seen(),
+            first_seen: server.first_seen,
             last_seen: None,
             first_sample: before.last_sample + 1,
             first_day: sample.at / DAY,
@@ -160,19 +158,19 @@ impl ServerTable {
     /// progress before this sample.
     pub(super) fn apply(&mut self, sample: &Sample, before: &Progress) -> BlockCounts {
         let mut blocks = BlockCounts::new();
-        for SampledServer { listing, count } in &sample.servers {
-            let Some(record) = self.records.get_mut(&listing.id_or_address()) else { continue };
+        for server in &sample.servers {
+            let Some(record) = self.records.get_mut(&server.key) else { continue };
             let old = record.clone();
-            record.is_private = count.is_none();
-            if let Some(count) = count {
-                describe(record, listing, sample.markup);
+            record.is_private = server.count.is_none();
+            if let Some(count) = server.count {
+                describe(record, server);
                 if record.last_seen.take().is_some() {
                     record.up_since = before.total_seconds;
                 }
                 *score_of(&mut self.human_seconds, record) += count.humans() * sample.seconds;
                 let block =
                     blocks.entry(record.block()).or_insert_with(|| vec![None; BLOCK_SIZE as usize]);
-                block[record.position()] = Some(*count);
+                block[record.position()] = Some(count);
             }
             self.changed.extend((*record != old).then_some(record.key));
         }
@@ -231,13 +229,9 @@ fn score_of<'a>(blocks: &'a mut BTreeMap<u32, Vec<u64>>, record: &ServerRecord) 
         [record.position()]
 }
 
-fn describe(
-    record: &mut ServerRecord,
-    Listing { id, details, .. }: &Listing,
-    markup: Option<Markup>,
-) {
-    record.address = id.endpoint;
-    record.name = shown(&details.name, markup.unwrap_or(details.markup)).into();
-    record.account = details.account().cloned();
-    record.publisher = details.publisher().map(|publisher| publisher.name.clone());
+fn describe(record: &mut ServerRecord, server: &SampledServer) {
+    record.address = server.address;
+    record.name = server.name.to_string();
+    record.account = server.account.clone();
+    record.publisher = server.publisher.clone();
 }
