@@ -88,6 +88,10 @@ namespace Muster
         public bool RelayOnly;
         /// <summary>If true, the server stays listed, but filters and quick play treat it as full.</summary>
         public bool Draining;
+        /// <summary>In a game that the tracker queries: the port that answers, or 0 if that is the game's.</summary>
+        public int QueryPort;
+        /// <summary>In a game that the tracker queries: a DNS name, which is listed if it leads to the server.</summary>
+        public string Hostname;
 
         internal Fields Copy()
         {
@@ -107,7 +111,7 @@ namespace Muster
             ["password"] = JsonText.Of(Password), ["meta"] = JsonText.Of(Meta), ["tags"] = JsonText.Of(Tags),
             ["description"] = JsonText.Of(Description), ["player_names"] = JsonText.Of(PlayerNames),
             ["mods"] = JsonText.Of(Mods), ["private"] = JsonText.Of(Private), ["relay_only"] = JsonText.Of(RelayOnly),
-            ["draining"] = JsonText.Of(Draining),
+            ["draining"] = JsonText.Of(Draining), ["query_port"] = JsonText.Of(QueryPort), ["hostname"] = JsonText.Of(Hostname),
         };
     }
 
@@ -157,6 +161,8 @@ namespace Muster
         /// <summary>The kind of colour codes in the server's text, or null if its game has none.</summary>
         public string Markup;
         public bool? Reachable;
+        /// <summary>Whether the name and the counts are the server's own answer to the tracker's last query.</summary>
+        public bool Queried;
         /// <summary>Whether the server accepts NAT hole punching. If so, reach it with
         /// <see cref="Tracker.JoinAsync"/>.</summary>
         public bool Joinable { get; }
@@ -186,6 +192,9 @@ namespace Muster
             Continent = json["continent"].Text;
             Markup = json["markup"].Text;
             Reachable = json["reachable"].Flag;
+            Queried = json["queried"].Flag == true;
+            Hostname = json["hostname"].Text;
+            QueryPort = (int)json["query_port"].Number;
             Joinable = json["joinable"].Flag == true;
         }
     }

@@ -59,6 +59,8 @@ mod store;
 #[cfg(feature = "server")]
 mod tracker;
 #[cfg(feature = "server")]
+mod watched;
+#[cfg(feature = "server")]
 mod webhooks;
 
 #[cfg(all(any(test, fuzzing), feature = "server"))]

@@ -40,10 +40,11 @@ node_tools() {
   if ! cmp -s tests/package.json "$tools/node/installed.json"; then
     need node:nodejs npm:npm
     install -D -m 644 tests/package.json "$tools/node/package.json"
-    npm install --silent --no-audit --no-fund --prefix "$tools/node"
+    npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$tools/node"
     cp tests/package.json "$tools/node/installed.json"
   fi
   PATH=$tools/node/node_modules/.bin:$PATH
+  export NODE_PATH=$tools/node/node_modules
 }
 
 # Installs PostgreSQL. Debian keeps its programs off the PATH, in a folder for each version.

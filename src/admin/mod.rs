@@ -31,6 +31,7 @@ mod scrape;
 mod server_search;
 mod servers;
 mod stats;
+mod watched;
 
 use std::sync::Arc;
 

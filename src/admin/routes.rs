@@ -11,7 +11,9 @@ use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
-use super::{addresses, audit, backup, bans, blocklists, groups, history, rules, servers, stats};
+use super::{
+    addresses, audit, backup, bans, blocklists, groups, history, rules, servers, stats, watched,
+};
 use crate::model::Refusal;
 use crate::net::http::openapi::{DescribeOpenApi, OpenApiDocument, OpenApiOperation};
 use crate::net::http::reply::{self, Reply};
@@ -26,6 +28,11 @@ fn add_routes(table: &mut RouteTable) {
     table.add(Method::GET, "/groups", groups::list, "Group servers by operator, name, publisher or age");
     table.add(Method::DELETE, "/games/{game}/servers/{ip}/{port}", servers::unlist, "Unlist one server");
     table.add(Method::DELETE, "/games/{game}/history/{server}", history::erase, "Erase one server's history");
+    table.add(Method::GET, "/watched", watched::list_all, "Search the watched servers of every game");
+    table.add(Method::GET, "/games/{game}/watched", watched::list, "Search one game's watched servers");
+    table.add(Method::POST, "/games/{game}/watched", watched::add, "Watch a server");
+    table.add(Method::POST, "/games/{game}/watched/import", watched::import, "Watch every server in a file");
+    table.add(Method::DELETE, "/games/{game}/watched/{id}", watched::remove, "Stop watching a server");
     table.add(Method::GET, "/addresses/{ip}", addresses::explain, "Explain why a host is or is not listed");
     table.add(Method::GET, "/bans", bans::list, "List the bans in force, the newest first");
     table.add(Method::POST, "/bans", bans::add, "Ban addresses, servers or network operators");

@@ -1,13 +1,17 @@
 //! Checks whether players can reach a listed server, in games whose settings enable `check`. This file has
-//! the loop that finds due servers, starts their checks and stores the results. `schedule` decides when each
-//! server is checked, `probe` makes one connection attempt, and `enet` builds the datagrams for ENet servers.
+//! the loop that finds due servers and starts their checks. `schedule` decides when each server is checked, and
+//! `check` makes one check and stores its result. That is either a `probe`, for which `enet` builds the datagrams of
+//! ENet servers, or a `query`, which the `querier` sends. `resolver` looks up hostnames.
 //!
-//! Checks are the only traffic that Muster sends to a server unrequested. The target address always comes
-//! from the listing's `ListingId`, which holds the IP that the server registered from, so a server cannot
-//! direct a check at someone else's IP.
+//! A check's IP always comes from the listing's `ListingId`, which holds the IP that the server registered from, so a
+//! server cannot direct a check at someone else's IP.
 
+mod check;
 pub(crate) mod enet;
 mod probe;
+mod querier;
+mod query;
+mod resolver;
 mod schedule;
 
 use std::sync::Arc;
@@ -16,15 +20,20 @@ use std::time::Duration;
 use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
+pub(crate) use self::probe::is_miss;
+pub(crate) use self::querier::Querier;
+pub(crate) use self::query::Answer;
+#[cfg(any(test, fuzzing))]
+pub use self::query::fuzz::query as fuzz_query;
 use self::schedule::{CheckSchedule, SkipReason, is_due};
 use crate::config::CheckMethod;
 use crate::gate::{AccessPolicy, Gate, RateLimitKind};
-use crate::metrics::{CheckResult, Metrics};
+use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Listing, Patch, RegistrationId, Shard, Timestamp};
-use crate::registry::{Registry, WriteTarget};
+use crate::model::{Listing, Protocol, Shard, Timestamp};
+use crate::registry::Registry;
 
-/// How often the listings are searched for servers that are due for a check.
+/// How often the listings are searched for servers that are due for a check, unless a game is queried more often.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How often a batch of queued checks is started.
 const BATCH_INTERVAL: Duration = Duration::from_millis(100);
@@ -36,8 +45,7 @@ pub(crate) struct ReachabilityChecker {
     pub gate: Arc<Gate>,
     pub mirror: Arc<Mirror>,
     pub metrics: Arc<Metrics>,
-    /// The maximum number of checks in progress at once. Each one uses a socket, and so a file descriptor.
-    pub most_at_once: usize,
+    pub querier: Arc<Querier>,
 }
 
 impl ReachabilityChecker {
@@ -47,7 +55,10 @@ impl ReachabilityChecker {
         let mut searched = self.mirror.clock.now();
         let mut credit = 0.0;
         loop {
-            let (since, next_search) = (searched, Instant::now() + SEARCH_INTERVAL);
+            let intervals =
+                self.gate.policy().settings.games.values().filter_map(|it| it.check_interval).min();
+            let pause = intervals.map_or(SEARCH_INTERVAL, |shortest| shortest.min(SEARCH_INTERVAL));
+            let (since, next_search) = (searched, Instant::now() + pause);
             searched = self.mirror.clock.now();
             let due = self.search(since, searched).await?;
             if !due.is_empty() || !schedule.is_unused() {
@@ -59,7 +70,7 @@ impl ReachabilityChecker {
             while Instant::now() < next_search {
                 let per_second = self.gate.policy().settings.checks.per_second.get();
                 credit = f64::fract(credit) + f64::from(per_second) * BATCH_INTERVAL.as_secs_f64();
-                let starts = (credit as usize).min(self.most_at_once - running.len());
+                let starts = (credit as usize).min(self.querier.most_at_once() - running.len());
                 if schedule.len() > 0 {
                     let admitted = block_in_place(|| schedule.take(starts, |it| self.admit(it)));
                     for (listing, method) in admitted {
@@ -86,8 +97,17 @@ impl ReachabilityChecker {
         }
         let checks = self.clone();
         let search = move || {
-            let is_wanted =
-                |it: &Listing| checks.method(&policy, it).is_some() && is_due(it, since, now);
+            let is_wanted = |it: &Listing| {
+                checks.method(&policy, it).is_some_and(|method| {
+                    let is_query = matches!(method, CheckMethod::Query(_));
+                    is_due(
+                        it,
+                        is_query.then(|| policy.settings.check_interval(&it.id.game)),
+                        since,
+                        now,
+                    )
+                })
+            };
             Shard::all()
                 .flat_map(|shard| checks.registry.listings_under_lease(shard, is_wanted))
                 .collect()
@@ -100,7 +120,10 @@ impl ReachabilityChecker {
         let check = policy.reachability_check_for(&listing.id.game, listing.id.endpoint.ip)?;
         // A full ENet server does not answer new connections, so it would wrongly appear unreachable.
         let would_be_silent = *check == CheckMethod::Enet && listing.details.is_full();
-        (self.registry.proves_address(listing.protocol) && !would_be_silent).then_some(check)
+        // Watched servers have a schedule of their own.
+        let is_registered =
+            listing.protocol != Protocol::Watched && self.registry.proves_address(listing.protocol);
+        (is_registered && !would_be_silent).then_some(check)
     }
 
     /// Decides whether a queued check may start, and charges it to the rate limit of the server's host.
@@ -115,31 +138,5 @@ impl ReachabilityChecker {
             .spend(RateLimitKind::Checks, listing.id.endpoint.ip)
             .map_err(|_| SkipReason::HostIsBusy)?;
         Ok((listing, method))
-    }
-
-    /// Checks one server and stores the result. Returns its registration and a cooldown, during which the
-    /// server is not queued again even if it still has no result.
-    async fn check(self, listing: Listing, method: CheckMethod) -> (RegistrationId, Duration) {
-        let make_disconnect = self.registry.protocol_rules(listing.protocol).make_disconnect;
-        let started = Instant::now();
-        let reachable = match probe::probe(&method, listing.id.endpoint, make_disconnect).await {
-            Ok(reachable) => reachable,
-            Err(error) => {
-                tracing::warn!("cannot check {}: {error}", listing.id);
-                self.metrics.checks[CheckResult::Failed].inc();
-                return (listing.registration, schedule::AFTER_FAILURE);
-            }
-        };
-        self.metrics.checks
-            [if reachable { CheckResult::Reachable } else { CheckResult::Unreachable }]
-        .inc();
-        if listing.details.reachable() != Some(reachable) {
-            let round_trip_ms = started.elapsed().as_millis().try_into().ok();
-            let patch = Patch { reachable: Some(reachable), round_trip_ms, ..Patch::default() };
-            // A failed write is ignored: the listing keeps its old result, or none, and is checked again when
-            // it is next due.
-            let _ = self.registry.patch_fields(&WriteTarget::of(&listing), patch).await;
-        }
-        (listing.registration, Duration::ZERO)
     }
 }

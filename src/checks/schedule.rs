@@ -23,12 +23,17 @@ pub(super) const AFTER_FAILURE: Duration = Duration::from_secs(60);
 const MOST_WAITING: usize = 200_000;
 
 /// Returns true if the listing has no check result, or if one of its check periods ended after `since` and no
-/// later than `now`.
-pub(super) fn is_due(listing: &Listing, since: Timestamp, now: Timestamp) -> bool {
+/// later than `now`. `interval` is the period of a server that is queried.
+pub(super) fn is_due(
+    listing: &Listing,
+    interval: Option<Duration>,
+    since: Timestamp,
+    now: Timestamp,
+) -> bool {
     let period = match listing.details.reachable() {
         None => return true,
-        Some(true) => AFTER_SUCCESS,
-        Some(false) => AFTER_FAILURE,
+        Some(true) => interval.unwrap_or(AFTER_SUCCESS),
+        Some(false) => interval.unwrap_or(AFTER_FAILURE),
     };
     let turns = |time: Timestamp| (time - listing.registered_at).as_millis() / period.as_millis();
     turns(now) > turns(since)
@@ -154,7 +159,7 @@ mod tests {
         let turns = |reachable| {
             let listing = with_result(Some(reachable));
             let at = |seconds| listing.registered_at + Duration::from_secs(seconds);
-            let is_turn = |&second: &u64| is_due(&listing, at(second - 2), at(second));
+            let is_turn = |&second: &u64| is_due(&listing, None, at(second - 2), at(second));
             (2..=1200).step_by(2).filter(is_turn).collect::<Vec<_>>()
         };
         assert_eq!(turns(true), [600, 1200]);

@@ -63,6 +63,12 @@ pub(super) struct AnnounceCommand {
     /// A mod that the server runs; may be repeated
     #[arg(long = "mod", value_name = "TEXT")]
     mods: Vec<String>,
+    /// The port at which the server answers the tracker's queries, if that is not --port
+    #[arg(long, value_name = "PORT")]
+    query_port: Option<u16>,
+    /// A DNS name for the server, which a tracker that queries the game lists if it leads here
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
     /// List the server under the publisher that owns this token
     #[arg(long, env = "MUSTER_PUBLISHER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     publisher_token: Option<String>,
@@ -144,6 +150,8 @@ impl AnnounceCommand {
             .tags(&self.tags)
             .description(self.description.as_deref().unwrap_or_default())
             .mods(&self.mods)
+            .query_port(self.query_port.unwrap_or_default())
+            .hostname(self.hostname.as_deref().unwrap_or_default())
     }
 }
 

@@ -114,6 +114,17 @@ impl Fields {
         self.with("relay_only", relay_only)
     }
 
+    /// Sets the port at which the server answers queries, if the tracker queries its game and that is not the game's
+    /// own port.
+    pub fn query_port(self, port: u16) -> Self {
+        self.with("query_port", port)
+    }
+
+    /// Sets a DNS name for the server. If the tracker queries its game, it lists a name that leads to the server's IP.
+    pub fn hostname(self, name: impl Into<String>) -> Self {
+        self.with("hostname", name.into())
+    }
+
     /// Adds `joinable: true` and the detected LAN address `lan` to these fields. If the game has set a LAN
     /// address itself, that one is kept.
     pub(super) fn joinable(self, lan: Option<SocketAddr>) -> Self {

@@ -55,6 +55,15 @@ pub struct Server {
     /// Whether the server answered the tracker's last reachability check, or `None` if it was never checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reachable: Option<bool>,
+    /// Whether the name and the counts are the server's own answer to the tracker's last query.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub queried: bool,
+    /// A DNS name that the tracker has seen to lead to the server's IP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    /// The port at which the server answers queries, if that is not its `port`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query_port: Option<u16>,
     /// Whether the server accepts NAT hole punching. If so, reach it with
     /// [`Client::join`](super::Client::join).
     #[serde(default, skip_serializing_if = "Not::not")]

@@ -3,11 +3,12 @@
 use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{AccountSettings, JoinUrl};
-use crate::model::{BoundedText, Markup, Secret};
+use super::{AccountSettings, JoinUrl, Settings};
+use crate::model::{BoundedText, Game, Markup, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +27,11 @@ pub(crate) struct GameSettings {
     pub max_players: Option<NonZeroU16>,
     #[serde(deserialize_with = "check")]
     pub check: Option<CheckMethod>,
+    /// The time between two queries of one server, if the default does not suit the game.
+    #[serde(with = "crate::model::duration")]
+    pub check_interval: Option<Duration>,
+    /// Whether owners may add their servers to the watched ones.
+    pub submissions: bool,
     pub publishers_only: bool,
     /// Whether players who cannot reach a host directly may use a relay.
     pub relay: bool,
@@ -45,7 +51,14 @@ pub(crate) struct GameSettings {
 impl GameSettings {
     /// Returns the name of a setting of this game that works only with a database.
     pub(super) fn needs_database(&self) -> Option<&'static str> {
-        self.history.then_some("history")
+        self.history.then_some("history").or(self.submissions.then_some("submissions"))
+    }
+
+    pub(crate) fn query_protocol(&self) -> Option<QueryProtocol> {
+        match self.check {
+            Some(CheckMethod::Query(protocol)) => Some(protocol),
+            _ => None,
+        }
     }
 
     pub(crate) fn requires_account(&self) -> bool {
@@ -61,10 +74,77 @@ pub(crate) enum CheckMethod {
     Tcp,
     Enet,
     Udp(CheckPayload),
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Query(QueryProtocol),
+}
+
+/// A protocol in which a server can be asked for its name and its players.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum QueryProtocol {
+    A2s,
+    Minecraft,
+    Bedrock,
+    Quake3,
+}
+
+impl QueryProtocol {
+    pub(crate) fn default_port(self) -> u16 {
+        match self {
+            Self::A2s => 27015,
+            Self::Minecraft => 25565,
+            Self::Bedrock => 19132,
+            Self::Quake3 => 27960,
+        }
+    }
+}
+
+pub(crate) const QUERY_CHECKS: &str = r#""a2s", "minecraft", "bedrock" or "quake3""#;
+
+impl Settings {
+    pub(crate) fn query_protocol(&self, game: &Game) -> Option<QueryProtocol> {
+        self.games.get(game)?.query_protocol()
+    }
+
+    pub(crate) fn has_queries(&self) -> bool {
+        self.games.values().any(|game| game.query_protocol().is_some())
+    }
+
+    pub(crate) fn check_interval(&self, game: &Game) -> Duration {
+        self.games.get(game).and_then(|game| game.check_interval).unwrap_or(Duration::from_secs(60))
+    }
+
+    pub(crate) fn encoding(&self, game: &Game) -> &'static Encoding {
+        self.games.get(game).and_then(|game| game.encoding).unwrap_or(encoding_rs::UTF_8)
+    }
+}
+
+pub(super) fn check_queries(settings: &Settings) -> Result<()> {
+    for (name, game) in &settings.games {
+        for (setting, is_set) in
+            [("check_interval", game.check_interval.is_some()), ("submissions", game.submissions)]
+        {
+            ensure!(
+                !is_set || game.query_protocol().is_some(),
+                "games.{name}.{setting} needs games.{name}.check to be {QUERY_CHECKS}"
+            );
+        }
+        ensure!(
+            (1..=3600).contains(&settings.check_interval(name).as_secs()),
+            "games.{name}.check_interval must be from 1s to 1h"
+        );
+    }
+    Ok(())
 }
 
 fn check<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<CheckMethod>, D::Error> {
-    let usage = r#"must be "tcp", "enet" or { udp = "HEX" }, with 1 to 1,200 bytes in hexadecimal"#;
+    let usage = format!(
+        r#"must be "tcp", "enet", {QUERY_CHECKS}, or else {{ udp = "HEX" }}, with 1 to 1,200 bytes in hexadecimal"#
+    );
     CheckMethod::deserialize(deserializer).map(Some).map_err(|_| de::Error::custom(usage))
 }
 

@@ -32,6 +32,9 @@ pub(crate) struct LimitSettings {
     pub udp_lists: Rate,
     /// The rate at which Muster runs reachability checks on one host's servers.
     pub checks: Rate,
+    /// The rate at which one host may submit servers and have them queried. The queries that submissions cause to one
+    /// host have a separate limit at this rate.
+    pub submissions: Rate,
     /// The rate at which one player may ask to join servers. Its join tickets have a separate limit at this
     /// rate.
     pub joins: Rate,
@@ -80,6 +83,7 @@ impl Default for LimitSettings {
             lists: Rate::new(10, 120),
             udp_lists: Rate::new(5, 120),
             checks: Rate::new(2, 100),
+            submissions: Rate::new(1, 10),
             joins: Rate::new(10, 150),
             joins_per_server: Rate::new(50, 200),
             join_codes: Rate::new(1, 20),

@@ -106,7 +106,7 @@ impl ListenSettings {
 }
 
 fn legacy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Protocol>, D::Error> {
-    let choices = || Protocol::iter().filter(|&protocol| protocol != Protocol::Native);
+    let choices = || Protocol::iter().filter(|protocol| protocol.is_legacy());
     let parse = |name: String| {
         choices().find(|protocol| <&str>::from(protocol) == name).ok_or_else(|| {
             let names: Vec<_> = choices().map(<&str>::from).collect();

@@ -167,6 +167,7 @@ fn validate(settings: &Settings) -> Result<()> {
     );
     listen.check()?;
     super::relay::check(settings)?;
+    super::games::check_queries(settings)?;
     super::database::check(settings)?;
     super::webhooks::check(&settings.webhooks)?;
     ensure!(

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::accounts::AccountSettings;
 pub(crate) use self::database::{DatabaseSettings, DatabaseUrl, HistorySettings};
-pub(crate) use self::games::{CheckMethod, GameSettings};
+pub(crate) use self::games::{CheckMethod, GameSettings, QUERY_CHECKS, QueryProtocol};
 pub(crate) use self::limits::{LimitOverride, LimitSettings, Rate};
 pub(crate) use self::listen::{ListenSettings, OptionalAddress};
 pub(crate) use self::load::SettingsFlags;
@@ -223,11 +223,17 @@ pub(crate) struct CheckSettings {
     pub allow_private: bool,
     /// The maximum number of reachability checks that one front end starts in a second.
     pub per_second: NonZeroU16,
+    /// The DNS server to ask for the addresses of game servers. If unset, the system's are asked.
+    pub resolver: Option<std::net::SocketAddr>,
 }
 
 impl Default for CheckSettings {
     fn default() -> Self {
-        Self { allow_private: false, per_second: const { NonZeroU16::new(500).unwrap() } }
+        Self {
+            allow_private: false,
+            per_second: const { NonZeroU16::new(500).unwrap() },
+            resolver: None,
+        }
     }
 }
 

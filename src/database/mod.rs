@@ -80,6 +80,11 @@ impl Database {
         &self.url
     }
 
+    /// Returns false if the database is a SQLite file that has not been created yet.
+    pub(crate) fn may_exist(&self) -> bool {
+        !matches!(&self.url, DatabaseUrl::Sqlite(path) if !path.exists())
+    }
+
     /// Returns true if the last transaction failed.
     pub(crate) fn is_failing(&self) -> bool {
         self.has_just_failed.load(Ordering::Relaxed)

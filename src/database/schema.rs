@@ -7,7 +7,8 @@ use super::values;
 
 /// The migrations in order. The schema's version is the number of them that have been applied, so one that has
 /// been released must never change.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_history.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001_history.sql"), include_str!("migrations/002_watched.sql")];
 
 /// Every table but `schema_version`.
 pub(super) const TABLES: &[&str] = &[
@@ -18,6 +19,9 @@ pub(super) const TABLES: &[&str] = &[
     "history_servers",
     "history_counts",
     "history_server_days",
+    "watched_servers",
+    "watched_version",
+    "submissions",
 ];
 
 /// Applies the migrations that the database lacks, in one transaction. Front ends that start together take turns,

@@ -54,6 +54,15 @@ pub(crate) struct ServerJson<'a> {
     /// Whether the server answered the tracker's last reachability check.
     #[serde(skip_serializing_if = "Option::is_none")]
     reachable: Option<bool>,
+    /// True if the name and the counts are the server's own answer to the tracker's last query.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queried: Option<bool>,
+    /// A DNS name that leads to the server's IP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hostname: Option<&'a str>,
+    /// The port at which the server answers queries, if that is not `port`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query_port: Option<u16>,
     /// True if the server accepts introductions, which help players to connect to it through NAT.
     #[serde(skip_serializing_if = "Option::is_none")]
     joinable: Option<bool>,
@@ -91,6 +100,9 @@ impl<'a> ServerJson<'a> {
             country: location.map(|GeoLocation { country, .. }| country),
             continent: location.and_then(|location| location.continent),
             reachable: details.reachable(),
+            queried: details.queried().map(|_| true),
+            hostname: details.verified_hostname().map(|name| &**name),
+            query_port: details.queried().and_then(|it| it.query_port),
             joinable: details.is_joinable().then_some(true),
             draining: details.is_draining().then_some(true),
             private: details.is_private().then_some(true),
@@ -124,7 +136,8 @@ impl<'a> ServerJson<'a> {
         write_fields! {
             name map mode version;
             players max_players password;
-            id addresses bots tags publisher country continent reachable joinable draining private markup
+            id addresses bots tags publisher country continent reachable queried hostname query_port
+            joinable draining private markup
         }
     }
 }

@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderValue, Method, Uri};
 
 use crate::admin;
 use crate::checks::enet;
+pub use crate::checks::fuzz_query as query;
 use crate::config::{self, RedisUrl, Settings};
 use crate::directory::{self, ListQuery, PageCursor, ServerSelector, parameters};
 use crate::frontend::http::{fields, fuzz as frontend, route_table, routes};
@@ -129,8 +130,12 @@ pub fn request(bytes: &[u8]) {
     }
 }
 
-/// Fuzzes the parser of block list files, and checks that the networks it finds can be printed and read back.
+/// Fuzzes the parsers of block lists and of lists of servers, and checks that what they find can be printed and read
+/// back.
 pub fn blocklist(bytes: &[u8]) {
+    for target in crate::watched::read_list_file(bytes).unwrap_or_default().targets {
+        assert_eq!(target.address.to_string().parse(), Ok(target.address));
+    }
     if let Ok(contents) = blocklist_file::read(bytes, true, Default::default()) {
         let printed: String =
             contents.networks.iter().map(|network| format!("{network}\n")).collect();
@@ -207,6 +212,7 @@ mod tests {
         survives_mutations("request", super::request);
         survives_mutations("blocklist", super::blocklist);
         survives_mutations("moderation", super::moderation);
+        survives_mutations("query", super::query);
         survives_mutations("relay", super::relay);
         survives_mutations("stored", super::stored);
     }

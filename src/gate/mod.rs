@@ -158,7 +158,7 @@ impl Gate {
     /// Matching word rules may have to normalize the text of large fields, which is slow. Do not call this on
     /// a thread that serves connections.
     pub(crate) fn check_listing(&self, listing: &Listing) -> Result<(), Violation> {
-        let by_settings = self.policy().check_settings(&listing.id.game, &listing.details);
+        let by_settings = self.policy().check_listing(listing);
         by_settings.map_err(|refusal| Violation::Setting(refusal.into()))?;
         self.check_restrictions(&self.moderation.restrictions(), listing)
     }
@@ -166,7 +166,7 @@ impl Gate {
     /// Checks that a server may register, as [`Self::check_listing`] does, but does not check its text.
     pub(crate) fn check_registration(&self, listing: &Listing) -> Result<(), Refusal> {
         self.check_server(&listing.id, Some(listing))?;
-        self.policy().check_settings(&listing.id.game, &listing.details)
+        self.policy().check_listing(listing)
     }
 
     /// Checks that a server may be listed at this address and in this game. The bans that depend on its id or
@@ -270,6 +270,14 @@ impl Gate {
         if policy.is_rate_limited(client) {
             policy.guesses.count_wrong(client);
         }
+    }
+
+    /// Counts one query that a submission causes to this host.
+    pub(crate) fn admit_submission_to(&self, target: Ip) -> Result<(), Refusal> {
+        let (policy, limit_kind) = (self.policy(), RateLimitKind::SubmissionTargets);
+        policy.spend(limit_kind, target).map_err(|wait| {
+            policy.limit(limit_kind).refusal("the submissions of one host's servers", wait)
+        })
     }
 
     /// Counts one join step against the server's `limits.joins_per_server`. No entry in `limits.overrides`

@@ -16,8 +16,8 @@ use crate::config::{CheckMethod, GameSettings, LimitOverride, LimitSettings, Rat
 use crate::geoip::AsnDatabase;
 use crate::metrics::ByteBudget;
 use crate::model::{
-    Asn, ErrorCode, Game, Host, Ip, KeyHash, Protocol, Publisher, Quotas, Refusal, RegistrationId,
-    ServerDetails, Subnet,
+    Asn, ErrorCode, Game, Host, Ip, KeyHash, Listing, Protocol, Publisher, Quotas, Refusal,
+    RegistrationId, ServerDetails, Subnet,
 };
 use crate::moderation::AddressPolicy;
 use crate::scheduler::Requester;
@@ -37,6 +37,9 @@ pub(crate) enum RateLimitKind {
     Lists,
     /// Limits the reachability checks that the tracker itself sends to the host's servers.
     Checks,
+    Submissions,
+    /// Limits the queries that submissions, from anyone, cause to the host.
+    SubmissionTargets,
     Joins,
     JoinTickets,
 }
@@ -59,6 +62,7 @@ impl RateLimitKind {
             Self::Writes => ("writes", limits.writes),
             Self::Lists => ("lists", limits.lists),
             Self::Checks => ("checks", limits.checks),
+            Self::Submissions | Self::SubmissionTargets => ("submissions", limits.submissions),
             Self::Joins | Self::JoinTickets => ("joins", limits.joins),
         }
     }
@@ -171,7 +175,7 @@ impl AccessPolicy {
     }
 
     pub(crate) fn is_enabled(&self, protocol: Protocol) -> bool {
-        protocol == Protocol::Native || self.settings.listen.legacy.contains(&protocol)
+        !protocol.is_legacy() || self.settings.listen.legacy.contains(&protocol)
     }
 
     pub(crate) fn check_game(&self, game: &Game) -> Result<(), Refusal> {
@@ -213,6 +217,19 @@ impl AccessPolicy {
         Ok(())
     }
 
+    /// Does [`Self::check_settings`] for a listing. A watched server needs no publisher and no account, because an admin,
+    /// or the setting `submissions`, has let it in.
+    pub(super) fn check_listing(
+        &self,
+        Listing { id, protocol, details, .. }: &Listing,
+    ) -> Result<(), Refusal> {
+        if *protocol == Protocol::Watched {
+            self.check_game(&id.game)
+        } else {
+            self.check_settings(&id.game, details)
+        }
+    }
+
     /// Checks that the listing's publisher is still configured for its game. A listing without a publisher
     /// passes unless the game is `publishers_only`.
     fn check_publisher(&self, game: &Game, publisher: Option<&Publisher>) -> Result<(), Refusal> {
@@ -252,7 +269,12 @@ impl AccessPolicy {
     /// no check, or if the address is not public and `checks.allow_private` is off.
     pub(crate) fn reachability_check_for(&self, game: &Game, ip: Ip) -> Option<&CheckMethod> {
         let check = self.settings.games.get(game)?.check.as_ref()?;
-        (ip.is_public() || self.settings.checks.allow_private).then_some(check)
+        self.may_check(ip).then_some(check)
+    }
+
+    /// Returns true if the tracker may send a check or a query to this IP.
+    pub(crate) fn may_check(&self, ip: Ip) -> bool {
+        ip.is_public() || self.settings.checks.allow_private
     }
 
     pub(crate) fn has_accounts(&self, game: &Game) -> bool {

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::DAY;
 use super::counts::{self, PlayerCount};
-use super::game_log::Progress;
+use super::progress::Progress;
 use super::range::{HistoryRange, Window};
 use super::server_record::ServerRecord;
 use crate::database::{Connection, Row, values};

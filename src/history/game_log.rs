@@ -11,6 +11,7 @@ use anyhow::Result;
 use super::DAY;
 use super::charts::Totals;
 use super::counts::{self, BLOCK_SIZE};
+use super::progress::Progress;
 use super::record_table::{BlockCounts, RecordTable};
 use super::sample::Sample;
 use crate::config::HistorySettings;
@@ -25,59 +26,6 @@ const RECENT_SECONDS: u64 = 7 * DAY;
 const TRUSTED_AFTER_SECONDS: u64 = 3600;
 /// The longest that samples are left out after a start, while servers register again.
 const LONGEST_WARM_UP: Duration = Duration::from_secs(900);
-
-/// How far a game's history has come. It is one row of `history_games`.
-#[derive(Default)]
-pub(super) struct Progress {
-    /// The number of the latest sample, when it was taken, and the longest TTL among its servers.
-    pub last_sample: u64,
-    pub last_taken_at: Timestamp,
-    longest_ttl: Duration,
-    /// The samples up to this number are in the daily figures. The later ones are all of `open_day`.
-    pub last_summed_sample: u64,
-    pub open_day: u64,
-    open_day_seconds: u64,
-    /// The seconds of the samples that are kept, and of all that were ever stored.
-    recent_seconds: u64,
-    pub total_seconds: u64,
-}
-
-impl Progress {
-    pub(super) fn load(connection: &mut dyn Connection, game: &Game) -> Result<Self> {
-        let sql = "SELECT last_sample, last_taken_at, longest_ttl, last_summed_sample, open_day, \
-                   open_day_seconds, recent_seconds, total_seconds FROM history_games WHERE game = $1";
-        let found = connection.query_one(sql, values![game.as_str()], |row| {
-            Ok(Self {
-                last_sample: row.take()?,
-                last_taken_at: row.take()?,
-                longest_ttl: Duration::from_secs(row.take()?),
-                last_summed_sample: row.take()?,
-                open_day: row.take()?,
-                open_day_seconds: row.take()?,
-                recent_seconds: row.take()?,
-                total_seconds: row.take()?,
-            })
-        })?;
-        Ok(found.unwrap_or_default())
-    }
-
-    fn save(&self, connection: &mut dyn Connection, game: &Game) -> Result<()> {
-        connection.execute("DELETE FROM history_games WHERE game = $1", values![game.as_str()])?;
-        let row = values![
-            game.as_str(),
-            self.last_sample,
-            self.last_taken_at,
-            self.longest_ttl.as_secs(),
-            self.last_summed_sample,
-            self.open_day,
-            self.open_day_seconds,
-            self.recent_seconds,
-            self.total_seconds,
-        ];
-        let sql = "INSERT INTO history_games VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        connection.execute(sql, row).map(drop)
-    }
-}
 
 /// What [`append`] has done.
 #[derive(Default)]

@@ -8,6 +8,7 @@
 mod charts;
 mod counts;
 mod game_log;
+mod progress;
 mod range;
 mod record_table;
 mod sample;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::DAY;
 use super::counts::{self, BLOCK_SIZE, PlayerCount};
-use super::game_log::Progress;
+use super::progress::Progress;
 use super::sample::{Sample, SampledServer};
 use super::server_record::ServerRecord;
 use crate::database::{Connection, values};

@@ -36,7 +36,7 @@ labels! {
     /// The operation that an HTTP request or a datagram asks for, in any protocol.
     Operation {
         Register, Update, Heartbeat, Remove, Ping, Claim, List, Ack, Games, Events, Facets, Lookup, Me,
-        Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket, Reserve, Release, History,
+        Page, Health, Other, Join, AwaitJoins, Locate, JoinTicket, Reserve, Release, History, Submit,
     }
 
     /// The kind of an internal fault, in Muster itself or in its stored data.

@@ -1,11 +1,13 @@
 //! The Prometheus metrics. This file declares them and renders them for a scrape, `labels` has the enums of
-//! label values, `history` and `relays` have those features' metrics, and `process` has the standard `process_…` metrics.
+//! label values, `history`, `relays` and `watched` have those features' metrics, and
+//! `process` has the standard `process_…` metrics.
 
 mod history;
 mod labels;
 #[cfg(target_os = "linux")]
 mod process;
 mod relays;
+mod watched;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +28,7 @@ pub(crate) use self::labels::{
 };
 pub(crate) use self::relays::RelayFigures;
 use self::relays::RelayMetrics;
+use self::watched::WatchedMetrics;
 use crate::model::ErrorCode;
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -46,6 +49,7 @@ pub(crate) struct Metrics {
     pub account_keys_failing: IntGauge,
     pub database_failing: IntGauge,
     pub history: HistoryMetrics,
+    pub watched: WatchedMetrics,
     pub webhook_messages: PerLabel<WebhookResult, IntCounter>,
     pub received_bytes: PerLabel<TrafficProtocol, IntCounter>,
     pub sent_bytes: PerLabel<TrafficProtocol, IntCounter>,
@@ -185,6 +189,7 @@ impl Metrics {
             database_failing: new
                 .gauge("database_failing", "1 if the last use of the database failed.")?,
             history: HistoryMetrics::new(&new)?,
+            watched: WatchedMetrics::new(&new)?,
             webhook_messages: new.counters(
                 "webhook_messages_total",
                 "Messages to webhooks.",

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{
-    Account, BoundedText, HeldSeats, JoinCode, LanAddress, LargeFieldValues, Markup, MetaPairs,
-    Patch, Publisher, StableId, Tags, Timestamp,
+    Account, BoundedText, HeldSeats, Hostname, JoinCode, LanAddress, LargeFieldValues, Markup,
+    MetaPairs, Patch, Publisher, Queried, StableId, Tags, Timestamp,
 };
 
 /// The fields of a listing: those that the server reports about itself, and those that the tracker sets.
@@ -34,6 +34,7 @@ struct RareFields {
     publisher: Option<Arc<Publisher>>,
     reachable: Option<bool>,
     round_trip_ms: u16,
+    queried: Option<Arc<Queried>>,
     bots: u16,
     private: bool,
     joinable: bool,
@@ -51,6 +52,8 @@ struct HiddenFields {
     account: Option<Account>,
     held_seats: HeldSeats,
     lan: Option<LanAddress>,
+    query_port: u16,
+    hostname: Option<Hostname>,
     code: Option<JoinCode>,
     outside_port: Option<u16>,
     last_pulse: Option<Timestamp>,
@@ -76,6 +79,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
     publisher: None,
     reachable: None,
     round_trip_ms: 0,
+    queried: None,
     bots: 0,
     private: false,
     joinable: false,
@@ -90,6 +94,8 @@ static NO_HIDDEN_FIELDS: HiddenFields = HiddenFields {
     account: None,
     held_seats: HeldSeats::NONE,
     lan: None,
+    query_port: 0,
+    hostname: None,
     code: None,
     outside_port: None,
     last_pulse: None,
@@ -122,6 +128,7 @@ impl ServerDetails {
             replace(&mut rare.publisher, patch.publisher.map(Some));
             replace(&mut rare.reachable, patch.reachable.map(Some));
             replace(&mut rare.round_trip_ms, patch.round_trip_ms);
+            replace(&mut rare.queried, patch.queried);
             replace(&mut rare.bots, patch.bots);
             replace(&mut rare.private, patch.private);
             replace(&mut rare.joinable, patch.joinable);
@@ -134,6 +141,8 @@ impl ServerDetails {
             replace(&mut hidden.account, patch.account.map(Some));
             replace(&mut hidden.held_seats, patch.held_seats);
             replace(&mut hidden.lan, patch.lan);
+            replace(&mut hidden.query_port, patch.query_port);
+            replace(&mut hidden.hostname, patch.hostname);
             replace(&mut hidden.outside_port, patch.outside_port.map(Some));
             replace(&mut hidden.last_pulse, patch.last_pulse.map(Some));
             hidden.code = hidden.code.filter(|_| !patch.replaces_code).or(patch.code);
@@ -162,12 +171,15 @@ impl ServerDetails {
             large: rare.large.clone(),
             relay_only: Some(hidden.relay_only),
             lan: Some(hidden.lan),
+            query_port: Some(hidden.query_port),
+            hostname: Some(hidden.hostname.clone()),
             id: rare.id,
             publisher: rare.publisher.clone(),
             account: hidden.account.clone(),
             held_seats: Some(hidden.held_seats.clone()),
             reachable: rare.reachable,
             round_trip_ms: Some(rare.round_trip_ms),
+            queried: Some(rare.queried.clone()),
             outside_port: hidden.outside_port,
             code: hidden.code,
             replaces_code: false,
@@ -210,6 +222,7 @@ impl ServerDetails {
         let tracker_fields = unknown.filter(|field| field.tag >= UnknownField::FIRST_TRACKER_TAG);
         Arc::new(self.edited(|_, rare, hidden| {
             (rare.reachable, rare.round_trip_ms) = (held.reachable(), held.round_trip_ms());
+            rare.queried = held.rare().queried.clone();
             hidden.outside_port = held.outside_port();
             hidden.last_pulse = held.last_pulse();
             hidden.held_seats = held.held_seats().clone();
@@ -228,6 +241,7 @@ impl ServerDetails {
         }
         Arc::new(self.edited(|_, rare, hidden| {
             (rare.reachable, rare.large) = (reachable, LargeFieldValues::NONE);
+            rare.queried = rare.queried.take().filter(|_| is_checked);
             rare.private = self.is_private();
             *hidden = HiddenFields::default();
         }))
@@ -274,6 +288,26 @@ impl ServerDetails {
     /// How long the check took that first gave the result in [`Self::reachable`], or 0 if there was none.
     pub(crate) fn round_trip_ms(&self) -> u16 {
         self.rare().round_trip_ms
+    }
+
+    /// Returns `Some` if the name and the counts are the server's answer to the last query.
+    pub(crate) fn queried(&self) -> Option<&Queried> {
+        self.rare().queried.as_deref()
+    }
+
+    /// The hostname that lists show, which has been seen to lead to the server's IP.
+    pub(crate) fn verified_hostname(&self) -> Option<&Hostname> {
+        self.queried()?.hostname.as_ref()
+    }
+
+    /// The hostname that the server has registered, which may be anyone's.
+    pub(crate) fn claimed_hostname(&self) -> Option<&Hostname> {
+        self.hidden().hostname.as_ref()
+    }
+
+    /// The port that the server has registered for queries.
+    pub(crate) fn query_port(&self) -> Option<u16> {
+        Some(self.hidden().query_port).filter(|&port| port > 0)
     }
 
     pub(crate) fn tags(&self) -> &Tags {
@@ -362,8 +396,12 @@ impl ServerDetails {
             ("version", &self.version),
         ];
         let tags = self.tags().iter().map(|tag| ("tags", tag));
-        let named =
-            plain.into_iter().chain(tags).map(|(field, text)| (FieldName::Named(field), text));
+        let hostname = self.verified_hostname().map(|name| ("hostname", &**name));
+        let named = plain
+            .into_iter()
+            .chain(tags)
+            .chain(hostname)
+            .map(|(field, text)| (FieldName::Named(field), text));
         named.chain(self.meta.pairs().map(|(key, value)| (FieldName::Meta(key), value)))
     }
 

@@ -16,7 +16,17 @@ pub(crate) struct StableId(pub [u8; 16]);
 impl StableId {
     /// Computes the id. Players save ids as favourites, so this hash function must never change.
     pub(crate) fn of(game: &Game, identity: &str) -> Self {
-        let mut hasher = blake3::Hasher::new_keyed(b"muster: the id of a game server.");
+        Self::hash(b"muster: the id of a game server.", game, identity)
+    }
+
+    /// Computes a watched server's id. Its address is no secret, so the hash has a key of its own, and no `identity`
+    /// gives the same id.
+    pub(crate) fn of_watched(game: &Game, address: &str) -> Self {
+        Self::hash(b"muster: id of a watched server. ", game, address)
+    }
+
+    fn hash(key: &[u8; 32], game: &Game, identity: &str) -> Self {
+        let mut hasher = blake3::Hasher::new_keyed(key);
         // A game's name cannot contain a colon, so different (game, identity) pairs give different input.
         hasher.update(game.as_str().as_bytes()).update(b":").update(identity.as_bytes());
         let mut id = [0; 16];

@@ -52,6 +52,15 @@ pub(crate) enum Protocol {
     RedFaction = 2,
     Quake3 = 3,
     Luanti = 4,
+    /// The server has not registered. The tracker queries it, and lists its answer.
+    Watched = 5,
+}
+
+impl Protocol {
+    /// Returns true for the protocols that `listen.legacy` turns on.
+    pub(crate) fn is_legacy(self) -> bool {
+        !matches!(self, Self::Native | Self::Watched)
+    }
 }
 
 /// A [`Protocol`] as the number that is stored. A later release may store a number that this release does not

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Account, BoundedText, HeldSeats, JoinCode, LanAddress, LargeField, LargeFieldValue,
-    LargeFieldValues, Markup, MetaPairs, Publisher, ServerDetails, StableId, Tags, Timestamp,
+    Account, BoundedText, HeldSeats, Hostname, JoinCode, LanAddress, LargeField, LargeFieldValue,
+    LargeFieldValues, Markup, MetaPairs, Publisher, Queried, ServerDetails, StableId, Tags,
+    Timestamp,
 };
 
 /// The fields that one write sets. `None` leaves a field unchanged, and an empty value clears it.
@@ -27,12 +28,16 @@ pub(crate) struct Patch {
     pub tags: Option<Tags>,
     pub large: LargeFieldValues,
     pub lan: Option<Option<LanAddress>>,
+    /// The port at which the server answers queries, or 0 if that is the game's.
+    pub query_port: Option<u16>,
+    pub hostname: Option<Option<Hostname>>,
     pub id: Option<StableId>,
     pub publisher: Option<Arc<Publisher>>,
     pub account: Option<Account>,
     pub held_seats: Option<HeldSeats>,
     pub reachable: Option<bool>,
     pub round_trip_ms: Option<u16>,
+    pub queried: Option<Option<Arc<Queried>>>,
     pub outside_port: Option<u16>,
     /// The store keeps an existing join code, so a write can always include a new one.
     pub code: Option<JoinCode>,

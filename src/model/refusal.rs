@@ -35,6 +35,7 @@ pub enum ErrorCode {
     AddressTaken,
     IdentityInUse,
     QuotaExceeded,
+    CodeNotShown,
     NotJoinable,
     NoRelay,
     ServerFull,

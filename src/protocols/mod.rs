@@ -31,6 +31,11 @@ fn spec(protocol: Protocol) -> ProtocolSpec {
         Protocol::RedFaction => red_faction::SPEC,
         Protocol::Quake3 => quake3::SPEC,
         Protocol::Luanti => luanti::SPEC,
+        Protocol::Watched => ProtocolSpec {
+            rules: ProtocolRules::WATCHED,
+            settings: None,
+            adapter: AdapterConstructor::None,
+        },
     }
 }
 
@@ -43,6 +48,7 @@ struct ProtocolSpec {
 }
 
 enum AdapterConstructor {
+    None,
     Datagram(fn(&Arc<Tracker>) -> Arc<dyn DatagramAdapter>),
     Http(fn(&Arc<Tracker>) -> Box<dyn HttpAdapter>),
 }
@@ -70,6 +76,7 @@ impl Adapters {
         let mut adapters = Self::default();
         for protocol in Protocol::iter() {
             match spec(protocol).adapter {
+                AdapterConstructor::None => {}
                 AdapterConstructor::Datagram(start) => {
                     adapters.datagram.push((protocol, start(tracker)))
                 }

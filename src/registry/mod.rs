@@ -29,7 +29,7 @@ use crate::mirror::Mirror;
 pub(crate) use crate::mirror::RenewalResult;
 use crate::model::{
     Endpoint, Game, IncidentCause, JoinCode, KeyHash, Listing, ListingId, MonotonicTime, Patch,
-    Protocol, ProtocolNumber, Refusal, RegistrationId, SeatChange, ServerDetails, Signer,
+    Protocol, ProtocolNumber, Quotas, Refusal, RegistrationId, SeatChange, ServerDetails, Signer,
     Timestamp,
 };
 use crate::moderation::Moderation;
@@ -77,6 +77,10 @@ impl ProtocolRules {
     /// protocol verifies addresses, so it treats the listings as forgeable and sends them no reachability
     /// checks.
     const UNKNOWN: Self = Self { is_forgeable: true, ..Self::with_ttl(Duration::ZERO) };
+
+    /// A watched server is unlisted when it misses queries. Its TTL is long, so that it does not expire while nobody
+    /// can ask it.
+    pub(crate) const WATCHED: Self = Self::with_ttl(Duration::from_secs(30 * 86_400));
 
     pub(crate) const fn with_ttl(default_ttl: Duration) -> Self {
         Self { default_ttl, is_forgeable: false, claim: None, make_disconnect: |_| None }
@@ -155,10 +159,21 @@ impl Registry {
         key: Option<KeyHash>,
         fields: Patch,
     ) -> Result<WriteResult, Refusal> {
-        let result = self.try_register(id.clone(), protocol, key, fields).await;
+        let result = self.try_register(id.clone(), protocol, key, fields, None).await;
         // Most datagram protocols cannot tell a server why, so keep the reason for an admin to look up.
         let ListingId { endpoint: Endpoint { ip, port }, game } = id;
         result.inspect_err(|refusal| self.note_refusal(ip, Some(port), Some(game), refusal))
+    }
+
+    /// Lists a watched server. If `quotas` is given, it replaces those of the server's address.
+    pub(crate) async fn register_watched(
+        &self,
+        id: ListingId,
+        key: KeyHash,
+        fields: Patch,
+        quotas: Option<Quotas>,
+    ) -> Result<WriteResult, Refusal> {
+        self.try_register(id, Protocol::Watched, Some(key), fields, quotas).await
     }
 
     async fn try_register(
@@ -167,9 +182,11 @@ impl Registry {
         protocol: Protocol,
         key: Option<KeyHash>,
         mut fields: Patch,
+        quotas: Option<Quotas>,
     ) -> Result<WriteResult, Refusal> {
         let earlier = self.earlier_listings(&id, fields.id);
         let known = self.listing(&id);
+        self.keep_answer(&id, &mut fields);
         fields.first_seen = self.first_seen(&id, fields.id, known.as_ref(), &earlier);
         fields.code = earlier.join_code();
         self.add_join_code(&id.game, &mut fields);
@@ -210,8 +227,8 @@ impl Registry {
         if known.is_none() && moved_from.is_empty() {
             self.check_room(&offered.details, protocol)?;
         }
-        let mut quotas =
-            self.quotas_with_accounts(&offered, known.as_deref(), self.gate.quotas_for(&offered));
+        let quotas = quotas.unwrap_or_else(|| self.gate.quotas_for(&offered));
+        let mut quotas = self.quotas_with_accounts(&offered, known.as_deref(), quotas);
         if !moved_from.is_empty() {
             // The old listing is removed only after the new one is stored, so the quotas must briefly allow
             // both.
@@ -299,6 +316,9 @@ impl Registry {
         self.add_join_code(&target.id.game, &mut update.patch);
         let id = &target.id;
         self.gate.check_server(id, None)?;
+        if update.patch != Patch::default() {
+            self.keep_answer(id, &mut update.patch);
+        }
         let known = || self.listing(id).map_or_else(ServerDetails::blank, |known| known.details);
         let has_large_fields = !update.patch.large.is_empty();
         let mut left_out = LeftOutFields::new();
@@ -325,6 +345,16 @@ impl Registry {
         let listing = result.map_err(|error| self.to_refusal(error, id))?;
         self.note_left_out(id, &left_out);
         Ok(WriteResult { listing, is_new: false, left_out })
+    }
+
+    /// In a game that is queried, a server cannot overwrite what it has answered. Only the next query does that.
+    fn keep_answer(&self, id: &ListingId, patch: &mut Patch) {
+        if patch.queried.is_none()
+            && self.gate.policy().settings.query_protocol(&id.game).is_some()
+            && let Some(known) = self.listing(id)
+        {
+            patch.keep_answer_of(&known.details);
+        }
     }
 
     /// Generates an unused join code for a patch that makes its server private or joinable, or that asks for
@@ -358,6 +388,7 @@ impl Registry {
         self.gate
             .policy()
             .ttl(game)
+            .filter(|_| protocol != Protocol::Watched)
             .unwrap_or(self.protocol_rules(protocol).default_ttl)
             .as_millis() as u32
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{RETRY_AFTER_WHEN_FULL, Registry};
 use crate::metrics::FaultKind;
-use crate::model::{ErrorCode, Listing, ListingId, ProblemExtension, Quota, Refusal};
+use crate::model::{ErrorCode, Listing, ListingId, ProblemExtension, Protocol, Quota, Refusal};
 use crate::store::WriteError;
 
 impl Registry {
@@ -61,6 +61,13 @@ impl Registry {
 
     fn address_taken(&self, holder: &Listing, expires_in: Duration) -> Refusal {
         let endpoint = holder.id.endpoint;
+        if holder.protocol == Protocol::Watched {
+            let detail = format!(
+                "{endpoint} is already listed, as a watched server; the tracker's admins can remove it"
+            );
+            return Refusal::new(ErrorCode::AddressTaken, detail)
+                .retry_after(RETRY_AFTER_WHEN_FULL);
+        }
         let refusal = if let Some(make_claim) = self.protocol_rules(holder.protocol).claim {
             let claim =
                 hex::encode(make_claim(holder, self.mirror.clock.now(), &self.gate.signer()));

@@ -66,7 +66,7 @@ impl Registry {
 
     /// Removes exactly these registrations. If a server has registered anew at one of the addresses, its new
     /// listing stays.
-    pub(super) async fn remove_all(
+    pub(crate) async fn remove_all(
         &self,
         listings: impl Iterator<Item = (Listing, Option<IncidentCause>)>,
         why: RemovalReason,

@@ -52,13 +52,21 @@ impl Site {
         self.games.get(game).and_then(|it| it.title.as_deref()).unwrap_or(game.as_str())
     }
 
-    /// Returns the games that the home page shows even while they have no server: those with a title or history.
+    /// Returns the games that the home page shows even while they have no server: those with a title, history or
+    /// submissions.
     pub(crate) fn featured_games(&self) -> impl Iterator<Item = &Game> {
-        self.games.iter().filter(|(_, it)| it.title.is_some() || it.history).map(|(game, _)| game)
+        self.games
+            .iter()
+            .filter(|(_, it)| it.title.is_some() || it.history || it.submissions)
+            .map(|(game, _)| game)
     }
 
     pub(crate) fn has_history(&self, game: &Game) -> bool {
         self.games.get(game).is_some_and(|it| it.history)
+    }
+
+    pub(crate) fn takes_submissions(&self, game: &Game) -> bool {
+        self.games.get(game).is_some_and(|it| it.submissions)
     }
 
     pub(crate) fn has_join_links(&self, game: &Game) -> bool {
@@ -80,8 +88,8 @@ impl Site {
         Some(format!("{}{path}", self.settings.url.as_ref()?.as_str()))
     }
 
-    /// Returns the link that joins a server, if the game has a `join_url`. No text that the server has written
-    /// goes into it.
+    /// Returns the link that joins a server, if the game has a `join_url`. The only text from the server in it
+    /// is its hostname, whose characters are all safe in a URL.
     pub(crate) fn join_link(
         &self,
         game: &Game,
@@ -90,7 +98,11 @@ impl Site {
     ) -> Option<String> {
         let template = self.games.get(game)?.join_url.as_ref()?;
         let ip = address.ip.to_string();
-        let host = if address.is_ipv4() { ip.clone() } else { format!("[{ip}]") };
+        let host = match details.verified_hostname() {
+            Some(name) => name.to_string(),
+            None if address.is_ipv4() => ip.clone(),
+            None => format!("[{ip}]"),
+        };
         let id = details.id().map(|id| id.to_string()).unwrap_or_default();
         Some(template.fill([&host, &ip, &address.port.to_string(), &id]))
     }
@@ -119,6 +131,10 @@ pub(crate) fn game_path(game: &Game) -> String {
 
 pub(crate) fn server_path(game: &Game, server: IdOrAddress) -> String {
     format!("{}/servers/{}", game_path(game), path_segment(server))
+}
+
+pub(crate) fn submission_path(game: &Game) -> String {
+    game_path(game) + "/add"
 }
 
 /// Returns the server's id or address as a segment of a URL's path.

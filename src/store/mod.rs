@@ -108,6 +108,9 @@ pub(crate) trait Store: Send + Sync {
     /// Returns the bytes that [`Self::save_departures`] last stored for the shard, or no bytes.
     async fn load_departures(&self, shard: Shard) -> Result<Vec<u8>, WriteError>;
 
+    /// The id that this front end has among [`Self::front_ends`].
+    fn front_end_id(&self) -> &RandomId;
+
     /// Returns the front ends. While the store is unreachable, it returns the last ones that it read.
     async fn front_ends(&self) -> FrontEnds;
 

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::resources::Resources;
 use crate::accounts::Accounts;
-use crate::checks::ReachabilityChecker;
+use crate::checks::{Querier, ReachabilityChecker};
 use crate::config::Settings;
 use crate::database::Database;
 use crate::directory::{Directory, GameIndex};
@@ -36,6 +36,7 @@ use crate::scheduler::TaskSupervisor;
 use crate::site::Site;
 use crate::store::{self, Store};
 pub(crate) use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
+use crate::watched::{Watched, Watcher};
 use crate::webhooks::Webhooks;
 
 pub(crate) struct Tracker {
@@ -47,6 +48,7 @@ pub(crate) struct Tracker {
     reservations: Reservations,
     accounts: Accounts,
     history: History,
+    watched: Watched,
     site: Arc<ArcSwap<Site>>,
     relays: Arc<RelayPool>,
     store: Arc<dyn Store>,
@@ -138,6 +140,14 @@ impl Tracker {
             gate: gate.clone(),
             introductions: introductions.clone(),
         };
+        let watched = Watched {
+            database: database.clone(),
+            gate: gate.clone(),
+            metrics: metrics.clone(),
+            mirror: mirror.clone(),
+            querier: Querier::new(gate.clone(), files.checks).into(),
+            registry: registry.clone(),
+        };
         let history = History {
             database,
             directory: directory.clone(),
@@ -153,6 +163,7 @@ impl Tracker {
             reservations,
             accounts: Accounts::new(verifiers),
             history,
+            watched,
             site: ArcSwap::from_pointee(site).into(),
             relays,
             store,
@@ -195,6 +206,10 @@ impl Tracker {
 
     pub(crate) fn history(&self) -> &History {
         &self.history
+    }
+
+    pub(crate) fn watched(&self) -> &Watched {
+        &self.watched
     }
 
     pub(crate) fn site(&self) -> Arc<Site> {
@@ -285,7 +300,7 @@ impl Tracker {
             gate: self.gate.clone(),
             mirror: self.mirror.clone(),
             metrics: self.metrics.clone(),
-            most_at_once: self.machine.files.checks,
+            querier: self.watched.querier.clone(),
         };
         self.relays.follow_settings();
         tasks.start("the store", self.store.clone().run().map(Err));
@@ -318,7 +333,16 @@ impl Tracker {
             let sampler =
                 Sampler::new(self.history.clone(), self.store.clone(), self.metrics.clone());
             tasks.start("the sampling", sampler.clone().take_samples());
-            tasks.start("the storing of samples", sampler.store_samples(database));
+            tasks.start("the storing of samples", sampler.store_samples(database.clone()));
+            let watcher =
+                Watcher::new(self.watched.clone(), self.directory.clone(), self.store.clone());
+            tasks.start("the polls of watched servers", watcher.clone().poll_servers());
+            tasks.start("the watcher's view of the fleet", watcher.clone().follow_fleet());
+            tasks.start(
+                "the reading of watched servers",
+                watcher.clone().follow_database(database.clone()),
+            );
+            tasks.start("the saving of their statuses", watcher.save_statuses(database));
         }
         let webhooks = Webhooks {
             directory: self.directory.clone(),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use muster_rigs::{Muster, Process, eventually};
+use muster_rigs::{A2sState, Dns, GameServer, Muster, Process, eventually, random_loopback_ip};
 
 use crate::support::*;
 
@@ -129,4 +129,49 @@ fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
         }
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[tokio::test]
+async fn the_guide_to_watching_lists_a_minecraft_server_and_two_steam_servers() {
+    const PAGE: &str = "docs/watching.md";
+    let craft = GameServer::minecraft(
+        random_loopback_ip(),
+        serde_json::json!({"description": "§aOur world"}),
+    )
+    .await;
+    let mut records = vec![
+        format!(
+            "srv-host=_minecraft._tcp.play.example.org,node.example.org,{}",
+            craft.address.port()
+        ),
+        format!("host-record=node.example.org,{}", craft.address.ip()),
+    ];
+    let mut games = Vec::new();
+    for name in ["rust", "eu"] {
+        let ip = random_loopback_ip();
+        records.push(format!("host-record={name}.example.org,{ip}"));
+        games.push(GameServer::a2s((ip, 28017), A2sState::named(name, 1)).await);
+    }
+    let dns = Dns::start(&records).await;
+    let settings =
+        format!("checks.allow_private = true\n{}{}", dns.setting(), blocks(PAGE, "toml")[0]);
+    let muster = launch().without_env("MUSTER_ADMIN_TOKEN").settings(&settings).start().await;
+    let output = |command: &mut Command| {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let [add, import, look, remove] = &mut commands(PAGE, &muster)[..] else {
+        panic!("the guide has four steps")
+    };
+    output(add);
+    assert!(output(import).starts_with("Added 2 servers"));
+    eventually("it shows what is up and what is down", async || {
+        let printed = output(look);
+        printed.contains("Our world")
+            && printed.contains("the DNS has no address")
+            && muster.listed("rust").await.len() == 2
+    })
+    .await;
+    assert_eq!(output(remove), "Removed us.example.org.\n");
 }

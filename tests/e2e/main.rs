@@ -63,6 +63,7 @@ mod starting;
 mod teams;
 mod text;
 mod undo;
+mod watched;
 mod webhooks;
 mod why;
 mod words;

@@ -236,3 +236,26 @@ pub(crate) fn account_token(account: &str, seconds: u64) -> String {
 }
 
 pub(crate) const HISTORY: &str = "history.interval = '1s'\ngames.game.history = true\n";
+
+/// Starts to watch a server of the game `game`, and returns its id.
+pub(crate) async fn watch(muster: &Muster, address: impl ToString) -> String {
+    let reply =
+        admin(muster, "POST", "games/game/watched", json!({"address": address.to_string()})).await;
+    reply.expect(201)["id"].as_str().unwrap().into()
+}
+
+/// Waits until a look-up of the server shows this value in this field, and returns the server.
+pub(crate) async fn until_field(
+    muster: &Muster,
+    server: &str,
+    field: &str,
+    value: impl Into<Value>,
+) -> Value {
+    let (value, mut found) = (value.into(), Value::Null);
+    eventually(&format!("{server} has the {field} {value}"), async || {
+        found = look_up(muster, server).await.json()["server"].take();
+        found[field] == value
+    })
+    .await;
+    found
+}

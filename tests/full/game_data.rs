@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 fn words(numbers: &[i32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
@@ -81,4 +82,21 @@ pub(crate) fn write(root: &Path, startup: &str) {
         fs::create_dir_all(root.join(&name).parent().unwrap()).unwrap();
         fs::write(root.join(name), bytes).unwrap();
     }
+}
+
+/// Returns the command that starts ioquake3 on 127.0.0.1:27960, with the data in `root`. `more` has further settings,
+/// with commas between them.
+pub(crate) fn ioquake3(root: &Path, more: &str) -> Command {
+    let settings = format!(
+        "fs_basepath {0},fs_homepath {0},com_basegame tiny,com_standalone 1,vm_game 0,sv_pure 0,bot_enable 0,\
+         net_enabled 1,net_ip 127.0.0.1,net_port 27960,sv_hostname ^1Arena,\
+         sv_master2 \"\",sv_master3 \"\",sv_master4 \"\",sv_master5 \"\",{more}",
+        root.display()
+    );
+    let mut command = Command::new("/usr/lib/ioquake3/ioq3ded");
+    command.args(
+        settings.split(',').flat_map(|setting| ["+set"].into_iter().chain(setting.split(' '))),
+    );
+    command.args(["+map", "void"]).env("HOME", root);
+    command
 }

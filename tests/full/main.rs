@@ -19,3 +19,4 @@ mod punching;
 mod quake3;
 mod upgrade;
 mod valkey;
+mod watched;

@@ -70,17 +70,8 @@ async fn real_servers_register_with_heartbeat_and_answer_on_different_front_ends
         &format!("{others}sv_master1 127.0.0.1:27950\nsv_public 1\nhostname \"^2Dark places\""),
     );
 
-    let mut ioquake3 = Command::new("/usr/lib/ioquake3/ioq3ded");
-    let settings = format!(
-        "fs_basepath {0},fs_homepath {0},com_basegame tiny,com_standalone 1,vm_game 0,sv_pure 0,bot_enable 0,dedicated 2,\
-         net_enabled 1,net_ip 127.0.0.1,net_port 27960,sv_hostname ^1Arena,sv_master1 127.0.0.1:27950,\
-         sv_master2 \"\",sv_master3 \"\",sv_master4 \"\",sv_master5 \"\"",
-        root.display()
-    );
-    ioquake3.args(
-        settings.split(',').flat_map(|setting| ["+set"].into_iter().chain(setting.split(' '))),
-    );
-    let _ioquake3 = Process::spawn(ioquake3.args(["+map", "void"]).env("HOME", root));
+    let _ioquake3 =
+        Process::spawn(&mut game_data::ioquake3(root, "dedicated 2,sv_master1 127.0.0.1:27950"));
     let mut darkplaces = Command::new("/usr/games/darkplaces-server");
     darkplaces.arg("-basedir").arg(root).args([
         "-nohome",

@@ -34,6 +34,7 @@ mod size;
 mod soak;
 mod sqlite;
 mod studio;
+mod watched;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -114,6 +115,8 @@ enum Group {
     Studio,
     /// The CPU time and bytes of history, and the time to read a chart, on SQLite and on PostgreSQL
     History,
+    /// The A2S queries of 100,000 watched servers, compared with gamedig (4 minutes)
+    Watched,
     /// Relayed datagrams, compared with coturn and with the direct path, and the memory of idle sessions
     Relay,
     /// Ten minutes in which 10,000 relayed sessions come and go
@@ -164,6 +167,7 @@ impl Compare {
                 Group::Joins => joins::run(&bench).await?,
                 Group::Studio => studio::run(&bench).await?,
                 Group::History => history::run(&bench).await?,
+                Group::Watched => watched::run(&bench).await?,
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,

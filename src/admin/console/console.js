@@ -14,12 +14,13 @@ import { overview } from "./overview.js";
 import { present } from "./parts.js";
 import { rules } from "./rules.js";
 import { servers } from "./servers.js";
+import { watched } from "./watched.js";
 import { why } from "./why.js";
 import { clock, sentence } from "./words.js";
 
 /** @import { Identity, Screen, Stats, View } from "./types.js" */
 
-const SCREENS = [overview, servers, groups, bans, blocklists, rules, why, audit];
+const SCREENS = [overview, servers, watched, groups, bans, blocklists, rules, why, audit];
 /** @type {Screen} */
 const NO_SUCH_SCREEN = {
   path: "",

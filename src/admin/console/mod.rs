@@ -2,7 +2,7 @@
 //! need no token: the page fetches everything from the admin API with the admin's token.
 //!
 //! `index.html` loads `console.js`, which handles sign-in and navigation. The screens are `overview.js`,
-//! `servers.js`, `groups.js`, `bans.js`, `blocklists.js`, `rules.js`, `why.js` and `audit.js`. `api.js` sends
+//! `servers.js`, `watched.js`, `groups.js`, `bans.js`, `blocklists.js`, `rules.js`, `why.js` and `audit.js`. `api.js` sends
 //! the requests, and the other scripts are components and helpers that the screens share.
 
 use http::header::ACCEPT;
@@ -13,7 +13,8 @@ use crate::net::http::reply::{self, Reply};
 
 /// The screens' paths under `/admin/`. Each is served the same HTML page, whose script picks the screen from
 /// the URL.
-const SCREENS: [&str; 7] = ["servers", "groups", "bans", "blocklists", "rules", "why", "audit"];
+const SCREENS: [&str; 8] =
+    ["servers", "watched", "groups", "bans", "blocklists", "rules", "why", "audit"];
 
 pub(super) fn asset(path: &str) -> Option<Reply> {
     let (content_type, text) = match path.strip_prefix("/assets/") {
@@ -54,6 +55,7 @@ fn script(name: &str) -> Option<&'static str> {
         "parts.js" => include_str!("parts.js"),
         "preview.js" => include_str!("preview.js"),
         "rules.js" => include_str!("rules.js"),
+        "watched.js" => include_str!("watched.js"),
         "search.js" => include_str!("search.js"),
         "servers.js" => include_str!("servers.js"),
         "table.js" => include_str!("table.js"),

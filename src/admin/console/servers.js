@@ -24,7 +24,7 @@ export const nameOf = ({ name }) => bidiIsolated(/[^\s\p{Default_Ignorable_Code_
 export const playersOf = ({ players, max_players }) => (max_players ? `${players} / ${max_players}` : String(players));
 
 /** @type {(server: Server) => HTMLElement} */
-export const marksOf = ({ country, asn, publisher, account, reachable, password, private: isPrivate, joinable, draining, tags = [] }) =>
+export const marksOf = ({ country, asn, publisher, account, reachable, queried, hostname, password, private: isPrivate, joinable, draining, tags = [] }) =>
   box(
     "marks",
     country && tag(country),
@@ -32,6 +32,8 @@ export const marksOf = ({ country, asn, publisher, account, reachable, password,
     publisher && tag(`Official: ${publisher}`, "official"),
     account && tag(`Account: ${account}`),
     reachable !== undefined && (reachable ? tag("Reachable", "good") : tag("Unreachable", "bad")),
+    queried && tag("Queried"),
+    hostname && tag(hostname),
     password && tag("Password"),
     isPrivate && tag("Private"),
     joinable && tag("Joinable"),

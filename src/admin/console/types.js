@@ -54,6 +54,8 @@
  * @property {boolean} [draining]
  * @property {string} [country]
  * @property {boolean} [reachable]
+ * @property {boolean} [queried]
+ * @property {string} [hostname]
  * @property {string} [description]
  * @property {string[]} [player_names]
  * @property {string[]} [mods]
@@ -117,4 +119,17 @@
  */
 
 // This empty export makes the file a module, so that other files can import its types.
+/**
+ * @typedef {object} WatchedServer
+ * @property {string} id
+ * @property {string} game
+ * @property {string} address
+ * @property {number} [query_port]
+ * @property {boolean} submitted
+ * @property {"waiting" | "up" | "down"} state
+ * @property {string} since
+ * @property {string} [problem]
+ * @property {string} [name]
+ */
+
 export {};

@@ -70,21 +70,21 @@ impl AdminClient {
         Ok(if reply.is_empty() { Value::Null } else { client::parse(&reply)? })
     }
 
-    /// Fetches pages of the collection `name`, such as `bans`, until it has `limit` items or there are no
+    /// Fetches pages of the collection at `path`, such as `bans`, until it has `limit` items or there are no
     /// more. Returns the last page's JSON, with its items replaced by all the items fetched.
     pub(super) async fn collect(
         &self,
-        name: &str,
+        path: &str,
         parameters: QueryParameters<'_>,
         limit: u32,
     ) -> Result<Value> {
-        let mut items = Vec::new();
+        let (name, mut items) = (collection_name(path), Vec::new());
         let mut cursor = None::<String>;
         loop {
             let size = (limit as usize - items.len()).min(MAX_LIMIT).to_string();
             let parameters =
                 [parameters, &[("limit", Some(&size)), ("cursor", cursor.as_deref())]].concat();
-            let mut page = self.ask(Method::GET, name, &parameters, None).await?;
+            let mut page = self.ask(Method::GET, path, &parameters, None).await?;
             items.append(
                 page.get_mut(name)
                     .and_then(Value::as_array_mut)
@@ -173,4 +173,9 @@ fn read(file: &Path) -> std::io::Result<Vec<u8>> {
     }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Returns the member of a reply that has its items, which is named as the last segment of its path is.
+pub(super) fn collection_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

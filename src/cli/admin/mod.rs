@@ -1,11 +1,12 @@
 //! The admin commands, such as `muster ban`, which call a front end's admin API.
 //!
 //! This file declares the commands and their arguments. `run` turns each command into requests,
-//! `admin_client` sends them, and `show` prints the replies as text.
+//! `admin_client` sends them, and `show` prints the replies as text. `watch` has all of `muster watch`.
 
 mod admin_client;
 mod run;
 mod show;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -27,6 +28,9 @@ pub(super) enum AdminCommand {
     Unlist(WithCommonArgs<UnlistArgs>),
     /// Erase the history of one server
     EraseHistory(WithCommonArgs<EraseHistoryArgs>),
+    /// Add, list, import and remove watched servers, which the tracker lists by querying them
+    #[command(subcommand)]
+    Watch(watch::WatchCommand),
     /// Add, list and lift bans
     #[command(subcommand)]
     Ban(BanCommand),

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::admin_client::{AdminClient, QueryParameters};
+use super::admin_client::{AdminClient, QueryParameters, collection_name};
 use super::{
     AdminCommand, BanCommand, BanMatchingArgs, BlocklistCommand, DryRunArgs, ReasonArgs,
     RemoveArgs, RemoveInGameArgs, RestrictionArgs, RuleCommand, ServerFilterArgs, ServerSearchArgs,
@@ -21,13 +21,13 @@ use crate::moderation::{Ban, BanTarget, RuleWord};
 const MAX_TARGETS: u32 = 10_000;
 
 impl<T: clap::Args> WithCommonArgs<T> {
-    fn open(self, flags: &SettingsFlags) -> Result<(AdminClient, T)> {
+    pub(super) fn open(self, flags: &SettingsFlags) -> Result<(AdminClient, T)> {
         Ok((AdminClient::open(&self.common, flags)?, self.own))
     }
 }
 
 impl ReasonArgs {
-    fn parameter(&self) -> (&str, Option<&str>) {
+    pub(super) fn parameter(&self) -> (&str, Option<&str>) {
         ("reason", self.reason.as_deref())
     }
 }
@@ -122,6 +122,7 @@ impl AdminCommand {
                     show::line(&format!("Erased the history of {}.", erase.server))
                 })
             }
+            Self::Watch(command) => command.run(flags).await,
             Self::Ban(command) => command.run(flags).await,
             Self::Blocklist(command) => command.run(flags).await,
             Self::Rule(command) => command.run(flags).await,
@@ -264,14 +265,14 @@ impl BlocklistCommand {
     }
 }
 
-async fn list(
-    name: &str,
+pub(super) async fn list(
+    path: &str,
     client: &AdminClient,
     parameters: QueryParameters<'_>,
     limit: u32,
 ) -> Result<()> {
-    let page = client.collect(name, parameters, limit).await?;
-    client.print(&page, |page| show::collection(name, page))
+    let page = client.collect(path, parameters, limit).await?;
+    client.print(&page, |page| show::collection(collection_name(path), page))
 }
 
 async fn find(

@@ -110,6 +110,14 @@ pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
             ("BY", "/author"),
             ("REASON", "/reason"),
         ],
+        "watched" => &[
+            ("ADDRESS", "/address"),
+            ("GAME", "/game"),
+            ("STATE", "/state"),
+            ("SINCE", "/since"),
+            ("NAME", "/name"),
+            ("PROBLEM", "/problem"),
+        ],
         "blocklists" => &[
             ("NAME", "/name"),
             ("NETWORKS", "/networks"),
@@ -135,6 +143,17 @@ pub(super) fn collection(name: &str, page: &Value) -> Result<()> {
         );
     }
     Ok(())
+}
+
+pub(super) fn watched(server: &Value) -> Result<()> {
+    let [address, game, id] = ["address", "game", "id"].map(|name| text(&server[name]));
+    line(&format!("Watching {address} in {game}, with the id {id}."))
+}
+
+pub(super) fn watched_import(reply: &Value) -> Result<()> {
+    items(&reply["warnings"]).for_each(|it| warning(&text(it)));
+    let (added, skipped) = (counted(&reply["added"], "server"), counted(&reply["skipped"], "line"));
+    line(&format!("Added {added}, already had {}, and skipped {skipped}.", reply["known"]))
 }
 
 pub(super) fn status(stats: &Value) -> Result<()> {

@@ -1,6 +1,6 @@
 -- Times are seconds since the Unix epoch, and a `day` is a number of whole days since then, in UTC.
 
--- How far each game's history has come. `history/game_log.rs` describes the columns.
+-- How far each game's history has come. `history/progress.rs` describes the columns.
 CREATE TABLE history_games (
     game TEXT PRIMARY KEY,
     last_sample BIGINT NOT NULL,

@@ -16,7 +16,10 @@ use hyper::body::Body as _;
 
 use super::player::Player;
 use super::routes::{GatedRoute, ReadRoute, Route};
-use super::{browser, events, history, joins, lists, look_up, reservations, route_table, servers};
+use super::{
+    browser, events, history, joins, lists, look_up, reservations, route_table, servers,
+    submissions,
+};
 use crate::directory::ListRequest;
 use crate::gate::{self, RateLimitKind};
 use crate::metrics::{HttpTransport, Operation, PerLabel, RequestCounter};
@@ -199,6 +202,21 @@ impl PublicApi {
             GatedRoute::Release { game, reservation } => {
                 Box::pin(reservations::release(&player, parse_game(game)?, reservation)).await
             }
+            GatedRoute::Submit { game, code: None } => {
+                let (game, body) = (parse_game(game)?, self.read(peer, body).await?);
+                Box::pin(submissions::submit(&player, game, &body)).await
+            }
+            GatedRoute::Submit { game, code: Some(code) } => {
+                Box::pin(submissions::verify(&player, parse_game(game)?, code)).await
+            }
+            GatedRoute::SubmissionPage { game, code } => {
+                let posted = if head.method == http::Method::POST {
+                    Some(self.read(peer, body).await?)
+                } else {
+                    None
+                };
+                Box::pin(browser::submission(&player, game, code, posted.as_deref())).await
+            }
             GatedRoute::Read(ReadRoute::Servers { game }) => {
                 lists::servers(&player, parse_game(game)?, head).await
             }
@@ -278,9 +296,11 @@ impl PublicApi {
 /// HTML page for browsers, plain text for some game protocols, and otherwise the JSON unchanged.
 fn explainer(route: &Route<'_>) -> fn(Reply, &Refusal, &Parts, &Tracker) -> Reply {
     match route {
-        Route::Gated(GatedRoute::Read(ReadRoute::Page(_)) | GatedRoute::Refused(_)) => {
-            browser::explain
-        }
+        Route::Gated(
+            GatedRoute::Read(ReadRoute::Page(_))
+            | GatedRoute::SubmissionPage { .. }
+            | GatedRoute::Refused(_),
+        ) => browser::explain,
         Route::Gated(GatedRoute::Protocol(adapter, _)) if adapter.refuses_in_text() => {
             |problem, refusal, _, _| reply::as_line(problem, refusal)
         }

@@ -10,12 +10,14 @@ use super::look_up::{CallerInfo, LookUpReply};
 use super::reservations::{ReservationReply, ReservationRequest};
 use super::routes::WriteVerb;
 use super::servers::WriteReply;
+use super::submissions::{SubmissionReply, VerificationReply};
 use crate::directory::encode::{Facets, GameList, ServerList};
 use crate::directory::parameters::{LIMIT, MOST_VALUES, PAGING, ParameterSpec, SELECTION};
 use crate::history::{GameHistory, HistoryRange, ServerHistory};
 use crate::net::http::openapi::{OpenApiOperation, request_schema};
 use crate::net::http::reply::JSON;
 use crate::site::SVG;
+use crate::watched::WatchRequest;
 
 const RENEWED: &str = "Listed, and renewed";
 const UNCHANGED: &str = "The same as the `ETag` in `If-None-Match`";
@@ -59,6 +61,16 @@ pub(super) fn reserve(operation: &mut OpenApiOperation<'_>) {
     add_query(operation, SELECTION)
         .body(JSON, json!({ "schema": request_schema::<ReservationRequest>() }), false)
         .response::<ReservationReply<'_>>(201, "The seats are held", JSON);
+}
+
+pub(super) fn submit(operation: &mut OpenApiOperation<'_>) {
+    operation
+        .body(JSON, json!({ "schema": request_schema::<WatchRequest>() }), true)
+        .response::<SubmissionReply>(201, "The code. Nothing has been sent to the server", JSON);
+}
+
+pub(super) fn verify(operation: &mut OpenApiOperation<'_>) {
+    operation.response::<VerificationReply>(201, "The server is listed and watched", JSON);
 }
 
 pub(super) fn release(operation: &mut OpenApiOperation<'_>) {

@@ -7,8 +7,8 @@ use super::lenient_json::{LenientJson, schema};
 use super::routes::WriteVerb;
 use crate::model::json::{self, without_bom};
 use crate::model::{
-    KeyHash, LanAddress, LargeField, LargeFieldValue, MetaPairs, Patch, Refusal, Secret, Tags,
-    quoted,
+    Hostname, KeyHash, LanAddress, LargeField, LargeFieldValue, MetaPairs, Patch, Refusal, Secret,
+    Tags, quoted,
 };
 use crate::net::{SECRET_LENGTHS, has_secret_length};
 
@@ -135,6 +135,18 @@ const FIELDS: &[FieldSpec] = &[
         |to, it| set(&mut to.patch.lan, LanAddress::parse(&it.string()?)),
     ),
     FieldSpec::new(
+        "query_port",
+        "The port on the same IP at which it answers queries, or 0 for the game's.",
+        schema::count,
+        |to, it| set(&mut to.patch.query_port, it.count()),
+    ),
+    FieldSpec::new(
+        "hostname",
+        "A DNS name. In a game that is queried, it is listed if it leads to the server's IP.",
+        || json_schema!({ "type": "string" }),
+        |to, it| set(&mut to.patch.hostname, hostname(&it.string()?)),
+    ),
+    FieldSpec::new(
         "identity",
         "A secret that the server keeps for life. It gives the server its `id`, and is not stored.",
         secret_schema,
@@ -255,6 +267,10 @@ fn meta(value: LenientJson<'_>) -> Result<MetaPairs, String> {
         ));
     }
     MetaPairs::new(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect())
+}
+
+fn hostname(text: &str) -> Result<Option<Hostname>, &'static str> {
+    (!text.is_empty()).then(|| text.parse()).transpose()
 }
 
 fn identity(value: LenientJson<'_>) -> Result<Secret, &'static str> {

@@ -13,4 +13,6 @@ pub(crate) fn list_headers(headers: &HeaderMap) {
 pub(crate) fn join_request(body: &[u8]) {
     let _ = joins::read(body);
     let _ = super::reservations::read(body);
+    let _ = super::submissions::read(body).and_then(|request| request.into_target());
+    super::browser::fuzz::submission_form(body);
 }

@@ -28,5 +28,6 @@ pub(crate) mod route_table;
 pub(crate) mod routes;
 mod servers;
 mod sse;
+mod submissions;
 
 pub(crate) use self::api::PublicApi;

@@ -45,6 +45,10 @@ static ROUTES: &[RouteSpec] = &[
         .documented("Pick a server for a party, and hold its seats", document::reserve),
     RouteSpec::new(&["DELETE"], &["v1", "games", "{game}", "reservations", "{id}"], |[game, reservation]| Route::Gated(GatedRoute::Release { game, reservation }))
         .documented("Release held seats", document::release),
+    RouteSpec::new(&["POST"], &["v1", "games", "{game}", "submissions"], |[game, _]| Route::Gated(GatedRoute::Submit { game, code: None }))
+        .documented("Submit a server, and get the code for its name", document::submit),
+    RouteSpec::new(&["POST"], &["v1", "games", "{game}", "submissions", "{code}"], |[game, code]| Route::Gated(GatedRoute::Submit { game, code: Some(code) }))
+        .documented("Query a submitted server, and watch it if its name shows the code", document::verify),
     RouteSpec::new(READ, &["v1", "games", "{game}", "events"], |[game, _]| read(ReadRoute::Events { game }))
         .documented("Follow a game's servers", document::events),
     RouteSpec::new(READ, &["v1", "games", "{game}", "facets"], |[game, _]| read(ReadRoute::Facets { game }))
@@ -71,8 +75,11 @@ static ROUTES: &[RouteSpec] = &[
     RouteSpec::new(READ, &["games"], |_| read(ReadRoute::Page(BrowserPage::Home))),
     RouteSpec::new(READ, &["games", "{game}"], |[game, _]| read(ReadRoute::Page(BrowserPage::Game { game }))),
     RouteSpec::new(READ, &["games", "{game}", "servers", "{server}"], |[game, server]| read(ReadRoute::Page(BrowserPage::Server { game, server }))),
+    RouteSpec::new(FORM, &["games", "{game}", "add"], |[game, _]| Route::Gated(GatedRoute::SubmissionPage { game, code: None })),
+    RouteSpec::new(FORM, &["games", "{game}", "add", "{code}"], |[game, code]| Route::Gated(GatedRoute::SubmissionPage { game, code: Some(code) })),
 ];
 
+const FORM: &[&str] = &["GET", "HEAD", "POST"];
 const SERVER_PATH: &[&str] = &["v1", "games", "{game}", "servers", "{port}"];
 /// A path is split into one more segment than the longest route has, so that a longer path matches no route.
 const MAX_SEGMENTS: usize = 7;

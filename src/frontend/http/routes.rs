@@ -38,6 +38,16 @@ pub(crate) enum GatedRoute<'a> {
         game: &'a str,
         reservation: &'a str,
     },
+    /// An owner submits a server, or has the tracker look for the submission's code.
+    Submit {
+        game: &'a str,
+        code: Option<&'a str>,
+    },
+    /// An owner opens one of the pages that do the same, or posts its form.
+    SubmissionPage {
+        game: &'a str,
+        code: Option<&'a str>,
+    },
     /// A browser's CORS preflight, which asks whether a page from another origin may use a read route.
     Preflight,
     /// A route of a game-specific protocol, such as Luanti's, which that protocol's adapter handles.
@@ -94,7 +104,8 @@ impl Route<'_> {
                 Operation::History
             }
             GatedRoute::Read(ReadRoute::Me) => Operation::Me,
-            GatedRoute::Read(_) => Operation::Page,
+            GatedRoute::Read(_) | GatedRoute::SubmissionPage { .. } => Operation::Page,
+            GatedRoute::Submit { .. } => Operation::Submit,
             GatedRoute::Join { .. } => Operation::Join,
             GatedRoute::Reserve { .. } => Operation::Reserve,
             GatedRoute::Release { .. } => Operation::Release,
@@ -109,7 +120,11 @@ impl Route<'_> {
 impl GatedRoute<'_> {
     pub(crate) fn limit_kind(&self) -> RateLimitKind {
         match self {
-            Self::Read(_) | Self::Preflight | Self::Refused(_) => RateLimitKind::Lists,
+            Self::Read(_)
+            | Self::Submit { .. }
+            | Self::SubmissionPage { .. }
+            | Self::Preflight
+            | Self::Refused(_) => RateLimitKind::Lists,
             Self::Write { .. } | Self::AwaitJoins { .. } => RateLimitKind::Writes,
             Self::Join { .. } | Self::Reserve { .. } | Self::Release { .. } => RateLimitKind::Joins,
             Self::Protocol(_, route) => route.limit_kind,

@@ -51,8 +51,8 @@ struct HeartbeatInstructions {
     /// They renew the listing and show the tracker that socket's outside port.
     #[serde(skip_serializing_if = "Option::is_none")]
     locate: Option<String>,
-    /// How the tracker checks that this server is reachable: `tcp`, `udp` or `enet`. It is absent if there is
-    /// no check. The result appears in `server.reachable`.
+    /// How the tracker checks that this server is reachable: `tcp`, `udp`, `enet`, `a2s`, `minecraft`,
+    /// `bedrock` or `quake3`. It is absent if there is no check. The result appears in `server.reachable`.
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<&'static str>,
     /// The names of the fields that the tracker had no room to store. They keep their old values, and the

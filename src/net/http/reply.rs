@@ -56,6 +56,14 @@ pub(crate) fn with<const N: usize>(
     reply
 }
 
+pub(crate) fn redirect(status: StatusCode, location: &str) -> Result<Reply, Refusal> {
+    let mut reply = empty(status);
+    reply
+        .headers_mut()
+        .insert(http::header::LOCATION, location.try_into().map_err(Refusal::invalid)?);
+    Ok(reply)
+}
+
 /// Forbids caches to store a reply that is personal, or that is true only for a moment. Without the header, a
 /// CDN may keep even an error for minutes.
 pub(crate) fn uncached(reply: Reply) -> Reply {
@@ -154,6 +162,7 @@ pub(crate) fn status(code: ErrorCode) -> StatusCode {
         ErrorCode::AddressTaken
         | ErrorCode::IdentityInUse
         | ErrorCode::QuotaExceeded
+        | ErrorCode::CodeNotShown
         | ErrorCode::NoRelay
         | ErrorCode::ServerFull
         | ErrorCode::HitsChanged

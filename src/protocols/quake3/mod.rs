@@ -111,11 +111,11 @@ impl Quake3Adapter {
         let tracker = batch.tracker.clone();
         let game = info.game(tag.map(|it| &it.game), tag.and_then(|it| it.gamename.as_ref()));
         let id = ListingId { endpoint, game: game.ok_or(DropReason::Malformed)? };
-        let encoding = batch.policy.settings.games.get(&id.game).and_then(|game| game.encoding);
+
         // The game is looked up by its name, because some of its servers may send the `DarkPlaces` tag.
         let of_game = all_tags(&batch.policy.settings).find(|tag| tag.game == id.game);
         let fields = info.fields(GameDialect {
-            encoding: encoding.unwrap_or(encoding_rs::UTF_8),
+            encoding: batch.policy.settings.encoding(&id.game),
             clients_excludes_bots: tag.is_some_and(|it| it.bots_apart),
             markup: of_game.map_or(Markup::Darkplaces, |tag| tag.markup),
         });

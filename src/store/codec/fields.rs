@@ -18,9 +18,9 @@ use strum::EnumCount;
 
 use super::{read_sized, write_sized};
 use crate::model::{
-    BoundedText, Endpoint, HeldSeats, JoinCode, KeyHash, LanAddress, LargeField, LargeFieldValue,
-    Markup, MetaPairs, Patch, Publisher, Reservation, ReservationId, SeatHolder, ServerDetails,
-    StableId, Tags, Timestamp, UnknownField,
+    AnsweredFields, BoundedText, Endpoint, HeldSeats, Hostname, JoinCode, KeyHash, LanAddress,
+    LargeField, LargeFieldValue, Markup, MetaPairs, Patch, Publisher, Queried, Reservation,
+    ReservationId, SeatHolder, ServerDetails, StableId, Tags, Timestamp, UnknownField,
 };
 
 const NAME: u8 = 1;
@@ -45,6 +45,8 @@ const MARKUP: u8 = 16;
 const RELAY_ONLY: u8 = 17;
 const DRAINING: u8 = 18;
 const ACCOUNT: u8 = 19;
+const QUERY_PORT: u8 = 20;
+const HOSTNAME: u8 = 21;
 const FIRST_LARGE: u8 = 64;
 const AFTER_LARGE: u8 = FIRST_LARGE + LargeField::COUNT as u8;
 const REACHABLE: u8 = UnknownField::FIRST_TRACKER_TAG;
@@ -54,6 +56,8 @@ const ROUND_TRIP: u8 = 131;
 const FIRST_SEEN: u8 = 132;
 /// The value is a series of reservations, each as [`reservation`] encodes it.
 const HELD_SEATS: u8 = 133;
+/// The value is `answered fields(1) query port(2) hostname`.
+const QUERIED: u8 = 134;
 const CODE: u8 = 192;
 
 /// Encodes a patch. A field that the patch clears is written with an empty value.
@@ -107,6 +111,8 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(RELAY_ONLY, patch.relay_only.map(flag));
     field(DRAINING, patch.draining.map(flag));
     field(ACCOUNT, patch.account.as_ref().map(|account| account.as_str().as_bytes()));
+    field(QUERY_PORT, patch.query_port.map(count).as_deref());
+    field(HOSTNAME, patch.hostname.as_ref().map(hostname_bytes));
     for (which, value) in patch.large.iter() {
         field(FIRST_LARGE + which as u8, Some(if value.is_empty() { &[] } else { value.digest() }));
     }
@@ -117,6 +123,9 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
     field(FIRST_SEEN, patch.first_seen.map(|at| at.0.to_be_bytes()).as_ref().map(|it| &it[..]));
     let seats_bytes = |seats: &HeldSeats| Vec::from_iter(seats.all().iter().flat_map(reservation));
     field(HELD_SEATS, patch.held_seats.as_ref().map(seats_bytes).as_deref());
+    let queried =
+        patch.queried.as_ref().map(|it| it.as_deref().map(queried_bytes).unwrap_or_default());
+    field(QUERIED, queried.as_deref());
     field(CODE, patch.replaces_code.then_some(&[]));
     field(CODE, patch.code.as_ref().map(JoinCode::as_bytes));
 }
@@ -147,6 +156,27 @@ fn read_held_seats(mut bytes: &[u8]) -> Result<HeldSeats, bytes::TryGetError> {
         });
     }
     Ok(HeldSeats::new(reservations))
+}
+
+fn hostname_bytes(hostname: &Option<Hostname>) -> &[u8] {
+    hostname.as_deref().unwrap_or_default().as_bytes()
+}
+
+fn read_hostname(bytes: &[u8]) -> Option<Hostname> {
+    str::from_utf8(bytes).ok()?.parse().ok()
+}
+
+fn queried_bytes(Queried { answered, hostname, query_port }: &Queried) -> Vec<u8> {
+    [&[answered.0][..], &query_port.unwrap_or(0).to_be_bytes(), hostname_bytes(hostname)].concat()
+}
+
+fn read_queried(bytes: &[u8]) -> Option<Queried> {
+    let (&[answered, high, low], name) = bytes.split_first_chunk()?;
+    Some(Queried {
+        answered: AnsweredFields(answered),
+        hostname: if name.is_empty() { None } else { Some(read_hostname(name)?) },
+        query_port: Some(u16::from_be_bytes([high, low])).filter(|&port| port > 0),
+    })
 }
 
 fn lan_bytes(lan: Option<LanAddress>) -> Vec<u8> {
@@ -192,6 +222,8 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
             RELAY_ONLY => patch.relay_only = Some(flag()?),
             DRAINING => patch.draining = Some(flag()?),
             ACCOUNT => patch.account = Some(str::from_utf8(value).ok()?.parse().ok()?),
+            QUERY_PORT => patch.query_port = Some(count()?),
+            HOSTNAME => patch.hostname = Some(Some(read_hostname(value)?)),
             FIRST_LARGE..AFTER_LARGE => {
                 let digest = value.try_into().ok()?;
                 patch.large.0[usize::from(tag - FIRST_LARGE)] =
@@ -207,6 +239,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Arc<ServerDetails>> {
                 patch.first_seen = Some(Timestamp(u64::from_be_bytes(value.try_into().ok()?)))
             }
             HELD_SEATS => patch.held_seats = Some(read_held_seats(value).ok()?),
+            QUERIED => patch.queried = Some(Some(read_queried(value)?.into())),
             CODE => patch.code = Some(JoinCode::new(value)?),
             _ => unknown.push(UnknownField { tag, value: value.into() }),
         }

@@ -213,6 +213,16 @@ mod tests {
             code: "K7QM2XWD".parse().ok(),
             replaces_code: false,
             last_pulse: Some(Timestamp(5)),
+            query_port: Some(27016),
+            hostname: Some("a.example".parse().ok()),
+            queried: Some(Some(
+                crate::model::Queried {
+                    answered: crate::model::AnsweredFields(5),
+                    hostname: "b.example".parse().ok(),
+                    query_port: Some(9),
+                }
+                .into(),
+            )),
             first_seen: Some(Timestamp(6)),
             draining: Some(true),
             account: "u".parse().ok(),
@@ -231,9 +241,10 @@ mod tests {
             "010002c3a9 02000161 03000162 04000163 0500020009 0600020008 07000101 08000600016b000176",
             "09001009090909090909090909090909090909 0a00110707070707070707070707070707070778",
             "0b00020002 0c0004610a620a 0d000101 0e000101 0f00060a0000010002 1000020003 11000101",
-            "12000101 13000175 420006f5cc225f7c96",
+            "12000101 13000175 1400026988 150009612e6578616d706c65 420006f5cc225f7c96",
             "80000100 8100020003 8200080000000000000005 8300020004 8400080000000000000006",
-            "85001a 0101010101010101 0002 0000000000000003 00000004 00000005 c000084b37514d32585744",
+            "85001a 0101010101010101 0002 0000000000000003 00000004 00000005",
+            "86000c 05 0009 622e6578616d706c65 c000084b37514d32585744",
         );
         let stored = hex::decode(stored.replace(' ', "")).unwrap();
         assert_eq!(hex::encode(record(&listing, keys)), hex::encode(&stored));

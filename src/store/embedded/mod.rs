@@ -43,7 +43,7 @@ use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
     Host, HostIncidents, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
-    Quota, Quotas, SeatChange, Secret, Shard, Timestamp, settle_seats,
+    Quota, Quotas, RandomId, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 use crate::scheduler::{TaskSupervisor, cooperatively};
 
@@ -333,6 +333,10 @@ impl Store for EmbeddedStore {
             self.metrics.faults[FaultKind::Disk].inc();
             WriteError::Unavailable
         })
+    }
+
+    fn front_end_id(&self) -> &RandomId {
+        &self.own.id
     }
 
     async fn front_ends(&self) -> FrontEnds {

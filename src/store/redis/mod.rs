@@ -71,7 +71,8 @@ use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{
-    Host, HostIncidents, KeyHash, Listing, MonotonicTime, Quotas, SeatChange, Secret, Shard,
+    Host, HostIncidents, KeyHash, Listing, MonotonicTime, Quotas, RandomId, SeatChange, Secret,
+    Shard,
 };
 use crate::scheduler::TaskSupervisor;
 
@@ -188,6 +189,10 @@ impl Store for RedisStore {
 
     async fn load_departures(&self, shard: Shard) -> Result<Vec<u8>, WriteError> {
         departures::load(&self.client, shard).await
+    }
+
+    fn front_end_id(&self) -> &RandomId {
+        &self.presence.own.id
     }
 
     async fn front_ends(&self) -> FrontEnds {

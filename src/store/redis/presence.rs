@@ -17,7 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Presence {
     client: Arc<RedisClient>,
-    own: FrontEndInfo,
+    pub own: FrontEndInfo,
     has_left: AtomicBool,
     /// The front ends as they were last read from Redis.
     last_read: Mutex<FrontEnds>,

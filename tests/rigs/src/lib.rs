@@ -3,13 +3,16 @@
 //!
 //! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store, and `Postgres` its database. [`Caller`], [`Udp`] and
 //! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them, and
-//! [`CannedServer`] stands in for a broken proxy. [`Inbox`] receives webhooks.
+//! [`CannedServer`] stands in for a broken proxy. [`Inbox`] receives webhooks. [`GameServer`] answers queries, and
+//! [`Dns`] gives it a name.
 
 #![allow(clippy::unwrap_used, missing_docs)]
 
 mod caller;
 mod canned;
+mod dns;
 mod events;
+mod game_servers;
 mod inbox;
 mod link;
 mod mmdb;
@@ -29,7 +32,9 @@ use std::time::{Duration, Instant};
 
 pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::canned::CannedServer;
+pub use self::dns::Dns;
 pub use self::events::Events;
+pub use self::game_servers::{A2sEngine, A2sState, GameServer};
 pub use self::inbox::{Inbox, Received};
 pub use self::link::Link;
 pub use self::mmdb::{AsnLayout, asn_database};

@@ -13,3 +13,7 @@ pub(crate) fn page_address(text: &str) {
         assert!(paging.positions().end <= 100_000);
     }
 }
+
+pub(crate) fn submission_form(body: &[u8]) {
+    let _ = super::submission::AddressForm::read(body).to_target();
+}

@@ -1,6 +1,6 @@
 //! The server browser: HTML pages on which players can find games and servers.
 //!
-//! `home`, `game` and `server` each render one page from the template of the same name, using `display`,
+//! `home`, `game`, `server` and `submission` each render one page from the template of the same name, using `display`,
 //! `filters`, `frame`, `link` and `paging`. `badge` draws the image that other sites embed. The pages are rendered on the server and work without JavaScript.
 //!
 //! `browser.js` starts the scripts. `live.js` keeps a page up to date by fetching it again through `pages.js`,
@@ -18,6 +18,7 @@ mod home;
 mod link;
 mod paging;
 mod server;
+mod submission;
 
 use askama::Template;
 use http::StatusCode;
@@ -26,6 +27,7 @@ use http::request::Parts;
 
 pub(super) use self::badge::badge;
 use self::frame::Frame;
+pub(super) use self::submission::submission;
 use super::player::Player;
 use super::routes::BrowserPage;
 use crate::model::{ErrorCode, Refusal};

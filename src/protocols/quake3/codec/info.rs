@@ -1,16 +1,13 @@
 //! Parses the `infoResponse` datagram, in which a server echoes the challenge and describes itself.
 
-use std::str::FromStr;
-
 use encoding_rs::Encoding;
 
-use crate::model::{BoundedText, Game, Markup, Patch};
+use crate::model::{BoundedText, Game, InfoString, Markup, Patch};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct InfoResponse<'a> {
     pub challenge: &'a [u8],
-    /// The response's keys and values, alternating: key, value, key, value.
-    parts: Vec<&'a [u8]>,
+    info: InfoString<'a>,
     protocol: i32,
     clients: u16,
     max_clients: u16,
@@ -28,19 +25,13 @@ pub(crate) struct GameDialect {
 
 impl<'a> InfoResponse<'a> {
     pub(super) fn parse(pairs: &'a [u8]) -> Option<Self> {
-        let end = pairs.iter().position(|&byte| byte == 0).unwrap_or(pairs.len());
-        let parts: Vec<_> = pairs[..end]
-            .trim_ascii_end()
-            .strip_prefix(b"\\")?
-            .split(|&byte| byte == b'\\')
-            .collect();
+        let info = InfoString::parse(pairs)?;
         Some(Self {
-            challenge: value(&parts, &["challenge"])?,
-            protocol: number(value(&parts, &["protocol"])?)?,
-            clients: number(value(&parts, &["clients"])?)?,
-            max_clients: number(value(&parts, &["sv_maxclients"])?)
-                .filter(|&max_clients| max_clients > 0)?,
-            parts,
+            challenge: info.value(&["challenge"])?,
+            protocol: info.number(&["protocol"])?,
+            clients: info.number(&["clients"])?,
+            max_clients: info.number(&["sv_maxclients"]).filter(|&max_clients| max_clients > 0)?,
+            info,
         })
     }
 
@@ -48,7 +39,7 @@ impl<'a> InfoResponse<'a> {
     /// that servers may use for that game. Returns `None` if the response's `gamename` is invalid or
     /// contradicts `implied`, or if neither names a game.
     pub(crate) fn game(&self, implied: Option<&Game>, alias: Option<&Game>) -> Option<Game> {
-        let Some(name) = value(&self.parts, &["gamename"]) else { return implied.cloned() };
+        let Some(name) = self.info.value(&["gamename"]) else { return implied.cloned() };
         let named: Game = str::from_utf8(name).ok()?.parse().ok()?;
         match implied {
             Some(game) => (*game == named || alias == Some(&named)).then(|| game.clone()),
@@ -60,9 +51,9 @@ impl<'a> InfoResponse<'a> {
         &self,
         GameDialect { encoding, clients_excludes_bots, markup }: GameDialect,
     ) -> Patch {
-        let value = |keys| value(&self.parts, keys);
-        let humans = value(&["g_humanplayers", "humans"]).and_then(number);
-        let bots = value(&["bots"]).and_then(number);
+        let value = |keys| self.info.value(keys);
+        let humans = self.info.number(&["g_humanplayers", "humans"]);
+        let bots = self.info.number(&["bots"]);
         let bots = bots.or(humans.map(|humans| self.clients.saturating_sub(humans)));
         let uncounted = bots.filter(|_| clients_excludes_bots).unwrap_or(0);
         Patch {
@@ -72,9 +63,7 @@ impl<'a> InfoResponse<'a> {
             version: self.protocol.to_string().parse().ok(),
             players: Some(self.clients.saturating_add(uncounted)),
             max_players: Some(self.max_clients),
-            password: value(&["g_needpass", "needpass", "password"])
-                .and_then(number::<i32>)
-                .map(|it| it != 0),
+            password: self.info.needs_password(),
             bots,
             markup: Some(markup),
             ..Patch::default()
@@ -82,19 +71,8 @@ impl<'a> InfoResponse<'a> {
     }
 }
 
-/// Returns the value of the first of `keys` that is present. Engines use different keys for the same field.
-/// If a key appears twice in the response, its first value is used.
-fn value<'a>(parts: &[&'a [u8]], keys: &[&str]) -> Option<&'a [u8]> {
-    let of = |key: &&str| parts.as_chunks().0.iter().find(|[name, _]| *name == key.as_bytes());
-    keys.iter().find_map(of).map(|&[_, value]| value)
-}
-
 fn text<const MAX: usize>(bytes: &[u8], encoding: &'static Encoding) -> BoundedText<MAX> {
     BoundedText::cleaned(encoding.decode_without_bom_handling(bytes).0.as_bytes())
-}
-
-fn number<T: FromStr>(text: &[u8]) -> Option<T> {
-    str::from_utf8(text).ok()?.parse().ok()
 }
 
 #[cfg(test)]
