@@ -11,6 +11,8 @@ mod os;
 #[cfg(feature = "server")]
 mod accounts;
 #[cfg(feature = "server")]
+mod acme;
+#[cfg(feature = "server")]
 mod admin;
 #[cfg(feature = "server")]
 mod checks;

@@ -92,3 +92,9 @@ valkey() {
   from_conda "$tools/valkey" valkey-server valkey-server
   PATH=$PATH:$tools/valkey/bin
 }
+
+# Puts actionlint on the PATH. It comes from conda-forge, because Debian has no package for it.
+actionlint_tool() {
+  from_conda "$tools/actionlint" actionlint actionlint
+  PATH=$PATH:$tools/actionlint/bin
+}

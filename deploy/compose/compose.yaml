@@ -1,24 +1,32 @@
-# Runs two front ends behind load balancers, with Redis, Prometheus and Grafana, on a Linux host:
+# Runs two front ends behind load balancers, with a relay, Redis, PostgreSQL, Prometheus and Grafana, on a
+# Linux host. Put the host's public IP into muster.toml, and then:
 #
-#   MUSTER_ADMIN_TOKEN=… GRAFANA_PASSWORD=… docker compose up --build
+#   MUSTER_ADMIN_TOKEN=… MUSTER_RELAY_SECRET=… POSTGRES_PASSWORD=… GRAFANA_PASSWORD=… docker compose up --build
 #
 # The balancers use the host's network, so they see the clients' real addresses, and pass them to Muster in
 # PROXY protocol headers. The console (9180), Prometheus (9090) and Grafana (3000) listen only on 127.0.0.1.
+# The relay uses the host's network too. Open its UDP ports 20000-29999, and keep TCP port 18500 closed to the
+# internet.
 
-x-front-end: &front-end
+x-muster: &muster
   build:
     context: ../..
     dockerfile: deploy/Dockerfile
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
-  stop_grace_period: 20s
-  depends_on: [redis]
   ulimits:
     nofile: 65536
+
+x-front-end: &front-end
+  <<: *muster
+  stop_grace_period: 20s
+  depends_on: [redis, postgres]
   environment:
     MUSTER_CONFIG: /etc/muster.toml
     MUSTER_ADMIN_TOKEN: ${MUSTER_ADMIN_TOKEN:?make up a token of 16 characters or more}
+    MUSTER_RELAY_SECRET: ${MUSTER_RELAY_SECRET:?make up a secret of 16 characters or more}
+    MUSTER_DATABASE: postgres://muster:${POSTGRES_PASSWORD:?make up a password of letters and digits}@postgres/muster
   volumes:
     - ./muster.toml:/etc/muster.toml:ro
     # Both front ends share this volume, so that they serve the same self-signed certificate.
@@ -42,6 +50,17 @@ services:
       default:
         ipv4_address: 198.18.2.12
 
+  relay:
+    <<: *muster
+    command: [relay, --log-format, json]
+    network_mode: host
+    stop_grace_period: 70s
+    environment:
+      MUSTER_RELAY_SECRET: ${MUSTER_RELAY_SECRET}
+    # The image's check is for a front end. The front ends watch the relay, and raise MusterRelayDown.
+    healthcheck:
+      disable: true
+
   haproxy:
     image: haproxy:2.6-alpine
     restart: unless-stopped
@@ -62,6 +81,15 @@ services:
     command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
     volumes:
       - redis:/data
+
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: muster
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    volumes:
+      - postgres:/var/lib/postgresql/data
 
   prometheus:
     image: prom/prometheus:v2.42.0
@@ -96,5 +124,6 @@ networks:
 
 volumes:
   muster:
+  postgres:
   prometheus:
   redis:

@@ -1,4 +1,5 @@
-# Runs Muster's front ends against a Redis that you already have. First set the image and create two secrets:
+# Runs Muster's front ends against a Redis that you already have. postgres.yaml and relay.yaml add a database and
+# relays. First set the image and create two secrets:
 #
 #   kubectl create secret generic muster \
 #     --from-literal=MUSTER_REDIS=redis://… --from-literal=MUSTER_ADMIN_TOKEN=…
@@ -24,6 +25,11 @@ data:
     [tls]
     cert = "/etc/muster-tls/tls.crt"
     key = "/etc/muster-tls/tls.key"
+
+    # One entry for each node that runs relay.yaml:
+    # [[relays]]
+    # address = "10.0.0.5:18500"
+    # public_ip = "198.51.100.5"
 
     [log]
     format = "json"

@@ -128,6 +128,14 @@ groups:
           summary: A front end's certificate expires within 14 days.
           runbook: docs/runbook.md#mustercertificateexpiring
 
+      - alert: MusterCertificateOrderFailing
+        expr: muster_tls_certificate_order_failures > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Muster cannot get or renew its certificate.
+          runbook: docs/runbook.md#mustercertificateorderfailing
+
       - alert: MusterReloadFailed
         expr: muster_settings_last_reload_successful == 0
         for: 5m

@@ -15,6 +15,7 @@ mod backup;
 mod bans;
 mod blocklists;
 mod console;
+mod diagnosis;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod groups;
@@ -46,6 +47,7 @@ use tokio::sync::Semaphore;
 use self::auth::Authenticator;
 pub(crate) use self::auth::{generated_token, token_path};
 use self::authorized::ChangeId;
+pub(crate) use self::diagnosis::Diagnosis;
 use self::routes::{AdminRouter, PREFIX};
 use crate::metrics::{CloseReason, HttpTransport};
 use crate::model::{Refusal, Secret};

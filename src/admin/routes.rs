@@ -12,7 +12,8 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 
 use super::{
-    addresses, audit, backup, bans, blocklists, groups, history, rules, servers, stats, watched,
+    addresses, audit, backup, bans, blocklists, diagnosis, groups, history, rules, servers, stats,
+    watched,
 };
 use crate::model::Refusal;
 use crate::net::http::openapi::{DescribeOpenApi, OpenApiDocument, OpenApiOperation};
@@ -23,6 +24,7 @@ pub(super) const PREFIX: &str = "/admin/v1";
 #[rustfmt::skip]
 fn add_routes(table: &mut RouteTable) {
     table.add(Method::GET, "/stats", stats::get, "Live counts, the front ends and the store");
+    table.add(Method::GET, "/diagnosis", diagnosis::get, "Check Redis, the database, the relays and the certificate");
     table.add(Method::GET, "/servers", servers::search, "Search the servers of every game");
     table.add(Method::GET, "/subnets", servers::subnets, "Rank subnets by their servers");
     table.add(Method::GET, "/groups", groups::list, "Group servers by operator, name, publisher or age");

@@ -9,6 +9,7 @@
 mod admin;
 mod announce;
 mod database;
+mod doctor;
 mod history;
 mod list;
 mod logging;
@@ -44,6 +45,10 @@ enum Command {
     Serve,
     /// Check the settings, and print the effective values with secrets masked
     CheckConfig,
+    /// Check a running tracker as its users reach it, and say what to change
+    Doctor(doctor::DoctorCommand),
+    /// Succeed if the front end on this machine is ready, as a container's health check needs
+    Health,
     /// Run a relay, which forwards the traffic of players who cannot reach their host directly
     Relay(relay::RelayCommand),
     /// Print a game's servers
@@ -98,6 +103,8 @@ fn command() -> clap::Command {
     command.mut_subcommands(|command| match command.get_name() {
         "serve" | "check-config" => command,
         "database" => show_only(command, &["config", "data_dir", "database"]),
+        "doctor" => show_only(command, &["config", "domain", "data_dir", "admin", "admin_token"]),
+        "health" => show_only(command, &["config", "admin"]),
         "relay" => show_only(command, &["log_format"]),
         "list" | "lookup" | "history" | "announce" | "completions" => show_only(command, &[]),
         _ => show_only(command, &["config", "data_dir", "admin", "admin_token"]),
@@ -113,6 +120,8 @@ fn run(Cli { command, settings }: Cli) -> Result<()> {
         match command.unwrap_or(Command::Serve) {
             Command::Serve => serve::run(&settings).await,
             Command::CheckConfig => check_config(&settings),
+            Command::Doctor(doctor) => doctor.run(&settings).await,
+            Command::Health => health(&settings).await,
             Command::Relay(relay) => relay.run(&settings).await,
             Command::Admin(command) => command.run(&settings).await,
             Command::Announce(announce) => announce.run().await,
@@ -142,6 +151,14 @@ fn check_config(flags: &SettingsFlags) -> Result<()> {
         crate::net::tls::CertificateAndKey::load(&settings)?;
     }
     Ok(write!(std::io::stdout(), "{}", settings.to_toml()?)?)
+}
+
+async fn health(flags: &SettingsFlags) -> Result<()> {
+    let url = admin::local_url(flags.read(&protocols::sections())?.listen.admin) + "/readyz";
+    let reply =
+        tokio::time::timeout(std::time::Duration::from_secs(3), crate::client::check_answers(&url))
+            .await;
+    reply.context("it did not answer").flatten().with_context(|| format!("{url} is not ready"))
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

@@ -10,7 +10,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
-use crate::config::{ListenSettings, Settings, SettingsFlags};
+use crate::config::{ListenSettings, Settings, SettingsFlags, TlsSettings};
 use crate::net::tls::{CertificateAndKey, CertificateResolver};
 use crate::os::ReloadSignal;
 use crate::protocols;
@@ -132,8 +132,8 @@ fn reload(
         old.admin.tokens.is_empty() || !read.admin.tokens.is_empty(),
         "admin.tokens: no token would be left"
     );
-    let ListenSettings { legacy, drain, idle_timeout, .. } = read.listen.clone();
-    let listen = ListenSettings { legacy, drain, idle_timeout, ..old.listen };
+    let ListenSettings { legacy, drain, idle_timeout, named_in_file, .. } = read.listen.clone();
+    let listen = ListenSettings { legacy, drain, idle_timeout, named_in_file, ..old.listen };
     let new = Settings {
         listen,
         data_dir: old.data_dir,
@@ -141,8 +141,14 @@ fn reload(
         database: old.database,
         log: old.log,
         relay: old.relay,
+        tls: if old.tls.acme.is_on() || read.tls.acme.is_on() {
+            TlsSettings { required: read.tls.required, ..old.tls }
+        } else {
+            read.tls.clone()
+        },
         ..read.clone()
     };
+    let certificate = certificate.filter(|_| !new.tls.acme.is_on());
     let certificate_and_key = certificate.map(|_| CertificateAndKey::load(&new)).transpose()?;
     new.check_has_database()?;
     let resources = Resources::load(&new)?;
@@ -150,7 +156,7 @@ fn reload(
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
-            "changes to data_dir, [store], [database], [log], [relay] and the listeners take effect at the next start"
+            "changes to data_dir, [store], [database], [log], [relay], [tls.acme] and the listeners take effect at the next start"
         );
     }
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {

@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::model::Secret;
 use crate::net::http::server::SHUTDOWN_GRACE;
 use crate::net::sockets::Sockets;
-use crate::net::tls::{CertificateAndKey, CertificateResolver};
+use crate::net::tls::{ACME_PROTOCOL, CertificateAndKey, CertificateResolver};
 use crate::os::{ReloadSignal, StopSignals};
 use crate::protocols::{self, Adapters};
 use crate::relay::Relay;
@@ -55,7 +55,7 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
 
     let store = settings.store.redis.as_ref().map_or("embedded".into(), ToString::to_string);
     info!(version = %env!("CARGO_PKG_VERSION"), commit = %env!("MUSTER_COMMIT"), %store, "started");
-    if let Some(path) = generated {
+    if let Some(path) = generated.filter(|_| !settings.tls.acme.is_on()) {
         info!(path = %path.display(), "serving a self-signed certificate; set tls.cert and tls.key to use your own");
     }
     if token.is_some() {
@@ -72,6 +72,9 @@ pub(super) async fn run(flags: &SettingsFlags) -> Result<()> {
     sockets.log()?;
     if let Some((settings, relay)) = settings.relay.as_ref().zip(relay.as_ref()) {
         tracker.relays().add_local(settings, relay.address, relay_secret);
+    }
+    if let Some(certificate) = certificate.clone().filter(|_| settings.tls.acme.is_on()) {
+        tracker.start_acme(certificate, &mut background).await?;
     }
     tracker.start(&mut background);
     background.start(
@@ -135,12 +138,23 @@ fn start_listeners(
             .inspect_err(|why| warn!("HTTP/3 is off, since its socket cannot be made: {why}"))
             .ok()
     });
-    let api = Arc::new(PublicApi::new(tracker.clone(), adapters.http, ping_port, http3.is_some()));
+    let uses_acme = tracker.gate().policy().settings.tls.acme.is_on();
+    let ordered = certificate.clone().filter(|_| uses_acme);
+    let api = Arc::new(PublicApi::new(
+        tracker.clone(),
+        adapters.http,
+        ping_port,
+        http3.is_some(),
+        ordered,
+    ));
     if let Some(socket) = sockets.http {
         parts.start("the HTTP listener", tcp::serve(socket, None, api.clone()));
     }
     if let Some((socket, certificate)) = https.zip(certificate) {
-        let tls = Arc::new(certificate.server_config(&["h2", "http/1.1"]));
+        let protocols = Vec::from_iter(
+            ["h2", "http/1.1"].into_iter().chain(uses_acme.then_some(ACME_PROTOCOL)),
+        );
+        let tls = Arc::new(certificate.server_config(&protocols));
         parts.start("the HTTPS listener", tcp::serve(socket, Some(tls.into()), api.clone()));
     }
     if let Some(endpoint) = http3 {

@@ -33,6 +33,8 @@ mod join;
 mod message;
 #[cfg(feature = "server")]
 mod outside;
+#[cfg(feature = "server")]
+mod probe;
 mod quick_play;
 mod tls;
 mod tracker_url;
@@ -60,7 +62,9 @@ pub use self::join::Joined;
 use self::message::ApiRequest;
 pub(crate) use self::message::RequestBody;
 #[cfg(feature = "server")]
-pub(crate) use self::outside::{OutsideClient, download, tls_config};
+pub(crate) use self::outside::{OutsideClient, check_answers, download, tls_config};
+#[cfg(feature = "server")]
+pub(crate) use self::probe::PingProbe;
 pub use self::quick_play::{Party, QuickPlay, Reservation};
 use self::tracker_url::TrackerUrl;
 pub use self::types::{Caller, Facets, Server, ServerList};

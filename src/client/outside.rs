@@ -47,6 +47,14 @@ pub(crate) async fn download(url: &str, limit: usize) -> Result<Bytes> {
     Ok(reply.into_body())
 }
 
+/// Succeeds if a plain HTTP URL answers with a success. It needs none of the system's certificates.
+pub(crate) async fn check_answers(url: &str) -> Result<()> {
+    let client = OutsideClient(Transport::tcp(tls_config(None, false).await?, None));
+    let reply = client.send(Request::get(url).body(Bytes::new())?, 1 << 16).await?;
+    ensure!(reply.status().is_success(), "it answered {}", reply.status());
+    Ok(())
+}
+
 /// Returns the TLS settings for a connection to another service. If `uses_tls` is false, they trust nobody.
 pub(crate) async fn tls_config(trusted_pem: Option<&[u8]>, uses_tls: bool) -> Result<ClientConfig> {
     TlsSettings::new(trusted_pem)?.config(uses_tls).await.map_err(explain)

@@ -84,15 +84,25 @@ impl TrackerUrl {
         request: &ApiRequest,
         body: RequestBody,
     ) -> Result<Response<ReplyBody>, Error> {
-        let request = request.to_http(&self.base, body)?;
-        // The future is boxed because otherwise every future that contains it would be tens of kilobytes, and
-        // a game's stack may be small.
-        let send = Box::pin(async { self.transport(source).await?.send(request).await });
-        let reply = send.await.map_err(|why| self.unreachable(why))?;
+        let reply = self.send(source, request, body).await?;
         match reply.status().is_success() {
             true => Ok(reply),
             false => Err(self.to_error(&self.read(reply).await?)),
         }
+    }
+
+    /// Sends a request, and returns a reply of any status.
+    pub(super) async fn send(
+        &self,
+        source: Option<IpAddr>,
+        request: &ApiRequest,
+        body: RequestBody,
+    ) -> Result<Response<ReplyBody>, Error> {
+        let request = request.to_http(&self.base, body)?;
+        // The future is boxed because otherwise every future that contains it would be tens of kilobytes, and
+        // a game's stack may be small.
+        let send = Box::pin(async { self.transport(source).await?.send(request).await });
+        send.await.map_err(|why| self.unreachable(why))
     }
 
     pub(super) async fn read(&self, reply: Response<ReplyBody>) -> Result<Response<Bytes>, Error> {

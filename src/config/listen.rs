@@ -44,6 +44,9 @@ pub(crate) struct ListenSettings {
     /// How long the front end keeps serving after SIGTERM, while it reports that it is not ready.
     #[serde(with = "crate::model::duration")]
     pub drain: Duration,
+    /// Whether the settings file has `http`, and whether it has `https`.
+    #[serde(skip)]
+    pub named_in_file: [bool; 2],
 }
 
 impl Default for ListenSettings {
@@ -63,11 +66,21 @@ impl Default for ListenSettings {
             // which most load balancers keep an idle connection.
             idle_timeout: Duration::from_secs(65),
             drain: Duration::ZERO,
+            named_in_file: [false; 2],
         }
     }
 }
 
 impl ListenSettings {
+    /// Makes ports 80 and 443 the defaults, because a certificate authority connects to no others.
+    pub(super) fn use_web_ports(&mut self) {
+        for ((listener, port), is_named) in
+            [(&mut self.http, 80), (&mut self.https, 443)].into_iter().zip(self.named_in_file)
+        {
+            listener.0.iter_mut().filter(|_| !is_named).for_each(|address| address.set_port(port));
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         ensure!(
             IDLE_TIMEOUTS.contains(&self.idle_timeout),

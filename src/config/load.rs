@@ -13,7 +13,7 @@ use toml::de::DeTable;
 use super::{
     AdminToken, LogFormat, OptionalAddress, ProtocolSections, ProxyMode, SectionReader, Settings,
 };
-use crate::model::{BoundedText, Game, Secret};
+use crate::model::{BoundedText, Game, Hostname, Secret};
 
 const TTLS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -25,6 +25,10 @@ pub(crate) struct SettingsFlags {
     /// A TOML file of settings
     #[arg(long, global = true, env = "MUSTER_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Get and renew a certificate for these names, separated by commas, and listen on ports 80 and 443. This accepts the
+    /// terms of Let's Encrypt
+    #[arg(long, global = true, env = "MUSTER_DOMAIN", value_name = "NAME", value_delimiter = ',')]
+    domain: Option<Vec<Hostname>>,
     /// Directory for the embedded store, generated admin token and certificate [default: muster-data]
     #[arg(long, global = true, env = "MUSTER_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -71,6 +75,15 @@ pub(crate) struct SettingsFlags {
         hide_env_values = true
     )]
     admin_token: Option<Secret>,
+    /// The secret of each entry in [[relays]] that has none
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_RELAY_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    relay_secret: Option<Secret>,
     /// The format of log lines [default: text]
     #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
@@ -109,6 +122,13 @@ impl SettingsFlags {
         }
         set(&mut settings.data_dir, self.data_dir);
         set(&mut settings.listen.udp, self.udp);
+        set(&mut settings.tls.acme.domains, self.domain);
+        if settings.tls.acme.is_on() {
+            settings.listen.use_web_ports();
+        }
+        for relay in settings.relays.iter_mut().filter(|relay| relay.secret.expose().is_empty()) {
+            set(&mut relay.secret, self.relay_secret.clone());
+        }
         set(&mut settings.listen.http, self.http);
         set(&mut settings.listen.https, self.https);
         set(&mut settings.listen.admin, self.admin);
@@ -147,8 +167,14 @@ pub(crate) fn parse(text: &str, sections: &[SectionReader]) -> Result<Settings> 
         })
     };
     let protocols = ProtocolSections(sections.iter().map(read_section).collect::<Result<_>>()?);
-    let settings = serde_path_to_error::deserialize(toml::Deserializer::from(document))
-        .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))?;
+    let is_named = |key: &str| {
+        document.get_ref().get("listen").is_some_and(|listen| listen.get_ref().get(key).is_some())
+    };
+    let named_in_file = ["http", "https"].map(is_named);
+    let mut settings: Settings =
+        serde_path_to_error::deserialize(toml::Deserializer::from(document))
+            .map_err(|error| describe(error.inner(), format!("{}: ", error.path())))?;
+    settings.listen.named_in_file = named_in_file;
     Ok(Settings { protocols, ..settings })
 }
 
@@ -159,7 +185,7 @@ pub(super) fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
 }
 
 fn validate(settings: &Settings) -> Result<()> {
-    let Settings { listen, tls, store, proxy, limits, admin, .. } = settings;
+    let Settings { listen, store, proxy, limits, admin, .. } = settings;
     let shortest = Secret::MIN_LENGTH;
     ensure!(
         !settings.secrets.iter().any(Secret::is_too_short),
@@ -170,11 +196,7 @@ fn validate(settings: &Settings) -> Result<()> {
     super::games::check_queries(settings)?;
     super::database::check(settings)?;
     super::webhooks::check(&settings.webhooks)?;
-    ensure!(
-        !tls.required || listen.https.0.is_some() || !proxy.trusted.is_empty(),
-        "tls.required would refuse every write: listen.https is false, and proxy.trusted is empty"
-    );
-    ensure!(tls.cert.is_some() == tls.key.is_some(), "tls.cert and tls.key must be set together");
+    super::tls::check(settings)?;
     ensure!(
         store.client_cert.is_some() == store.client_key.is_some(),
         "store.client_cert and store.client_key must be set together"

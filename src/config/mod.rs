@@ -13,6 +13,7 @@ mod redis_url;
 mod relay;
 mod sections;
 mod site;
+mod tls;
 mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +35,7 @@ pub(crate) use self::redis_url::{RedisAddress, RedisCredentials, RedisTopology, 
 pub(crate) use self::relay::{PortRange, RelayEntry, RelaySettings};
 pub(crate) use self::sections::{ProtocolSection, ProtocolSections, SectionReader};
 pub(crate) use self::site::{JoinUrl, SiteSettings};
+pub(crate) use self::tls::{AcmeSettings, TlsSettings};
 pub(crate) use self::webhooks::{WebhookEvent, WebhookFormat, WebhookSettings};
 use crate::model::{Game, Network, Secret};
 
@@ -133,17 +135,6 @@ pub(crate) struct ListSettings {
     /// How long a CDN or a browser may cache a server list before it must request it again.
     #[serde(with = "crate::model::duration")]
     pub max_age: Duration,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct TlsSettings {
-    /// The path of the certificate chain. If unset, Muster generates a self-signed certificate in the data
-    /// directory.
-    pub cert: Option<PathBuf>,
-    pub key: Option<PathBuf>,
-    /// Whether to refuse HTTP writes that did not arrive over TLS.
-    pub required: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -45,18 +45,27 @@ impl Default for RelaySettings {
 pub(crate) struct RelayEntry {
     /// The relay's `--listen` address, as this front end reaches it.
     pub address: SocketAddr,
+    /// If the file has none, it is that of `MUSTER_RELAY_SECRET`.
+    #[serde(default = "no_secret")]
     pub secret: Secret,
     pub continent: Option<Continent>,
     #[serde(default)]
     pub public_ip: PublicIps,
 }
 
+fn no_secret() -> Secret {
+    String::new().into()
+}
+
 impl RelayEntry {
     /// Returns the IP at which players of `peer`'s IP family reach the relay, if it has one.
     pub(crate) fn ip_for(&self, peer: Ip) -> Option<Ip> {
-        let own = [Ip::from(self.address.ip())];
-        let ips = if self.public_ip.0.is_empty() { &own[..] } else { &self.public_ip.0 };
-        ips.iter().copied().find(|ip| ip.get().is_ipv4() == peer.get().is_ipv4())
+        self.public_ips().find(|ip| ip.get().is_ipv4() == peer.get().is_ipv4())
+    }
+
+    pub(crate) fn public_ips(&self) -> impl Iterator<Item = Ip> {
+        let own = self.public_ip.0.is_empty().then(|| self.address.ip().into());
+        self.public_ip.0.iter().copied().chain(own)
     }
 }
 
@@ -148,7 +157,7 @@ pub(super) fn check(Settings { relay, relays, games, limits, .. }: &Settings) ->
         let shortest = Secret::MIN_LENGTH;
         ensure!(
             !secret.is_too_short(),
-            "relays: the secret of {address} must be at least {shortest} characters long"
+            "relays: the secret of {address} must be at least {shortest} characters long; give it there or in MUSTER_RELAY_SECRET"
         );
     }
     for (game, _) in games.iter().filter(|(_, settings)| settings.relay) {

@@ -90,6 +90,14 @@ impl Database {
         self.has_just_failed.load(Ordering::Relaxed)
     }
 
+    /// Makes a write that changes nothing, to see whether the database takes one.
+    pub(crate) async fn probe(self: &Arc<Self>) -> Result<()> {
+        let write = self.write(|connection| {
+            connection.run_script("UPDATE schema_version SET version = version")
+        });
+        tokio::time::timeout(ADMIN_TIMEOUT, write).await?
+    }
+
     /// Runs `work` on a blocking thread, in a transaction that sees one consistent state.
     pub(crate) async fn read<T: Send + 'static>(
         self: &Arc<Self>,

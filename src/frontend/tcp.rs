@@ -21,6 +21,7 @@ use crate::metrics::{CloseReason, GaugeGuard, HttpTransport};
 use crate::model::Ip;
 use crate::net::http::server::HttpServer;
 use crate::net::http::{IdleDeadline, Peer, PeerOrigin};
+use crate::net::tls::ACME_PROTOCOL;
 use crate::tracker::Tracker;
 
 /// How long a connection that exceeds its host's limit stays open, so that its request can get an error
@@ -105,6 +106,8 @@ impl PublicListener {
             Box::pin(async {
                 let stream = self.opening(acceptor.accept(stream)).await?;
                 match stream.get_ref().1.alpn_protocol() {
+                    // The handshake itself has answered the certificate authority.
+                    Some(protocol) if protocol == ACME_PROTOCOL.as_bytes() => Ok(()),
                     Some(b"h2") => self.server.http2(stream, peer()).await,
                     _ => self.server.http1(stream, peer()).await,
                 }

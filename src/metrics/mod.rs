@@ -73,6 +73,7 @@ pub(crate) struct Metrics {
     pub reloads: IntCounter,
     pub reload_succeeded: IntGauge,
     pub certificate_expiry: IntGauge,
+    pub certificate_failures: IntGauge,
     /// The gauges that are set at each scrape. A scrape clears and refills the per-game series, so it holds
     /// this lock to keep other scrapes out.
     gauges: Mutex<ScrapeGauges>,
@@ -248,6 +249,10 @@ impl Metrics {
             reload_succeeded: new
                 .gauge("settings_last_reload_successful", "0 if the last reload was refused.")
                 .inspect(|gauge| gauge.set(1))?,
+            certificate_failures: new.gauge(
+                "tls_certificate_order_failures",
+                "Orders of a certificate that have failed in a row.",
+            )?,
             certificate_expiry: new.gauge(
                 "tls_certificate_expiry_timestamp_seconds",
                 "When the served certificate expires.",

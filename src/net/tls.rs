@@ -3,15 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
+use aws_lc_rs::digest;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
 use yasna::tags::TAG_UTCTIME;
 use yasna::{ASN1Error, ASN1ErrorKind, ASN1Result, parse_der};
 
@@ -19,14 +22,16 @@ use super::crypto;
 use crate::config::Settings;
 use crate::files::{data_dir, secret_file};
 use crate::metrics::Metrics;
+use crate::model::Timestamp;
 
+/// The ALPN name with which a certificate authority asks for a challenge's certificate.
+pub(crate) const ACME_PROTOCOL: &str = "acme-tls/1";
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// A certificate chain and a private key that has been verified to match it.
 pub(crate) struct CertificateAndKey {
     key: CertifiedKey,
-    /// The time at which the certificate expires, in seconds since 1970.
-    expires: i64,
+    pub validity: Validity,
     /// The path of the certificate file, if it is a self-signed one that Muster generated.
     pub generated: Option<PathBuf>,
 }
@@ -44,50 +49,142 @@ impl CertificateAndKey {
         let chain: Vec<_> = CertificateDer::pem_file_iter(&cert)
             .and_then(Iterator::collect)
             .with_context(|| format!("cannot read the certificate {}", cert.display()))?;
-        let expires = chain.first().and_then(|leaf| expiry_of(leaf).ok());
-        let expires =
-            expires.with_context(|| format!("{} holds no PEM certificate", cert.display()))?;
+        let validity = chain.first().and_then(|leaf| Validity::of(leaf).ok());
+        let validity =
+            validity.with_context(|| format!("{} holds no PEM certificate", cert.display()))?;
         let private = PrivateKeyDer::from_pem_file(&key)
             .with_context(|| format!("cannot read a PEM key from {}", key.display()))?;
         let key = CertifiedKey::from_der(chain, private, &crypto::provider())
             .with_context(|| format!("{} is not the key of {}", key.display(), cert.display()))?;
-        Ok(Self { key, expires, generated: settings.tls.cert.is_none().then_some(cert) })
+        Ok(Self { key, validity, generated: settings.tls.cert.is_none().then_some(cert) })
+    }
+
+    pub(crate) fn from_pem(chain: &str, key: &str) -> Result<Self> {
+        let chain =
+            CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+        let validity = Validity::of(chain.first().context("there is no certificate")?)?;
+        let key = CertifiedKey::from_der(
+            chain,
+            PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+            &crypto::provider(),
+        )?;
+        Ok(Self { key, validity, generated: None })
     }
 }
 
-/// Returns a DER certificate's expiry time (`notAfter`), in seconds since 1970. See RFC 5280, section 4.1.
-fn expiry_of(certificate: &[u8]) -> ASN1Result<i64> {
+/// The time for which a certificate is valid.
+#[derive(Clone, Copy)]
+pub(crate) struct Validity {
+    starts_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+impl Validity {
+    pub(crate) fn of(certificate: &CertificateDer<'_>) -> Result<Self> {
+        let [starts_at, expires_at] = read_validity(certificate)?
+            .map(|seconds| Timestamp::from_seconds(seconds.max(0) as u64));
+        Ok(Self { starts_at, expires_at })
+    }
+
+    pub(crate) fn life(self) -> Duration {
+        self.expires_at - self.starts_at
+    }
+}
+
+/// Returns a DER certificate's `notBefore` and `notAfter`, in seconds since 1970. See RFC 5280, section 4.1.
+fn read_validity(certificate: &[u8]) -> ASN1Result<[i64; 2]> {
     let elements = |der: &[u8]| parse_der(der, |it| it.collect_sequence_of(|it| it.read_der()));
     let missing = || ASN1Error::new(ASN1ErrorKind::Eof);
     let signed = elements(elements(certificate)?.first().ok_or_else(missing)?)?;
     // The fields are an optional version, then the serial number, algorithm, issuer and validity period.
     const VERSION_TAG: u8 = 0xa0;
     let mut fields = signed.iter().skip_while(|field| field.starts_with(&[VERSION_TAG]));
-    let validity = elements(fields.nth(3).ok_or_else(missing)?)?;
-    parse_der(validity.last().ok_or_else(missing)?, |time| match time.lookahead_tag()? {
-        TAG_UTCTIME => Ok(time.read_utctime()?.datetime().unix_timestamp()),
-        _ => Ok(time.read_generalized_time()?.datetime().unix_timestamp()),
-    })
+    let [start, end] = &elements(fields.nth(3).ok_or_else(missing)?)?[..] else {
+        return Err(missing());
+    };
+    let read = |der| {
+        parse_der(der, |time| match time.lookahead_tag()? {
+            TAG_UTCTIME => Ok(time.read_utctime()?.datetime().unix_timestamp()),
+            _ => Ok(time.read_generalized_time()?.datetime().unix_timestamp()),
+        })
+    };
+    Ok([read(start)?, read(end)?])
+}
+
+/// What a certificate authority will ask of a name, to see that the tracker serves it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Challenge {
+    pub domain: String,
+    pub token: String,
+    /// The key authorization of RFC 8555.
+    pub answer: String,
+}
+
+impl Challenge {
+    /// Makes the certificate that answers the challenge in a TLS handshake, as RFC 8737 describes.
+    fn certificate(&self) -> Result<CertifiedKey> {
+        let (mut params, key) =
+            (rcgen::CertificateParams::new([self.domain.clone()])?, generate_key()?);
+        let hash = digest::digest(&digest::SHA256, self.answer.as_bytes());
+        params.custom_extensions.push(rcgen::CustomExtension::new_acme_identifier(hash.as_ref()));
+        let certificate = params.self_signed(&key)?.into();
+        // `CertifiedKey::from_der` would refuse the certificate, because it does not know that extension.
+        Ok(CertifiedKey::new(
+            vec![certificate],
+            crypto::provider().key_provider.load_private_key(key.into())?,
+        ))
+    }
 }
 
 /// Supplies the current certificate to each new TLS handshake. The certificate can be replaced at run time.
 #[derive(Debug)]
-pub(crate) struct CertificateResolver(ArcSwap<CertifiedKey>);
+pub(crate) struct CertificateResolver {
+    current: ArcSwap<CertifiedKey>,
+    is_self_signed: AtomicBool,
+    challenges: ArcSwap<Vec<(Challenge, Arc<CertifiedKey>)>>,
+}
 
 impl CertificateResolver {
     pub(crate) fn new(certificate_and_key: CertificateAndKey, metrics: &Metrics) -> Arc<Self> {
-        metrics.certificate_expiry.set(certificate_and_key.expires);
-        Arc::new(Self(ArcSwap::from_pointee(certificate_and_key.key)))
+        let CertificateAndKey { key, validity, generated } = certificate_and_key;
+        metrics.certificate_expiry.set(validity.expires_at.seconds() as i64);
+        Arc::new(Self {
+            current: ArcSwap::from_pointee(key),
+            is_self_signed: generated.is_some().into(),
+            challenges: ArcSwap::default(),
+        })
     }
 
     pub(crate) fn replace(&self, certificate_and_key: CertificateAndKey, metrics: &Metrics) {
-        metrics.certificate_expiry.set(certificate_and_key.expires);
-        self.0.store(certificate_and_key.key.into());
+        let CertificateAndKey { key, validity, generated } = certificate_and_key;
+        metrics.certificate_expiry.set(validity.expires_at.seconds() as i64);
+        self.current.store(key.into());
+        self.is_self_signed.store(generated.is_some(), Relaxed);
+    }
+
+    pub(crate) fn is_self_signed(&self) -> bool {
+        self.is_self_signed.load(Relaxed)
+    }
+
+    /// Answers these challenges from now on, both over HTTP and in a TLS handshake.
+    pub(crate) fn set_challenges(&self, challenges: &[Challenge]) -> Result<()> {
+        let with_certificate = |it: &Challenge| Ok((it.clone(), it.certificate()?.into()));
+        self.challenges
+            .store(challenges.iter().map(with_certificate).collect::<Result<Vec<_>>>()?.into());
+        Ok(())
+    }
+
+    pub(crate) fn answer_to(&self, token: &str) -> Option<String> {
+        self.challenges
+            .load()
+            .iter()
+            .find(|(it, _)| it.token == token)
+            .map(|(it, _)| it.answer.clone())
     }
 
     /// Returns true if this certificate chain is the one currently being served.
     pub(crate) fn is(&self, certificate_and_key: &CertificateAndKey) -> bool {
-        self.0.load().cert == certificate_and_key.key.cert
+        self.current.load().cert == certificate_and_key.key.cert
     }
 
     pub(crate) fn server_config(self: &Arc<Self>, protocols: &[&str]) -> ServerConfig {
@@ -103,9 +200,22 @@ impl CertificateResolver {
 }
 
 impl ResolvesServerCert for CertificateResolver {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.load_full())
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        if !hello.alpn().is_some_and(|mut offered| offered.any(|it| it == ACME_PROTOCOL.as_bytes()))
+        {
+            return Some(self.current.load_full());
+        }
+        let challenges = self.challenges.load();
+        challenges
+            .iter()
+            .find(|(it, _)| Some(&*it.domain) == hello.server_name())
+            .map(|(_, key)| key.clone())
     }
+}
+
+/// The key is on P-256, because signing with the default curve, P-384, is much slower.
+pub(crate) fn generate_key() -> Result<rcgen::KeyPair> {
+    Ok(rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
@@ -123,8 +233,7 @@ fn self_signed(directory: &Path) -> Result<(PathBuf, PathBuf)> {
         params.distinguished_name.push(rcgen::DnType::CommonName, "Muster (self-signed)");
         params.not_before = (SystemTime::now() - DAY).into();
         params.not_after = (SystemTime::now() + 3650 * DAY).into();
-        // Use P-256, because signing with the default curve, P-384, is much slower.
-        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let key = generate_key()?;
         secret_file::write(&key_path, &key.serialize_pem())?;
         fs::write(&cert_path, params.self_signed(&key)?.pem())?;
     }
@@ -145,7 +254,7 @@ mod tests {
             let mut params = rcgen::CertificateParams::default();
             params.not_after = rcgen::date_time_ymd(year, 1, 1);
             let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
-            assert_eq!(expiry_of(certificate.der()), Ok(seconds));
+            assert_eq!(read_validity(certificate.der()).unwrap()[1], seconds);
         }
     }
 

@@ -46,12 +46,24 @@ pub(super) struct RelayLink {
     state: Mutex<LinkState>,
 }
 
+/// A relay, as `muster doctor` is told about it.
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub(crate) struct RelayStatus {
+    pub name: String,
+    /// Why this front end cannot use it, if it cannot.
+    pub problem: Option<String>,
+    pub free_ports: usize,
+    pub public_ips: Vec<crate::model::Ip>,
+}
+
 /// What the front end knows through its present connection.
 #[derive(Default)]
 struct LinkState {
     /// The queue of messages to send. It is `None` while there is no connection.
     outgoing: Option<mpsc::Sender<ToRelay>>,
     free_ports: usize,
+    /// Why the last connection ended, until there is a new one.
+    problem: Option<String>,
     sessions: HashMap<SessionId, (SessionParties, u16)>,
     /// The sessions that have not yet been checked against the bans.
     unchecked: Vec<SessionId>,
@@ -68,6 +80,20 @@ impl RelayLink {
     /// Returns how many more sessions the relay would take, which is 0 while it is down.
     pub(super) fn free_ports(&self) -> usize {
         self.state.lock().free_ports
+    }
+
+    pub(super) fn status(&self) -> RelayStatus {
+        let state = self.state.lock();
+        let problem = state
+            .outgoing
+            .is_none()
+            .then(|| state.problem.as_deref().unwrap_or("it has not answered yet").into());
+        RelayStatus {
+            name: self.name.clone(),
+            problem,
+            free_ports: state.free_ports,
+            public_ips: self.entry.public_ips().collect(),
+        }
     }
 
     /// Asks the relay for a session, and returns its port. A relay that does not answer counts as full.
@@ -101,6 +127,7 @@ impl RelayLink {
             if was_up || reason != last_reason {
                 warn!(relay = %self.name, "cannot use the relay: {reason}");
             }
+            self.state.lock().problem = Some(reason.clone());
             last_reason = reason;
             self.dependencies.metrics.relays.set(&self.name, None);
             sleep(RECONNECT_INTERVAL).await;

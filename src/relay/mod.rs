@@ -23,6 +23,7 @@ mod quotas;
 mod server;
 mod session;
 
+pub(crate) use self::link::RelayStatus;
 pub(crate) use self::pass::{Pass, RelayPort};
 pub(crate) use self::pool::RelayPool;
 pub(crate) use self::server::Relay;

@@ -78,6 +78,10 @@ impl RelayPool {
         }
     }
 
+    pub(crate) fn status(&self) -> Vec<super::RelayStatus> {
+        self.links.lock().iter().map(|(link, _)| link.status()).collect()
+    }
+
     fn connect(&self, entry: RelayEntry, name: String) -> (Arc<RelayLink>, AbortOnDropHandle<()>) {
         let link = Arc::new(RelayLink::new(entry, name, self.dependencies.clone()));
         (link.clone(), AbortOnDropHandle::new(tokio::spawn(link.run())))

@@ -81,6 +81,26 @@ pub(crate) trait Store: Send + Sync {
     /// true if it has started one.
     async fn start_cooldown(&self, number: u64, length: Duration) -> Result<bool, WriteError>;
 
+    /// Returns the small value that the front ends share under this name. A store that is not shared has none.
+    async fn read_shared(&self, _name: &str) -> Result<Option<Vec<u8>>, WriteError> {
+        Ok(None)
+    }
+
+    /// Replaces that value, and returns true, unless another of this revision or a later one is stored.
+    async fn replace_shared(
+        &self,
+        _name: &str,
+        _revision: u64,
+        _bytes: Vec<u8>,
+    ) -> Result<bool, WriteError> {
+        Ok(true)
+    }
+
+    /// Describes each of Redis's primaries that can be reached.
+    async fn redis_status(&self) -> Vec<RedisStatus> {
+        Vec::new()
+    }
+
     /// Sends a short message to the other front ends. They can read it for a few seconds.
     async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError>;
 
@@ -237,6 +257,9 @@ pub(crate) struct FrontEndInfo {
     pub started_at: Timestamp,
     /// The version of the storage format that this front end uses.
     pub format: u32,
+    /// Whether it is in another region than Redis. It then leaves the background work to the others.
+    #[serde(default)]
+    pub far: bool,
 }
 
 impl FrontEndInfo {
@@ -248,6 +271,7 @@ impl FrontEndInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: mirror.clock.now(),
             format: migration::FORMAT,
+            far: false,
         }
     }
 }
@@ -256,6 +280,14 @@ impl FrontEndInfo {
 pub(crate) struct FrontEnds {
     pub running: Vec<FrontEndInfo>,
     pub silent: Vec<SilentFrontEnd>,
+}
+
+/// The settings of a Redis primary that matter to Muster. They are absent if it does not allow `INFO`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct RedisStatus {
+    pub address: String,
+    pub maxmemory_policy: Option<String>,
+    pub appendonly: Option<bool>,
 }
 
 /// A front end that has stopped contacting the store without shutting down. It has crashed or is cut off.

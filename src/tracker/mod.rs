@@ -6,7 +6,7 @@
 
 mod resources;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::resources::Resources;
 use crate::accounts::Accounts;
+use crate::acme::Acme;
 use crate::checks::{Querier, ReachabilityChecker};
 use crate::config::Settings;
 use crate::database::Database;
@@ -29,13 +30,14 @@ use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{MonotonicTime, Timestamp};
 use crate::moderation::{ListingEnforcer, Moderation, ScanScope};
+use crate::net::tls::CertificateResolver;
 use crate::registry::{AllProtocolRules, Registry, RegistryDependencies};
 use crate::relay::RelayPool;
 use crate::reservations::Reservations;
 use crate::scheduler::TaskSupervisor;
 use crate::site::Site;
 use crate::store::{self, Store};
-pub(crate) use crate::store::{FrontEndInfo, FrontEnds, SilentFrontEnd};
+pub(crate) use crate::store::{FrontEndInfo, FrontEnds, RedisStatus, SilentFrontEnd};
 use crate::watched::{Watched, Watcher};
 use crate::webhooks::Webhooks;
 
@@ -47,6 +49,7 @@ pub(crate) struct Tracker {
     introductions: Arc<Introductions>,
     reservations: Reservations,
     accounts: Accounts,
+    acme: OnceLock<Arc<Acme>>,
     history: History,
     watched: Watched,
     site: Arc<ArcSwap<Site>>,
@@ -162,6 +165,7 @@ impl Tracker {
             introductions,
             reservations,
             accounts: Accounts::new(verifiers),
+            acme: OnceLock::new(),
             history,
             watched,
             site: ArcSwap::from_pointee(site).into(),
@@ -280,6 +284,40 @@ impl Tracker {
 
     pub(crate) async fn front_ends(&self) -> FrontEnds {
         self.store.front_ends().await
+    }
+
+    pub(crate) async fn redis_status(&self) -> Vec<RedisStatus> {
+        self.store.redis_status().await
+    }
+
+    /// Returns the database, if a setting needs it.
+    pub(crate) fn database_in_use(&self) -> Option<&Arc<Database>> {
+        let settings = &self.gate.policy().settings;
+        let is_needed = settings.has_queries() || settings.games.values().any(|game| game.history);
+        self.history.database.as_ref().filter(|_| is_needed)
+    }
+
+    pub(crate) fn certificate_problem(&self) -> Option<String> {
+        self.acme.get()?.problem()
+    }
+
+    /// Has `resolver` serve the fleet's certificate, and starts the task that orders and renews it.
+    pub(crate) async fn start_acme(
+        &self,
+        resolver: Arc<CertificateResolver>,
+        tasks: &mut TaskSupervisor,
+    ) -> anyhow::Result<()> {
+        let policy = Arc::clone(&self.gate.policy());
+        let acme = Acme::open(
+            &policy.settings,
+            resolver,
+            self.store.clone(),
+            self.mirror.clone(),
+            self.metrics.clone(),
+        )
+        .await?;
+        tasks.start("the certificate's renewal", self.acme.get_or_init(|| acme).clone().run());
+        Ok(())
     }
 
     /// Applies reloaded settings. This may iterate over every server, so do not call it on a thread that

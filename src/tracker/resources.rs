@@ -21,6 +21,7 @@ impl Resources {
     /// Reads all the files, which may block for seconds. A start, a reload and `muster check-config` all use this,
     /// so they refuse the same mistakes.
     pub(crate) fn load(settings: &Settings) -> Result<Self> {
+        crate::acme::trusted_pem(&settings.tls.acme)?;
         Ok(Self {
             display_settings: DisplaySettings::load(settings)?,
             asn_database: AsnDatabase::load(settings)?,

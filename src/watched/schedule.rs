@@ -30,10 +30,10 @@ pub(super) struct Now {
     pub monotonic: MonotonicTime,
 }
 
-/// A number for each running front end, and this one's.
-#[derive(Clone, Default)]
+/// A number for each front end that shares the polls, and this one's if it does.
+#[derive(Clone)]
 pub(super) struct Fleet {
-    pub own: u64,
+    pub own: Option<u64>,
     pub all: Vec<u64>,
 }
 
@@ -41,7 +41,7 @@ impl Fleet {
     fn is_ours(&self, server: StableId) -> bool {
         let score =
             |front_end: u64| fastrand::Rng::with_seed(front_end ^ halves(server)[0]).u64(..);
-        self.all.iter().all(|&other| score(other) <= score(self.own))
+        self.own.is_some_and(|own| self.all.iter().all(|&other| score(other) <= score(own)))
     }
 }
 
@@ -286,7 +286,7 @@ mod tests {
             let polls = all.iter().zip(&mut schedules).map(|(&own, schedule)| {
                 run(
                     schedule,
-                    &Fleet { own, all: all.clone() },
+                    &Fleet { own: Some(own), all: all.clone() },
                     60 * number + 1..60 * number + 61,
                     true,
                 )
@@ -315,7 +315,8 @@ mod tests {
 
     #[test]
     fn a_new_server_is_polled_at_once_and_one_that_stays_down_less_and_less_often() {
-        let (schedule, fleet) = (&mut schedule(1, WatchState::Waiting), &Fleet::default());
+        let (schedule, fleet) =
+            (&mut schedule(1, WatchState::Waiting), &Fleet { own: Some(0), all: Vec::new() });
         let seconds = Vec::from_iter(
             run(schedule, fleet, 0..86_400, false).into_iter().map(|(second, _)| second),
         );

@@ -155,9 +155,14 @@ impl Watcher {
                 .fold(0, |sum, &byte| sum << 8 | u64::from(byte))
         };
         loop {
-            let all =
-                self.store.front_ends().await.running.iter().map(|it| number(&it.id)).collect();
-            self.shared.lock().fleet = Some(Fleet { own: number(self.store.front_end_id()), all });
+            let (mut running, own) =
+                (self.store.front_ends().await.running, self.store.front_end_id());
+            // Each answer may cause a write, which takes a far front end much longer.
+            let has_near = running.iter().any(|it| !it.far);
+            let is_excused = has_near && running.iter().any(|it| it.far && it.id == *own);
+            running.retain(|it| !(has_near && it.far));
+            let all = running.iter().map(|it| number(&it.id)).collect();
+            self.shared.lock().fleet = Some(Fleet { own: (!is_excused).then(|| number(own)), all });
             sleep(REFRESH_INTERVAL).await;
         }
     }

@@ -11,6 +11,7 @@ import yaml
 from common import DASHBOARDS, DEPLOY, ROOT, TARGET, run
 
 MUSTER = TARGET / "debug/muster"
+SECRET = "a-secret-of-16-characters"
 
 
 def test_dashboards_fit_grafanas_schema(tmp_path):
@@ -32,18 +33,24 @@ def test_dashboards_fit_grafanas_schema(tmp_path):
 
 
 def test_compose():
-    environment = {**os.environ, "MUSTER_ADMIN_TOKEN": "token", "GRAFANA_PASSWORD": "password"}
+    secrets = ["MUSTER_ADMIN_TOKEN", "MUSTER_RELAY_SECRET", "POSTGRES_PASSWORD", "GRAFANA_PASSWORD"]
+    environment = {**os.environ, **dict.fromkeys(secrets, SECRET)}
     run("docker-compose", "-f", "compose.yaml", "config", "-q", cwd=DEPLOY / "compose", env=environment)
     mounted = re.findall(r"- (\.[^:]+):", (DEPLOY / "compose/compose.yaml").read_text())
     assert mounted and all((DEPLOY / "compose" / path).exists() for path in mounted)
 
 
 def test_kubernetes(tmp_path):
-    manifest = DEPLOY / "kubernetes/muster.yaml"
-    documents = list(yaml.safe_load_all(manifest.read_text()))
-    assert run("kubernetes-validate", "--strict", manifest).count("passed") == len(documents)
-    (tmp_path / "muster.toml").write_text(re.sub(r"(cert|key) = .*", "", documents[0]["data"]["muster.toml"]))
-    run(MUSTER, "check-config", "--config", tmp_path / "muster.toml")
+    manifests = sorted((DEPLOY / "kubernetes").iterdir())
+    documents = [document for manifest in manifests for document in yaml.safe_load_all(manifest.read_text())]
+    assert run("kubernetes-validate", "--strict", *manifests).count("passed") == len(documents)
+    settings = re.sub(r"(cert|key) = .*|^# (?=\[|\w+ = )", "", documents[0]["data"]["muster.toml"], flags=re.M)
+    (tmp_path / "muster.toml").write_text(settings)
+    assert "18500" in run(MUSTER, "check-config", "--config", tmp_path / "muster.toml", "--relay-secret", SECRET)
+
+
+def test_the_release_workflow():
+    run("actionlint", ROOT / ".github/workflows/release.yml")
 
 
 @pytest.mark.parametrize("name", ["muster.service", "muster-relay.service"])
@@ -63,7 +70,7 @@ def test_balancers(tmp_path):
 
 
 def test_settings_and_the_commented_ones(tmp_path):
-    run(MUSTER, "check-config", "--config", DEPLOY / "compose/muster.toml")
+    run(MUSTER, "check-config", "--config", DEPLOY / "compose/muster.toml", "--relay-secret", SECRET)
     run(MUSTER, "check-config", "--config", DEPLOY / "muster.toml")
     uncommented = re.sub(r"^# (?=\[|(?!cert|key)\w+ = )", "", (DEPLOY / "muster.toml").read_text(), flags=re.M)
     (tmp_path / "muster.toml").write_text(uncommented)
@@ -113,6 +120,10 @@ ALERTS = {
     "MusterCertificateExpiring": (
         {"muster_tls_certificate_expiry_timestamp_seconds": f"{15 * 86400}x40"},
         {"muster_tls_certificate_expiry_timestamp_seconds": f"{13 * 86400}x40"},
+    ),
+    "MusterCertificateOrderFailing": (
+        {"muster_tls_certificate_order_failures": "1x10 0x30"},
+        {"muster_tls_certificate_order_failures": "3x40"},
     ),
     "MusterReloadFailed": (
         {"muster_settings_last_reload_successful": "0x10 1x30"},

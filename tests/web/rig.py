@@ -40,8 +40,16 @@ class Muster:
         self.http, self.admin, self.process, self.folder = addresses["http"], addresses["admin"], process, folder
 
     def reload(self, settings):
+        def reloads():
+            with urllib.request.urlopen(f"http://{self.admin}/metrics") as reply:
+                return re.search(rb"^muster_settings_reloads_total .*", reply.read(), re.MULTILINE)[0]
+
+        before, deadline = reloads(), time.monotonic() + 30
         (self.folder / "muster.toml").write_text(settings)
         self.process.send_signal(signal.SIGHUP)
+        while reloads() == before:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
 
     def until_saved(self, text):
         """Waits until the embedded store has written `text` to a log file."""

@@ -148,7 +148,7 @@ def test_an_admin_adds_imports_finds_and_removes_watched_servers(tracker, open_p
 
         search(page, "listens")
         expect(rows(page, "watched")).to_have_count(1)
-        page.get_by_role("button", name="Remove…").click()
+        press(page, "Remove 127.0.0.1:1")
         press(dialog, "Remove")
         expect(rows(page, "watched")).to_have_count(0)
         assert [it["address"] for it in tracker.ask("GET", "watched")["watched"]] == [game.address]

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use muster_rigs::{LOCALHOST, Launch, Muster, Redis, RedisGroup};
+use muster_rigs::{FarWay, LOCALHOST, Launch, Muster, Redis, RedisGroup};
 use serde::Serialize;
 
 use super::balancer::Balancer;
@@ -34,6 +34,9 @@ pub(super) struct Deployment<'a> {
     balancer: &'a Balancer,
     population: Population,
     launch: Launch,
+    /// The number of front ends that reach Redis by the far way.
+    far_front_ends: usize,
+    far_way: FarWay,
 }
 
 /// Returns a front end's Redis user name. Each front end has its own user, so that a fault can cut off one
@@ -48,6 +51,7 @@ impl<'a> Deployment<'a> {
         topology: Topology,
         population: Population,
         balancer: &'a Balancer,
+        far_front_ends: usize,
     ) -> Result<Self> {
         let redis = match topology {
             Topology::Single => RedisGroup::single().await,
@@ -59,7 +63,17 @@ impl<'a> Deployment<'a> {
         };
         let (launch, pings) =
             (Launch::new(muster).settings(&population.settings()), UdpServers::start(population)?);
-        Ok(Self { front_ends: Vec::new(), redis, pings, balancer, population, launch })
+        let far_way = redis.from_afar();
+        Ok(Self {
+            front_ends: Vec::new(),
+            redis,
+            pings,
+            balancer,
+            population,
+            launch,
+            far_front_ends,
+            far_way,
+        })
     }
 
     fn is_embedded(&self) -> bool {
@@ -72,11 +86,10 @@ impl<'a> Deployment<'a> {
             enable_redis_user(node, number);
         }
         if !self.is_embedded() {
-            launch = launch.redis(&self.redis.url.replacen(
-                "://",
-                &format!("://{}:any@", redis_user(number)),
-                1,
-            ));
+            let is_far = number % 2 == 1 && number / 2 < self.far_front_ends;
+            let url = if is_far { &self.far_way.url } else { &self.redis.url };
+            launch =
+                launch.redis(&url.replacen("://", &format!("://{}:any@", redis_user(number)), 1));
         }
         self.front_ends.push(launch.start().await);
         self.route_to_all_except(None);

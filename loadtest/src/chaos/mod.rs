@@ -42,6 +42,9 @@ pub(crate) struct Chaos {
     seeds: Vec<u64>,
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(2..=64))]
     front_ends: u8,
+    /// Put this many of the front ends 150 ms away from Redis: the second, the fourth and so on
+    #[arg(long, default_value_t = 0, value_name = "COUNT")]
+    far: usize,
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(100..))]
     servers: u32,
     /// The TTL in seconds for all games. Servers then send a heartbeat every 0.3 TTLs [default: each
@@ -120,7 +123,7 @@ impl Chaos {
         let population = Population { fleet: Fleet::on_loopback(self.servers)?, ttl };
         let (muster, balancer) = (crate::muster_path(self.muster.clone())?, Balancer::default());
         let mut deployment =
-            Deployment::start(&muster, outcome.topology, population, &balancer).await?;
+            Deployment::start(&muster, outcome.topology, population, &balancer, self.far).await?;
         let run = Run {
             servers: HttpServers { population, balancer: &balancer },
             monitor: Monitor::new(population),

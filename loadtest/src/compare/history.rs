@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use muster_rigs::{LOCALHOST, Launch, Postgres, within};
+use muster_rigs::{Launch, Postgres, host, within};
 
 use super::bench::{Bench, GAME, SERVER_CORE, pin, register};
 use super::result::{Measurement, Target, median};
@@ -103,11 +103,11 @@ async fn a_year(bench: &Bench, postgres: Option<Postgres>) -> Result<Vec<Measure
 
     let muster = launch.start().await;
     register(muster.http, fleet, fields).await?;
-    let (player, mut slowest) = (muster.from(LOCALHOST), 0.0_f64);
+    let mut slowest = 0.0_f64;
     for range in ["1h", "24h", "7d", "30d", "1y"] {
         let mut times = Vec::new();
         for server in (0..fleet.size).step_by(37) {
-            let started = Instant::now();
+            let (player, started) = (muster.from(host(server)), Instant::now());
             let reply = player
                 .get(&format!(
                     "/v1/games/{GAME}/lookup/{}:7777/history?range={range}",

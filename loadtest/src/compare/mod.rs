@@ -26,6 +26,7 @@ mod probe;
 mod queries;
 mod readers;
 mod redis;
+mod regions;
 mod relay;
 mod release;
 mod result;
@@ -117,6 +118,8 @@ enum Group {
     History,
     /// The A2S queries of 100,000 watched servers, compared with gamedig (4 minutes)
     Watched,
+    /// The start of a front end that is 150 ms away from Redis, and what each request costs there
+    Regions,
     /// Relayed datagrams, compared with coturn and with the direct path, and the memory of idle sessions
     Relay,
     /// Ten minutes in which 10,000 relayed sessions come and go
@@ -167,6 +170,7 @@ impl Compare {
                 Group::Joins => joins::run(&bench).await?,
                 Group::Studio => studio::run(&bench).await?,
                 Group::History => history::run(&bench).await?,
+                Group::Regions => regions::run(&bench).await?,
                 Group::Watched => watched::run(&bench).await?,
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,

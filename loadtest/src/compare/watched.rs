@@ -69,7 +69,7 @@ pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
             .fold(worst, f64::max);
         queries += own.len();
     }
-    let listed = muster.list(GAME).await["total"].as_f64().unwrap_or_default();
+    let listed = muster.metric("muster_servers{").await;
     ensure!(listed > 0.89 * f64::from(fleet.size), "only {listed} are listed");
     drop(muster);
 

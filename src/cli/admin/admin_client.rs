@@ -25,7 +25,7 @@ use crate::{admin, protocols};
 /// The names and values of a URL's query parameters. A parameter whose value is `None` is left out.
 pub(super) type QueryParameters<'a> = &'a [(&'a str, Option<&'a str>)];
 
-pub(super) struct AdminClient {
+pub(in crate::cli) struct AdminClient {
     client: Client,
     token: String,
     pub wants_json: bool,
@@ -33,16 +33,20 @@ pub(super) struct AdminClient {
 
 impl AdminClient {
     pub(super) fn open(common: &CommonArgs, flags: &SettingsFlags) -> Result<Self> {
-        let url = match &common.url {
-            Some(url) => url.clone(),
-            None => local_url(&flags.read(&protocols::sections())?),
+        Ok(Self { wants_json: common.json, ..Self::connect(common.url.clone(), flags)? })
+    }
+
+    pub(in crate::cli) fn connect(url: Option<String>, flags: &SettingsFlags) -> Result<Self> {
+        let url = match url {
+            Some(url) => url,
+            None => local_url(flags.read(&protocols::sections())?.listen.admin),
         };
         let token = match flags.admin_token() {
             Some(token) => token.expose().into(),
             None => local_token(&flags.read(&protocols::sections())?)?,
         };
         let client = Client::builder(&url).timeout(Duration::from_secs(600)).build()?;
-        Ok(Self { client, token, wants_json: common.json })
+        Ok(Self { client, token, wants_json: false })
     }
 
     pub(super) async fn send(
@@ -68,6 +72,13 @@ impl AdminClient {
         let body = client::full_body(body.map(|body| body.to_string()).unwrap_or_default());
         let reply = self.send(method, path, parameters, body).await?;
         Ok(if reply.is_empty() { Value::Null } else { client::parse(&reply)? })
+    }
+
+    pub(in crate::cli) async fn get<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<T> {
+        Ok(serde_json::from_value(self.ask(Method::GET, path, &[], None).await?)?)
     }
 
     /// Fetches pages of the collection at `path`, such as `bans`, until it has `limit` items or there are no
@@ -140,8 +151,8 @@ impl AdminClient {
     }
 }
 
-fn local_url(settings: &Settings) -> String {
-    let mut address = settings.listen.admin;
+/// Returns the URL at which this machine reaches one of its own listeners.
+pub(in crate::cli) fn local_url(mut address: std::net::SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()

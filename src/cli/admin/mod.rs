@@ -12,6 +12,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+pub(super) use self::admin_client::{AdminClient, local_url};
+
 #[derive(Subcommand)]
 pub(super) enum AdminCommand {
     /// Show live counts, the running front ends and the state of the store

@@ -17,8 +17,8 @@ use hyper::body::Body as _;
 use super::player::Player;
 use super::routes::{GatedRoute, ReadRoute, Route};
 use super::{
-    browser, events, history, joins, lists, look_up, reservations, route_table, servers,
-    submissions,
+    browser, events, history, joins, lists, look_up, ordered_certificate, reservations,
+    route_table, servers, submissions,
 };
 use crate::directory::ListRequest;
 use crate::gate::{self, RateLimitKind};
@@ -28,6 +28,7 @@ use crate::net::http::body::{self, RequestBody};
 use crate::net::http::reply::{self, Reply};
 use crate::net::http::server::Handler;
 use crate::net::http::{Peer, PeerOrigin, authority, health};
+use crate::net::tls::CertificateResolver;
 use crate::net::{PING_HOST_HEADER, PING_PORT_HEADER};
 use crate::protocols::http::{HttpAdapter, HttpAnswer, HttpRequest};
 use crate::tracker::Tracker;
@@ -43,6 +44,8 @@ pub(crate) struct PublicApi {
     /// The value of the `Muster-Ping-Host` header, if the settings name a host.
     ping_host: Option<HeaderValue>,
     has_http3: bool,
+    /// The certificate, if Muster orders it by itself.
+    ordered: Option<Arc<CertificateResolver>>,
 }
 
 impl<B: RequestBody> Handler<B> for PublicApi {
@@ -109,6 +112,7 @@ impl PublicApi {
         adapters: Vec<(Protocol, Box<dyn HttpAdapter>)>,
         ping_port: Option<u16>,
         has_http3: bool,
+        ordered: Option<Arc<CertificateResolver>>,
     ) -> Self {
         let counters = PerLabel::from_fn(|transport: HttpTransport| {
             PerLabel::from_fn(|operation: Operation| {
@@ -120,7 +124,7 @@ impl PublicApi {
         LazyLock::force(&route_table::OPENAPI);
         let ping_host = tracker.gate().policy().settings.listen.public_ping_host.clone();
         let ping_host = ping_host.and_then(|host| host.try_into().ok());
-        Self { tracker, adapters, counters, ping_port, ping_host, has_http3 }
+        Self { tracker, adapters, counters, ping_port, ping_host, has_http3, ordered }
     }
 
     pub(crate) fn tracker(&self) -> &Arc<Tracker> {
@@ -145,6 +149,9 @@ impl PublicApi {
         let route = match route {
             Route::Alive => return Ok(health::alive()),
             Route::Ready => return health::ready(&head.uri, |store| tracker.readiness(store)),
+            Route::Challenge { token } => {
+                return ordered_certificate::answer(self.ordered.as_deref(), token);
+            }
             Route::Gated(route) => route,
         };
         let client = tracker.gate().policy().proxies.client(peer, &head.headers)?;
@@ -177,6 +184,19 @@ impl PublicApi {
     ) -> Result<Reply, Refusal> {
         let tracker = &self.tracker;
         self.admit(client, peer, head, route.limit_kind())?;
+        if let (
+            Some(certificate),
+            GatedRoute::Read(ReadRoute::Page(_)) | GatedRoute::SubmissionPage { .. },
+        ) = (&self.ordered, &route)
+            && let Some(url) = ordered_certificate::secure_url(
+                certificate,
+                &tracker.gate().policy().settings,
+                peer,
+                head,
+            )
+        {
+            return reply::redirect(StatusCode::TEMPORARY_REDIRECT, &url);
+        }
         let player = Player { tracker, ip: client };
         let writing_server = |game, port| {
             servers::WritingServer::new(tracker, client, parse_game(game)?, port, &head.headers)

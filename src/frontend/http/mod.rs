@@ -22,6 +22,7 @@ mod joins;
 mod lenient_json;
 mod lists;
 mod look_up;
+mod ordered_certificate;
 mod player;
 mod reservations;
 pub(crate) mod route_table;

@@ -69,6 +69,7 @@ static ROUTES: &[RouteSpec] = &[
         .documented("Whether the front end is alive", document::alive),
     RouteSpec::new(ANY, &["readyz"], |_| Route::Ready)
         .documented("Whether the front end is loaded and not draining", document::ready),
+    RouteSpec::new(&["GET"], &[".well-known", "acme-challenge", "{token}"], |[token, _]| Route::Challenge { token }),
     RouteSpec::new(READ, &["openapi.json"], |_| read(ReadRoute::OpenApi)),
     RouteSpec::new(READ, &["assets", "{name}"], |[name, _]| read(ReadRoute::Asset { name })),
     RouteSpec::new(READ, &[""], |_| read(ReadRoute::Page(BrowserPage::Home))),

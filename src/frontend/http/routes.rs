@@ -10,10 +10,14 @@ use crate::protocols::http::{HttpAdapter, HttpRoute};
 pub(crate) enum Route<'a> {
     Alive,
     Ready,
+    /// A certificate authority asks for the answer to its challenge. It comes from addresses that block lists often have.
+    Challenge {
+        token: &'a str,
+    },
     Gated(GatedRoute<'a>),
 }
 
-/// A route that is subject to bans and rate limits. That is every route except the health checks.
+/// A route that is subject to bans and rate limits. That is every route except the health checks and challenges.
 pub(crate) enum GatedRoute<'a> {
     Write {
         verb: WriteVerb,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::distance::Distance;
 use super::follower_handle::FollowerHandle;
 use super::layout::KeyLayout;
 use super::locator::PrimaryLocator;
@@ -22,6 +23,7 @@ pub(in crate::store) struct RedisClient {
     pub front_end_id: RandomId,
     /// The setting `store.recovery_grace`.
     pub recovery_grace: Duration,
+    pub(super) distance: Distance,
     pub(super) followers: PerShard<FollowerHandle>,
 }
 
@@ -41,7 +43,20 @@ impl RedisClient {
             metrics,
             front_end_id,
             recovery_grace: settings.recovery_grace,
+            distance: Distance::default(),
             followers: PerShard::default(),
         })
+    }
+
+    /// Returns this front end's rank for the lease of a shard that it has loaded. Ranks are compared as text, and a far
+    /// front end's lies between that of one which is loading and that of a near one.
+    pub(super) fn following_rank(&self) -> &'static str {
+        if self.distance.is_far() { "05" } else { "1" }
+    }
+
+    /// Returns how long a write or an expiry check waits for its change to reach this front end's own mirror and lists.
+    /// That takes one poll, which may have to wait for the end of another.
+    pub(super) fn catch_up_time(&self) -> Duration {
+        Duration::from_millis(250) + 2 * self.distance.round_trip()
     }
 }

@@ -16,7 +16,7 @@ use crate::model::{Secret, Shard, Timestamp};
 use crate::store::migration;
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// A reply that takes longer than this is not used to set the clock, because its time is out of date.
+/// A reply that takes this much longer than a round trip is not used to set the clock, because its time is out of date.
 const LONGEST_CLOCK_REPLY: Duration = Duration::from_millis(200);
 
 pub(super) struct ClockAndSecretSync {
@@ -52,14 +52,15 @@ impl ClockAndSecretSync {
     /// Checks the stored format, and adopts Redis's secret and time. If Redis has lost the secret, this
     /// stores this front end's copy again.
     async fn sync(&self) -> Result<(), RedisFailure> {
-        let RedisClient { router, layout, mirror, .. } = &*self.client;
+        let RedisClient { router, layout, mirror, distance, .. } = &*self.client;
         let mut script = scripts::CONTROL.key(layout.key(Shard::FIRST, "control"));
         script.arg(migration::FORMAT).arg(self.secret.borrow().expose());
         let asked = Instant::now();
         let (now, format, secret): (u64, u32, String) =
             router.query(Shard::FIRST, &RedisCommand::Script(script)).await?;
         migration::check_is_current(format).map_err(RedisFailure::Incompatible)?;
-        if asked.elapsed() < LONGEST_CLOCK_REPLY || !mirror.is_loaded() {
+        distance.note_reply(asked.elapsed());
+        if asked.elapsed() < LONGEST_CLOCK_REPLY + distance.round_trip() || !mirror.is_loaded() {
             mirror.clock.follow(Timestamp(now));
         }
         let secret = Secret::from(secret);

@@ -9,9 +9,6 @@ use tokio::time::timeout;
 
 use super::summary::ShardSummary;
 
-/// How long a write or an expiry check waits for its change to reach this front end's own mirror and lists.
-pub(super) const CATCH_UP: Duration = Duration::from_millis(250);
-
 #[derive(Default)]
 pub(super) struct FollowerHandle {
     woken: Notify,

@@ -16,6 +16,7 @@
 //! Keys that do not belong to any server use the first shard's tag:
 //!
 //! ```text
+//! PREFIX:{TAG}:acme:HASH    hash, with a TTL     the certificate of some domains, with its private key
 //! PREFIX:{TAG}:control          hash         the stored format's number and the generated secret
 //! PREFIX:{TAG}:moderation       hash         moderation's items: restrictions, removals and audit entries
 //! PREFIX:{TAG}:moderation:log   stream       the items that changed most recently

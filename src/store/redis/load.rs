@@ -13,6 +13,7 @@ use crate::scheduler::cooperatively;
 use crate::store::codec;
 
 const INDEXES: usize = 256;
+/// The fewest indexes in one step. A step reads more if the last one has shown that they hold few names.
 pub(super) const INDEXES_AT_ONCE: u8 = 16;
 /// The most names read from one index, or records read, in one request. Reading one costs Redis about half as
 /// much as a simple command.
@@ -23,6 +24,8 @@ const PAGE: usize = 2 * BATCH_COST as usize;
 pub(super) struct ShardLoad {
     next_index: u8,
     indexes_left: usize,
+    /// The number of names that the last step would have found in all the indexes.
+    expected_names: Option<usize>,
     /// The ids that the mirror had in each index when the load began, for finding those that Redis no longer
     /// has. They are collected at the first step, so that a load that is waiting to start uses no memory.
     mirrored: Option<HashMap<u8, HashSet<ListingId>>>,
@@ -45,7 +48,7 @@ impl ShardLoad {
         std::mem::take(&mut self.missing)
     }
 
-    /// Loads the next [`INDEXES_AT_ONCE`] indexes. If it fails, calling it again retries the same indexes.
+    /// Loads the next few indexes. If it fails, calling it again retries the same indexes.
     pub(super) async fn step(
         &mut self,
         client: &RedisClient,
@@ -58,8 +61,12 @@ impl ShardLoad {
             }
             indexes
         });
-        let indexes = self.next_index..=self.next_index + (INDEXES_AT_ONCE - 1);
+        let fill_a_page = self.expected_names.map_or(0, |names| INDEXES * PAGE / names.max(1));
+        let (first, count) =
+            (self.next_index, fill_a_page.max(INDEXES_AT_ONCE.into()).min(self.indexes_left));
+        let indexes = (0..count).map(move |offset| first.wrapping_add(offset as u8));
         let names = read_indexes(client, shard, indexes.clone()).await?;
+        self.expected_names = Some(names.len() * INDEXES / count);
         let mut found = Vec::new();
         for ids in names.chunks(PAGE) {
             found.extend(load_records(client, shard, ids).await?);
@@ -71,8 +78,8 @@ impl ShardLoad {
                 gone.remove(id);
             }
         }
-        self.next_index = self.next_index.wrapping_add(INDEXES_AT_ONCE);
-        self.indexes_left -= usize::from(INDEXES_AT_ONCE);
+        self.next_index = first.wrapping_add(count as u8);
+        self.indexes_left -= count;
         self.missing.extend(gone);
         Ok(())
     }
@@ -120,9 +127,10 @@ async fn load_records(
     for id in ids {
         command.arg(client.layout.record(id));
     }
+    let cost = ids.len().div_ceil(2) as u32;
     let records: Vec<Option<Vec<u8>>> = client
         .router
-        .query_with_flow_control(shard, WorkClass::Reads, BATCH_COST, &RedisCommand::Plain(command))
+        .query_with_flow_control(shard, WorkClass::Reads, cost, &RedisCommand::Plain(command))
         .await?;
     let (mut listings, mut expired) = (Vec::new(), Vec::new());
     for (id, record) in ids.iter().zip(records) {

@@ -3,20 +3,22 @@
 //! Every front end reads the feeds to keep its mirror (its in-memory copy of the records) current.
 //!
 //! - Connections: `client` holds the shared state. `router` sends each command to the primary that `locator`
-//!   has found, over a connection from `node`, with help from `flow_control` and `resharding`.
+//!   has found, over a connection from `node`, with help from `flow_control`, `distance` and `resharding`.
 //! - Stored data: `layout` names the keys, and `scripts` assembles the files in `lua/`.
 //! - Writing: `writes` sends registrations, updates and removals. `upkeep` sends renewals and finds expired
 //!   records.
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary` and `feed` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
-//! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns` and `broadcast`.
+//! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns`, `shared` and
+//!   `broadcast`.
 
 mod broadcast;
 mod client;
 mod control;
 mod cooldowns;
 mod departures;
+mod distance;
 mod feed;
 mod flow_control;
 mod follower;
@@ -35,6 +37,7 @@ mod resharding;
 mod restore;
 mod router;
 mod scripts;
+mod shared;
 mod summary;
 mod upkeep;
 mod writes;
@@ -64,8 +67,8 @@ use self::summary::SummaryPoller;
 use self::upkeep::ShardUpkeep;
 use self::writes::RedisWrite;
 use super::{
-    FrontEndInfo, FrontEnds, ListingUpdate, ModerationStore, Store, WriteError, WriteTarget,
-    migration,
+    FrontEndInfo, FrontEnds, ListingUpdate, ModerationStore, RedisStatus, Store, WriteError,
+    WriteTarget, migration,
 };
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
@@ -76,8 +79,8 @@ use crate::model::{
 };
 use crate::scheduler::TaskSupervisor;
 
-/// The number of shards that may load at once. It is limited because each load holds a copy of its shard's
-/// server names. A load is about 50 sequential round trips, so with a lower limit a busy Redis would keep a
+/// The number of shards that may reload at once. It is limited because each reload holds a copy of its shard's
+/// server names. A load is up to 50 sequential round trips, so with a lower limit a busy Redis would keep a
 /// front end reloading for minutes.
 const CONCURRENT_LOADS: usize = 16;
 /// How long a shutdown waits for the pending renewals to reach Redis.
@@ -157,6 +160,24 @@ impl Store for RedisStore {
 
     async fn start_cooldown(&self, number: u64, length: Duration) -> Result<bool, WriteError> {
         cooldowns::start(&self.client, number, length).await
+    }
+
+    async fn read_shared(&self, name: &str) -> Result<Option<Vec<u8>>, WriteError> {
+        shared::offer(&self.client, name, 0, &[]).await
+    }
+
+    async fn replace_shared(
+        &self,
+        name: &str,
+        revision: u64,
+        bytes: Vec<u8>,
+    ) -> Result<bool, WriteError> {
+        Ok(shared::offer(&self.client, name, revision, &bytes).await? == Some(bytes))
+    }
+
+    async fn redis_status(&self) -> Vec<RedisStatus> {
+        let primaries = self.client.router.shards_by_primary();
+        join_all(primaries.iter().map(|(node, _)| node.status())).await
     }
 
     async fn broadcast(&self, message: &[u8]) -> Result<(), WriteError> {

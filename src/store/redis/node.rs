@@ -17,6 +17,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::flow_control::{FlowControl, WorkClass};
 use crate::config::{self, RedisAddress, RedisCredentials};
+use crate::store::RedisStatus;
 
 /// The timeout for connecting and for each reply. A Redis process that takes longer is considered frozen or
 /// unreachable.
@@ -82,6 +83,15 @@ impl RedisNode {
 
     pub(super) fn broken_by(&self) -> Option<&'static str> {
         self.broken_by.get().copied()
+    }
+
+    pub(super) async fn status(&self) -> RedisStatus {
+        let info = self.info().await;
+        RedisStatus {
+            address: self.address.to_string(),
+            maxmemory_policy: info.as_ref().and_then(|info| info.get("maxmemory_policy")),
+            appendonly: info.and_then(|info| info.get("aof_enabled")),
+        }
     }
 
     /// Returns the reply to `INFO`, or `None` if the command fails, as it does on servers that forbid it.

@@ -48,7 +48,8 @@ impl Presence {
 
     pub(super) async fn announce(&self) {
         let mut script = scripts::PRESENCE.key(self.key());
-        script.key(self.silent_key()).arg(json::to_bytes(&self.own));
+        let is_far = self.client.distance.is_far();
+        script.key(self.silent_key()).arg(self.member(is_far)).arg(self.member(!is_far));
         // A failure is not logged here, because the first shard's follower logs an outage.
         if let Ok(running) =
             self.client.router.query(Shard::FIRST, &RedisCommand::Script(script)).await
@@ -61,7 +62,11 @@ impl Presence {
     /// Tells Redis that this front end is shutting down, so that admins are not told that it has fallen silent.
     pub(super) async fn leave(&self) {
         self.has_left.store(true, SeqCst);
-        let command = redis::cmd("ZREM").arg(self.key()).arg(json::to_bytes(&self.own)).take();
+        let command = redis::cmd("ZREM")
+            .arg(self.key())
+            .arg(self.member(false))
+            .arg(self.member(true))
+            .take();
         if self.client.mirror.is_reachable(Shard::FIRST) {
             // If this fails, the only harm is that the front end is shown as silent for an hour.
             let _ =
@@ -100,6 +105,11 @@ impl Presence {
             *self.last_read.lock() = FrontEnds { running, silent: silent.collect() };
         }
         self.last_read.lock().clone()
+    }
+
+    /// Returns the bytes that stand for this front end in Redis.
+    fn member(&self, far: bool) -> Vec<u8> {
+        json::to_bytes(&FrontEndInfo { far, ..self.own.clone() })
     }
 
     fn key(&self) -> String {

@@ -71,6 +71,19 @@ impl ShardRouter {
         self.primaries.load()[shard].as_ref().ok().filter(|node| !node.is_broken()).cloned()
     }
 
+    /// Returns each primary to which there is a working connection, with its shards.
+    pub(super) fn shards_by_primary(&self) -> Vec<(Arc<RedisNode>, Vec<Shard>)> {
+        let mut nodes: Vec<(Arc<RedisNode>, Vec<Shard>)> = Vec::new();
+        for shard in Shard::all() {
+            let Some(primary) = self.primary(shard) else { continue };
+            match nodes.iter_mut().find(|(node, _)| Arc::ptr_eq(node, &primary)) {
+                Some((_, shards)) => shards.push(shard),
+                None => nodes.push((primary, vec![shard])),
+            }
+        }
+        nodes
+    }
+
     /// Sends a command to the shard's primary without flow control, which suits the few small commands that
     /// must not queue behind other work. The command may be retried, so it must be safe to repeat.
     pub(in crate::store) async fn query<T: FromRedisValue>(

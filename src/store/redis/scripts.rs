@@ -35,6 +35,7 @@ pub(super) static RESTORE: LazyLock<Script> =
     script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/restore.lua");
 pub(super) static END_RECOVERY: LazyLock<Script> =
     script!(ALWAYS, "lua/lease.lua", "lua/end_recovery.lua");
+pub(super) static SHARED: LazyLock<Script> = script!(ALWAYS, "lua/shared.lua");
 pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/lease.lua", "lua/poll.lua");
 pub(super) static SUMMARIES: LazyLock<Script> =
     script!(ANY_SLOT, "lua/lease.lua", "lua/summaries.lua");

@@ -53,17 +53,9 @@ impl SummaryPoller {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             ticks.tick().await;
-            let mut nodes: Vec<(Arc<RedisNode>, Vec<Shard>)> = Vec::new();
-            for shard in Shard::all() {
-                let Some(primary) = self.client.router.primary(shard) else { continue };
-                match nodes.iter_mut().find(|(node, _)| Arc::ptr_eq(node, &primary)) {
-                    Some((_, shards)) => shards.push(shard),
-                    None => nodes.push((primary, vec![shard])),
-                }
-            }
             // Each Redis process is asked in its own task, so that a frozen process does not delay the
             // others.
-            for (node, shards) in nodes {
+            for (node, shards) in self.client.router.shards_by_primary() {
                 tokio::spawn(self.clone().poll_node(node, shards));
             }
         }
@@ -73,6 +65,7 @@ impl SummaryPoller {
         let tags = shards.iter().flat_map(|&shard| self.client.layout.tags[shard].to_be_bytes());
         let mut script = scripts::SUMMARIES.arg(&self.client.layout.prefix);
         script.arg(self.client.front_end_id.as_str()).arg(tags.collect::<Vec<_>>());
+        script.arg(self.client.following_rank());
         let asked = self.client.mirror.clock.monotonic_now();
         let reply = match node.query::<Vec<u8>>(&RedisCommand::Script(script)).await {
             Ok(reply) => reply,

@@ -7,7 +7,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::client::RedisClient;
 use super::flow_control::{BATCH_COST, WorkClass};
-use super::follower_handle::CATCH_UP;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
 use super::scripts;
@@ -162,7 +161,7 @@ impl ShardUpkeep<'_> {
             }
         }
         if has_missing_records && class == WorkClass::Upkeep {
-            client.followers[shard].catch_up(CATCH_UP).await;
+            client.followers[shard].catch_up(client.catch_up_time()).await;
         }
         Ok(())
     }

@@ -13,7 +13,6 @@ use tracing::{error, warn};
 
 use super::client::RedisClient;
 use super::flow_control::WorkClass;
-use super::follower_handle::CATCH_UP;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
 use super::scripts;
@@ -154,7 +153,7 @@ impl<'a> RedisWrite<'a> {
         match outcome.as_str() {
             "changed" => {
                 let follower = &client.followers[shard];
-                follower.catch_up(CATCH_UP).await;
+                follower.catch_up(client.catch_up_time()).await;
                 // If Redis failed before any front end read this change from the feed, no front end can
                 // restore it. The write may therefore be lost, and must not be reported as successful.
                 if follower.is_recovering.load(SeqCst) || client.router.primary(shard).is_none() {
@@ -164,7 +163,7 @@ impl<'a> RedisWrite<'a> {
             }
             "no_seats" => {
                 // The mirror showed room, so it is behind. Later reservations would make the same choice.
-                client.followers[shard].catch_up(CATCH_UP).await;
+                client.followers[shard].catch_up(client.catch_up_time()).await;
                 Err(WriteError::NoSeats)
             }
             "unchanged" => listing,

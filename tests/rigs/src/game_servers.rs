@@ -61,6 +61,9 @@ impl A2sState {
         match request.get(4) {
             _ if self.is_silent => Vec::new(),
             Some(b'T') if has_challenge || self.skips_challenge => vec![self.info()],
+            // gamedig asks an old GoldSrc server with the words that it took before Steam.
+            _ if request.ends_with(b"details") => vec![self.info()],
+            _ if request.ends_with(b"players") => self.split(self.player_list()),
             Some(b'U') if self.hides_players => Vec::new(),
             Some(b'U') if has_challenge => self.split(self.player_list()),
             _ => vec![[WHOLE, b"A", CHALLENGE].concat()],
@@ -79,7 +82,7 @@ impl A2sState {
                     b"m127.0.0.1:27015\0",
                     &texts,
                     &counts,
-                    b"\x2fdl",
+                    b"\x30dl",
                     &[password],
                     &of_mod,
                     &[1, self.bots],

@@ -4,7 +4,7 @@
 //! [`Launch`] starts a [`Muster`], and [`Redis`] or [`RedisGroup`] starts its store, and `Postgres` its database. [`Caller`], [`Udp`] and
 //! [`Servers`] act as players and game servers. [`Link`] delays or cuts the connections between them, and
 //! [`CannedServer`] stands in for a broken proxy. [`Inbox`] receives webhooks. [`GameServer`] answers queries, and
-//! [`Dns`] gives it a name.
+//! [`Dns`] gives it a name. [`Pebble`] issues certificates.
 
 #![allow(clippy::unwrap_used, missing_docs)]
 
@@ -12,11 +12,13 @@ mod caller;
 mod canned;
 mod dns;
 mod events;
+mod far_way;
 mod game_servers;
 mod inbox;
 mod link;
 mod mmdb;
 mod muster;
+mod pebble;
 #[cfg(unix)]
 mod postgres;
 mod process;
@@ -34,11 +36,13 @@ pub use self::caller::{Caller, Reply, Site, Via};
 pub use self::canned::CannedServer;
 pub use self::dns::Dns;
 pub use self::events::Events;
+pub use self::far_way::{FAR_DELAY, FarWay};
 pub use self::game_servers::{A2sEngine, A2sState, GameServer};
 pub use self::inbox::{Inbox, Received};
 pub use self::link::Link;
 pub use self::mmdb::{AsnLayout, asn_database};
 pub use self::muster::{ADMIN_TOKEN, Launch, Muster};
+pub use self::pebble::Pebble;
 #[cfg(unix)]
 pub use self::postgres::{POSTGRES_PASSWORD, Postgres, psql};
 pub use self::process::Process;

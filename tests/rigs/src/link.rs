@@ -18,6 +18,7 @@ pub struct Link {
     pub entrance: SocketAddr,
     exit: SocketAddr,
     delay: Duration,
+    renames: Arc<[[String; 2]]>,
     carrier: JoinSet<()>,
     bytes: Arc<AtomicUsize>,
     connections: Arc<AtomicUsize>,
@@ -30,8 +31,23 @@ impl Link {
 
     /// Creates a link that delays the data by at least `delay` in each direction.
     pub async fn slow(exit: SocketAddr, delay: Duration) -> Self {
+        Self::new((random_loopback_ip(), 0).into(), exit, delay, Vec::new()).await
+    }
+
+    pub async fn at(entrance: SocketAddr, exit: SocketAddr) -> Self {
+        Self::new(entrance, exit, Duration::ZERO, Vec::new()).await
+    }
+
+    /// In replies, the first text of each of `renames` is replaced by the second, which must be as long.
+    pub(crate) async fn new(
+        entrance: SocketAddr,
+        exit: SocketAddr,
+        delay: Duration,
+        renames: Vec<[String; 2]>,
+    ) -> Self {
         let mut link = Self {
-            entrance: (random_loopback_ip(), 0).into(),
+            entrance,
+            renames: renames.into(),
             exit,
             delay,
             carrier: JoinSet::new(),
@@ -66,6 +82,7 @@ impl Link {
     pub async fn restore(&mut self) {
         let (listener, exit) = (TcpListener::bind(self.entrance).await.unwrap(), self.exit);
         let (delay, bytes, accepted) = (self.delay, self.bytes.clone(), self.connections.clone());
+        let renames = self.renames.clone();
         self.entrance = listener.local_addr().unwrap();
         self.carrier.spawn(async move {
             let mut connections = JoinSet::new();
@@ -73,12 +90,12 @@ impl Link {
                 accepted.fetch_add(1, Relaxed);
                 let Ok(mut far) = TcpStream::connect(exit).await else { continue };
                 near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
-                let bytes = bytes.clone();
+                let (bytes, renames) = (bytes.clone(), renames.clone());
                 connections.spawn(async move {
                     let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
                     tokio::select! {
-                        () = carry(from_near, to_far, delay, &bytes) => {}
-                        () = carry(from_far, to_near, delay, &bytes) => {}
+                        () = carry(from_near, to_far, delay, &bytes, &[]) => {}
+                        () = carry(from_far, to_near, delay, &bytes, &renames) => {}
                     }
                 });
             }
@@ -91,12 +108,18 @@ async fn carry(
     mut to: WriteHalf<'_>,
     delay: Duration,
     bytes: &AtomicUsize,
+    renames: &[[String; 2]],
 ) {
     let (sender, mut on_the_way) = tokio::sync::mpsc::unbounded_channel();
     let read = async move {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer).await {
             bytes.fetch_add(length, Relaxed);
+            for [old, new] in renames {
+                while let Some(at) = memchr::memmem::find(&buffer[..length], old.as_bytes()) {
+                    buffer[at..][..new.len()].copy_from_slice(new.as_bytes());
+                }
+            }
             sender.send((Instant::now() + delay, buffer[..length].to_vec())).unwrap();
         }
     };

@@ -90,7 +90,7 @@ impl Process {
     pub fn cpu_time_with_children(&self) -> Duration {
         let children =
             fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id())).unwrap();
-        self.cpu_time() + children.split_whitespace().map(cpu_time_of).sum()
+        self.cpu_time() + children.split_whitespace().map(cpu_time_of).sum::<Duration>()
     }
 
     pub fn resident_bytes(&self) -> u64 {

@@ -20,7 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use self::recovery::{FOLLOWING_RANK, LOADING_RANK, LostFeedPositions, ShardRecovery};
+use self::recovery::{LOADING_RANK, LostFeedPositions, ShardRecovery};
 use super::client::RedisClient;
 use super::feed::{FeedContinuity, FeedEntry, PollReply, PollRequest};
 use super::load::ShardLoad;
@@ -43,7 +43,7 @@ const MIRROR_TRUSTED_FOR: Duration = Duration::from_secs(1);
 pub(super) struct ShardFollower {
     client: Arc<RedisClient>,
     presence: Arc<Presence>,
-    /// Limits how many of this front end's shards load at once.
+    /// Limits how many of this front end's shards reload at once.
     loads: Arc<Semaphore>,
     shard: Shard,
     /// The id of the last feed entry that has been applied to the mirror.
@@ -83,7 +83,7 @@ impl ShardFollower {
         loop {
             let is_up = self.round().await.inspect_err(|failure| self.fail(failure)).is_ok();
             let may_load = is_up && self.load.is_some() && self.recovery.is_none();
-            if self.load_permit.is_some() && may_load {
+            if self.has_turn_to_load() && may_load {
                 continue;
             }
             self.load_permit = None;
@@ -154,10 +154,15 @@ impl ShardFollower {
         }
     }
 
+    /// The first load needs no permit, because the mirror has no names for it to copy.
+    fn has_turn_to_load(&self) -> bool {
+        !self.has_loaded || self.load_permit.is_some()
+    }
+
     async fn load_for_a_while(&mut self) -> Result<(), RedisFailure> {
         let poll_is_due = self.client.mirror.clock.monotonic_now() + BETWEEN_POLLS;
-        while let Some(load) = self.load.as_mut().filter(|load| !load.is_done())
-            && self.load_permit.is_some()
+        while self.has_turn_to_load()
+            && let Some(load) = self.load.as_mut().filter(|load| !load.is_done())
             && self.client.mirror.clock.monotonic_now() < poll_is_due
         {
             load.step(&self.client, self.shard).await?;
@@ -199,8 +204,8 @@ impl ShardFollower {
 
     fn rank(&self) -> String {
         match (&self.load, &self.recovery) {
-            (None, Some(recovery)) => recovery.rank(&self.lost),
-            (None, None) if self.has_loaded => FOLLOWING_RANK.into(),
+            (None, Some(recovery)) => recovery.rank(&self.lost, self.client.distance.is_far()),
+            (None, None) if self.has_loaded => self.client.following_rank().into(),
             _ => LOADING_RANK.into(),
         }
     }

@@ -5,8 +5,8 @@
 //! wait.
 //!
 //! 1. Each front end sends its *rank* with its polls. The front end that had read furthest into the lost
-//!    changes ranks highest, because it knows of the most removals. A random number breaks ties, which
-//!    spreads the shards over the front ends.
+//!    changes ranks highest, because it knows of the most removals. Of those that tie, one near Redis wins, and
+//!    then a random number, which spreads the shards over the front ends.
 //! 2. The front end with the highest rank takes the lease, and waits until the others have sent their ranks.
 //! 3. The lease holder overwrites Redis's records with its own, except for those written since the loss.
 //! 4. The lease holder publishes how far it had read. A front end that had read equally far has the same
@@ -24,11 +24,8 @@ use crate::store::redis::presence::Presence;
 use crate::store::redis::restore::ShardRestore;
 use crate::store::redis::router::RedisFailure;
 
-/// The rank of a front end that has not fully loaded the shard. `lease.lua` has the same constant.
+/// The rank of a front end that has not fully loaded the shard. Every other rank is higher.
 pub(super) const LOADING_RANK: &str = "0";
-/// The rank of a front end that has fully loaded the shard. During a recovery, more digits are appended to
-/// it.
-pub(super) const FOLLOWING_RANK: &str = "1";
 /// How long the lease holder waits for the other front ends to send their ranks. The wait is limited because
 /// a front end that was running before the fault may have died.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
@@ -89,8 +86,8 @@ impl ShardRecovery {
 
     /// Returns this front end's rank in the recovery. `poll.lua` compares ranks as strings in Redis's locale,
     /// so a rank has only digits and a fixed length.
-    pub(super) fn rank(&self, lost: &LostFeedPositions) -> String {
-        format!("{FOLLOWING_RANK}{:0<60.60}{:010}", lost.0, self.tie_breaker)
+    pub(super) fn rank(&self, lost: &LostFeedPositions, is_far: bool) -> String {
+        format!("1{:0<60.60}{}{:010}", lost.0, u8::from(!is_far), self.tie_breaker)
     }
 
     /// Does the lease holder's work until the next poll is due: waits for the other ranks, restores records,

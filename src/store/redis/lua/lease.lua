@@ -6,7 +6,6 @@
 -- the shard is considered to have had an outage.
 local RENEW_AFTER, TAKE_OVER_AFTER, OUTAGE_AFTER = 300, 900, 1500
 local FEED_AGE = 30000
-local LOADING_RANK = '0'
 
 local function time_of(id)
   return tonumber(string.match(id, '%d+$'))

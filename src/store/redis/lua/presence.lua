@@ -4,7 +4,9 @@ local front_ends, silent = KEYS[1], KEYS[2]
 local SILENCE, MOST_SILENT, SILENT_LIFE = 5000, 32, 3600 * 1000
 local now = milliseconds()
 redis.call('ZADD', front_ends, now, ARGV[1])
-redis.call('ZREM', silent, ARGV[1])
+-- The second argument is what the caller was before, if it has just found itself nearer or farther.
+redis.call('ZREM', front_ends, ARGV[2])
+redis.call('ZREM', silent, ARGV[1], ARGV[2])
 local gone = redis.call('ZRANGE', front_ends, '-inf', now - SILENCE, 'BYSCORE', 'WITHSCORES')
 for n = 1, #gone, 2 do
   redis.call('ZREM', front_ends, gone[n])

@@ -1,6 +1,6 @@
 -- Renews the caller's leases on the given shards of one Redis process, and returns a five-byte summary of
 -- each shard, from which the caller can tell whether the feed has changed. summary.rs describes the bytes.
-local prefix, caller, tags = unpack(ARGV)
+local prefix, caller, tags, rank = unpack(ARGV)
 local now, summaries = milliseconds(), {}
 local MUST_POLL = string.rep('\0', 5)
 local OTHER_HOLDS, CALLER_HOLDS, OTHER_RECOVERS = 1, 2, 3
@@ -14,7 +14,8 @@ local function summary(tag)
     renew_if_due(feed, lease, now)
   end
   local state = lease.holder == caller and CALLER_HOLDS or OTHER_HOLDS
-  if lease.rank == LOADING_RANK then
+  -- A caller that outranks the holder takes the lease with its next poll.
+  if lease.rank < rank then
     return MUST_POLL
   elseif lease.recovery ~= '' then
     -- A front end that has sent its rank, and does not lead the recovery, has nothing to do until it ends.
