@@ -115,6 +115,9 @@ fn explain_problem(problem: &Problem) -> OrderFailure {
             FailureKind::RateLimited,
             "the authority's rate limit is used up; keep the data directory between starts, so that Muster does not order again",
         ),
+        "orderNotReady" => {
+            (FailureKind::Unreachable, "another front end is finishing the same order")
+        }
         "serverInternal" | "badNonce" => {
             (FailureKind::Unreachable, "the authority has a fault of its own")
         }

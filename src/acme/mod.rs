@@ -42,6 +42,8 @@ pub(crate) struct Acme {
     /// The state's name in the store. Front ends that have other domains have another.
     name: String,
     state: Mutex<AcmeState>,
+    /// Why the data directory lacks the state, if it does.
+    unsaved: Mutex<Option<String>>,
     resolver: Arc<CertificateResolver>,
     store: Arc<dyn Store>,
     mirror: Arc<Mirror>,
@@ -78,6 +80,7 @@ impl Acme {
             trusted_pem: trusted_pem(&settings)?,
             name: format!("acme:{}", &hash.to_hex()[..16]),
             state: Mutex::default(),
+            unsaved: Mutex::default(),
             settings,
             file,
             resolver,
@@ -91,9 +94,9 @@ impl Acme {
         Ok(acme.into())
     }
 
-    /// Returns why the last order failed, unless a later one has succeeded.
+    /// Returns why the last order failed, unless a later one has succeeded, or why the state cannot be saved.
     pub(crate) fn problem(&self) -> Option<String> {
-        self.state.lock().problem.clone()
+        self.state.lock().problem.clone().or_else(|| self.unsaved.lock().clone())
     }
 
     /// Runs forever, following the store, and ordering a certificate whenever one is due.
@@ -149,7 +152,7 @@ impl Acme {
         if merged.revision > shared.map_or(0, |it| it.revision) && self.is_fleet {
             self.share(&merged).await?;
         }
-        if merged != own {
+        if merged != own || self.unsaved.lock().is_some() {
             self.adopt(merged).await;
         }
         Ok(())
@@ -183,8 +186,12 @@ impl Acme {
             data_dir::lock(file.parent().unwrap_or(&file))
                 .and_then(|_lock| secret_file::write(&file, &text))
         };
-        if let Ok(Err(error)) = spawn_blocking(save).await {
-            error!(path = %self.file.display(), "cannot save the certificate's state: {error}");
+        let problem = spawn_blocking(save).await.ok().and_then(Result::err).map(|error| {
+format!("cannot save {}, so a restart may order again ({error}); make room, or check its owner", self.file.display())
+});
+        let before = std::mem::replace(&mut *self.unsaved.lock(), problem.clone());
+        if let Some(problem) = problem.filter(|_| before.is_none()) {
+            error!("{problem}");
         }
         self.serve(state);
     }

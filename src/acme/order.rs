@@ -32,7 +32,7 @@ impl Acme {
                 (order, generate_key()?)
             }
         };
-        let challenges = self.challenges(&mut order, false).await?;
+        let challenges = self.pending_challenges(&mut order).await?;
         let (has_challenges, url) = (!challenges.is_empty(), order.url().into());
         self.change(|state| {
             state.order = Some(OpenOrder { url, key: key.serialize_pem(), challenges })
@@ -42,7 +42,7 @@ impl Acme {
             sleep(TIME_TO_SPREAD).await;
         }
         if order.state().status == OrderStatus::Pending {
-            self.challenges(&mut order, true).await?;
+            self.start_validation(&mut order).await?;
             if let Err(error) = order.poll_ready(&POLLING).await
                 && order.state().status != OrderStatus::Invalid
             {
@@ -95,31 +95,50 @@ impl Acme {
         self.change(|state| state.account = Some(credentials)).await.map(|()| account)
     }
 
-    /// Returns a challenge for each name that is not validated yet. If `is_ready`, it also asks the authority to try
-    /// them.
-    async fn challenges(&self, order: &mut Order, is_ready: bool) -> Result<Vec<Challenge>> {
-        let uses_tls = self.state.lock().prefers_tls || !self.has_http;
-        let kind = if uses_tls { ChallengeType::TlsAlpn01 } else { ChallengeType::Http01 };
-        let (mut all, mut authorizations) = (Vec::new(), order.authorizations());
+    /// Returns the challenge of each name that is not validated yet.
+    async fn pending_challenges(&self, order: &mut Order) -> Result<Vec<Challenge>> {
+        let (mut all, mut authorizations, kind) =
+            (Vec::new(), order.authorizations(), self.challenge_kind());
         while let Some(mut authorization) =
             authorizations.next().await.transpose().map_err(explain)?
         {
-            if authorization.status != AuthorizationStatus::Pending {
-                continue;
-            }
-            let domain = authorization.identifier().to_string();
-            let challenge = authorization.challenge(kind.clone());
-            let mut challenge = challenge
-                .ok_or_else(|| refusal(format!("the authority offers no {kind:?} challenge")))?;
-            all.push(Challenge {
-                domain,
-                token: challenge.token.clone(),
-                answer: challenge.key_authorization().as_str().into(),
-            });
-            if is_ready && challenge.status == ChallengeStatus::Pending {
-                challenge.set_ready().await.map_err(explain)?;
+            if authorization.status == AuthorizationStatus::Pending {
+                let domain = authorization.identifier().to_string();
+                let challenge = authorization.challenge(kind.clone());
+                let challenge = challenge.ok_or_else(|| {
+                    refusal(format!("the authority offers no {kind:?} challenge"))
+                })?;
+                all.push(Challenge {
+                    domain,
+                    token: challenge.token.clone(),
+                    answer: challenge.key_authorization().as_str().into(),
+                });
             }
         }
         Ok(all)
+    }
+
+    /// Asks the authority to try each challenge that it has not begun.
+    async fn start_validation(&self, order: &mut Order) -> Result<()> {
+        let mut authorizations = order.authorizations();
+        while let Some(mut authorization) =
+            authorizations.next().await.transpose().map_err(explain)?
+        {
+            if authorization.status == AuthorizationStatus::Pending
+                && let Some(mut challenge) = authorization.challenge(self.challenge_kind())
+                && challenge.status == ChallengeStatus::Pending
+            {
+                challenge.set_ready().await.map_err(explain)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn challenge_kind(&self) -> ChallengeType {
+        if self.state.lock().prefers_tls || !self.has_http {
+            ChallengeType::TlsAlpn01
+        } else {
+            ChallengeType::Http01
+        }
     }
 }

@@ -131,7 +131,8 @@ impl AcmeState {
             FailureKind::RateLimited => LONGEST_WAIT + TIME_PER_REFUSAL * (REFUSALS_AT_ONCE - 1),
         };
         self.refusals_counted_until = self.refusals_counted_until.max(now) + counted_for;
-        self.order = None;
+        // After a rate limit the order is taken up again, because its certificate may already have been issued.
+        self.order.take_if(|_| *kind != FailureKind::RateLimited);
         self.account.take_if(|_| *kind == FailureKind::UnknownAccount);
         self.prefers_tls ^= *kind == FailureKind::Refused;
     }

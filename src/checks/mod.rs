@@ -21,7 +21,7 @@ use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::probe::is_miss;
-pub(crate) use self::querier::Querier;
+pub(crate) use self::querier::{QUERY_TIMEOUT, Querier};
 pub(crate) use self::query::Answer;
 #[cfg(any(test, fuzzing))]
 pub use self::query::fuzz::query as fuzz_query;

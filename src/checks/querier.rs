@@ -24,7 +24,7 @@ use crate::gate::Gate;
 use crate::model::{Endpoint, Game, Hostname, random_bytes};
 
 /// The longest that one query takes, with all its requests.
-const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most datagrams that are read in one query, and the size of the largest.
 const MOST_DATAGRAMS: usize = 100;
 const DATAGRAM_BYTES: usize = 1 << 16;

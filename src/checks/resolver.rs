@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
+use hickory_resolver::config::{NameServerConfig, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::proto::op::ResponseCode;
@@ -65,8 +65,17 @@ impl Resolver {
                 (name, port) = (target, Some(own_port));
             }
         }
-        let found = unless_missing(client.lookup_ip(name).await)?;
-        let mut ips = Vec::from_iter(found.iter().flat_map(|it| it.iter()).map(Ip::from));
+        let look_up = async |kind| {
+            let found = unless_missing(client.lookup(name.as_str(), kind).await)?;
+            let ips =
+                found.iter().flat_map(|it| it.answers()).filter_map(|record| record.data.ip_addr());
+            anyhow::Ok(Vec::from_iter(ips.map(Ip::from)))
+        };
+        // A failure to learn the IPv4 addresses must not look as if the server had moved to IPv6, or had gone.
+        let mut ips = match tokio::join!(look_up(RecordType::A), look_up(RecordType::AAAA)) {
+            (Ok(ipv4), Err(_)) if !ipv4.is_empty() => ipv4,
+            (ipv4, ipv6) => [ipv4?, ipv6?].concat(),
+        };
         ips.sort_unstable_by_key(|ip| ip.get());
         Ok(Destination { ips, port })
     }
@@ -103,7 +112,7 @@ impl Resolver {
         };
         let options = builder.options_mut();
         (options.timeout, options.attempts) = (LOOK_UP_TIMEOUT, 1);
-        (options.ip_strategy, options.cache_size) = (LookupIpStrategy::Ipv4AndIpv6, CACHED_REPLIES);
+        options.cache_size = CACHED_REPLIES;
         Ok(made.insert((wanted, builder.build()?.into())).1.clone())
     }
 }

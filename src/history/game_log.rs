@@ -178,7 +178,7 @@ impl GameLog<'_> {
             let sql = "SELECT sample, counts FROM history_counts WHERE block = $1 AND sample > $2";
             self.connection.for_each_row(
                 sql,
-                &values![block, last_summed_sample],
+                &[block.into(), last_summed_sample.into()],
                 &mut |mut row| {
                     let (number, bytes): (u64, Vec<u8>) = (row.take()?, row.take()?);
                     let seconds = samples.get(&number).map_or(0, |sample| sample.seconds);

@@ -3,16 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
 use aws_lc_rs::digest;
+use parking_lot::Mutex;
 use rustls::ServerConfig;
+use rustls::client::verify_server_name;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use yasna::tags::TAG_UTCTIME;
@@ -140,7 +141,8 @@ impl Challenge {
 #[derive(Debug)]
 pub(crate) struct CertificateResolver {
     current: ArcSwap<CertifiedKey>,
-    is_self_signed: AtomicBool,
+    /// When the current certificate expires, or `None` if Muster has signed it itself.
+    trusted_until: Mutex<Option<Timestamp>>,
     challenges: ArcSwap<Vec<(Challenge, Arc<CertifiedKey>)>>,
 }
 
@@ -150,7 +152,7 @@ impl CertificateResolver {
         metrics.certificate_expiry.set(validity.expires_at.seconds() as i64);
         Arc::new(Self {
             current: ArcSwap::from_pointee(key),
-            is_self_signed: generated.is_some().into(),
+            trusted_until: generated.is_none().then_some(validity.expires_at).into(),
             challenges: ArcSwap::default(),
         })
     }
@@ -159,11 +161,18 @@ impl CertificateResolver {
         let CertificateAndKey { key, validity, generated } = certificate_and_key;
         metrics.certificate_expiry.set(validity.expires_at.seconds() as i64);
         self.current.store(key.into());
-        self.is_self_signed.store(generated.is_some(), Relaxed);
+        *self.trusted_until.lock() = generated.is_none().then_some(validity.expires_at);
     }
 
-    pub(crate) fn is_self_signed(&self) -> bool {
-        self.is_self_signed.load(Relaxed)
+    /// Returns true if a browser would accept the current certificate for this name.
+    pub(crate) fn is_good_for(&self, name: &str) -> bool {
+        let current = self.current.load();
+        let certificate =
+            current.cert.first().and_then(|leaf| ParsedCertificate::try_from(leaf).ok());
+        let has_name = certificate
+            .zip(name.try_into().ok())
+            .is_some_and(|(certificate, name)| verify_server_name(&certificate, &name).is_ok());
+        has_name && *self.trusted_until.lock() > Some(SystemTime::now().into())
     }
 
     /// Answers these challenges from now on, both over HTTP and in a TLS handshake.

@@ -125,7 +125,7 @@ impl Columns {
             let cells = Vec::from_iter(&row);
             list.take(line, self.read_row(&cells));
             if cells.last().is_some_and(|cell| cell.contains('\n'))
-                && rows[start..].matches('"').count() == 1
+                && rows[start..].matches('"').nth(1).is_none()
             {
                 list.take(
                     line,

@@ -102,11 +102,16 @@ impl Watched {
         game: &Game,
         id: StableId,
     ) -> Result<(WatchedServer, WatchStatus), Refusal> {
-        let find = self.database()?.read(move |connection| table::find(connection, id));
-        let found = database::for_request(ADMIN_TIMEOUT, find).await?;
-        found
-            .filter(|(server, _)| server.game == *game)
-            .ok_or_else(|| Refusal::no_such("watched server"))
+        let found = self.stored(id).await?.filter(|(server, _)| server.game == *game);
+        found.ok_or_else(|| Refusal::no_such("watched server"))
+    }
+
+    async fn stored(&self, id: StableId) -> Result<Option<(WatchedServer, WatchStatus)>, Refusal> {
+        database::for_request(
+            ADMIN_TIMEOUT,
+            self.database()?.read(move |connection| table::find(connection, id)),
+        )
+        .await
     }
 
     /// Stops watching the server, and unlists it.

@@ -18,7 +18,9 @@ use crate::registry::WriteTarget;
 /// Why a poll did not list its server. Each kind has a sentence for admins.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum PollFailure {
-    /// The server did not answer, or its name does not exist.
+    /// Nothing came back. That is also how it looks when the tracker's own network is down.
+    Silent(String),
+    /// The server's port is closed or has another program, or its name does not exist.
     Missed(String),
     /// The server must not be listed, or must not be asked.
     Refused(String),
@@ -47,13 +49,32 @@ impl Watched {
         let id = self.locate(server, protocol).await?;
         self.gate.check_server(&id, None)?;
         // The owner of a name can point it at anyone's IP at any time.
+        let is_listed_there = || self.listings(server).iter().any(|listing| listing.id == id);
         if server.is_submitted
+            && !is_listed_there()
             && self.gate.policy().spend(RateLimitKind::Checks, id.endpoint.ip).is_err()
         {
             return Err(PollFailure::Inconclusive("its host has reached limits.checks".into()));
         }
         let answer = self.ask(server, protocol, id.endpoint).await?;
+        if !server.is_submitted {
+            self.displace_submitted(server, &id).await;
+        }
         Ok(self.list(server, id, &answer).await?)
+    }
+
+    /// Unlists another submitted server that has this address. Its owner may have pointed its name there after it showed
+    /// its code, so it gives way to an admin's server, and to one that has just shown a code.
+    pub(super) async fn displace_submitted(&self, server: &WatchedServer, id: &ListingId) {
+        let is_another =
+            |it: &Listing| it.protocol == Protocol::Watched && it.stable_id() != Some(server.id);
+        if let Some(holder) = self.registry.listing(id).filter(is_another)
+            && let Some(id) = holder.stable_id()
+            && let Ok(Some((WatchedServer { is_submitted: true, .. }, _))) =
+                Box::pin(self.stored(id)).await
+        {
+            Box::pin(self.remove_listings(vec![holder], RemovalReason::Replaced)).await;
+        }
     }
 
     /// Returns the address at which players reach the server. It is never one that the tracker must not contact.
@@ -126,7 +147,7 @@ impl Watched {
             ErrorKind::ConnectionRefused => PollFailure::Missed(format!(
                 "nothing listens at {target}; is it running, and is that its query port?"
             )),
-            ErrorKind::TimedOut | ErrorKind::HostUnreachable => PollFailure::Missed(format!(
+            ErrorKind::TimedOut | ErrorKind::HostUnreachable => PollFailure::Silent(format!(
                 "{target} does not answer; check its firewall, and its query port"
             )),
             _ => PollFailure::Missed(format!(

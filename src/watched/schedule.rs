@@ -99,6 +99,11 @@ impl Schedule {
             let is_prompt = known.as_ref().map_or(status.state == WatchState::Waiting, |it| {
                 *it.server != server && it.due.is_some()
             });
+            // A server that was removed and added again has lost its status in the database.
+            let known = known.map(|entry| match status.state {
+                WatchState::Waiting => Entry { status: Some(status.clone()), ..entry },
+                _ => entry,
+            });
             let mut entry = match known {
                 Some(entry) if *entry.server == server => entry,
                 Some(entry) => Entry { server: server.into(), ..entry },
@@ -166,13 +171,13 @@ impl Schedule {
         now: Now,
     ) -> Option<WatchStatus> {
         let entry = self.entries.get_mut(&id)?;
-        let may_pause = matches!(result, Err(PollFailure::Missed(_))) && !is_listed;
+        let may_pause = !is_listed && !matches!(result, Err(PollFailure::Inconclusive(_)));
         let problem = match result {
             Ok(()) => {
                 entry.misses = 0;
                 None
             }
-            Err(PollFailure::Missed(problem)) => {
+            Err(PollFailure::Missed(problem) | PollFailure::Silent(problem)) => {
                 entry.misses = entry.misses.saturating_add(1);
                 Some(problem)
             }

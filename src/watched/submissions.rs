@@ -6,11 +6,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::{Instant, sleep_until};
 
 use super::address::WatchHost;
 use super::poll::PollFailure;
 use super::table::{read_target, target_values};
 use super::{WatchTarget, Watched, WatchedServer};
+use crate::checks::QUERY_TIMEOUT;
 use crate::config::QueryProtocol;
 use crate::database::{self, Connection, values};
 use crate::gate::RateLimitKind;
@@ -86,6 +88,13 @@ impl Watched {
             Refusal::new(ErrorCode::CodeNotShown, detail)
         });
 
+        // Another tenant of the same IP could otherwise replace this server's answers with its own.
+        let known = self.stored(server.id).await?.map(|(known, _)| known.target);
+        if known.as_ref().is_some_and(|known| *known != server.target) {
+            return Err(Refusal::invalid(
+                "this server is already on the list, with another query port; ask the tracker's admins to change that",
+            ));
+        }
         // One message covers a private address too, so that nobody can explore the tracker's own DNS.
         let id = self.locate(&server, protocol).await.map_err(|failure| match failure {
             PollFailure::Inconclusive(_) => not_shown(format!("the DNS gives no answer for {address}; try again in a minute")),
@@ -93,9 +102,15 @@ impl Watched {
         })?;
         self.gate.check_server(&id, None)?;
         self.gate.admit_submission_to(id.endpoint.ip)?;
-        let answer = self.ask(&server, protocol, id.endpoint).await.map_err(|_| {
-            not_shown(format!("no server of this game answers at {address}; check that it is running, that its firewall lets the query in, and its query port"))
-        })?;
+        let give_up_at = Instant::now() + QUERY_TIMEOUT;
+        let Ok(answer) = self.ask(&server, protocol, id.endpoint).await else {
+            // Every failure takes equally long, so that the time does not tell a closed port from a silent one.
+            sleep_until(give_up_at).await;
+            return Err(not_shown(format!(
+                "no server of this game answers at {address}; check that it is running, that its firewall lets the query \
+                 in, and its query port"
+            )));
+        };
         if !answer.name_shows(&code.to_string()) {
             return Err(not_shown(format!(
                 "the server answers, but its name does not show {code} yet; put the code into its name, restart it, and try again"
@@ -104,7 +119,11 @@ impl Watched {
 
         // It is listed first, so that a server which the quotas or the word rules refuse is not watched.
         let was_listed = !self.listings(&server).is_empty();
+        self.displace_submitted(&server, &id).await;
         self.list(&server, id, &answer).await?;
+        if known.is_some() {
+            return Ok(server.id);
+        }
         let added = self.add(vec![server.clone()]).await;
         if added.is_err() && !was_listed {
             self.unlist(self.listings(&server)).await;

@@ -40,7 +40,7 @@ pub(super) fn find(
     )
 }
 
-/// Adds the servers, and returns how many of them are new. One that is already there takes the new query port, and
+/// Adds the servers, and returns how many of them are new. One that is already there takes a new query port, and
 /// belongs to the admins if either does. Returns `None`, and adds none, if there is no room for them.
 pub(super) fn add(
     connection: &mut dyn Connection,
@@ -58,7 +58,8 @@ pub(super) fn add(
         .concat()
     };
     let sql = "INSERT INTO watched_servers AS old VALUES ($1, $2, $3, $4, $5, $6, 'waiting', NULL, $6) \
-               ON CONFLICT (id) DO UPDATE SET query_port = $4, is_submitted = old.is_submitted * $5";
+               ON CONFLICT (id) DO UPDATE SET query_port = COALESCE($4, old.query_port), \
+               is_submitted = old.is_submitted * $5";
     connection.execute_each(sql, &Vec::from_iter(servers.iter().map(row)))?;
     let after = count(connection)?;
     if after > MOST_WATCHED.max(before) {

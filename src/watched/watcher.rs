@@ -1,7 +1,7 @@
 //! The background tasks for watched servers. One runs the polls, from memory, so they go on while the database is
 //! away. The others keep that memory up to date with the database and with the fleet.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use super::{WatchStatus, Watched, WatchedServer, table};
 use crate::database::Database;
 use crate::directory::Directory;
 use crate::metrics::RemovalReason;
-use crate::model::{Listing, Protocol, RandomId, Shard, StableId, Timestamp};
+use crate::model::{Listing, Protocol, RandomId, Shard, StableId, Subnet, Timestamp};
 use crate::store::Store;
 
 /// How often the polls that are due are started. Starting them in batches saves waking a thread for each.
@@ -29,6 +29,8 @@ const PAUSE_PER_LOAD_TIME: u32 = 20;
 const STRAY_INTERVAL: Duration = Duration::from_secs(60);
 /// A submitted server is removed when it has been down for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(30 * 86_400);
+/// The servers of this many subnets do not all fall silent at once, unless the tracker has lost its own network.
+const SILENT_SUBNETS: usize = 8;
 const TIDY_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Watcher {
@@ -48,6 +50,8 @@ struct Shared {
     confirmed_at: Timestamp,
     /// The statuses that the database lacks.
     unsaved: HashMap<StableId, WatchStatus>,
+    /// The subnets of the listed servers that have been silent since any server last answered.
+    silent_subnets: HashSet<Subnet>,
 }
 
 impl Watcher {
@@ -102,12 +106,11 @@ impl Watcher {
             }
             self.watched.unlist(unwanted).await;
 
-            // A front end that has lost the store could not list an answer, and the others take its share.
+            // A front end that has lost the first shard drops out of the fleet, and the others take its share.
             let mut latest = Duration::ZERO;
-            while let Some(fleet) = fleet
-                .as_ref()
-                .filter(|_| mirror.is_store_up() && running.len() < querier.most_at_once())
-                && let Some(turn) = schedule.next(fleet, &policy.settings, now)
+            while let Some(fleet) = fleet.as_ref().filter(|_| {
+                mirror.is_reachable(Shard::FIRST) && running.len() < querier.most_at_once()
+            }) && let Some(turn) = schedule.next(fleet, &policy.settings, now)
             {
                 latest = latest.max(turn.late_by);
                 running.spawn(self.clone().take_turn(turn));
@@ -121,10 +124,16 @@ impl Watcher {
         self: Arc<Self>,
         Turn { server, misses, .. }: Turn,
     ) -> (Arc<WatchedServer>, PollOutcome) {
-        let result = self.watched.poll(&server).await;
+        let mut result = self.watched.poll(&server).await;
+        if self.is_cut_off(&server, &result, misses) {
+            result =
+                Err(PollFailure::Inconclusive("the tracker's own network seems to be down".into()));
+        }
         let removal = match &result {
-            Err(PollFailure::Missed(_)) if misses >= MISSES - 1 => Some(RemovalReason::Expired),
-            Err(PollFailure::Refused(_)) => Some(RemovalReason::Moderated),
+            Err(PollFailure::Missed(_) | PollFailure::Silent(_)) if misses >= MISSES - 1 => {
+                Some(RemovalReason::Expired)
+            }
+            Err(PollFailure::Refused(_)) => Some(RemovalReason::Unlisted),
             _ => None,
         };
         if let Some(why) = removal {
@@ -133,6 +142,33 @@ impl Watcher {
         let is_listed =
             result.is_ok() || (removal.is_none() && !self.watched.listings(&server).is_empty());
         (server, PollOutcome { result, is_listed })
+    }
+
+    /// Returns true if so many listed servers have fallen silent, with no answer from any, that the fault is probably here.
+    fn is_cut_off(
+        &self,
+        server: &WatchedServer,
+        result: &Result<(), PollFailure>,
+        misses: u8,
+    ) -> bool {
+        let listing = matches!(result, Err(PollFailure::Silent(_)))
+            .then(|| self.watched.listings(server).pop())
+            .flatten();
+        let silent = &mut self.shared.lock().silent_subnets;
+        if result.is_ok() {
+            silent.clear();
+        }
+        let Some(subnet) = listing.map(|listing| listing.id.endpoint.ip.subnet()) else {
+            return false;
+        };
+        if silent.len() < SILENT_SUBNETS {
+            silent.insert(subnet);
+        }
+        // A server that is about to be unlisted no longer counts.
+        if silent.len() < SILENT_SUBNETS && misses >= MISSES - 1 {
+            silent.remove(&subnet);
+        }
+        silent.len() == SILENT_SUBNETS
     }
 
     fn strays(&self, schedule: &Schedule, confirmed_at: Timestamp) -> Vec<Listing> {

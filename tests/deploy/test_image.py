@@ -72,7 +72,13 @@ def started(buildah, image, volume):
     container = run(*buildah, "from", "--pull-never", "muster").strip()
     inside = [*buildah, "run", "--isolation=chroot"]
     listeners = [f"--env=MUSTER_{name}=127.0.0.1:0" for name in ["HTTP", "HTTPS", "UDP", "ADMIN"]]
-    command = [*inside, *listeners, f"--volume={volume}:{next(iter(image['Volumes']))}", container, *image["Entrypoint"]]
+    command = [
+        *inside,
+        *listeners,
+        f"--volume={volume}:{next(iter(image['Volumes']))}",
+        container,
+        *image["Entrypoint"],
+    ]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         addresses = {}
         while "admin" not in addresses:
@@ -109,6 +115,11 @@ def test_the_image_lists_a_server_keeps_it_in_a_volume_and_stops_cleanly(buildah
     with started(buildah, image, volume) as address:
         headers = {"Authorization": "Bearer a-key-of-16-characters"}
         url = f"http://{address}/v1/games/game/servers"
-        urllib.request.urlopen(urllib.request.Request(f"{url}/7777", b'{"name": "Kept"}', headers, method="PUT")).close()
-    with started(buildah, image, volume) as address, urllib.request.urlopen(f"http://{address}/v1/games/game/servers") as it:
+        urllib.request.urlopen(
+            urllib.request.Request(f"{url}/7777", b'{"name": "Kept"}', headers, method="PUT")
+        ).close()
+    with (
+        started(buildah, image, volume) as address,
+        urllib.request.urlopen(f"http://{address}/v1/games/game/servers") as it,
+    ):
         assert [server["name"] for server in json.load(it)["servers"]] == ["Kept"]

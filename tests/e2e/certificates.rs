@@ -143,6 +143,8 @@ async fn a_failure_names_its_cause_and_keeps_the_old_certificate() {
         is_trusted(&pebble, &muster, Via::Https).await
             && muster.metric("muster_tls_certificate_order_failures").await >= 1.0
     );
+    let new_name = Caller::plain(host(1), muster.http).header("host", "unknown.example");
+    assert_eq!(new_name.get("/").await.status, 200);
     let said = command(&muster, &["doctor", "--url", &muster.url()]);
     assert!(
         said.contains("FAIL  Ordering")

@@ -22,7 +22,9 @@ from test_browser import MARKUP, SERVERS
 
 SITE = """
 database.url = "sqlite:history.sqlite"
-site = { name = "Frost servers", logo = "logo.svg", about = "Community servers for <Frost> Arena.\\n\\nAll are welcome." }
+site.name = "Frost servers"
+site.logo = "logo.svg"
+site.about = "Community servers for <Frost> Arena.\\n\\nAll are welcome."
 games.frost.title = "Frost Arena"
 games.frost.history = true
 games.frost.join_url = "steam://connect/{host}:{port}"

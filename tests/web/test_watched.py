@@ -56,7 +56,9 @@ def expect_problem(page, text):
 @pytest.mark.parametrize("width", [1200, 375])
 def test_an_owner_goes_from_the_form_to_the_page_of_the_server(tracker, open_page, width):
     is_phone = width == 375
-    page = open_page(f"http://{tracker.http}/", width=width, touch=is_phone, color_scheme="dark" if is_phone else "light")
+    page = open_page(
+        f"http://{tracker.http}/", width=width, touch=is_phone, color_scheme="dark" if is_phone else "light"
+    )
     follow = (lambda it: it.tap()) if is_phone else (lambda it: it.click())
     follow(page.get_by_role("link", name="Frost Arena"))
     follow(page.get_by_role("link", name="Add a server"))
@@ -100,7 +102,11 @@ def test_each_refusal_of_a_submission_says_what_to_do(tracker, open_page):
     tracker.ask("POST", "rules", {"word": "cheats", "reason": "No cheats here"})
     tracker.ask("POST", "bans", {"target": "127.0.7.9", "reason": "Write to the admins"})
     tracker.register("frost", "127.0.7.8")
-    with game_server("") as game, game_server("", ("127.0.7.8", 0)) as crowded, game_server("", ("127.0.7.9", 0)) as banned:
+    with (
+        game_server("") as game,
+        game_server("", ("127.0.7.8", 0)) as crowded,
+        game_server("", ("127.0.7.9", 0)) as banned,
+    ):
         check(game, "cheats")
         expect_problem(page, "No cheats here")
         check(crowded)

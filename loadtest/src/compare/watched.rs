@@ -109,14 +109,7 @@ fn gamedig(servers: &[SocketAddr]) -> Result<f64> {
         }
         round().then(round).then(console.log);";
     let mut command = Command::new("taskset");
-    command.args([
-        "-c",
-        &SERVER_CORE.to_string(),
-        "node",
-        "-e",
-        script,
-        &servers[0].port().to_string(),
-    ]);
+    command.args(["-c", SERVER_CORE, "node", "-e", script, &servers[0].port().to_string()]);
     let output = command
         .args(servers.iter().take(GAMEDIG_QUERIES).map(|server| server.ip().to_string()))
         .output()?;

@@ -73,7 +73,10 @@ impl<'a> Target<'a> {
         report.add("HTTP/3", self.http3().await?)?;
         let own = self.socket_to(address).await?.local_addr()?.ip();
         report.add("Addresses", of_addresses(own.into(), seen_as.into(), address.ip().into()))?;
-        report.add("UDP ping", self.ping(&client).await?)?;
+        report.add(
+            "UDP ping",
+            self.ping(&client).await.unwrap_or_else(|error| self.http_failure(error)),
+        )?;
         Ok(())
     }
 
@@ -184,7 +187,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    async fn ping(&self, client: &Client) -> Result<Finding> {
+    async fn ping(&self, client: &Client) -> Result<Finding, Error> {
         /// The probe's port is never contacted, and any port of the host may send its ticket.
         const PORT: u16 = 9;
         let key = Secret::generate();

@@ -26,14 +26,14 @@ pub(super) fn secure_url(
     peer: &Peer,
     head: &Parts,
 ) -> Option<String> {
-    let asked = authority(head)
-        .filter(|_| !gate::used_tls(peer, &head.headers) && !certificate.is_self_signed())?;
+    let asked = authority(head).filter(|_| !gate::used_tls(peer, &head.headers))?;
     let domain = settings
         .tls
         .acme
         .domains
         .iter()
         .find(|domain| domain.eq_ignore_ascii_case(asked.host()))?;
+    let domain = Some(domain).filter(|domain| certificate.is_good_for(domain))?;
     // A browser that came to port 80 finds HTTPS on 443, whatever ports a balancer forwards those to.
     let port =
         asked.port().and(settings.listen.https.0).map(|listener| format!(":{}", listener.port()));

@@ -18,11 +18,13 @@ pub(super) async fn save(
 ) -> Result<(), WriteError> {
     let mut command = redis::cmd("SET");
     command.arg(key(client, shard)).arg(bytes).arg("EX").arg(Departures::KEPT_FOR.as_secs());
-    send(client, shard, command).await
+    send(client, shard, WRITE_COST, command).await
 }
 
 pub(super) async fn load(client: &RedisClient, shard: Shard) -> Result<Vec<u8>, WriteError> {
-    send(client, shard, redis::cmd("GET").arg(key(client, shard)).take()).await
+    // At this cost, all shards are read in one round trip.
+    const READ_COST: u32 = 4;
+    send(client, shard, READ_COST, redis::cmd("GET").arg(key(client, shard)).take()).await
 }
 
 fn key(client: &RedisClient, shard: Shard) -> String {
@@ -33,10 +35,10 @@ fn key(client: &RedisClient, shard: Shard) -> String {
 async fn send<T: FromRedisValue>(
     client: &RedisClient,
     shard: Shard,
+    cost: u32,
     command: Cmd,
 ) -> Result<T, WriteError> {
     let command = RedisCommand::Plain(command);
-    let reply =
-        client.router.query_with_flow_control(shard, WorkClass::Writes, WRITE_COST, &command);
+    let reply = client.router.query_with_flow_control(shard, WorkClass::Writes, cost, &command);
     reply.await.map_err(|_| WriteError::Unavailable)
 }

@@ -27,6 +27,8 @@ use crate::store::codec;
 const FIRST_CHANGES: usize = 64;
 const FIRST_COST: u32 = 32;
 const LATER_CHANGES: usize = 512;
+/// The poll with which a front end starts returns no changes, and those of all shards fit into one round trip.
+const STARTING_COST: u32 = 4;
 
 /// The state that a front end sends with a poll of one shard's feed.
 pub(super) struct PollRequest<'a> {
@@ -126,6 +128,8 @@ impl PollRequest<'_> {
         const KNOWS_OF_NONE: &str = "-";
         let (limit, class, cost) = if self.is_behind {
             (LATER_CHANGES, WorkClass::Reads, BATCH_COST)
+        } else if self.position.is_empty() {
+            (FIRST_CHANGES, WorkClass::Polls, STARTING_COST)
         } else {
             (FIRST_CHANGES, WorkClass::Polls, FIRST_COST)
         };

@@ -65,7 +65,9 @@ impl ShardLoad {
         let (first, count) =
             (self.next_index, fill_a_page.max(INDEXES_AT_ONCE.into()).min(self.indexes_left));
         let indexes = (0..count).map(move |offset| first.wrapping_add(offset as u8));
-        let names = read_indexes(client, shard, indexes.clone()).await?;
+        // The first step is taken to be small. All shards make it at once, and it is a sixteenth of a load at most.
+        let cost = if self.expected_names.is_some() { BATCH_COST } else { BATCH_COST / 4 };
+        let names = read_indexes_at_cost(client, shard, indexes.clone(), cost).await?;
         self.expected_names = Some(names.len() * INDEXES / count);
         let mut found = Vec::new();
         for ids in names.chunks(PAGE) {
@@ -90,6 +92,15 @@ pub(in crate::store) async fn read_indexes(
     shard: Shard,
     indexes: impl Iterator<Item = u8>,
 ) -> Result<Vec<ListingId>, RedisFailure> {
+    read_indexes_at_cost(client, shard, indexes, BATCH_COST).await
+}
+
+async fn read_indexes_at_cost(
+    client: &RedisClient,
+    shard: Shard,
+    indexes: impl Iterator<Item = u8>,
+    cost: u32,
+) -> Result<Vec<ListingId>, RedisFailure> {
     let mut ids = Vec::new();
     let mut cursors: Vec<_> = indexes.map(|index| (index, b"-".to_vec())).collect();
     while !cursors.is_empty() {
@@ -99,10 +110,8 @@ pub(in crate::store) async fn read_indexes(
             pipeline.cmd("ZRANGE").arg(key).arg(from).arg(&["+", "BYLEX", "LIMIT", "0"]).arg(PAGE);
         }
         let command = RedisCommand::Pipeline(pipeline);
-        let pages: Vec<Vec<Vec<u8>>> = client
-            .router
-            .query_with_flow_control(shard, WorkClass::Reads, BATCH_COST, &command)
-            .await?;
+        let pages: Vec<Vec<Vec<u8>>> =
+            client.router.query_with_flow_control(shard, WorkClass::Reads, cost, &command).await?;
         for name in pages.iter().flatten() {
             match codec::read_name(name) {
                 Some(id) => ids.push(id),

@@ -163,7 +163,7 @@ impl Store for RedisStore {
     }
 
     async fn read_shared(&self, name: &str) -> Result<Option<Vec<u8>>, WriteError> {
-        shared::offer(&self.client, name, 0, &[]).await
+        shared::read(&self.client, name).await
     }
 
     async fn replace_shared(

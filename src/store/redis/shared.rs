@@ -6,8 +6,12 @@ use super::scripts;
 use crate::model::Shard;
 use crate::store::WriteError;
 
+pub(super) async fn read(client: &RedisClient, name: &str) -> Result<Option<Vec<u8>>, WriteError> {
+    offer(client, name, 0, &[]).await
+}
+
 /// Stores `bytes` unless the value already has this revision or a later one, and returns the value that is then stored.
-/// The revision 0 only reads. A failure is not logged here, because the first shard's follower logs an outage.
+/// A failure is not logged here, because the first shard's follower logs an outage.
 pub(super) async fn offer(
     client: &RedisClient,
     name: &str,

@@ -91,3 +91,20 @@ async fn a_long_stop_unlists_no_watched_server() {
     muster = launch.date_off_by("+3d").start().await;
     assert_eq!(look_up(&muster, &id).await.expect(200)["server"]["queried"], true);
 }
+
+#[tokio::test]
+async fn silence_from_every_network_unlists_nobody_until_one_server_answers() {
+    let (muster, mut games) = (launch().settings(A2S).start().await, Vec::new());
+    for number in 0..9 {
+        let game = GameServer::a2s((muster_rigs::host(number), 0), A2sState::default()).await;
+        watch(&muster, game.address).await;
+        games.push(game);
+    }
+    eventually("all are listed", async || muster.listed("game").await.len() == 9).await;
+    games.iter().for_each(|game| game.change(|it| it.is_silent = true));
+    // A query asks a silent server three times, so the thirteenth request begins the fifth query.
+    rounds(&games, 13).await;
+    assert_eq!(muster.listed("game").await.len(), 9);
+    games[0].change(|it| it.is_silent = false);
+    eventually("the others are unlisted", async || muster.listed("game").await.len() == 1).await;
+}

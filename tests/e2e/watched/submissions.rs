@@ -51,6 +51,33 @@ async fn a_server_is_watched_once_its_name_shows_the_code_and_within_the_quotas(
 }
 
 #[tokio::test]
+async fn a_stranger_cannot_take_over_a_server_by_its_query_port_or_keep_it_by_a_name() {
+    let (own, victim) = (a2s("", 0).await, muster_rigs::random_loopback_ip());
+    let victim = GameServer::a2s((victim, own.address.port()), A2sState::named("Victim", 0)).await;
+    let record =
+        |game: &GameServer<_>| [format!("host-record=stranger.example,{}", game.address.ip())];
+    let mut dns = muster_rigs::Dns::start(&record(&own)).await;
+    let muster = start(&dns.setting()).await;
+    let code = submit(&muster, 1, format!("stranger.example:{}", own.address.port())).await;
+    own.change(|it| it.name = code.clone().into());
+    let strangers = verify(&muster, 1, &code).await.expect(201)["id"].as_str().unwrap().to_owned();
+    dns.replace(&record(&victim)).await;
+    until_field(&muster, &strangers, "name", "Victim").await;
+    let id = watch(&muster, victim.address).await;
+    until_field(&muster, &id, "name", "Victim").await;
+    super::until_down(&muster, &strangers, "another server is listed").await;
+
+    let neighbour = GameServer::a2s((victim.address.ip(), 0), A2sState::default()).await;
+    let body = json!({"address": victim.address, "query_port": neighbour.address.port()});
+    let code = muster.from(host(2)).send("POST", SUBMISSIONS, body).await.expect(201)["code"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    neighbour.change(|it| it.name = code.clone().into());
+    assert!(verify(&muster, 2, &code).await.refused(400, "invalid").contains("another query port"));
+}
+
+#[tokio::test]
 async fn a_closed_port_and_a_silent_one_look_the_same_and_a_banned_server_is_not_asked() {
     let (muster, game) = (start("").await, a2s("", 0).await);
     game.change(|it| it.is_silent = true);
