@@ -115,6 +115,9 @@ async fn gamedig_and_muster_read_the_same_from_each_form_of_a2s_reply() {
             named.filter_map(|it| it["name"].as_str()).filter(|name| !name.is_empty()),
         );
         names.sort_unstable();
+        // gamedig stops reading the old kind of info before its count of bots.
+        let bots =
+            if state.engine == OldGoldSrc { &json!(state.bots) } else { &theirs["raw"]["numbots"] };
         let has_tags = theirs["raw"]["tags"]
             .as_array()
             .is_some_and(|tags| tags.ends_with(&[json!("eu"), json!("pvp")]));
@@ -135,7 +138,7 @@ async fn gamedig_and_muster_read_the_same_from_each_form_of_a2s_reply() {
                 theirs["map"],
                 theirs["numplayers"],
                 theirs["maxplayers"],
-                theirs["raw"]["numbots"],
+                bots,
                 theirs["password"],
                 theirs["version"],
                 names,

@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from browsers import expect_accessible, expect_no_overflow, name_of, screenshot
+from browsers import expect_accessible, expect_no_overflow, screenshot
 from console import go, open_console, press, rows, search
 from playwright.sync_api import expect
 from rig import SETTINGS, run_muster
@@ -68,7 +68,7 @@ def test_an_owner_goes_from_the_form_to_the_page_of_the_server(tracker, open_pag
     submit(page, "127.0.7.7", "x")
     expect_problem(page, "is not a port from 1 to 65535")
     expect_accessible(page)
-    screenshot(page, f"submission-form-{width}-{name_of(page)}")
+    screenshot(page, f"submission-form-{width}")
 
     with game_server("My server") as game:
         address = game.server_address
@@ -77,7 +77,7 @@ def test_an_owner_goes_from_the_form_to_the_page_of_the_server(tracker, open_pag
         follow(check)
         expect_problem(page, f"does not show {code} yet; put the code into its name")
         expect_accessible(page)
-        screenshot(page, f"submission-code-{width}-{name_of(page)}")
+        screenshot(page, f"submission-code-{width}")
     follow(check)
     expect_problem(page, "check that it is running")
     with game_server(f"My server {code}", address) as game:
@@ -150,7 +150,7 @@ def test_an_admin_adds_imports_finds_and_removes_watched_servers(tracker, open_p
         expect(rows(page, "watched").filter(has_text="127.0.0.1:1")).to_contain_text("Nothing listens", timeout=15_000)
         expect_accessible(page)
         expect_no_overflow(page)
-        screenshot(page, f"console-watched-{width}-{name_of(page)}")
+        screenshot(page, f"console-watched-{width}")
 
         search(page, "listens")
         expect(rows(page, "watched")).to_have_count(1)

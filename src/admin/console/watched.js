@@ -77,7 +77,7 @@ export const watched = {
       name: "watched",
       noun: "watched server",
       fields: [
-        input("Text in an address, name, problem or game", "q", { type: "search" }),
+        input("Address, name or problem", "q", { type: "search" }),
         menu("State", "state", [["", "Any"], ...Object.entries(STATES).map(([state, [text = ""]]) => [state, text])]),
       ],
       columns: columns(),

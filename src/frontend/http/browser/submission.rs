@@ -116,7 +116,7 @@ impl SubmissionPage {
     /// Returns the setting that holds a server's name.
     fn name_setting(&self) -> &'static str {
         match self.protocol {
-            QueryProtocol::A2s => "its name, which many games call hostname",
+            QueryProtocol::A2s => "called hostname in many games",
             QueryProtocol::Minecraft => "motd, in server.properties",
             QueryProtocol::Bedrock => "server-name, in server.properties",
             QueryProtocol::Quake3 => "sv_hostname",
