@@ -86,7 +86,8 @@ fn explain_problem(problem: &Problem) -> OrderFailure {
     let (kind, advice) = match name {
         "connection" => (
             FailureKind::Refused,
-            "the authority cannot connect; open TCP port 80 or 443 to everyone, and check that the name's A and AAAA records lead here",
+            "the authority cannot connect; open TCP port 80 or 443 to everyone, and check that the name's A \
+             and AAAA records lead here",
         ),
         "dns" => (
             FailureKind::Refused,
@@ -113,7 +114,8 @@ fn explain_problem(problem: &Problem) -> OrderFailure {
         ),
         "rateLimited" => (
             FailureKind::RateLimited,
-            "the authority's rate limit is used up; keep the data directory between starts, so that Muster does not order again",
+            "the authority's rate limit is used up; keep the data directory between starts, so that \
+             Muster does not order again",
         ),
         "orderNotReady" => {
             (FailureKind::Unreachable, "another front end is finishing the same order")

@@ -156,7 +156,8 @@ fn reload(
     new.warnings().for_each(|warning| warn!("{warning}"));
     if new != read {
         warn!(
-            "changes to data_dir, [store], [database], [log], [relay], [tls.acme] and the listeners take effect at the next start"
+            "changes to data_dir, [store], [database], [log], [relay], [tls.acme] and the listeners take \
+             effect at the next start"
         );
     }
     if old.admin.tokens.is_empty() && !new.admin.tokens.is_empty() {

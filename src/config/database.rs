@@ -146,3 +146,20 @@ pub(super) fn check(settings: &Settings) -> Result<()> {
     ensure!((DAY..=3660 * DAY).contains(&keep), "history.keep must be from 1d to 3660d");
     settings.check_has_database()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_password_is_taken_for_the_host() {
+        let shown = |url: &str| {
+            url.parse::<DatabaseUrl>().map_or_else(|error| error.to_string(), |url| url.to_string())
+        };
+        assert_eq!(shown("postgres://u:pa%40secret@db/x"), "postgres://db:5432/x");
+        assert_eq!(
+            shown("postgres://u:pa@secret@db/x"),
+            "write an @ in the user or the password as %40"
+        );
+    }
+}

@@ -157,7 +157,8 @@ pub(super) fn check(Settings { relay, relays, games, limits, .. }: &Settings) ->
         let shortest = Secret::MIN_LENGTH;
         ensure!(
             !secret.is_too_short(),
-            "relays: the secret of {address} must be at least {shortest} characters long; give it there or in MUSTER_RELAY_SECRET"
+            "relays: the secret of {address} must be at least {shortest} characters long; give it there \
+             or in MUSTER_RELAY_SECRET"
         );
     }
     for (game, _) in games.iter().filter(|(_, settings)| settings.relay) {

@@ -111,6 +111,15 @@ async fn values_come_back_unchanged_and_a_failed_write_leaves_nothing(database: 
         })
     });
     assert_eq!((read.await.unwrap(), database.is_failing()), (rows, false));
+
+    // The alert stays on through reads, until a write succeeds.
+    let gauge = prometheus::IntGauge::new("failing", "failing").unwrap();
+    let watched = Database::new(database.url().clone(), None, Some(gauge.clone()));
+    assert!(watched.write(|it| it.run_script("NONSENSE")).await.is_err());
+    watched.read(|_| Ok(())).await.unwrap();
+    let after_read = gauge.get();
+    watched.probe().await.unwrap();
+    assert_eq!([after_read, gauge.get()], [1, 0]);
 }
 
 async fn front_ends_that_start_together_migrate_once_and_write_in_turn(database: Arc<Database>) {

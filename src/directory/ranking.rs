@@ -64,3 +64,19 @@ impl GameIndex {
         self.note_new_order(game);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::StableId;
+
+    /// A cursor holds a standing, so pages would otherwise skip servers.
+    #[test]
+    fn a_standing_does_not_change_when_servers_are_ranked_below_it() {
+        let server = |number: u8| IdOrAddress::Id(StableId([number; 16]));
+        let standing = |count: u8| {
+            Ranking::of((0..count).map(|it| (server(it), 100 - u64::from(it)))).standing(server(1))
+        };
+        assert!(standing(2) == standing(50) && standing(2) > 0);
+    }
+}

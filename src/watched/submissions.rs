@@ -47,7 +47,8 @@ impl Watched {
             .database()?
             .write(move |connection| store(connection, &game, &target, &subnet, now));
         database::for_request(DATABASE_TIMEOUT, store).await?.ok_or_else(|| {
-            let detail = "too many servers have been submitted today; try again tomorrow, or ask the tracker's admins to add it";
+            let detail = "too many servers have been submitted today; try again tomorrow, or ask the \
+                          tracker's admins to add it";
             Refusal::new(ErrorCode::QuotaExceeded, detail)
         })
     }
@@ -113,7 +114,8 @@ impl Watched {
         };
         if !answer.name_shows(&code.to_string()) {
             return Err(not_shown(format!(
-                "the server answers, but its name does not show {code} yet; put the code into its name, restart it, and try again"
+                "the server answers, but its name does not show {code} yet; put the code into its name, \
+                 restart it, and try again"
             )));
         }
 

@@ -204,7 +204,8 @@ async fn assert_whole(muster: &Muster, postgres: &Postgres) {
     let times = times(muster, &of(at(1))).await;
     assert_eq!(times, Vec::from_iter(times[0]..times[0] + times.len() as u64));
     assert_eq!(get(muster, &of(at(1))).await["uptime"], 1.0);
-    let sql = "SELECT COUNT(*) - COUNT(DISTINCT at), SUM(seconds) - (SELECT total_seconds FROM history_games) FROM history_samples";
+    let sql = "SELECT COUNT(*) - COUNT(DISTINCT at), SUM(seconds) - (SELECT total_seconds FROM \
+               history_games) FROM history_samples";
     assert_eq!(postgres.query(sql), "0|0");
 }
 
@@ -300,7 +301,8 @@ async fn days_are_in_utc_whatever_the_zone_and_sql_reads_them_after_a_move() {
         run(&launch, &["database", "copy", &postgres.url(), "--database", "sqlite:backup.sqlite"])
             .unwrap();
     assert!(printed.starts_with("Copied") && !printed.contains(POSTGRES_PASSWORD), "{printed}");
-    let sql = "SELECT name, time, uptime = 1, ROUND(mean_players) = 7, peak_players FROM server_daily ORDER BY time LIMIT 1";
+    let sql = "SELECT name, time, uptime = 1, ROUND(mean_players) = 7, peak_players FROM \
+               server_daily ORDER BY time LIMIT 1";
     assert_eq!(postgres.query(sql), format!("Café|{}|t|t|7", days[0]));
     let file = std::process::Command::new("sqlite3")
         .args(["backup.sqlite", sql])

@@ -152,3 +152,18 @@ async fn a_fleet_sends_each_event_once_while_its_front_ends_die() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_ban_of_an_account_is_no_outage_and_a_game_that_a_reload_adds_is_no_news() {
+    let inbox = Inbox::start().await;
+    let settings = |games: &str| ACCOUNTS.to_owned() + &hook(&inbox, &format!("games = {games}"));
+    let muster = start(&launch().settings(&settings("['other']"))).await;
+    let server =
+        muster.from(host(1)).key(KEY).header("muster-account", &account_token("abuser", 600));
+    server.send("PUT", SERVER, "").await.expect(201);
+    assert!(reload(&muster, &settings("['other', 'game']")).await);
+    throughout(A_SEARCH, async || assert_eq!(summary(&inbox), [])).await;
+    ban(&muster, "account:abuser").await;
+    inbox.nth(0).await;
+    throughout(A_SEARCH, async || assert_eq!(summary(&inbox), [("ban.added".into(), 1)])).await;
+}

@@ -102,7 +102,8 @@ async fn gamedig_and_muster_read_the_same_from_each_form_of_a2s_reply() {
         json!({"type": protocol, "host": "127.0.0.1", "port": game.address.port(), "givenPortOnly": true, "requestPlayersRequired": false})
     });
     let mut gamedig = node(&format!(
-        "Promise.all({}.map((it) => require('gamedig').GameDig.query(it))).then((all) => console.log(JSON.stringify(all)))",
+        "Promise.all({}.map((it) => require('gamedig').GameDig.query(it))).then((all) => \
+         console.log(JSON.stringify(all)))",
         Value::from_iter(queries)
     ));
     let output = tokio::task::spawn_blocking(move || gamedig.output().unwrap()).await.unwrap();

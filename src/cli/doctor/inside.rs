@@ -13,7 +13,8 @@ pub(super) fn check(diagnosis: Result<Diagnosis>, report: &mut Report) -> std::i
         match diagnosis {
             Ok(diagnosis) => diagnosis,
             Err(error) => {
-                let advice = "run this on a front end too, with its --config, or give --admin-url and MUSTER_ADMIN_TOKEN";
+                let advice = "run this on a front end too, with its --config, or give \
+                              --admin-url and MUSTER_ADMIN_TOKEN";
                 let sentence = format!(
                     "Redis, the database and the relays are not checked ({error:#}); {advice}"
                 );
@@ -69,7 +70,8 @@ fn of_redis(RedisStatus { address, maxmemory_policy, appendonly }: &RedisStatus)
 fn of_relay(RelayStatus { name, problem, free_ports, public_ips }: &RelayStatus) -> Finding {
     match (problem, public_ips.iter().find(|ip| !ip.is_public())) {
         (Some(problem), _) => Failure(format!(
-            "{name} cannot be used ({problem}); check that it runs, that its TCP port is open to the front ends, and its secret"
+            "{name} cannot be used ({problem}); check that it runs, that its TCP port is open to the \
+             front ends, and its secret"
         )),
         _ if *free_ports == 0 => {
             Failure(format!("{name} is full; give it more ports, or add a relay"))

@@ -143,7 +143,8 @@ impl<'a> Target<'a> {
                             )
                         }
                         _ => format!(
-                            "games will not trust it ({why}); start Muster with --domain, or put the whole chain into tls.cert"
+                            "games will not trust it ({why}); start Muster with --domain, or put the \
+                             whole chain into tls.cert"
                         ),
                     },
                     _ => format!(
@@ -200,10 +201,12 @@ impl<'a> Target<'a> {
         Ok(match (address, pong) {
             (None, _) => Failure("the tracker names no port for pings; set listen.udp, and let a proxy pass its headers on".into()),
             (Some(address), None) => Failure(format!(
-                "{address} does not answer; open that UDP port, or set listen.public_ping_port and listen.public_ping_host to where pings do arrive"
+                "{address} does not answer; open that UDP port, or set listen.public_ping_port and \
+                 listen.public_ping_host to where pings do arrive"
             )),
             (Some(address), Some(pong)) if pong == Pong::WrongAddress.bytes() => Failure(format!(
-                "{address} sees another sender than HTTP does, so a balancer hides one of them; set [proxy], or use a balancer that keeps addresses"
+                "{address} sees another sender than HTTP does, so a balancer hides one of them; set [proxy], or \
+                 use a balancer that keeps addresses"
             )),
             (Some(address), Some(_)) => Good(format!("{address} answers")),
         })
