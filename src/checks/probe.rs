@@ -4,10 +4,10 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
-use crate::net::source_for;
 use crate::registry::MakeDisconnect;
 
 /// How many times a UDP probe is sent before it times out, in case a datagram is lost.
@@ -46,7 +46,7 @@ pub(super) async fn ask(
     question: &[u8],
     make_disconnect: MakeDisconnect,
 ) -> io::Result<()> {
-    let socket = connected_socket(target).await?;
+    let socket = connected_socket(target)?;
     // The buffer is large because Windows returns an error for a datagram that does not fit in it.
     let mut answer = vec![0; 2048];
     for _ in 0..TRIES {
@@ -61,7 +61,10 @@ pub(super) async fn ask(
     Err(ErrorKind::TimedOut.into())
 }
 
-pub(super) async fn connected_socket(target: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = UdpSocket::bind(source_for(target, None)).await?;
-    socket.connect(target).await.map(|()| socket)
+/// Connecting gives the socket a random port.
+pub(super) fn connected_socket(target: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(target), Type::DGRAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.connect(&target.into())?;
+    UdpSocket::from_std(socket.into())
 }

@@ -3,13 +3,15 @@
 //! Each query has a socket of its own, which is connected to the server. So only that address can answer, and someone
 //! who forges an answer must guess the port.
 
-use std::io::{self, ErrorKind};
+use std::cell::RefCell;
+use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -93,23 +95,22 @@ async fn run_exchange(
     target: SocketAddr,
     exchange: &mut (dyn Exchange + Send),
 ) -> io::Result<Answer> {
-    let (socket, end) = (connected_socket(target).await?, Instant::now() + QUERY_TIMEOUT);
-    let mut datagram = Vec::with_capacity(DATAGRAM_BYTES);
+    let (socket, end) = (connected_socket(target)?, Instant::now() + QUERY_TIMEOUT);
     let (mut silences, mut received) = (0, 0);
     while silences < TRIES && Instant::now() < end {
-        socket.send(&exchange.request()).await?;
+        // The socket's buffer always has room for a request, so there is no need to wait until it is writable.
+        SockRef::from(&socket).send(&exchange.request())?;
         let deadline = end.min(Instant::now() + ANSWER_TIMEOUT);
         loop {
-            datagram.clear();
-            let Ok(result) = timeout_at(deadline, socket.recv_buf(&mut datagram)).await else {
+            let Ok(progress) = timeout_at(deadline, receive(&socket, exchange)).await else {
                 silences += 1;
                 match exchange.take_partial() {
                     Some(answer) => return Ok(answer),
                     None => break,
                 }
             };
-            received += result.map(|_| 1)?;
-            match exchange.receive(&datagram) {
+            received += 1;
+            match progress? {
                 Progress::Done(answer) => return Ok(*answer),
                 _ if received >= MOST_DATAGRAMS => return Err(ErrorKind::InvalidData.into()),
                 Progress::Send => break,
@@ -118,6 +119,18 @@ async fn run_exchange(
         }
     }
     Err(if received > 0 { ErrorKind::InvalidData } else { ErrorKind::TimedOut }.into())
+}
+
+/// Passes the next datagram to `exchange`. The queries of a thread share one buffer, because thousands may be waiting.
+async fn receive(socket: &UdpSocket, exchange: &mut (dyn Exchange + Send)) -> io::Result<Progress> {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = vec![0; DATAGRAM_BYTES].into());
+    let read = || {
+        BUFFER.with_borrow_mut(|buffer| {
+            let length = (&*SockRef::from(socket)).read(buffer)?;
+            Ok(exchange.receive(&buffer[..length]))
+        })
+    };
+    socket.async_io(Interest::READABLE | Interest::ERROR, read).await
 }
 
 async fn ask_minecraft(target: SocketAddr, hostname: Option<&Hostname>) -> io::Result<Answer> {

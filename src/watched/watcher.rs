@@ -20,7 +20,7 @@ use crate::model::{Listing, Protocol, RandomId, Shard, StableId, Subnet, Timesta
 use crate::store::Store;
 
 /// How often the polls that are due are started. Starting them in batches saves waking a thread for each.
-const BATCH_INTERVAL: Duration = Duration::from_millis(100);
+const BATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// How often the database and the fleet are read. Reading many servers is followed by a longer pause.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE_PER_LOAD_TIME: u32 = 20;

@@ -26,7 +26,7 @@ use crate::fleet::Fleet;
 const INTERVAL: Duration = Duration::from_secs(60);
 /// A silent server is asked three times, a second apart. Those count as one query.
 const RETRIES_END: Duration = Duration::from_secs(4);
-const GAMEDIG_QUERIES: usize = 5000;
+const GAMEDIG_QUERIES: usize = 2000;
 
 /// The times at which each server was queried.
 type QueryTimes = Arc<Mutex<HashMap<Ipv4Addr, Vec<Instant>>>>;
@@ -40,6 +40,9 @@ pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     std::thread::spawn(move || serve(&socket, &own_times));
     let servers =
         Vec::from_iter((0..fleet.size).map(|server| SocketAddr::new(fleet.address(server), port)));
+
+    let baseline = gamedig(&servers)?;
+    times.lock().ok().context("the servers' thread has failed")?.clear();
 
     let muster = bench
         .launch(&format!("checks.allow_private = true\ngames.{GAME}.check = 'a2s'"))
@@ -82,16 +85,11 @@ pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
             worst,
             Target::AtMost(5.0),
         ),
-        Measurement::speed(
-            "A2S queries / gamedig",
-            &[queries as f64 / cpu],
-            &[gamedig(&servers)?],
-            20.0,
-        ),
+        Measurement::speed("A2S queries / gamedig", &[queries as f64 / cpu], &[baseline], 20.0),
     ])
 }
 
-/// Returns gamedig's queries per CPU-second, once it has warmed up. It runs 500 at once, with its own defaults.
+/// Returns gamedig's queries per CPU-second, once it has warmed up. It runs 100 at once, with its own defaults.
 fn gamedig(servers: &[SocketAddr]) -> Result<f64> {
     let script = "
         const { GameDig } = require('gamedig'), [port, ...hosts] = process.argv.slice(1);
@@ -100,9 +98,10 @@ fn gamedig(servers: &[SocketAddr]) -> Result<f64> {
           let answers = 0;
           const work = async () => {
             for (let host; (host = left.pop()); )
-              await GameDig.query({ type: 'protocol-valve', host, port, givenPortOnly: true }).then(() => answers++, () => {});
+              await GameDig.query({ type: 'protocol-valve', host, port, givenPortOnly: true })
+                .then(() => answers++, () => {});
           };
-          await Promise.all(Array.from({ length: 500 }, work));
+          await Promise.all(Array.from({ length: 100 }, work));
           if (answers < 0.85 * hosts.length) throw new Error(`only ${answers} answers`);
           const { user, system } = process.cpuUsage(before);
           return (1e6 * hosts.length) / (user + system);

@@ -75,6 +75,13 @@ impl Answer {
 
 /// Removes a text's padding and control characters, and the remains of a character that was cut in two.
 fn tidy<const MAX: usize>(text: &str) -> BoundedText<MAX> {
+    // Nearly every text is tidy already.
+    if text
+        .split(' ')
+        .all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic()))
+    {
+        return BoundedText::cleaned(text.as_bytes());
+    }
     let words = text.trim_end_matches(char::REPLACEMENT_CHARACTER).split_whitespace();
     let visible =
         words.map(|word| word.replace(char::is_control, "")).filter(|word| !word.is_empty());
