@@ -55,8 +55,8 @@ impl RedisClient {
     }
 
     /// Returns how long a write or an expiry check waits for its change to reach this front end's own mirror and lists.
-    /// That takes one poll, which may have to wait for the end of another.
+    /// That takes one poll, which may have to wait for those of the other shards.
     pub(super) fn catch_up_time(&self) -> Duration {
-        Duration::from_millis(250) + 2 * self.distance.round_trip()
+        Duration::from_millis(250) + 8 * self.distance.round_trip()
     }
 }

@@ -21,8 +21,8 @@ pub(super) struct Presence {
     has_left: AtomicBool,
     /// The front ends as they were last read from Redis.
     last_read: Mutex<FrontEnds>,
-    /// How many front ends were running at each of the last two announcements.
-    running_counts: Mutex<[usize; 2]>,
+    /// How many front ends were running at each of the last few announcements.
+    running_counts: Mutex<[usize; 5]>,
 }
 
 impl Presence {
@@ -55,7 +55,8 @@ impl Presence {
             self.client.router.query(Shard::FIRST, &RedisCommand::Script(script)).await
         {
             let mut counts = self.running_counts.lock();
-            *counts = [running, counts[0]];
+            counts.rotate_right(1);
+            counts[0] = running;
         }
     }
 
@@ -74,11 +75,10 @@ impl Presence {
         }
     }
 
-    /// Returns the number of front ends that were running recently. It is the larger of the last two counts,
-    /// because the last count is too low if Redis has just been emptied.
+    /// Returns the number of front ends that were running recently. It is the largest of the last few counts,
+    /// because after Redis has been emptied they are too low, until even the far front ends are back.
     pub(super) fn fleet_size(&self) -> usize {
-        let [last, before] = *self.running_counts.lock();
-        last.max(before)
+        self.running_counts.lock().iter().copied().max().unwrap_or(0)
     }
 
     /// The front ends, or the last known ones while Redis is unreachable. The lists are read only when they

@@ -153,10 +153,14 @@ impl<'a> RedisWrite<'a> {
         match outcome.as_str() {
             "changed" => {
                 let follower = &client.followers[shard];
-                follower.catch_up(client.catch_up_time()).await;
+                let is_read = follower.catch_up(client.catch_up_time()).await;
                 // If Redis failed before any front end read this change from the feed, no front end can
-                // restore it. The write may therefore be lost, and must not be reported as successful.
-                if follower.is_recovering.load(SeqCst) || client.router.primary(shard).is_none() {
+                // restore it. The write may therefore be lost, and must not be reported as successful. A far
+                // front end can take seconds to learn of a loss, so there a late poll counts as a failure too.
+                if (!is_read && client.distance.is_far())
+                    || follower.is_recovering.load(SeqCst)
+                    || client.router.primary(shard).is_none()
+                {
                     return Err(WriteError::Unavailable);
                 }
                 listing
