@@ -38,7 +38,7 @@ use crate::metrics::Metrics;
 use crate::mirror::{Mirror, Record};
 use crate::model::{
     Host, HostIncidents, KeyHash, Listing, ListingId, Patch, ProtocolNumber, Quota, Quotas,
-    RandomId, RegistrationId, SeatChange, Secret, Shard, Timestamp,
+    RandomId, RegistrationId, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 
 /// The interface that the embedded store and the Redis store implement.
@@ -220,6 +220,27 @@ pub(crate) struct ListingUpdate {
     pub new_key: Option<KeyHash>,
     /// If set, the listing is renewed and this becomes its TTL. `None` leaves the deadline unchanged.
     pub ttl_ms: Option<u32>,
+}
+
+impl ListingUpdate {
+    /// Returns the record after this update, with its deadline unchanged.
+    fn apply(self, old: &Record, now: Timestamp) -> Record {
+        let details = &old.listing.details;
+        let listing = Listing {
+            details: settle_seats(details, details.patched(self.patch), now),
+            ttl_ms: self.ttl_ms.unwrap_or(old.listing.ttl_ms),
+            ..old.listing.clone()
+        };
+        let keys = old.keys.map(|keys| self.new_key.map_or(keys, |new| keys.rotated_to(new)));
+        Record { listing, keys, deadline: old.deadline }
+    }
+
+    /// Returns whether this update does nothing to `listing` but renew it, as most heartbeats do.
+    fn only_renews(&self, listing: &Listing) -> bool {
+        self.ttl_ms == Some(listing.ttl_ms)
+            && self.new_key.is_none()
+            && self.patch == Patch::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -36,6 +36,7 @@ mod soak;
 mod sqlite;
 mod studio;
 mod watched;
+mod writes;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -49,7 +50,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
-    /// The benchmarks to run [default: all except tenfold, soak, relay-soak, release and migration]
+    /// The benchmarks to run [default: all except tenfold, soak, relay-soak, writes, release and migration]
     groups: Vec<Group>,
     #[arg(long, default_value_t = 1_000_000)]
     servers: u32,
@@ -62,8 +63,8 @@ pub(crate) struct Compare {
     /// The `muster` binary to measure [default: the one in this program's directory]
     #[arg(long)]
     muster: Option<PathBuf>,
-    /// An earlier `muster` binary to compare with, in `release`, `migration` and the searches of `queries`
-    #[arg(long, required_if_eq_any([("groups", "release"), ("groups", "migration")]))]
+    /// An earlier `muster` binary to compare with, in `writes`, `release`, `migration` and the searches of `queries`
+    #[arg(long, required_if_eq_any([("groups", "writes"), ("groups", "release"), ("groups", "migration")]))]
     released: Option<PathBuf>,
     /// The random seed for `costliest`
     #[arg(long, default_value_t = 1)]
@@ -128,6 +129,8 @@ enum Group {
     Tenfold,
     /// Ten minutes of pings, churn, queries, bans and checks on Redis
     Soak,
+    /// Registrations and changes on both stores, compared with plain Redis commands and with an earlier build
+    Writes,
     /// Pings, heartbeats, lists and memory, compared with an earlier build
     Release,
     /// The time to migrate a store that an earlier build has filled
@@ -142,7 +145,12 @@ impl Compare {
         let is_wanted = |group: &&Group| {
             let is_usual = !matches!(
                 group,
-                Group::Tenfold | Group::Soak | Group::RelaySoak | Group::Release | Group::Migration
+                Group::Tenfold
+                    | Group::Soak
+                    | Group::RelaySoak
+                    | Group::Writes
+                    | Group::Release
+                    | Group::Migration
             );
             self.groups.contains(group) || (self.groups.is_empty() && is_usual)
         };
@@ -175,6 +183,7 @@ impl Compare {
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,
                 Group::Soak => soak::run(&bench).await?,
+                Group::Writes => writes::run(&bench, released()?).await?,
                 Group::Release => release::run(&bench, released()?).await?,
                 Group::Migration => migration::run(&bench, released()?).await?,
             });

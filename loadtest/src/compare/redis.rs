@@ -25,7 +25,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let muster = launch.start().await;
     let mut pinger = list_red_faction(&muster, bench.fleet).await?;
     let (echo, mut echo_pinger) = bench.echo(Pings::red_faction().payloads).await?;
-    set_keys(&bare, bench.fleet, 3 * u64::from(bench.fleet.size))?;
+    set_keys(&bare, bench.fleet, 3 * u64::from(bench.fleet.size), "1")?;
 
     let renewals_before = muster.metric("muster_renewals_total").await;
     let mut answered = 0;
@@ -33,7 +33,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
         let run = async { pinger.run_for(bench.run_time).inspect(|count| answered += count) };
         let [front_end, store] = per_cpu_second([&muster.process, &redis.process], run).await?;
         let [sets] =
-            per_cpu_second([&bare.process], async { set_keys(&bare, bench.fleet, 200_000) })
+            per_cpu_second([&bare.process], async { set_keys(&bare, bench.fleet, 200_000, "1") })
                 .await?;
         Ok([front_end, bench.ping_rate(&echo, &mut echo_pinger).await?, store, sets])
     };
@@ -44,7 +44,7 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
         "{answered} pings were answered, but only {renewed} reached Redis"
     );
     let mut measurements = vec![
-        Measurement::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.7),
+        Measurement::speed("Ping on Redis, front end / echo", &front_end, &echoed, 0.85),
         Measurement::speed("Ping on Redis, Redis / SET PX", &store, &sets, 0.9),
         memory("Front-end memory, Redis", bench, &muster, BARE_SERVER_MEMORY),
         stored("Redis memory", bench, &redis, Target::AtMost(300.0))?,
@@ -116,14 +116,14 @@ fn stored(what: &str, bench: &Bench, redis: &Redis, target: Target) -> Result<Me
     Ok(Measurement::figure(what, "bytes a server", bytes, target))
 }
 
-/// Runs `count` pipelined `SET` commands as a baseline for renewals, and returns `count`. The keys match the
+/// Runs `count` pipelined `SET` commands as a baseline for renewals and writes, and returns `count`. The keys match the
 /// fleet's records in number and in length.
-fn set_keys(redis: &Redis, fleet: Fleet, count: u64) -> Result<u64> {
+pub(super) fn set_keys(redis: &Redis, fleet: Fleet, count: u64, value: &str) -> Result<u64> {
     let ip = redis.address.ip();
     let port = redis.address.port();
     let keys = fleet.size;
     let arguments = format!(
-        "-h {ip} -p {port} -r {keys} -n {count} -c 1 -P 256 SET muster:s:redfaction:1e4b:__rand_int__ 1 PX 900000"
+        "-h {ip} -p {port} -r {keys} -n {count} -c 1 -P 256 SET muster:s:redfaction:1e4b:__rand_int__ {value} PX 900000"
     );
     ensure!(
         Command::new("redis-benchmark")

@@ -2,24 +2,17 @@
 
 use std::cell::Cell;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use muster_rigs::{Muster, Redis};
-use tokio::time::sleep;
 
-use super::bench::{Bench, GAME, ask_for_each, per_cpu_second, read, register, write};
+use super::bench::{Bench, GAME, per_cpu_second, read, register, write};
 use super::http::load;
 use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::pinger::{Pinger, Pings};
 
 const TOLERANCE: f64 = 0.03;
-/// The lowest acceptable ratio of registration rates. It allows for a larger slowdown than [`TOLERANCE`],
-/// because release 0.1.1 did not save servers to disk while it ran.
-const MIN_REGISTRATION_RATIO: f64 = 0.85;
-/// Long enough for the embedded store to write a batch of changes to disk.
-const SAVE_TIME: Duration = Duration::from_millis(300);
 
 pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Measurement>> {
     let released = released.canonicalize()?;
@@ -40,37 +33,7 @@ pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Measuremen
     }
     let list = read(&format!("/v1/games/{GAME}/servers"), "");
     measurements.push(requests(bench, "List of 1,000", &pair, &|_| list.clone()).await?);
-    measurements.push(registrations(bench, &start([None, None]).await).await?);
     Ok(measurements)
-}
-
-/// Compares the rates of registration. Each round registers new servers, and includes the CPU time for saving
-/// them.
-async fn registrations(bench: &Bench, pair: &[Muster; 2]) -> Result<Measurement> {
-    const EACH_ROUND: u32 = 20_000;
-    let (fleet, mut first) = (Fleet::on_loopback(1 << 23)?, 0);
-    let round = async || {
-        let rate = async |muster: &Muster| {
-            let work = async {
-                let put = |n| write(fleet, first + n, "PUT", "", &fields(first + n));
-                ask_for_each(muster.http, Fleet::on_loopback(EACH_ROUND)?, put, 201, "ping")
-                    .await?;
-                sleep(SAVE_TIME).await;
-                Ok(EACH_ROUND.into())
-            };
-            per_cpu_second([&muster.process], work).await.map(|[rate]| rate)
-        };
-        let rates = [rate(&pair[0]).await?, rate(&pair[1]).await?];
-        first += EACH_ROUND;
-        Ok(rates)
-    };
-    let [ours, theirs] = bench.alternate("registrations", round).await?;
-    Ok(Measurement::speed(
-        "Registration, embedded / release",
-        &ours,
-        &theirs,
-        MIN_REGISTRATION_RATIO,
-    ))
 }
 
 async fn writes(bench: &Bench, store: &str, pair: &[Muster; 2]) -> Result<Vec<Measurement>> {

@@ -42,8 +42,8 @@ use super::{
 use crate::metrics::{FaultKind, Metrics, RemovalReason};
 use crate::mirror::{Mirror, Record, ShardEvent};
 use crate::model::{
-    Host, HostIncidents, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, Patch, PerShard,
-    Quota, Quotas, RandomId, SeatChange, Secret, Shard, Timestamp, settle_seats,
+    Host, HostIncidents, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime, PerShard, Quota,
+    Quotas, RandomId, SeatChange, Secret, Shard, Timestamp, settle_seats,
 };
 use crate::scheduler::{TaskSupervisor, cooperatively};
 
@@ -242,24 +242,15 @@ impl Store for EmbeddedStore {
         let mut writes = self.lock(&target.id);
         let (records, now) = (&self.mirror.records, self.mirror.clock.monotonic_now());
         let before = self.authorize(target, update.new_key, now)?;
-        let keys = before.keys.map(|keys| update.new_key.map_or(keys, |new| keys.rotated_to(new)));
-        // Most heartbeats change no field. They only extend the deadline, which needs neither the mirror's
-        // shard editor nor a save to disk.
-        if update.ttl_ms == Some(before.listing.ttl_ms)
-            && keys == before.keys
-            && update.patch == Patch::default()
-        {
+        // Extending the deadline needs neither the mirror's shard editor nor a save to disk.
+        if update.only_renews(&before.listing) {
             records.extend(&target.id, now + before.listing.ttl());
             return Ok(before.listing);
         }
-        let old = &before.listing.details;
-        let listing = Listing {
-            details: settle_seats(old, old.patched(update.patch), self.mirror.clock.now()),
-            ttl_ms: update.ttl_ms.unwrap_or(before.listing.ttl_ms),
-            ..before.listing.clone()
-        };
+        let renews = update.ttl_ms.is_some();
+        let Record { listing, keys, .. } = update.apply(&before, self.mirror.clock.now());
         writes.note_unsaved(&listing.id, Some(before));
-        let deadline = update.ttl_ms.map(|_| now + listing.ttl());
+        let deadline = renews.then(|| now + listing.ttl());
         records.edit_shard_of(&listing.id).upsert(listing.clone(), keys, deadline);
         Ok(listing)
     }

@@ -15,10 +15,12 @@
 use bytes::Buf;
 
 use super::client::RedisClient;
+use super::cursor::FeedCursor;
 use super::flow_control::{BATCH_COST, WorkClass};
 use super::node::RedisCommand;
 use super::router::RedisFailure;
-use super::scripts;
+use super::{large, scripts};
+use crate::mirror::Records;
 use crate::model::{KeyHashes, Listing, ListingId, MonotonicTime, Shard, Timestamp};
 use crate::store::codec;
 
@@ -32,8 +34,7 @@ const STARTING_COST: u32 = 4;
 
 /// The state that a front end sends with a poll of one shard's feed.
 pub(super) struct PollRequest<'a> {
-    /// The id of the last feed entry that the front end has read. It is empty for the first poll.
-    pub position: &'a str,
+    pub cursor: &'a FeedCursor,
     /// Whether the previous poll reached its limit, so that more changes may be waiting.
     pub is_behind: bool,
     /// The front end's priority for the shard's lease. It takes the lease if this is higher than the
@@ -59,10 +60,8 @@ pub(super) struct PollReply {
     /// The number of `present` front ends that have read changes that Redis has since lost.
     pub loss_report_count: usize,
     pub continuity: FeedContinuity,
-    /// The position for the next poll: the id of the last entry in `changes`. If there are no changes, it is
-    /// the request's position, or the feed's newest entry if that position is gone.
-    pub position: String,
-    pub changes: Vec<Vec<u8>>,
+    /// If the position is gone and no entry follows it, this has the id of the feed's newest entry, with no bytes.
+    pub entries: Vec<EncodedEntry>,
     pub has_more: bool,
 }
 
@@ -73,10 +72,13 @@ pub(super) enum FeedContinuity {
     Follows,
     /// The entry has been trimmed from the feed, or this is the first poll. The shard must be loaded in full.
     Trimmed,
-    /// Redis has been emptied or has gone back to older data, and has lost the entry. The reply's changes are
-    /// those that were made after the loss.
+    /// Redis has been emptied or has gone back to older data, and has lost the entry. The reply's entries are
+    /// those that the front end has not read.
     Lost,
 }
+
+/// A feed entry's id and bytes.
+pub(super) type EncodedEntry = (String, Vec<u8>);
 
 pub(super) enum FeedEntry {
     Listed {
@@ -87,10 +89,50 @@ pub(super) enum FeedEntry {
     Removed(ListingId),
     /// A recovery has ended, and has restored the lost changes up to these feed positions.
     Recovered(String),
+    /// A placeholder, or an entry that is damaged.
+    Nothing,
 }
 
 impl FeedEntry {
-    pub(super) fn listing(&mut self) -> Option<&mut Listing> {
+    /// Decodes entries, and fetches the texts of their large fields.
+    pub(super) async fn read_all(
+        client: &RedisClient,
+        shard: Shard,
+        entries: Vec<EncodedEntry>,
+    ) -> Result<Vec<(String, Self)>, RedisFailure> {
+        let read = |(id, bytes): EncodedEntry| {
+            let entry = Self::read(&bytes);
+            if entry.is_none() && !bytes.is_empty() {
+                client.metrics.report_damage("an entry in a feed");
+            }
+            (id, entry.unwrap_or(Self::Nothing))
+        };
+        let mut entries: Vec<_> = entries.into_iter().map(read).collect();
+        large::fetch_texts(
+            client,
+            shard,
+            entries.iter_mut().filter_map(|(_, entry)| entry.listing()),
+        )
+        .await?;
+        Ok(entries)
+    }
+
+    /// Applies a change of a record to the mirror. Redis's clock showed `now` no earlier than the local time `asked`.
+    pub(super) fn apply(self, records: &Records, asked: MonotonicTime, now: Timestamp) {
+        match self {
+            Self::Listed { listing, keys, deadline } => {
+                records.edit_shard_of(&listing.id).upsert(
+                    listing,
+                    keys,
+                    Some(asked + (deadline - now)),
+                );
+            }
+            Self::Removed(id) => drop(records.edit_shard_of(&id).remove_if(&id, |_| true)),
+            Self::Recovered(_) | Self::Nothing => {}
+        }
+    }
+
+    fn listing(&mut self) -> Option<&mut Listing> {
         if let Self::Listed { listing, .. } = self { Some(listing) } else { None }
     }
 
@@ -128,20 +170,37 @@ impl PollRequest<'_> {
         const KNOWS_OF_NONE: &str = "-";
         let (limit, class, cost) = if self.is_behind {
             (LATER_CHANGES, WorkClass::Reads, BATCH_COST)
-        } else if self.position.is_empty() {
+        } else if self.cursor.position().is_empty() {
             (FIRST_CHANGES, WorkClass::Polls, STARTING_COST)
         } else {
             (FIRST_CHANGES, WorkClass::Polls, FIRST_COST)
         };
-        let mut script = scripts::POLL.key(client.layout.key(shard, "feed"));
-        script.key(client.layout.key(shard, "lease")).key(client.layout.key(shard, "large"));
-        script.arg(self.position).arg(client.front_end_id.as_str()).arg(limit);
-        script.arg(self.rank).arg(self.recovery);
-        script.arg(if self.knows_of_loss { KNOWS_OF_LOSS } else { KNOWS_OF_NONE });
-        let (command, asked) = (RedisCommand::Script(script), client.mirror.clock.monotonic_now());
-        let reply: (_, _, _, String, String, _, Vec<_>) =
-            client.router.query_with_flow_control(shard, class, cost, &command).await?;
-        let (now, holds_lease, recovery, present, continuity, position, changes) = reply;
+        // The times are long, so they are sent only if the script answers that it needs them.
+        let mut read_times = String::new();
+        let (asked, reply) = loop {
+            let mut script = scripts::POLL.key(client.layout.key(shard, "feed"));
+            script.key(client.layout.key(shard, "lease")).key(client.layout.key(shard, "large"));
+            script.arg(self.cursor.position()).arg(client.front_end_id.as_str()).arg(limit);
+            script.arg(&self.rank).arg(self.recovery);
+            script
+                .arg(if self.knows_of_loss { KNOWS_OF_LOSS } else { KNOWS_OF_NONE })
+                .arg(&read_times);
+            let (command, asked) =
+                (RedisCommand::Script(script), client.mirror.clock.monotonic_now());
+            match client.router.query_with_flow_control(shard, class, cost, &command).await? {
+                Some(reply) => break (asked, reply),
+                None if read_times.is_empty() => read_times = self.cursor.read_times(),
+                None => return Err(RedisFailure::Damaged("a feed cannot be read".into())),
+            }
+        };
+        let (now, holds_lease, recovery, present, continuity, entries): (
+            _,
+            _,
+            _,
+            String,
+            String,
+            Vec<_>,
+        ) = reply;
         let loss_report_count = present.matches(KNOWS_OF_LOSS).count();
         Ok(PollReply {
             asked,
@@ -155,9 +214,8 @@ impl PollRequest<'_> {
                 "trimmed" => FeedContinuity::Trimmed,
                 _ => FeedContinuity::Lost,
             },
-            position,
-            has_more: changes.len() == limit,
-            changes,
+            has_more: entries.len() == limit,
+            entries,
         })
     }
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
+use super::cursor::FeedCursor;
 use super::summary::ShardSummary;
 
 #[derive(Default)]
@@ -21,8 +22,11 @@ pub(super) struct FollowerHandle {
     pub synced: AtomicU64,
     pub holds_lease: AtomicBool,
     pub is_recovering: AtomicBool,
-    /// The id of the last feed entry that has been applied to the mirror. It is empty before the first poll.
+    pub cursor: tokio::sync::Mutex<FeedCursor>,
+    /// A copy of the cursor's position, which can be read while a poll holds the cursor.
     pub position: Mutex<String>,
+    /// Held by the one write in flight that asks Redis for the unread entries. The others would get the same again.
+    pub turn_to_read: tokio::sync::Mutex<()>,
 }
 
 impl FollowerHandle {

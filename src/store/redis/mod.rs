@@ -5,10 +5,10 @@
 //! - Connections: `client` holds the shared state. `router` sends each command to the primary that `locator`
 //!   has found, over a connection from `node`, with help from `flow_control`, `distance` and `resharding`.
 //! - Stored data: `layout` names the keys, and `scripts` assembles the files in `lua/`.
-//! - Writing: `writes` sends registrations, updates and removals. `upkeep` sends renewals and finds expired
-//!   records.
+//! - Writing: `writes` sends registrations, updates and removals, in the script calls that `write_call` builds. `upkeep`
+//!   sends renewals and finds expired records.
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
-//!   `summary` and `feed` to read changes, `load` and `large` to read the full shard, and `restore` to write
+//!   `summary`, `feed` and `cursor` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
 //! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns`, `shared` and
 //!   `broadcast`.
@@ -17,6 +17,7 @@ mod broadcast;
 mod client;
 mod control;
 mod cooldowns;
+mod cursor;
 mod departures;
 mod distance;
 mod feed;
@@ -40,6 +41,7 @@ mod scripts;
 mod shared;
 mod summary;
 mod upkeep;
+mod write_call;
 mod writes;
 
 use std::sync::Arc;

@@ -53,18 +53,15 @@ impl ShardRestore {
         self.unsent.is_empty() && self.needing_texts.is_empty()
     }
 
-    /// Sends one batch of records. `position` is the last feed entry that the mirror has applied. Returns
+    /// Sends one batch of records. Returns
     /// `false` if Redis refused the batch because the lease, the recovery or the feed has changed, which the
     /// next poll will show. After an error, calling it again retries the batch.
-    pub(super) async fn step(
-        &mut self,
-        client: &RedisClient,
-        position: &str,
-    ) -> Result<bool, RedisFailure> {
+    pub(super) async fn step(&mut self, client: &RedisClient) -> Result<bool, RedisFailure> {
         let (layout, shard) = (&client.layout, self.shard);
         let mut script = scripts::RESTORE.key(layout.key(shard, "feed"));
         script.key(layout.key(shard, "lease")).key(layout.key(shard, "large"));
-        script.arg(client.front_end_id.as_str()).arg(&self.recovery).arg(position);
+        script.arg(client.front_end_id.as_str()).arg(&self.recovery);
+        script.arg(&*client.followers[shard].position.lock());
 
         let with_texts = !self.needing_texts.is_empty();
         let queue = if with_texts { &mut self.needing_texts } else { &mut self.unsent };

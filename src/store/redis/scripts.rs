@@ -14,38 +14,43 @@ const ANY_SLOT: &str = "#!lua flags=allow-oom,allow-cross-slot-keys\n";
 /// command that may need more memory.
 const UNLESS_GROWING: &str = "";
 
+/// Joins a header, the prelude, and the files with these names.
 macro_rules! script {
-    ($header:expr, $($file:literal),+) => {
+    ($header:expr, $($name:literal),+) => {
         LazyLock::new(|| {
-            Script::new(&[$header, include_str!("lua/prelude.lua"), $(include_str!($file)),+].concat())
+            let files = [include_str!("lua/prelude.lua"), $(include_str!(concat!("lua/", $name, ".lua"))),+];
+            Script::new(&[$header, &files.concat()].concat())
         })
     };
 }
 
-pub(super) static REGISTER: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/register.lua");
+pub(super) static REGISTER: LazyLock<Script> = script!(
+    UNLESS_GROWING,
+    "write",
+    "index",
+    "large",
+    "register_new",
+    "record",
+    "seats",
+    "register_again"
+);
+pub(super) static REPLACE: LazyLock<Script> = script!(ALWAYS, "write", "replace");
 pub(super) static UPDATE: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/update.lua");
+    script!(UNLESS_GROWING, "write", "record", "seats", "update");
 pub(super) static CHANGE_SEATS: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/record.lua", "lua/seats.lua", "lua/change_seats.lua");
-pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "lua/record.lua", "lua/remove.lua");
-pub(super) static EXPIRE: LazyLock<Script> =
-    script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/expire.lua");
-pub(super) static RESTORE: LazyLock<Script> =
-    script!(ALWAYS, "lua/record.lua", "lua/lease.lua", "lua/restore.lua");
-pub(super) static END_RECOVERY: LazyLock<Script> =
-    script!(ALWAYS, "lua/lease.lua", "lua/end_recovery.lua");
-pub(super) static SHARED: LazyLock<Script> = script!(ALWAYS, "lua/shared.lua");
-pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lua/lease.lua", "lua/poll.lua");
-pub(super) static SUMMARIES: LazyLock<Script> =
-    script!(ANY_SLOT, "lua/lease.lua", "lua/summaries.lua");
-pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "lua/control.lua");
-pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "lua/presence.lua");
-pub(super) static STAGE_ATTACHMENT: LazyLock<Script> = script!(ALWAYS, "lua/stage_attachment.lua");
-pub(super) static EDIT_ITEMS: LazyLock<Script> =
-    script!(ALWAYS, "lua/items.lua", "lua/edit_items.lua");
-pub(super) static READ_LOG: LazyLock<Script> = script!(ALWAYS, "lua/items.lua", "lua/read_log.lua");
-pub(super) static STORE_INCIDENTS: LazyLock<Script> =
-    script!(UNLESS_GROWING, "lua/store_incidents.lua");
-pub(super) static BROADCAST: LazyLock<Script> = script!(ALWAYS, "lua/broadcast.lua");
-pub(super) static READ_BROADCASTS: LazyLock<Script> = script!(ALWAYS, "lua/read_broadcasts.lua");
+    script!(UNLESS_GROWING, "write", "record", "seats", "change_seats");
+pub(super) static REMOVE: LazyLock<Script> = script!(ALWAYS, "write", "record", "remove");
+pub(super) static EXPIRE: LazyLock<Script> = script!(ALWAYS, "large", "lease", "expire");
+pub(super) static RESTORE: LazyLock<Script> = script!(ALWAYS, "large", "lease", "restore");
+pub(super) static END_RECOVERY: LazyLock<Script> = script!(ALWAYS, "lease", "end_recovery");
+pub(super) static SHARED: LazyLock<Script> = script!(ALWAYS, "shared");
+pub(super) static POLL: LazyLock<Script> = script!(ALWAYS, "lease", "poll");
+pub(super) static SUMMARIES: LazyLock<Script> = script!(ANY_SLOT, "lease", "summaries");
+pub(super) static CONTROL: LazyLock<Script> = script!(ALWAYS, "control");
+pub(super) static PRESENCE: LazyLock<Script> = script!(ALWAYS, "presence");
+pub(super) static STAGE_ATTACHMENT: LazyLock<Script> = script!(ALWAYS, "stage_attachment");
+pub(super) static EDIT_ITEMS: LazyLock<Script> = script!(ALWAYS, "items", "edit_items");
+pub(super) static READ_LOG: LazyLock<Script> = script!(ALWAYS, "items", "read_log");
+pub(super) static STORE_INCIDENTS: LazyLock<Script> = script!(UNLESS_GROWING, "store_incidents");
+pub(super) static BROADCAST: LazyLock<Script> = script!(ALWAYS, "broadcast");
+pub(super) static READ_BROADCASTS: LazyLock<Script> = script!(ALWAYS, "read_broadcasts");

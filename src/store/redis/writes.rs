@@ -7,19 +7,17 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use redis::ScriptInvocation;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{error, warn};
 
 use super::client::RedisClient;
+use super::cursor::WrittenEntries;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
-use super::scripts;
-use crate::model::{
-    HeldSeats, KeyHash, KeyHashes, LargeFieldValues, Listing, Quotas, SeatChange, Shard,
-};
-use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget, codec};
+use super::write_call::{WriteCall, WriteCalls, WriteReply};
+use crate::model::{KeyHash, Listing, Quotas, SeatChange, Shard};
+use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 
 /// The flow control cost of one write: its script takes Redis about as long as this many simple commands.
 pub(super) const WRITE_COST: u32 = 16;
@@ -33,7 +31,7 @@ pub(super) struct RedisWrite<'a> {
     kind: WriteKind<'a>,
 }
 
-enum WriteKind<'a> {
+pub(super) enum WriteKind<'a> {
     Register { listing: &'a Listing, key: Option<KeyHash>, quotas: Quotas },
     Update(&'a ListingUpdate),
     Remove,
@@ -109,7 +107,7 @@ impl<'a> RedisWrite<'a> {
     }
 
     /// Returns whether the refusal suggests that Redis has lost data. That is so if the mirror says that the
-    /// writer owns the listing, or if `register.lua` did not find this front end's position in the feed.
+    /// writer owns the listing, or if `register_new.lua` did not find this front end's position in the feed.
     fn may_have_met_a_loss(
         &self,
         client: &RedisClient,
@@ -139,104 +137,70 @@ impl<'a> RedisWrite<'a> {
 
     async fn send(&self, client: &RedisClient) -> Result<Listing, WriteError> {
         self.until_writable(client).await?;
+        let follower = &client.followers[self.shard()];
+        let turn_to_read = follower.turn_to_read.try_lock();
+        let calls = WriteCalls { client, target: &self.target, wants_unread: turn_to_read.is_ok() };
+        let mut reply = None;
+        if let WriteKind::Update(update) = self.kind
+            && let Some(call) = calls.replacement(update)
+        {
+            reply = self.query(client, call).await?;
+        }
+        if reply.is_none() {
+            reply = self.query(client, calls.full(&self.kind)).await?;
+        }
+        drop(turn_to_read);
+        let WriteReply { result, written } = reply.ok_or(WriteError::Damaged)?;
+        if let Some(written) = written {
+            self.read_back(client, written).await?;
+        } else if result == Err(WriteError::NoSeats) {
+            // The mirror showed room, so it is behind. Later reservations would make the same choice.
+            follower.catch_up(client.catch_up_time()).await;
+        }
+        result
+    }
+
+    /// Returns `None` if the call is a replacement, and Redis does not have the record that it expects.
+    async fn query(
+        &self,
+        client: &RedisClient,
+        call: WriteCall,
+    ) -> Result<Option<WriteReply>, WriteError> {
         let class = match (&self.kind, self.target.proof) {
             (WriteKind::Remove, OwnershipProof::Registration(_)) => WorkClass::Removals,
             _ => WorkClass::Writes,
         };
-        let (shard, command) = (self.shard(), RedisCommand::Script(self.call(client)));
+        let (command, asked) =
+            (RedisCommand::Script(call.script), client.mirror.clock.monotonic_now());
         let timer = client.metrics.store_duration.start_timer();
-        let reply = client.router.query_with_flow_control(shard, class, WRITE_COST, &command).await;
+        let reply =
+            client.router.query_with_flow_control(self.shard(), class, WRITE_COST, &command).await;
         timer.observe_duration();
-        let (outcome, listing, expires_in): (String, Vec<u8>, u64) = reply.map_err(write_error)?;
-        let listing =
-            codec::read_listing(self.target.id.clone(), &listing).ok_or(WriteError::Damaged);
-        match outcome.as_str() {
-            "changed" => {
-                let follower = &client.followers[shard];
-                let is_read = follower.catch_up(client.catch_up_time()).await;
-                // If Redis failed before any front end read this change from the feed, no front end can
-                // restore it. The write may therefore be lost, and must not be reported as successful. A far
-                // front end can take seconds to learn of a loss, so there a late poll counts as a failure too.
-                if (!is_read && client.distance.is_far())
-                    || follower.is_recovering.load(SeqCst)
-                    || client.router.primary(shard).is_none()
-                {
-                    return Err(WriteError::Unavailable);
-                }
-                listing
-            }
-            "no_seats" => {
-                // The mirror showed room, so it is behind. Later reservations would make the same choice.
-                client.followers[shard].catch_up(client.catch_up_time()).await;
-                Err(WriteError::NoSeats)
-            }
-            "unchanged" => listing,
-            "not_registered" => Err(WriteError::NotRegistered),
-            "damaged" => Err(WriteError::Damaged),
-            "full" => Err(WriteError::Full),
-            "not_yours" => Err(WriteError::NotYours),
-            "address_taken" => Err(WriteError::AddressTaken {
-                holder: listing?,
-                expires_in: Duration::from_millis(expires_in),
-            }),
-            quota => Err(quota.parse().map_or(WriteError::Unavailable, WriteError::Quota)),
-        }
+        let reply: Option<_> = reply.map_err(write_error)?;
+        Ok(reply.map(|reply| WriteReply::read(reply, &self.target, call.listing, asked)))
     }
 
-    fn call(
+    /// Waits until the mirror has the write's change. Usually the reply's own entries are enough for that.
+    async fn read_back(
         &self,
-        RedisClient { layout, followers, .. }: &RedisClient,
-    ) -> ScriptInvocation<'static> {
-        let (id, shard) = (&self.target.id, self.shard());
-        let script = match self.kind {
-            WriteKind::Register { .. } => &scripts::REGISTER,
-            WriteKind::Update(_) => &scripts::UPDATE,
-            WriteKind::Remove => &scripts::REMOVE,
-            WriteKind::Seats(_) => &scripts::CHANGE_SEATS,
+        client: &RedisClient,
+        written: WrittenEntries,
+    ) -> Result<(), WriteError> {
+        let (shard, longest) = (self.shard(), client.catch_up_time());
+        let follower = &client.followers[shard];
+        let read = async {
+            let is_applied =
+                follower.cursor.lock().await.apply_written(client, shard, written).await;
+            is_applied || follower.catch_up(longest).await
         };
-        let mut call = script.key(layout.record(id));
-        call.key(layout.key(shard, "feed")).key(layout.key(shard, "large")).arg(codec::name(id));
-        match self.kind {
-            WriteKind::Register { listing, key, quotas } => {
-                call.key(layout.index_of(id)).arg(codec::record(listing, key.map(KeyHashes::new)));
-                call.arg(&[quotas.servers_per_ip, quotas.games_per_ip, quotas.servers_per_subnet]);
-                call.arg(&*followers[shard].position.lock());
-                add_texts(&mut call, listing.details.large());
-            }
-            WriteKind::Update(update) => {
-                add_proof(&mut call, &self.target);
-                call.arg(update.new_key.as_ref().map_or(&[][..], |key| &key.0));
-                call.arg(update.ttl_ms.map(|ttl| ttl.to_string()).unwrap_or_default());
-                call.arg(codec::patch(&update.patch));
-                add_texts(&mut call, &update.patch.large);
-            }
-            WriteKind::Remove => add_proof(call.key(layout.index_of(id)), &self.target),
-            WriteKind::Seats(change) => {
-                add_proof(&mut call, &self.target);
-                call.arg(match change {
-                    SeatChange::Hold(reservation) => codec::reservation(&reservation),
-                    SeatChange::Release(id) => id.0.into(),
-                });
-                call.arg(HeldSeats::MOST_RESERVATIONS);
-            }
-        }
-        call
-    }
-}
-
-fn add_proof(call: &mut ScriptInvocation<'_>, target: &WriteTarget) {
-    let (kind, proof): (_, &[u8]) = match &target.proof {
-        OwnershipProof::Key(key) => ("key", &key.0),
-        OwnershipProof::Registration(registration) => ("registration", &registration.0),
-        OwnershipProof::Address => ("address", &[]),
-    };
-    call.arg(target.protocol.0).arg(kind).arg(proof);
-}
-
-/// Appends the texts of the large fields as the script's last arguments, if the write sets any.
-fn add_texts(call: &mut ScriptInvocation<'_>, large: &LargeFieldValues) {
-    if !large.is_empty() {
-        call.arg(&large.texts());
+        let is_read = timeout(longest, read).await.unwrap_or(false);
+        // If Redis failed before any front end read this change from the feed, no front end can restore it. The write
+        // may therefore be lost, and must not be reported as successful. A far front end can take seconds to learn of a
+        // loss, so there a late poll counts as a failure too.
+        let may_be_lost = (!is_read && client.distance.is_far())
+            || follower.is_recovering.load(SeqCst)
+            || client.router.primary(shard).is_none();
+        if may_be_lost { Err(WriteError::Unavailable) } else { Ok(()) }
     }
 }
 

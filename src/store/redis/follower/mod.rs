@@ -22,12 +22,12 @@ use tracing::{info, warn};
 
 use self::recovery::{LOADING_RANK, LostFeedPositions, ShardRecovery};
 use super::client::RedisClient;
+use super::cursor::FeedCursor;
 use super::feed::{FeedContinuity, FeedEntry, PollReply, PollRequest};
 use super::load::ShardLoad;
 use super::presence::Presence;
 use super::router::RedisFailure;
-use super::summary::ShardSummary;
-use super::{large, summary};
+use super::summary::{self, ShardSummary};
 use crate::mirror::ShardEvent;
 use crate::model::{MonotonicTime, Shard};
 use crate::scheduler::cooperatively;
@@ -46,8 +46,6 @@ pub(super) struct ShardFollower {
     /// Limits how many of this front end's shards reload at once.
     loads: Arc<Semaphore>,
     shard: Shard,
-    /// The id of the last feed entry that has been applied to the mirror.
-    position: String,
     has_loaded: bool,
     load: Option<ShardLoad>,
     load_permit: Option<OwnedSemaphorePermit>,
@@ -69,7 +67,6 @@ impl ShardFollower {
             presence,
             loads,
             shard,
-            position: String::new(),
             has_loaded: false,
             load: None,
             load_permit: None,
@@ -104,17 +101,21 @@ impl ShardFollower {
     async fn round(&mut self) -> Result<(), RedisFailure> {
         let client = self.client.clone();
         let handle = &client.followers[self.shard];
+        let mut cursor = handle.cursor.lock().await;
         let (request, summary) = handle.take();
         let is_unchanged = |summary: &ShardSummary| {
-            summary.is_recovering == self.recovery.is_some() && summary.is_at(&self.position)
+            summary.is_recovering == self.recovery.is_some() && summary.is_at(cursor.position())
         };
         if let Some(summary) = summary.filter(|it| self.load.is_none() && is_unchanged(it)) {
             self.report(summary.asked, summary.holds_lease);
             return Ok(());
         }
-        let poll = self.read_to_end().await?;
+        cursor.is_following = false;
+        let poll = self.read_to_end(&mut cursor).await?;
         self.report(poll.asked, poll.holds_lease);
-        handle.position.lock().clone_from(&self.position);
+        cursor.is_following = self.load.is_none() && self.recovery.is_none();
+        cursor.position().clone_into(&mut handle.position.lock());
+        drop(cursor);
         handle.serve(request);
         match &mut self.recovery {
             Some(recovery) if poll.holds_lease => {
@@ -172,12 +173,12 @@ impl ShardFollower {
     }
 
     /// Polls the feed and applies its changes until none are left. Returns the last poll's reply, with
-    /// `changes` emptied. If the shard is recovering, that poll has also given Redis this front end's rank.
-    async fn read_to_end(&mut self) -> Result<PollReply, RedisFailure> {
+    /// `entries` emptied. If the shard is recovering, that poll has also given Redis this front end's rank.
+    async fn read_to_end(&mut self, cursor: &mut FeedCursor) -> Result<PollReply, RedisFailure> {
         let mut is_behind = false;
         loop {
             let request = PollRequest {
-                position: &self.position,
+                cursor,
                 is_behind,
                 rank: self.rank(),
                 recovery: self.recovery.as_ref().map_or("", |recovery| &recovery.id),
@@ -185,8 +186,9 @@ impl ShardFollower {
             };
             let known_recovery = request.recovery.to_owned();
             let mut poll = request.send(&self.client, self.shard).await?;
-            let changes = self.read_changes(std::mem::take(&mut poll.changes)).await?;
-            self.apply_all(changes, &poll).await;
+            let entries = std::mem::take(&mut poll.entries);
+            let entries = FeedEntry::read_all(&self.client, self.shard, entries).await?;
+            self.apply_all(entries, &poll, cursor).await;
             is_behind = poll.has_more;
             if is_behind {
                 continue;
@@ -210,39 +212,34 @@ impl ShardFollower {
         }
     }
 
-    async fn read_changes(&self, entries: Vec<Vec<u8>>) -> Result<Vec<FeedEntry>, RedisFailure> {
-        let mut changes = Vec::with_capacity(entries.len());
-        for entry in entries.iter().filter(|entry| !entry.is_empty()) {
-            match FeedEntry::read(entry) {
-                Some(change) => changes.push(change),
-                None => self.client.metrics.report_damage("an entry in a feed"),
-            }
-        }
-        large::fetch_texts(
-            &self.client,
-            self.shard,
-            changes.iter_mut().filter_map(FeedEntry::listing),
-        )
-        .await?;
-        Ok(changes)
-    }
-
-    async fn apply_all(&mut self, changes: Vec<FeedEntry>, poll: &PollReply) {
+    async fn apply_all(
+        &mut self,
+        entries: Vec<(String, FeedEntry)>,
+        poll: &PollReply,
+        cursor: &mut FeedCursor,
+    ) {
         let mut missing = self.load.as_mut().map(ShardLoad::take_missing).unwrap_or_default();
-        let has_recovered = changes.iter().any(|change| matches!(change, FeedEntry::Recovered(_)));
+        let has_recovered =
+            entries.iter().any(|(_, entry)| matches!(entry, FeedEntry::Recovered(_)));
         if self.load.is_some() && (has_recovered || !poll.recovery.is_empty()) {
             missing.clear();
             self.begin_load();
         }
         match poll.continuity {
-            FeedContinuity::Lost if self.load.is_none() => self.lost.add(&self.position),
+            FeedContinuity::Lost if self.load.is_none() => self.lost.add(cursor.position()),
             FeedContinuity::Trimmed => self.begin_load(),
             FeedContinuity::Lost | FeedContinuity::Follows => {}
         }
-        for change in missing.into_iter().map(FeedEntry::Removed).chain(changes) {
-            cooperatively(|| self.apply(change, poll)).await;
+        if poll.continuity != FeedContinuity::Follows {
+            cursor.note_gap();
         }
-        self.position.clone_from(&poll.position);
+        for id in missing {
+            cooperatively(|| self.apply(FeedEntry::Removed(id), poll)).await;
+        }
+        for (id, entry) in entries {
+            cooperatively(|| self.apply(entry, poll)).await;
+            cursor.advance(id);
+        }
         // The recovery has ended without restoring some changes that this front end had read. The shard is
         // reloaded, so that the mirror drops those changes and matches Redis again.
         if poll.recovery.is_empty() && !poll.has_more && !self.lost.is_empty() {
@@ -250,19 +247,12 @@ impl ShardFollower {
         }
     }
 
-    fn apply(&mut self, change: FeedEntry, poll: &PollReply) {
-        let records = &self.client.mirror.records;
-        match change {
-            FeedEntry::Listed { listing, keys, deadline } => {
-                let deadline = poll.asked + (deadline - poll.now);
-                records.edit(self.shard).upsert(listing, keys, Some(deadline));
+    fn apply(&mut self, entry: FeedEntry, poll: &PollReply) {
+        match entry {
+            FeedEntry::Recovered(restored) if self.lost.note_restored(&restored) => {
+                self.begin_load()
             }
-            FeedEntry::Removed(id) => drop(records.edit(self.shard).remove_if(&id, |_| true)),
-            FeedEntry::Recovered(restored) => {
-                if self.lost.note_restored(&restored) {
-                    self.begin_load();
-                }
-            }
+            entry => entry.apply(&self.client.mirror.records, poll.asked, poll.now),
         }
     }
 

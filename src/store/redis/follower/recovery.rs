@@ -117,7 +117,7 @@ impl ShardRecovery {
                 restore.finish(client, positions).await?;
                 break;
             }
-            if !restore.step(client, &poll.position).await? {
+            if !restore.step(client).await? {
                 break;
             }
         }

@@ -114,13 +114,66 @@ async fn a_write_that_the_restoring_front_end_has_not_read_wins() {
     redis.run(&["HSET", &lease, "holder", restorer.client.front_end_id.as_str(), "recovery", "1"]);
 
     let mut restore = ShardRestore::new(restorer.shard, "1", vec![server()]);
-    assert!(restore.step(&restorer.client, &restorer.position).await.unwrap());
+    assert!(restore.step(&restorer.client).await.unwrap());
     restore.finish(&restorer.client, "").await.unwrap();
     // The writer is made to reload, so that its mirror shows what Redis really holds.
     writer.fall_behind(&redis).await;
     writer.catch_up().await;
     restorer.catch_up().await;
     assert_eq!([restorer.players(), writer.players()], [Some(5); 2]);
+}
+
+/// During a failover, one front end may still write to the old primary after another has written to the new one. Two of
+/// Redis's databases stand for the two primaries here.
+#[tokio::test]
+async fn the_writes_on_both_sides_of_a_failover_are_kept() {
+    let redis = Redis::start("").await;
+    let mut late = ShardFollower::with_the_server(&redis).await;
+    let mut early = ShardFollower::loaded(&redis).await;
+    redis.run(&["EVAL", "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end", "0"]);
+    for (follower, address) in [(&early, "192.0.2.1:2"), (&late, "192.0.2.1:3")] {
+        let server = listing("game", address);
+        RedisWrite::register(&server, None, Quotas::UNLIMITED).run(&follower.client).await.unwrap();
+        redis.run(&["SWAPDB", "0", "1"]);
+    }
+    late.round().await.unwrap();
+    early.round().await.unwrap();
+    for follower in [&mut late, &mut early] {
+        follower.catch_up().await;
+        assert_eq!(follower.client.mirror.records.listings(follower.shard).len(), 3);
+    }
+    assert_eq!(redis.keys("*:s:*").len(), 3);
+}
+
+#[tokio::test]
+async fn a_write_brings_its_own_change_and_those_of_others_without_a_poll() {
+    let redis = Redis::start("").await;
+    let (first, second) =
+        (ShardFollower::loaded(&redis).await, ShardFollower::loaded(&redis).await);
+    for (follower, port) in [(&first, 1), (&second, 2), (&second, 3), (&first, 4)] {
+        let server = listing("game", &format!("192.0.2.1:{port}"));
+        RedisWrite::register(&server, None, Quotas::UNLIMITED).run(&follower.client).await.unwrap();
+        assert_eq!(follower.client.mirror.records.listings(follower.shard).len(), port);
+    }
+}
+
+#[tokio::test]
+async fn a_change_from_an_outdated_mirror_keeps_the_change_that_it_had_not_seen() {
+    let redis = Redis::start("").await;
+    let first = ShardFollower::with_the_server(&redis).await;
+    let second = ShardFollower::loaded(&redis).await;
+    let patches = [
+        Patch { max_players: Some(3), ..Patch::default() },
+        Patch { players: Some(5), ..Patch::default() },
+    ];
+    for (follower, patch) in [&first, &second].into_iter().zip(patches) {
+        let update = ListingUpdate { patch, new_key: None, ttl_ms: Some(60_000) };
+        RedisWrite::update(&WriteTarget::of(&server()), &update)
+            .run(&follower.client)
+            .await
+            .unwrap();
+    }
+    assert_eq!(second.players(), Some(3));
 }
 
 #[tokio::test]

@@ -7,6 +7,6 @@ local caller, recovery, restored = unpack(ARGV)
 local lease = read_lease(lease_key, milliseconds())
 if lease.holder == caller and lease.recovery == recovery then
   redis.call('HDEL', lease_key, 'recovery', 'present')
-  publish_event(feed, 'D', restored)
+  publish(feed, newest_id(feed), microseconds(), event('D', restored))
 end
 return 1

@@ -13,14 +13,14 @@ if lease.recovery ~= '' or lease.age >= OUTAGE_AFTER or not has_position(feed, p
   return {}
 end
 
-local left = {}
+local left, newest, now = {}, newest_id(feed), microseconds()
 for n = 1, #ARGV - 1 do
   local name, record_key, index = ARGV[n + 1], KEYS[2 * n + 2], KEYS[2 * n + 3]
   left[n] = redis.call('PTTL', record_key)
   if left[n] == -2 then
     left[n] = redis.call('ZREM', index, name) == 1 and -1 or -2
     forget_large(large, name)
-    publish_event(feed, 'E', name)
+    newest = publish(feed, newest, now, event('E', name))
   end
 end
 return left

@@ -2,23 +2,35 @@
 -- should hold it. It begins a recovery if the shard has had an outage, or if Redis has lost feed entries that
 -- the caller has already read. `PollRequest` and `PollReply` in feed.rs describe the arguments and the reply.
 local feed, lease_key, large = unpack(KEYS)
-local position, caller, count, rank, known_recovery, presence = unpack(ARGV)
+local position, caller, count, rank, known_recovery, presence, read_times = unpack(ARGV)
 -- An outage that begins within this many milliseconds of the end of the previous one is recorded as part of
 -- it.
 local FLAPPING = 10000
 
 local now = milliseconds()
 
--- Returns the entries that were published later than the caller's position, which Redis has lost. Entry
--- numbers are reused after a loss, so this walks back from the newest entry and compares times.
+-- Returns the entries that the caller has not read, in a feed that has lost the caller's position. During a failover,
+-- other front ends may have written to this primary while the caller still followed the old one, so such an entry may
+-- be older than the position. This walks back from the newest entry to the last one that both primaries had. Returns
+-- nil if the caller's memory or the feed does not reach back that far.
 local function read_after_loss()
+  local is_read, remembered = {}, 0
+  for time in string.gmatch(read_times, '%d+') do
+    is_read[tonumber(time)], remembered = true, remembered + 1
+  end
+  local first_time, first_number = tonumber(string.match(read_times, '%d+')), number_of(position) - remembered + 1
   local start = '+'
   while true do
     local before = redis.call('XREVRANGE', feed, start == '+' and '+' or '(' .. start, '-', 'COUNT', 1)[1]
-    if not before or time_of(before[1]) <= time_of(position) then
+    before = before and before[1]
+    if not before then
+      return number_of(start) == 1 and redis.call('XRANGE', feed, start, '+', 'COUNT', count) or nil
+    elseif is_read[time_of(before)] or (time_of(before) < first_time and number_of(before) < first_number) then
       return redis.call('XRANGE', feed, start, '+', 'COUNT', count)
+    elseif time_of(before) < first_time then
+      return nil
     end
-    start = before[1]
+    start = before
   end
 end
 
@@ -32,13 +44,18 @@ local function read_feed()
   -- refuses any script that names a missing key.
   redis.call('HSETNX', large, '', '')
   local oldest = redis.call('XRANGE', feed, '-', '+', 'COUNT', 1)[1]
-  oldest = oldest and oldest[1] or publish(feed, '')
-  -- The caller's position is not in the feed. That is normal trimming only if the feed has dropped entries
-  -- and all the remaining ones are later than the position. Otherwise Redis has lost data.
-  if position == '' or (number_of(oldest) > 1 and time_of(oldest) >= time_of(position)) then
+  oldest = oldest and oldest[1] or publish(feed, nil, microseconds(), '')
+  -- The caller's position is not in the feed. If all the entries are later than the position, that is normal trimming,
+  -- unless the feed has begun again because Redis was emptied.
+  if position == '' or (time_of(oldest) >= time_of(position) and number_of(oldest) > 1) then
     return 'trimmed', {}
+  elseif time_of(oldest) >= time_of(position) then
+    return 'lost', redis.call('XRANGE', feed, '-', '+', 'COUNT', count)
+  elseif read_times == '' then
+    return 'needs_read_times', {}
   end
-  return 'lost', read_after_loss()
+  entries = read_after_loss()
+  return entries and 'lost' or 'trimmed', entries or {}
 end
 
 local function note_outage(length)
@@ -83,13 +100,17 @@ local function keep_lease(lease, has_lost)
 end
 
 local continuity, entries = read_feed()
+if continuity == 'needs_read_times' then
+  return false
+end
 local changes = {}
 for n, entry in ipairs(entries) do
-  position, changes[n] = entry[1], entry[2][2]
+  changes[2 * n - 1], changes[2 * n] = entry[1], entry[2][2]
 end
 if continuity ~= 'follows' and #entries == 0 then
-  position = newest_id(feed)
+  -- The caller goes on from the newest entry, which it is given as a placeholder.
+  changes = { newest_id(feed), '' }
 end
 local lease = read_lease(lease_key, now)
 keep_lease(lease, continuity == 'lost')
-return { now, lease.holder == caller and 1 or 0, lease.recovery, lease.present, continuity, position, changes }
+return { now, lease.holder == caller and 1 or 0, lease.recovery, lease.present, continuity, changes }

@@ -1,7 +1,10 @@
 -- Helpers that scripts.rs puts in front of every script: Redis's clock, and publishing to a shard's feed.
 -- store/codec and feed.rs describe the byte layouts.
+--
+-- A number that is passed to Redis on every write is written as a string, because Redis takes a quarter of a
+-- simple command's time to convert one.
 
-local FEED_LENGTH, FEED_BYTES = 2048, 256 * 1024
+local FEED_LENGTH, FEED_BYTES = '2048', 256 * 1024
 
 local function microseconds()
   local time = redis.call('TIME')
@@ -17,7 +20,7 @@ local function number_of(id)
 end
 
 local function newest_id(feed)
-  local newest = redis.call('XREVRANGE', feed, '+', '-', 'COUNT', 1)[1]
+  local newest = redis.call('XREVRANGE', feed, '+', '-', 'COUNT', '1')[1]
   return newest and newest[1]
 end
 
@@ -30,30 +33,20 @@ local function trim_to_size(feed)
   end
 end
 
--- `publish` appends a change to the feed, with the id NUMBER-MICROSECONDS. If Redis loses data, numbers are
--- used again, and the time tells the new entry from the lost one. A script publishes to only one feed, so the
--- last number and the time are looked up once and cached here.
-local last_number, published_at
-local function publish(feed, change)
-  if not last_number then
-    last_number, published_at = number_of(newest_id(feed) or '0'), microseconds()
-  end
-  last_number = last_number + 1
-  local id = string.format('%d-%d', last_number, published_at)
-  redis.call('XADD', feed, 'MAXLEN', '~', FEED_LENGTH, id, 'c', change)
-  if last_number % 16 == 0 then
+-- Appends a change to the feed, after the entry `previous` and at the time `now` in microseconds, and returns its
+-- id. The id is NUMBER-TIME. If Redis loses data, numbers are used again, and the time tells the new entry from the
+-- lost one.
+local function publish(feed, previous, now, change)
+  local number = number_of(previous or '0') + 1
+  local id = redis.call('XADD', feed, 'MAXLEN', '~', FEED_LENGTH, string.format('%d-%d', number, now), 'c', change)
+  if number % 16 == 0 then
     trim_to_size(feed)
   end
   return id
 end
 
-local function publish_record(feed, name, record_key, record)
-  local deadline = redis.call('PEXPIRETIME', record_key)
-  publish(feed, struct.pack('>c1Hc0I8', 'L', #name, name, deadline) .. record)
-end
-
-local function publish_event(feed, kind, subject)
-  publish(feed, struct.pack('>c1Hc0', kind, #subject, subject))
+local function event(kind, subject)
+  return struct.pack('>c1Hc0', kind, #subject, subject)
 end
 
 -- Returns whether the feed still has `position`, the last entry that the caller read. If it does not, Redis

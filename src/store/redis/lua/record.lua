@@ -1,5 +1,5 @@
--- Shared helpers for the scripts that read and write records. store/codec describes a record's bytes and the
--- ranges of field tags.
+-- Shared helpers for the writes that decode a record. store/codec describes a record's bytes and the ranges of field
+-- tags.
 
 -- Byte offsets (from 1) of the parts of an encoded listing. The constants on the second line are field tags.
 local REGISTRATION, REGISTERED_AT, TTL, FIELDS = 2, 10, 18, 22
@@ -63,7 +63,7 @@ end
 
 -- Returns the stored record if the caller's proof of ownership matches it. Otherwise returns nil and the
 -- reason for refusing the write.
-local function read_owned(record_key, ...)
+local function read_owned(...)
   local bytes = redis.call('GET', record_key)
   local record = bytes and read_record(bytes)
   if record and is_authorized(record, ...) then
@@ -75,24 +75,23 @@ end
 -- Renews an existing record if `renew` is set, and stores and publishes it if it has changed. The renewal
 -- must come first. When memory is full, Redis still allows PEXPIRE, and does not stop a script that has
 -- already written. A listed server can therefore still update, while a new server's first write is refused.
-local function rewrite(record_key, feed, name, old, keys, listing, renew)
+local function rewrite(old, keys, listing, renew)
   if renew then
     redis.call('PEXPIRE', record_key, ttl_of(listing))
   end
   if keys == old.keys and listing == old.listing then
-    return { 'unchanged', listing, 0 }
+    return { 'unchanged', listing }
   end
   -- The feed entry includes the key hashes, even if only they changed, so that any front end can restore the
   -- record if Redis loses it.
   local record = (keys == '' and '-' or 'K') .. keys .. listing
   redis.call('SET', record_key, record, 'KEEPTTL')
-  publish_record(feed, name, record_key, record)
-  return { 'changed', listing, 0 }
+  return reply_changed(listing, newest_id(feed), microseconds(), listed(record, redis.call('PEXPIRETIME', record_key)))
 end
 
 -- Stores the text of each large field whose digest in `new` differs from the one in `old`, and deletes the
 -- texts of fields that `new` no longer has. The texts are in ARGV, starting at index `first_text`.
-local function store_large(large, name, old, new, first_text)
+local function store_large(large, old, new, first_text)
   for tag = FIRST_LARGE, LAST_LARGE do
     if new[tag] and new[tag] ~= old[tag] then
       redis.call('HSET', large, name .. ':' .. (tag - FIRST_LARGE), ARGV[first_text + tag - FIRST_LARGE])
@@ -104,18 +103,10 @@ end
 
 -- Calls `store_large` for a server that is already listed, and returns nil if that succeeds. If it fails, for
 -- example because Redis is out of memory, this still renews the listing and returns the error reply.
-local function change_large(record_key, large, name, old, ...)
-  local is_stored, why = pcall(store_large, large, name, old.fields, ...)
+local function change_large(large, old, ...)
+  local is_stored, why = pcall(store_large, large, old.fields, ...)
   if not is_stored then
     redis.call('PEXPIRE', record_key, ttl_of(old.listing))
-    return { string.find(type(why) == 'table' and why.err or why, 'OOM') and 'full' or 'damaged', '', 0 }
+    return { string.find(type(why) == 'table' and why.err or why, 'OOM') and 'full' or 'damaged' }
   end
-end
-
--- Deletes all eight possible large-field texts of a record. It is used when the old record is not available
--- to say which large fields it had, as after an expiry.
-local function forget_large(large, name)
-  local stem = name .. ':'
-  redis.call('HDEL', large, stem .. '0', stem .. '1', stem .. '2', stem .. '3', stem .. '4', stem .. '5',
-    stem .. '6', stem .. '7')
 end

@@ -1,14 +1,13 @@
 -- Removes a record, its index entry and its large fields if the caller proves ownership, and publishes the
--- removal. `RedisWrite::call` in writes.rs builds the arguments.
-local record_key, feed, large, index = unpack(KEYS)
-local name, protocol, proof_kind, proof = unpack(ARGV)
+-- removal. `WriteCalls::full` in write_call.rs builds the arguments.
+local large, index = KEYS[3], KEYS[4]
+local protocol, proof_kind, proof = unpack(ARGV, FIRST_ARGUMENT)
 
-local record, refusal = read_owned(record_key, protocol, proof_kind, proof, '')
+local record, refusal = read_owned(protocol, proof_kind, proof, '')
 if not record then
-  return { refusal, '', 0 }
+  return { refusal }
 end
 redis.call('DEL', record_key)
 redis.call('ZREM', index, name)
-store_large(large, name, record.fields, {})
-publish_event(feed, 'R', name)
-return { 'changed', record.listing, 0 }
+store_large(large, record.fields, {})
+return reply_changed(record.listing, newest_id(feed), microseconds(), event('R', name))

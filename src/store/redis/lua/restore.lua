@@ -36,7 +36,10 @@ local function replace(record_key, index, name, record, ttl, texts)
   if redis.call('ZADD', index, 0, name) == 0 then
     forget_large(large, name)
   end
-  for number, text in pairs(read_fields(texts, 1)) do
+  local at = 1
+  while at <= #texts do
+    local number, text
+    number, text, at = struct.unpack('>BHc0', texts, at)
     redis.call('HSET', large, name .. ':' .. number, text)
   end
 end

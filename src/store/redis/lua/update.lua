@@ -1,8 +1,8 @@
 -- Updates a record if the caller proves ownership: applies a patch, and optionally replaces the key and
--- renews the TTL. `RedisWrite::call` in writes.rs builds the arguments.
-local record_key, feed, large = unpack(KEYS)
-local name, protocol, proof_kind, proof, new_key, ttl, patch = unpack(ARGV)
-local FIRST_TEXT = 8
+-- renews the TTL. `WriteCalls::full` in write_call.rs builds the arguments.
+local large = KEYS[3]
+local protocol, proof_kind, proof, new_key, ttl, patch = unpack(ARGV, FIRST_ARGUMENT)
+local FIRST_TEXT = FIRST_ARGUMENT + 6
 
 local function patched(old_fields)
   local fields, at = {}, 1
@@ -21,9 +21,9 @@ local function patched(old_fields)
   return fields
 end
 
-local old, refusal = read_owned(record_key, protocol, proof_kind, proof, new_key)
+local old, refusal = read_owned(protocol, proof_kind, proof, new_key)
 if not old then
-  return { refusal, '', 0 }
+  return { refusal }
 end
 local keys = old.keys
 if keys ~= '' and new_key ~= '' and new_key ~= current_key(old) then
@@ -31,12 +31,6 @@ if keys ~= '' and new_key ~= '' and new_key ~= current_key(old) then
 end
 local renew = ttl ~= ''
 local header = string.sub(old.listing, 1, TTL - 1) .. struct.pack('>I4', tonumber(ttl) or ttl_of(old.listing))
--- A plain heartbeat, by far the most common write, has an empty patch. Its fields are copied without being
--- encoded again.
-if patch == '' then
-  return rewrite(record_key, feed, name, old, keys, header .. string.sub(old.listing, FIELDS), renew)
-end
 local fields = patched(old.fields)
 settle_seats(old.fields, fields)
-return change_large(record_key, large, name, old, fields, FIRST_TEXT)
-  or rewrite(record_key, feed, name, old, keys, header .. write_fields(fields), renew)
+return change_large(large, old, fields, FIRST_TEXT) or rewrite(old, keys, header .. write_fields(fields), renew)
