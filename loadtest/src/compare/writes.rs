@@ -40,19 +40,13 @@ pub(crate) async fn run(bench: &Bench, released: &Path) -> Result<Vec<Measuremen
     let mut measurements = on_redis(bench, released).await?;
     let ours = Subject::start(bench, None, None).await?;
     let theirs = Subject::start(bench, None, Some(released)).await?;
-    // Release 0.1.1 did not save servers to disk while it ran, so the target allows for that work.
+    // Release 0.1.1 did not save servers to disk while it ran, so the target allows 0.85 times its rate.
     for (what, kind) in [("Registration", WriteKind::Registration), ("Change", WriteKind::Change)] {
         let round =
             async || Ok([ours.microseconds(kind).await?[0], theirs.microseconds(kind).await?[0]]);
         let [new, old] = bench.alternate(what, round).await?;
         let what = format!("{what}, embedded / release");
-        measurements.push(Measurement::ratio(
-            &what,
-            "µs of CPU",
-            &new,
-            &old,
-            Target::AtMost(1.0 / 0.85),
-        ));
+        measurements.push(Measurement::ratio(&what, "µs of CPU", &new, &old, Target::AtMost(1.18)));
     }
     Ok(measurements)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::batches::WriteBatches;
 use super::distance::Distance;
 use super::follower_handle::FollowerHandle;
 use super::layout::KeyLayout;
@@ -23,6 +24,7 @@ pub(in crate::store) struct RedisClient {
     pub front_end_id: RandomId,
     /// The setting `store.recovery_grace`.
     pub recovery_grace: Duration,
+    pub(super) batches: WriteBatches,
     pub(super) distance: Distance,
     pub(super) followers: PerShard<FollowerHandle>,
 }
@@ -43,6 +45,7 @@ impl RedisClient {
             metrics,
             front_end_id,
             recovery_grace: settings.recovery_grace,
+            batches: WriteBatches::default(),
             distance: Distance::default(),
             followers: PerShard::default(),
         })

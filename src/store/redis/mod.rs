@@ -5,14 +5,15 @@
 //! - Connections: `client` holds the shared state. `router` sends each command to the primary that `locator`
 //!   has found, over a connection from `node`, with help from `flow_control`, `distance` and `resharding`.
 //! - Stored data: `layout` names the keys, and `scripts` assembles the files in `lua/`.
-//! - Writing: `writes` sends registrations, updates and removals, in the script calls that `write_call` builds. `upkeep`
-//!   sends renewals and finds expired records.
+//! - Writing: `writes` sends registrations, updates and removals, in the script calls that `write_call` builds and
+//!   `batches` joins. `upkeep` sends renewals and finds expired records.
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary`, `feed` and `cursor` to read changes, `load` and `large` to read the full shard, and `restore` to write
 //!   back records that Redis has lost.
 //! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns`, `shared` and
 //!   `broadcast`.
 
+mod batches;
 mod broadcast;
 mod client;
 mod control;

@@ -38,6 +38,8 @@ pub(in crate::store) enum RedisFailure {
     /// A script has raised an error.
     #[error("{0}")]
     Script(String),
+    #[error("Redis refuses a command whose keys are in several cluster slots")]
+    SeveralSlots,
     /// The data in Redis is no longer in the stored format that this release uses.
     #[error(transparent)]
     Incompatible(anyhow::Error),
@@ -154,6 +156,7 @@ impl ShardRouter {
             Ok(Ok(reply)) => Ok(Ok(reply)),
             Ok(Err(error)) => match error.code() {
                 Some("OOM") => Err(RedisFailure::OutOfMemory),
+                Some("CROSSSLOT") => Err(RedisFailure::SeveralSlots),
                 Some("WRONGTYPE") => Err(RedisFailure::Damaged(error.to_string())),
                 Some("ERR") if is_script_error(&error) => {
                     Err(RedisFailure::Script(error.to_string()))

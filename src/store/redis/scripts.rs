@@ -24,17 +24,11 @@ macro_rules! script {
     };
 }
 
-pub(super) static REGISTER: LazyLock<Script> = script!(
-    UNLESS_GROWING,
-    "write",
-    "index",
-    "large",
-    "register_new",
-    "record",
-    "seats",
-    "register_again"
-);
-pub(super) static REPLACE: LazyLock<Script> = script!(ALWAYS, "write", "replace");
+pub(super) static CREATE_ALL: LazyLock<Script> =
+    script!(UNLESS_GROWING, "write", "batch", "create", "create_all");
+pub(super) static REPLACE_ALL: LazyLock<Script> = script!(ALWAYS, "write", "batch", "replace_all");
+pub(super) static REGISTER: LazyLock<Script> =
+    script!(UNLESS_GROWING, "write", "create", "large", "record", "seats", "register");
 pub(super) static UPDATE: LazyLock<Script> =
     script!(UNLESS_GROWING, "write", "record", "seats", "update");
 pub(super) static CHANGE_SEATS: LazyLock<Script> =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redis::{Script, ScriptInvocation};
+use redis::ScriptInvocation;
 
 use super::client::RedisClient;
 use super::cursor::WrittenEntries;
@@ -10,9 +10,10 @@ use super::scripts;
 use super::writes::WriteKind;
 use crate::mirror::Record;
 use crate::model::{
-    HeldSeats, KeyHashes, LargeFieldValues, Listing, MonotonicTime, SeatChange, Shard,
+    HeldSeats, KeyHash, KeyHashes, LargeFieldValues, Listing, MonotonicTime, Quotas, SeatChange,
+    Shard,
 };
-use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget, codec};
+use crate::store::{OwnershipProof, WriteError, WriteTarget, codec};
 
 /// Builds the calls for one write.
 #[derive(Clone, Copy)]
@@ -23,99 +24,97 @@ pub(super) struct WriteCalls<'a> {
     pub wants_unread: bool,
 }
 
-pub(super) struct WriteCall {
-    pub script: ScriptInvocation<'static>,
-    /// The listing that the call stores, unless the reply has another.
-    pub listing: Option<Listing>,
-}
-
 impl WriteCalls<'_> {
-    /// Returns the call in which Redis applies the rules for the write.
-    pub(super) fn full(self, kind: &WriteKind<'_>) -> WriteCall {
+    /// Returns the call in which Redis applies all the rules for the write.
+    pub(super) fn full(self, kind: &WriteKind<'_>) -> ScriptInvocation<'static> {
         let (layout, id) = (&self.client.layout, &self.target.id);
-        let mut script = self.begin(match kind {
+        let script = match kind {
             WriteKind::Register { .. } => &scripts::REGISTER,
             WriteKind::Update(_) => &scripts::UPDATE,
             WriteKind::Remove => &scripts::REMOVE,
             WriteKind::Seats(_) => &scripts::CHANGE_SEATS,
-        });
-        script.key(layout.key(Shard::of(id.endpoint.ip), "large"));
+        };
+        let mut call = script.prepare_invoke();
         match *kind {
             WriteKind::Register { listing, key, quotas } => {
-                script
-                    .key(layout.index_of(id))
-                    .arg(codec::record(listing, key.map(KeyHashes::new)));
-                script.arg(&[
-                    listing.ttl_ms,
-                    quotas.servers_per_ip,
-                    quotas.games_per_ip,
-                    quotas.servers_per_subnet,
-                ]);
-                add_texts(&mut script, listing.details.large());
-                return WriteCall { script, listing: Some(listing.clone()) };
+                self.add_creation(&mut call, listing, key, quotas);
+                add_texts(&mut call, listing.details.large());
             }
             WriteKind::Update(update) => {
-                add_proof(&mut script, self.target);
-                script.arg(update.new_key.as_ref().map_or(&[][..], |key| &key.0));
-                script.arg(update.ttl_ms.map(|ttl| ttl.to_string()).unwrap_or_default());
-                script.arg(codec::patch(&update.patch));
-                add_texts(&mut script, &update.patch.large);
+                self.add_proof(&mut call);
+                call.arg(update.new_key.as_ref().map_or(&[][..], |key| &key.0));
+                call.arg(update.ttl_ms.map(|ttl| ttl.to_string()).unwrap_or_default());
+                call.arg(codec::patch(&update.patch));
+                add_texts(&mut call, &update.patch.large);
             }
-            WriteKind::Remove => add_proof(script.key(layout.index_of(id)), self.target),
+            WriteKind::Remove => {
+                self.add_proof(&mut call);
+                call.key(layout.index_of(id));
+            }
             WriteKind::Seats(change) => {
-                add_proof(&mut script, self.target);
-                script.arg(match change {
+                self.add_proof(&mut call);
+                call.arg(match change {
                     SeatChange::Hold(reservation) => codec::reservation(&reservation),
                     SeatChange::Release(id) => id.0.into(),
                 });
-                script.arg(HeldSeats::MOST_RESERVATIONS);
+                call.arg(HeldSeats::MOST_RESERVATIONS);
             }
         }
-        WriteCall { script, listing: None }
+        call.key(layout.key(Shard::of(id.endpoint.ip), "large"));
+        call
     }
 
-    /// Applies a heartbeat to the mirror's copy of the record, and returns a call that stores the result if Redis has the
-    /// same copy. That costs Redis less than half as much as the full call. Returns `None` for the rarer updates, which
-    /// have large fields or do not renew, and for those that the copy would refuse.
-    pub(super) fn replacement(self, update: &ListingUpdate) -> Option<WriteCall> {
-        let ttl_ms = update.ttl_ms.filter(|_| update.patch.large.is_empty())?;
-        let mirror = &self.client.mirror;
-        let old = mirror
-            .records
-            .get(&self.target.id)
-            .filter(|old| self.target.owns(old, update.new_key))?;
-        let is_plain = update.only_renews(&old.listing);
-        let new =
-            if is_plain { old.clone() } else { update.clone().apply(&old, mirror.clock.now()) };
+    pub(super) fn add_creation(
+        self,
+        call: &mut ScriptInvocation<'_>,
+        listing: &Listing,
+        key: Option<KeyHash>,
+        quotas: Quotas,
+    ) {
+        self.begin(call);
+        call.key(self.client.layout.index_of(&listing.id))
+            .arg(codec::record(listing, key.map(KeyHashes::new)));
+        call.arg(&[
+            listing.ttl_ms,
+            quotas.servers_per_ip,
+            quotas.games_per_ip,
+            quotas.servers_per_subnet,
+        ]);
+    }
+
+    /// Adds a write that renews `old`, and replaces it if there is a `new` record.
+    pub(super) fn add_replacement(
+        self,
+        call: &mut ScriptInvocation<'_>,
+        old: &Record,
+        new: Option<&Record>,
+    ) {
         let encode = |Record { listing, keys, .. }: &Record| codec::record(listing, *keys);
-        let is_changed = !is_plain && (new.listing != old.listing || new.keys != old.keys);
-        let mut script = self.begin(&scripts::REPLACE);
-        script
-            .arg(encode(&old))
-            .arg(if is_changed { encode(&new) } else { Vec::new() })
-            .arg(ttl_ms);
-        Some(WriteCall { script, listing: Some(new.listing) })
+        self.begin(call);
+        call.arg(encode(old))
+            .arg(new.map(encode).unwrap_or_default())
+            .arg(new.unwrap_or(old).listing.ttl_ms);
     }
 
     /// Adds the keys and arguments with which every write begins. `write.lua` reads them.
-    fn begin(self, script: &'static Script) -> ScriptInvocation<'static> {
+    fn begin(self, call: &mut ScriptInvocation<'_>) {
         let (RedisClient { layout, followers, .. }, id) = (self.client, &self.target.id);
         let shard = Shard::of(id.endpoint.ip);
-        let (mut call, position) =
-            (script.key(layout.record(id)), followers[shard].position.lock());
-        call.key(layout.key(shard, "feed")).arg(codec::name(id));
+        call.key(layout.record(id)).key(layout.key(shard, "feed")).arg(codec::name(id));
+        let position = followers[shard].position.lock();
         call.arg(&*position).arg(self.wants_unread && !position.is_empty());
-        call
     }
-}
 
-fn add_proof(call: &mut ScriptInvocation<'_>, target: &WriteTarget) {
-    let (kind, proof): (_, &[u8]) = match &target.proof {
-        OwnershipProof::Key(key) => ("key", &key.0),
-        OwnershipProof::Registration(registration) => ("registration", &registration.0),
-        OwnershipProof::Address => ("address", &[]),
-    };
-    call.arg(target.protocol.0).arg(kind).arg(proof);
+    /// Begins a write that needs a proof of ownership.
+    fn add_proof(self, call: &mut ScriptInvocation<'_>) {
+        let (kind, proof): (_, &[u8]) = match &self.target.proof {
+            OwnershipProof::Key(key) => ("key", &key.0),
+            OwnershipProof::Registration(registration) => ("registration", &registration.0),
+            OwnershipProof::Address => ("address", &[]),
+        };
+        self.begin(call);
+        call.arg(self.target.protocol.0).arg(kind).arg(proof);
+    }
 }
 
 /// Appends the texts of the large fields as the script's last arguments, if the write sets any.

@@ -4,18 +4,20 @@
 //! be the first to notice that Redis has lost a record. In that case it asks the shard's follower to poll,
 //! which begins the recovery, and then the write is sent again.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{error, warn};
 
+use super::batches::{self, BatchKind};
 use super::client::RedisClient;
 use super::cursor::WrittenEntries;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
-use super::write_call::{WriteCall, WriteCalls, WriteReply};
+use super::write_call::{WriteCalls, WriteReply};
 use crate::model::{KeyHash, Listing, Quotas, SeatChange, Shard};
 use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 
@@ -59,7 +61,7 @@ impl<'a> RedisWrite<'a> {
         Self { target: target.clone(), kind: WriteKind::Seats(change) }
     }
 
-    pub(super) async fn run(self, client: &RedisClient) -> Result<Listing, WriteError> {
+    pub(super) async fn run(self, client: &Arc<RedisClient>) -> Result<Listing, WriteError> {
         let (id, records, now) =
             (&self.target.id, &client.mirror.records, client.mirror.clock.monotonic_now());
         let mut result = self.send(client).await;
@@ -107,7 +109,7 @@ impl<'a> RedisWrite<'a> {
     }
 
     /// Returns whether the refusal suggests that Redis has lost data. That is so if the mirror says that the
-    /// writer owns the listing, or if `register_new.lua` did not find this front end's position in the feed.
+    /// writer owns the listing, or if `create.lua` did not find this front end's position in the feed.
     fn may_have_met_a_loss(
         &self,
         client: &RedisClient,
@@ -135,22 +137,20 @@ impl<'a> RedisWrite<'a> {
         Err(WriteError::Unavailable)
     }
 
-    async fn send(&self, client: &RedisClient) -> Result<Listing, WriteError> {
+    async fn send(&self, client: &Arc<RedisClient>) -> Result<Listing, WriteError> {
         self.until_writable(client).await?;
         let follower = &client.followers[self.shard()];
         let turn_to_read = follower.turn_to_read.try_lock();
         let calls = WriteCalls { client, target: &self.target, wants_unread: turn_to_read.is_ok() };
-        let mut reply = None;
-        if let WriteKind::Update(update) = self.kind
-            && let Some(call) = calls.replacement(update)
-        {
-            reply = self.query(client, call).await?;
-        }
-        if reply.is_none() {
-            reply = self.query(client, calls.full(&self.kind)).await?;
-        }
+        let timer = client.metrics.store_duration.start_timer();
+        let reply = match self.send_in_batch(client, calls).await? {
+            Some(reply) => reply,
+            // This is rarer, so it is boxed to keep the future of every write small.
+            None => Box::pin(self.send_alone(client, calls)).await?,
+        };
+        timer.observe_duration();
         drop(turn_to_read);
-        let WriteReply { result, written } = reply.ok_or(WriteError::Damaged)?;
+        let WriteReply { result, written } = reply;
         if let Some(written) = written {
             self.read_back(client, written).await?;
         } else if result == Err(WriteError::NoSeats) {
@@ -160,24 +160,65 @@ impl<'a> RedisWrite<'a> {
         result
     }
 
-    /// Returns `None` if the call is a replacement, and Redis does not have the record that it expects.
-    async fn query(
+    /// Sends a write whose result the mirror predicts to a short script, which stores it if Redis agrees with the mirror.
+    /// Returns `None` if the write is of another kind, or if Redis does not agree.
+    async fn send_in_batch(
+        &self,
+        client: &Arc<RedisClient>,
+        calls: WriteCalls<'_>,
+    ) -> Result<Option<WriteReply>, WriteError> {
+        let (known, asked) =
+            (client.mirror.records.get(&self.target.id), client.mirror.clock.monotonic_now());
+        let (reply, listing) = match (&self.kind, known) {
+            (&WriteKind::Register { listing, key, quotas }, None)
+                if listing.details.large().is_empty() =>
+            {
+                let add = |script: &mut _| calls.add_creation(script, listing, key, quotas);
+                (
+                    batches::send(client, BatchKind::Create, self.shard(), add).await?,
+                    listing.clone(),
+                )
+            }
+            (&WriteKind::Update(update), Some(old))
+                if update.ttl_ms.is_some()
+                    && update.patch.large.is_empty()
+                    && self.target.owns(&old, update.new_key) =>
+            {
+                let is_plain = update.only_renews(&old.listing);
+                let new =
+                    (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
+                let new = new.filter(|new| new.listing != old.listing || new.keys != old.keys);
+                let add = |script: &mut _| calls.add_replacement(script, &old, new.as_ref());
+                (
+                    batches::send(client, BatchKind::Replace, self.shard(), add).await?,
+                    new.unwrap_or(old).listing,
+                )
+            }
+            _ => return Ok(None),
+        };
+        Ok(reply.map(|reply| WriteReply::read(reply, &self.target, Some(listing), asked)))
+    }
+
+    /// Sends the write to the script that applies all the rules for it.
+    async fn send_alone(
         &self,
         client: &RedisClient,
-        call: WriteCall,
-    ) -> Result<Option<WriteReply>, WriteError> {
+        calls: WriteCalls<'_>,
+    ) -> Result<WriteReply, WriteError> {
         let class = match (&self.kind, self.target.proof) {
             (WriteKind::Remove, OwnershipProof::Registration(_)) => WorkClass::Removals,
             _ => WorkClass::Writes,
         };
         let (command, asked) =
-            (RedisCommand::Script(call.script), client.mirror.clock.monotonic_now());
-        let timer = client.metrics.store_duration.start_timer();
+            (RedisCommand::Script(calls.full(&self.kind)), client.mirror.clock.monotonic_now());
         let reply =
             client.router.query_with_flow_control(self.shard(), class, WRITE_COST, &command).await;
-        timer.observe_duration();
-        let reply: Option<_> = reply.map_err(write_error)?;
-        Ok(reply.map(|reply| WriteReply::read(reply, &self.target, call.listing, asked)))
+        let offered = if let WriteKind::Register { listing, .. } = self.kind {
+            Some(listing.clone())
+        } else {
+            None
+        };
+        Ok(WriteReply::read(reply.map_err(write_error)?, &self.target, offered, asked))
     }
 
     /// Waits until the mirror has the write's change. Usually the reply's own entries are enough for that.
@@ -213,6 +254,8 @@ pub(super) fn write_error(failure: RedisFailure) -> WriteError {
         RedisFailure::Damaged(_) => WriteError::Damaged,
         RedisFailure::Script(_) => WriteError::ScriptFailed,
         RedisFailure::OutOfMemory => WriteError::Full,
-        RedisFailure::Unavailable(_) | RedisFailure::Incompatible(_) => WriteError::Unavailable,
+        RedisFailure::Unavailable(_)
+        | RedisFailure::SeveralSlots
+        | RedisFailure::Incompatible(_) => WriteError::Unavailable,
     }
 }

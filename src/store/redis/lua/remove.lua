@@ -1,6 +1,6 @@
 -- Removes a record, its index entry and its large fields if the caller proves ownership, and publishes the
 -- removal. `WriteCalls::full` in write_call.rs builds the arguments.
-local large, index = KEYS[3], KEYS[4]
+local index, large = KEYS[3], KEYS[4]
 local protocol, proof_kind, proof = unpack(ARGV, FIRST_ARGUMENT)
 
 local record, refusal = read_owned(protocol, proof_kind, proof, '')

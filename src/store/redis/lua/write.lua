@@ -1,5 +1,5 @@
--- Shared by the scripts that write one server's record. They all begin with the same keys and arguments, which
--- `WriteCalls::begin` in write_call.rs builds, and `WriteReply` there describes what they return.
+-- Shared by the scripts that write servers' records. Every write begins with the same keys and arguments, which
+-- `WriteCalls::begin` in write_call.rs builds, and `WriteReply` there describes what is returned for it.
 local record_key, feed = KEYS[1], KEYS[2]
 local name, position, wants_unread = ARGV[1], ARGV[2], ARGV[3] == '1'
 local FIRST_ARGUMENT, MOST_UNREAD = 4, 32

@@ -1,7 +1,7 @@
--- The second part of a registration, for a record that exists. It is replaced only if the new one has the same protocol
--- and key, or the same owner. register_new.lua has the first part, and the same arguments.
-local large, index = KEYS[3], KEYS[4]
-local offered, _, servers_per_ip = unpack(ARGV, FIRST_ARGUMENT)
+-- Registers a server. A new record must fit the quotas. An existing record is replaced only if the new one
+-- has the same protocol and key, or the same owner. `WriteCalls::full` in write_call.rs builds the arguments.
+local index, large = KEYS[3], KEYS[4]
+local offered, ttl, servers_per_ip, games_per_ip, servers_per_subnet = unpack(ARGV, FIRST_ARGUMENT)
 local FIRST_TEXT = FIRST_ARGUMENT + 5
 local PUBLISHER, ACCOUNT = 10, 19
 
@@ -13,7 +13,22 @@ local function has_same_owner(old, new)
     or (old[PUBLISHER] and new[PUBLISHER] and string.sub(old[PUBLISHER], 17) == string.sub(new[PUBLISHER], 17))
 end
 
-local old, new = read_record(redis.call('GET', record_key)), read_record(offered)
+local stored, new = redis.call('GET', record_key), read_record(offered)
+if not stored then
+  local previous = newest_id(feed)
+  local refusal = obstacle(index, previous, servers_per_ip, games_per_ip, servers_per_subnet)
+  if refusal == 'in_index' then
+    -- The previous record at this address has expired, but its name is still in the index. The new listing
+    -- reuses that index entry, so the quotas need no check.
+    forget_large(large, name)
+  elseif refusal then
+    return { refusal }
+  end
+  store_large(large, {}, new.fields, FIRST_TEXT)
+  return create(index, previous, microseconds(), offered, ttl)
+end
+
+local old = read_record(stored)
 if not old then
   return { 'damaged' }
 end
