@@ -1,6 +1,7 @@
 //! Load tests for Muster. `run` sends load to a running deployment, `compare` benchmarks Muster against other
 //! programs, `chaos` injects faults, and `past` makes up history. The other modules are helpers for those commands.
 
+mod bare_http;
 mod chaos;
 mod compare;
 mod echo;
@@ -32,6 +33,9 @@ enum Command {
     /// Answer every datagram with 10 bytes, to show the lowest possible cost of a UDP server
     #[command(hide = true)]
     Echo { address: SocketAddr },
+    /// Answer HTTP requests with fixed replies, to show the lowest possible cost of a server that uses hyper
+    #[command(hide = true)]
+    BareHttp { address: SocketAddr, directory: PathBuf },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -42,6 +46,7 @@ async fn main() -> Result<()> {
         Command::Chaos(chaos) => chaos.run().await,
         Command::Past(past) => past.run(),
         Command::Echo { address } => echo::run(address),
+        Command::BareHttp { address, directory } => bare_http::run(address, &directory).await,
     }
 }
 

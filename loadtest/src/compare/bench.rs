@@ -132,9 +132,20 @@ pub(crate) async fn list_red_faction(muster: &Muster, fleet: Fleet) -> Result<Pi
 
 /// Encodes a request from one server of the fleet to its own listing, as a trusted proxy would forward it.
 pub(crate) fn write(fleet: Fleet, server: u32, method: &str, suffix: &str, body: &str) -> Vec<u8> {
+    write_in(GAME, fleet, server, method, suffix, body)
+}
+
+pub(crate) fn write_in(
+    game: &str,
+    fleet: Fleet,
+    server: u32,
+    method: &str,
+    suffix: &str,
+    body: &str,
+) -> Vec<u8> {
     let headers =
         format!("Authorization: Bearer {KEY}\r\nX-Forwarded-For: {}\r\n", fleet.address(server));
-    http1::request(method, &format!("/v1/games/{GAME}/servers/7777{suffix}"), &headers, body)
+    http1::request(method, &format!("/v1/games/{game}/servers/7777{suffix}"), &headers, body)
 }
 
 /// Encodes a player's GET request from 127.0.0.1, which is the only address that has no rate limit.

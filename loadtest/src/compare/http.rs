@@ -1,4 +1,4 @@
-//! Compares Muster's HTTP heartbeats and lists with nginx's replies to similar requests.
+//! Compares Muster's HTTP heartbeats and lists with nginx's replies to similar requests, and with bare hyper's.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use muster_rigs::{Caller, LOCALHOST, Muster, Process, eventually, free_ports};
 
 use super::bench::{Bench, GAME, per_cpu_second, pinned, read, register, write};
-use super::result::Measurement;
+use super::result::{Measurement, Target};
 use crate::fleet::{Fleet, fields};
 use crate::http1::Connection;
 
@@ -35,30 +35,48 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
     let nginx_etag =
         Caller::plain(LOCALHOST, address).get("/plain").await.header("etag").to_owned();
 
-    let compare =
-        async |what, muster: &Muster, requests: [&dyn Fn(u32) -> Vec<u8>; 2], status, target| {
-            let turn = Cell::new(0);
-            let round = async || {
-                let [ours] = per_cpu_second(
-                    [&muster.process],
-                    load(bench, muster.http, requests[0], &turn, status),
-                )
-                .await?;
-                let [theirs] = per_cpu_second(
-                    [&nginx],
-                    load(bench, address, requests[1], &Cell::new(0), status),
-                )
-                .await?;
-                Ok([ours, theirs])
-            };
-            bench
-                .alternate(what, round)
+    let [bare_address] = free_ports(LOCALHOST);
+    let mut bare = Process::spawn(
+        pinned(std::env::current_exe()?)
+            .args(["bare-http", &bare_address.to_string()])
+            .arg(directory),
+    );
+    bare.until_logged("listening").await;
+
+    let compare = async |what: &'static str,
+                         muster: &Muster,
+                         requests: [&dyn Fn(u32) -> Vec<u8>; 2],
+                         status,
+                         target| {
+        let turns = [(); 3].map(|()| Cell::new(0));
+        let rate = async |server: &Process, address, request, turn| {
+            per_cpu_second([server], load(bench, address, request, turn, status))
                 .await
-                .map(|[ours, theirs]| Measurement::speed(what, &ours, &theirs, target))
+                .map(|[rate]| rate)
         };
+        let round = async || {
+            Ok([
+                rate(&muster.process, muster.http, requests[0], &turns[0]).await?,
+                rate(&nginx, address, requests[1], &turns[1]).await?,
+                rate(&bare, bare_address, requests[1], &turns[2]).await?,
+            ])
+        };
+        let [ours, theirs, fastest] = bench.alternate(what, round).await?;
+        anyhow::Ok([
+            Measurement::speed(what, &ours, &theirs, target),
+            Measurement::ratio(
+                "The same from bare hyper",
+                "per CPU-second",
+                &fastest,
+                &theirs,
+                Target::None,
+            ),
+        ])
+    };
     let heartbeat = |n| write(bench.fleet, n % bench.fleet.size, "POST", "/heartbeat", "");
-    let mut measurements =
-        vec![compare("HTTP heartbeat / nginx", &large, [&heartbeat, &heartbeat], 200, 0.7).await?];
+    let mut measurements = Vec::from(
+        compare("HTTP heartbeat / nginx", &large, [&heartbeat, &heartbeat], 200, 0.85).await?,
+    );
     let unchanged = |etag: &str| format!("If-None-Match: {etag}\r\n");
     for (what, file, headers, status, target) in [
         ("List of 1,000 / nginx", "/plain", [String::new(), String::new()], 200, 1.0),
@@ -67,19 +85,19 @@ pub(crate) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
             "/gzip",
             ["Accept-Encoding: gzip\r\n"; 2].map(String::from),
             200,
-            1.0,
+            1.05,
         ),
         (
             "List of 1,000, 304 / nginx",
             "/plain",
             [unchanged(plain.header("etag")), unchanged(&nginx_etag)],
             304,
-            0.85,
+            0.95,
         ),
     ] {
         let ours = read(&path, &headers[0]);
         let theirs = read(file, &headers[1]);
-        measurements.push(
+        measurements.extend(
             compare(what, &small, [&|_| ours.clone(), &|_| theirs.clone()], status, target).await?,
         );
     }

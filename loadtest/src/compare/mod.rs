@@ -69,6 +69,9 @@ pub(crate) struct Compare {
     /// The random seed for `costliest`
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// The length of `soak`
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=55))]
+    minutes: u32,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -127,7 +130,7 @@ enum Group {
     RelaySoak,
     /// Ten times the servers, on a Redis Cluster
     Tenfold,
-    /// Ten minutes of pings, churn, queries, bans and checks on Redis
+    /// Half an hour on Redis, with every feature in use
     Soak,
     /// Registrations and changes on both stores, compared with plain Redis commands and with an earlier build
     Writes,
@@ -182,7 +185,7 @@ impl Compare {
                 Group::Watched => watched::run(&bench).await?,
                 Group::Relay => relay::run(&bench).await?,
                 Group::RelaySoak => relay::soak(&bench).await?,
-                Group::Soak => soak::run(&bench).await?,
+                Group::Soak => soak::run(&bench, self.minutes).await?,
                 Group::Writes => writes::run(&bench, released()?).await?,
                 Group::Release => release::run(&bench, released()?).await?,
                 Group::Migration => migration::run(&bench, released()?).await?,

@@ -19,6 +19,7 @@ pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Measurement>> {
         &muster,
         pinger,
         Pings::red_faction().payloads,
+        0.97,
     )
     .await?;
     let memory = memory("Front-end memory, embedded", bench, &muster, BARE_SERVER_MEMORY);
@@ -31,7 +32,7 @@ pub(crate) async fn embedded(bench: &Bench) -> Result<Vec<Measurement>> {
     let pinger = Pinger::new(muster.udp, bench.fleet, Pings::native(tickets.clone()))?;
     Ok(vec![
         red_faction,
-        beside_echo(bench, "Native ping, embedded / echo", &muster, pinger, tickets).await?,
+        beside_echo(bench, "Native ping, embedded / echo", &muster, pinger, tickets, 0.95).await?,
         memory,
     ])
 }
@@ -42,6 +43,7 @@ async fn beside_echo(
     muster: &Muster,
     mut pinger: Pinger,
     payloads: Vec<Vec<u8>>,
+    target: f64,
 ) -> Result<Measurement> {
     let (echo, mut echo_pinger) = bench.echo(payloads).await?;
     let round = async || {
@@ -51,7 +53,7 @@ async fn beside_echo(
         ])
     };
     let [ours, baseline] = bench.alternate(what, round).await?;
-    Ok(Measurement::speed(what, &ours, &baseline, 0.9))
+    Ok(Measurement::speed(what, &ours, &baseline, target))
 }
 
 /// Measures the front end's total resident memory, divided by the number of servers.

@@ -82,7 +82,7 @@ pub(super) async fn change(http: SocketAddr, fleet: Fleet, time: Duration) -> Re
 }
 
 /// Reads the stream until `count` `upsert` events have arrived, and returns the instant of the last one.
-async fn read_events(mut connection: Connection, count: u32) -> Result<Instant> {
+pub(super) async fn read_events(mut connection: Connection, count: u32) -> Result<Instant> {
     const START: &[u8] = b"event: upsert";
     let (finder, mut seen, mut tail) = (Finder::new(START), 0, Vec::new());
     while seen < count as usize {

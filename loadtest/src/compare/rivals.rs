@@ -153,7 +153,7 @@ pub(crate) async fn churn(bench: &Bench) -> Result<Vec<Measurement>> {
         Ok([with_churn, bench.ping_rate(&muster.process, &mut pinger).await?])
     };
     let [with_churn, alone] = bench.alternate("churn", round).await?;
-    Ok(vec![Measurement::speed("Ping with changes and lists / alone", &with_churn, &alone, 0.8)])
+    Ok(vec![Measurement::speed("Ping with changes and lists / alone", &with_churn, &alone, 0.85)])
 }
 
 async fn change_and_list(

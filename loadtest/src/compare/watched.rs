@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use muster_rigs::{A2sState, within};
+use muster_rigs::{A2sState, Muster, within};
 use nix::sys::socket::{
     ControlMessage, ControlMessageOwned, MsgFlags, SockaddrIn, recvmsg, sendmsg, setsockopt,
     sockopt,
@@ -31,39 +31,57 @@ const GAMEDIG_QUERIES: usize = 2000;
 /// The times at which each server was queried.
 type QueryTimes = Arc<Mutex<HashMap<Ipv4Addr, Vec<Instant>>>>;
 
+/// The socket that stands in for the servers.
+pub(super) struct A2sServers {
+    addresses: Vec<SocketAddr>,
+    times: QueryTimes,
+}
+
+impl A2sServers {
+    pub(super) fn start(fleet: Fleet) -> Result<Self> {
+        let (socket, times) = (UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?, QueryTimes::default());
+        let (port, own_times) = (socket.local_addr()?.port(), times.clone());
+        std::thread::spawn(move || serve(&socket, &own_times));
+        Ok(Self {
+            addresses: (0..fleet.size)
+                .map(|server| SocketAddr::new(fleet.address(server), port))
+                .collect(),
+            times,
+        })
+    }
+
+    /// Adds the servers to a game of `muster`, and waits until each has been asked.
+    pub(super) async fn watch(&self, muster: &Muster, game: &str) -> Result<()> {
+        self.times.lock().ok().context("the servers' thread has failed")?.clear();
+        let list = String::from_iter(self.addresses.iter().map(|server| format!("{server}\n")));
+        muster
+            .admin()
+            .send("POST", &format!("/admin/v1/games/{game}/watched/import"), list)
+            .await
+            .expect(200);
+        let asked = || self.times.lock().map_or(0, |times| times.len());
+        within(3 * INTERVAL, "each has been asked", async || asked() == self.addresses.len()).await;
+        sleep(2 * RETRIES_END).await;
+        Ok(())
+    }
+}
+
 pub(super) async fn run(bench: &Bench) -> Result<Vec<Measurement>> {
-    let (fleet, times) =
-        (Fleet::on_loopback(bench.fleet.size.min(100_000))?, QueryTimes::default());
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-    let port = socket.local_addr()?.port();
-    let own_times = times.clone();
-    std::thread::spawn(move || serve(&socket, &own_times));
-    let servers =
-        Vec::from_iter((0..fleet.size).map(|server| SocketAddr::new(fleet.address(server), port)));
-
-    let baseline = gamedig(&servers)?;
-    times.lock().ok().context("the servers' thread has failed")?.clear();
-
+    let fleet = Fleet::on_loopback(bench.fleet.size.min(100_000))?;
+    let servers = A2sServers::start(fleet)?;
+    let baseline = gamedig(&servers.addresses)?;
     let muster = bench
         .launch(&format!("checks.allow_private = true\ngames.{GAME}.check = 'a2s'"))
         .start()
         .await;
-    let list = String::from_iter(servers.iter().map(|server| format!("{server}\n")));
-    muster
-        .admin()
-        .send("POST", &format!("/admin/v1/games/{GAME}/watched/import"), list)
-        .await
-        .expect(200);
-    let asked = || times.lock().map_or(0, |times| times.len());
-    within(3 * INTERVAL, "each has been asked", async || asked() == servers.len()).await;
-    sleep(2 * RETRIES_END).await;
+    servers.watch(&muster, GAME).await?;
 
     let (started, before) = (Instant::now(), muster.process.cpu_time());
     sleep(2 * INTERVAL + RETRIES_END).await;
     let (cpu, elapsed) =
         ((muster.process.cpu_time() - before).as_secs_f64(), started.elapsed().as_secs_f64());
     let (mut queries, mut worst) = (0, 0.0_f64);
-    for all in times.lock().ok().context("the servers' thread has failed")?.values() {
+    for all in servers.times.lock().ok().context("the servers' thread has failed")?.values() {
         let own = &all[all.partition_point(|&at| at < started)..];
         ensure!(own.len() >= 2, "a server was queried only {} times in two intervals", own.len());
         worst = own

@@ -12,7 +12,7 @@ use anyhow::Result;
 use muster_rigs::{LOCALHOST, Process, within};
 use tokio::time::{interval, sleep};
 
-use self::sessions::SessionOpener;
+pub(super) use self::sessions::SessionOpener;
 use self::traffic::{Side, Traffic};
 use super::bench::{Bench, per_cpu_second};
 use super::result::{Measurement, Target, median};
@@ -20,7 +20,7 @@ use super::result::{Measurement, Target, median};
 const BUSY_SESSIONS: usize = 500;
 const IDLE_SESSIONS: u32 = 10_000;
 
-fn socket() -> Result<UdpSocket> {
+pub(super) fn socket() -> Result<UdpSocket> {
     let socket = UdpSocket::bind((LOCALHOST, 0))?;
     socket.set_read_timeout(Some(Duration::from_secs(5)))?;
     Ok(socket)

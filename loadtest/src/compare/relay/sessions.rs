@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, UdpSocket};
 
 use anyhow::{Context, Result, ensure};
-use muster_rigs::{Events, LOCALHOST, Muster, Relay};
+use muster_rigs::{Events, LOCALHOST, Launch, Muster, Relay};
 use serde_json::{Value, json};
 
 use crate::compare::bench::{Bench, GAME};
@@ -11,7 +11,7 @@ use crate::fleet::KEY;
 use crate::http1::{self, Connection};
 
 /// A relay, a front end that offers it, and one host whom every player joins.
-pub(super) struct SessionOpener {
+pub(in crate::compare) struct SessionOpener {
     pub relay: Relay,
     pub front_end: Muster,
     players: Connection,
@@ -22,13 +22,22 @@ pub(super) struct SessionOpener {
 impl SessionOpener {
     /// `idle` is the value of `limits.relay_idle`.
     pub(super) async fn start(bench: &Bench, idle: &str) -> Result<Self> {
+        Self::start_with(bench, idle, |settings| bench.launch(settings)).await
+    }
+
+    /// `launch` prepares the front end, and is given the settings that offer the relay.
+    pub(in crate::compare) async fn start_with(
+        bench: &Bench,
+        idle: &str,
+        launch: impl FnOnce(&str) -> Launch,
+    ) -> Result<Self> {
         let relay = Relay::start(&bench.launch(""), LOCALHOST, &["--ports", "20000-31999"]).await;
         let settings = format!(
-            "games.{GAME} = {{ relay = true, ttl = '1h' }}\n[limits]\nrelay_idle = '{idle}'\n\
+            "games.{GAME}.relay = true\ngames.{GAME}.ttl = '1h'\n[limits]\nrelay_idle = '{idle}'\n\
              relay_sessions_per_server = 100000\njoins_per_server = {{ per_second = 100000, burst = 100000 }}{}",
             relay.entry()
         );
-        let front_end = bench.launch(&settings).start().await;
+        let front_end = launch(&settings).start().await;
         relay.until_offered_by(&front_end).await;
 
         let (host, listing) = (
@@ -54,7 +63,7 @@ impl SessionOpener {
     }
 
     /// Opens a session, shows each side's pass from its socket, and returns the session's port.
-    pub(super) async fn open(
+    pub(in crate::compare) async fn open(
         &mut self,
         player: &UdpSocket,
         host: &UdpSocket,
