@@ -13,6 +13,7 @@
 
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
 use bytes::Buf;
 use strum::EnumCount;
 
@@ -87,7 +88,7 @@ fn write_field(tag: u8, value: &[u8], out: &mut Vec<u8>) {
 /// Calls `visit` with the tag and encoded value of each field that `patch` sets, in tag order. A count of
 /// zero and a flag that is `false` are encoded as empty values.
 fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
-    let count = |count: u16| if count == 0 { Vec::new() } else { count.to_be_bytes().into() };
+    let count = |count: u16| ArrayVec::<u8, 2>::from_iter(count.to_be_bytes().into_iter().filter(|_| count > 0));
     let flag = |is_set: bool| if is_set { &[1][..] } else { &[] };
     let mut field =
         |tag, value: Option<&[u8]>| value.into_iter().for_each(|value| visit(tag, value));
@@ -131,7 +132,7 @@ fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
 }
 
 fn meta_bytes(meta: &MetaPairs) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(meta.bytes() + 4 * meta.pairs().count());
     for (key, value) in meta.pairs() {
         write_sized(key.as_bytes(), &mut bytes);
         write_sized(value.as_bytes(), &mut bytes);

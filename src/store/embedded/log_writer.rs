@@ -134,6 +134,16 @@ impl OpenLog {
             return;
         }
         let start = self.entries.len();
+        let text_bytes = |record: &Record| record.listing.details.text_bytes();
+        if let Some((saved, current)) = saved.zip(current)
+            && saved.listing.details.large() == current.listing.details.large()
+            && text_bytes(saved) == text_bytes(current)
+        {
+            // Most changes are of counts. The entry that becomes obsolete is then about as long as the new one.
+            log_entry::write_server(current, Some(saved), &mut self.entries);
+            self.obsolete_bytes += self.entries.len() - start;
+            return;
+        }
         if let Some(saved) = saved {
             // The old entry becomes obsolete. It is encoded only to count its bytes, and is then removed from
             // the buffer.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::client::RedisClient;
 use super::feed::{EncodedEntry, FeedEntry, published_at};
-use crate::model::{MonotonicTime, Shard, Timestamp};
+use crate::model::{KeyHashes, Listing, MonotonicTime, Shard, Timestamp};
 
 /// The number of entries whose times are remembered. If a failover loses more entries of one shard than this, and other
 /// front ends have meanwhile written to the new primary, the shard is reloaded instead of being restored.
@@ -27,6 +27,8 @@ pub(super) struct WrittenEntries {
     /// The id of the entry that comes before the first of these.
     pub after: String,
     pub entries: Vec<EncodedEntry>,
+    /// The record that the write has stored, if the last entry has no bytes.
+    pub own: Option<(Listing, Option<KeyHashes>)>,
     /// The local time just before the write was sent.
     pub asked: MonotonicTime,
 }
@@ -61,7 +63,7 @@ impl FeedCursor {
         &mut self,
         client: &RedisClient,
         shard: Shard,
-        WrittenEntries { after, mut entries, asked }: WrittenEntries,
+        WrittenEntries { after, mut entries, own, asked }: WrittenEntries,
     ) -> bool {
         let written_at = entries.last().and_then(|(id, _)| published_at(id));
         let Some(written_at) = written_at.filter(|_| self.is_following) else { return false };
@@ -71,12 +73,16 @@ impl FeedCursor {
                 None => return self.read_times.iter().rev().any(|&time| time == written_at),
             }
         }
-        let Ok(entries) = FeedEntry::read_all(client, shard, entries).await else { return false };
+        let Ok(mut entries) = FeedEntry::read_all(client, shard, entries).await else { return false };
+        let now = Timestamp(written_at / 1000);
+        if let (Some((listing, keys)), Some((_, entry))) = (own, entries.last_mut()) {
+            *entry = FeedEntry::Listed { deadline: now + listing.ttl(), listing, keys };
+        }
         for (id, entry) in entries {
             if matches!(entry, FeedEntry::Recovered(_)) {
                 return false;
             }
-            entry.apply(&client.mirror.records, asked, Timestamp(written_at / 1000));
+            entry.apply(&client.mirror.records, asked, now);
             self.advance(id);
         }
         client.followers[shard].position.lock().clone_from(&self.position);

@@ -71,7 +71,7 @@ use self::upkeep::ShardUpkeep;
 use self::writes::RedisWrite;
 use super::{
     FrontEndInfo, FrontEnds, ListingUpdate, ModerationStore, RedisStatus, Store, WriteError,
-    WriteTarget, migration,
+    WriteTarget, codec, migration,
 };
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
@@ -134,10 +134,11 @@ impl RedisStore {
 impl Store for RedisStore {
     async fn register(
         &self,
-        listing: Listing,
+        mut listing: Listing,
         key: Option<KeyHash>,
         quotas: Quotas,
     ) -> Result<Listing, WriteError> {
+        listing.id.game = codec::shared(listing.id.game.as_str()).unwrap_or(listing.id.game);
         RedisWrite::register(&listing, key, quotas).run(&self.client).await
     }
 

@@ -139,19 +139,20 @@ pub(super) struct WriteReply {
 }
 
 impl WriteReply {
+    /// `offered` is the record that the write has sent. The reply leaves it out if it was stored as it is.
     pub(super) fn read(
         reply: Vec<Vec<u8>>,
         target: &WriteTarget,
-        offered: Option<Listing>,
+        offered: Option<(Listing, Option<KeyHashes>)>,
         asked: MonotonicTime,
     ) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap_or_default();
         let mut parts = reply.into_iter();
         let [outcome, listing, detail] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        let listing = if listing.is_empty() {
-            offered
-        } else {
-            codec::read_listing(target.id.clone(), &listing)
+        let own = offered.filter(|_| listing.is_empty());
+        let listing = match &own {
+            Some((own, _)) => Some(own.clone()),
+            None => codec::read_listing(target.id.clone(), &listing),
         };
         let (listing, detail) = (listing.ok_or(WriteError::Damaged), text(detail));
         let result = match &*text(outcome) {
@@ -160,7 +161,7 @@ impl WriteReply {
                     std::iter::from_fn(|| Some((text(parts.next()?), parts.next()?))).collect();
                 return Self {
                     result: listing,
-                    written: Some(WrittenEntries { after: detail, entries, asked }),
+                    written: Some(WrittenEntries { after: detail, entries, own, asked }),
                 };
             }
             "unchanged" => listing,

@@ -18,7 +18,8 @@ use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
 use super::write_call::{WriteCalls, WriteReply};
-use crate::model::{KeyHash, Listing, Quotas, SeatChange, Shard};
+use crate::mirror::Record;
+use crate::model::{KeyHash, KeyHashes, Listing, Quotas, SeatChange, Shard};
 use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 
 /// The flow control cost of one write: its script takes Redis about as long as this many simple commands.
@@ -169,34 +170,31 @@ impl<'a> RedisWrite<'a> {
     ) -> Result<Option<WriteReply>, WriteError> {
         let (known, asked) =
             (client.mirror.records.get(&self.target.id), client.mirror.clock.monotonic_now());
-        let (reply, listing) = match (&self.kind, known) {
-            (&WriteKind::Register { listing, key, quotas }, None)
-                if listing.details.large().is_empty() =>
-            {
+        let (reply, offered) = match (&self.kind, known) {
+            (&WriteKind::Register { listing, key, quotas }, None) if listing.details.large().is_empty() => {
                 let add = |script: &mut _| calls.add_creation(script, listing, key, quotas);
-                (
-                    batches::send(client, BatchKind::Create, self.shard(), add).await?,
-                    listing.clone(),
-                )
+                (batches::send(client, BatchKind::Create, self.shard(), add).await?, self.offered())
             }
             (&WriteKind::Update(update), Some(old))
-                if update.ttl_ms.is_some()
-                    && update.patch.large.is_empty()
-                    && self.target.owns(&old, update.new_key) =>
+                if update.ttl_ms.is_some() && update.patch.large.is_empty() && self.target.owns(&old, update.new_key) =>
             {
                 let is_plain = update.only_renews(&old.listing);
-                let new =
-                    (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
+                let new = (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
                 let new = new.filter(|new| new.listing != old.listing || new.keys != old.keys);
                 let add = |script: &mut _| calls.add_replacement(script, &old, new.as_ref());
-                (
-                    batches::send(client, BatchKind::Replace, self.shard(), add).await?,
-                    new.unwrap_or(old).listing,
-                )
+                let reply = batches::send(client, BatchKind::Replace, self.shard(), add).await?;
+                let Record { listing, keys, .. } = new.unwrap_or(old);
+                (reply, Some((listing, keys)))
             }
             _ => return Ok(None),
         };
-        Ok(reply.map(|reply| WriteReply::read(reply, &self.target, Some(listing), asked)))
+        Ok(reply.map(|reply| WriteReply::read(reply, &self.target, offered, asked)))
+    }
+
+    /// Returns the record that a registration stores if its address is free.
+    fn offered(&self) -> Option<(Listing, Option<KeyHashes>)> {
+        let WriteKind::Register { listing, key, .. } = self.kind else { return None };
+        Some((listing.clone(), key.map(KeyHashes::new)))
     }
 
     /// Sends the write to the script that applies all the rules for it.
@@ -213,12 +211,7 @@ impl<'a> RedisWrite<'a> {
             (RedisCommand::Script(calls.full(&self.kind)), client.mirror.clock.monotonic_now());
         let reply =
             client.router.query_with_flow_control(self.shard(), class, WRITE_COST, &command).await;
-        let offered = if let WriteKind::Register { listing, .. } = self.kind {
-            Some(listing.clone())
-        } else {
-            None
-        };
-        Ok(WriteReply::read(reply.map_err(write_error)?, &self.target, offered, asked))
+        Ok(WriteReply::read(reply.map_err(write_error)?, &self.target, self.offered(), asked))
     }
 
     /// Waits until the mirror has the write's change. Usually the reply's own entries are enough for that.
