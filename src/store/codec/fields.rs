@@ -88,7 +88,9 @@ fn write_field(tag: u8, value: &[u8], out: &mut Vec<u8>) {
 /// Calls `visit` with the tag and encoded value of each field that `patch` sets, in tag order. A count of
 /// zero and a flag that is `false` are encoded as empty values.
 fn for_each_field(patch: &Patch, visit: &mut dyn FnMut(u8, &[u8])) {
-    let count = |count: u16| ArrayVec::<u8, 2>::from_iter(count.to_be_bytes().into_iter().filter(|_| count > 0));
+    let count = |count: u16| {
+        ArrayVec::<u8, 2>::from_iter(count.to_be_bytes().into_iter().filter(|_| count > 0))
+    };
     let flag = |is_set: bool| if is_set { &[1][..] } else { &[] };
     let mut field =
         |tag, value: Option<&[u8]>| value.into_iter().for_each(|value| visit(tag, value));

@@ -73,7 +73,9 @@ impl FeedCursor {
                 None => return self.read_times.iter().rev().any(|&time| time == written_at),
             }
         }
-        let Ok(mut entries) = FeedEntry::read_all(client, shard, entries).await else { return false };
+        let Ok(mut entries) = FeedEntry::read_all(client, shard, entries).await else {
+            return false;
+        };
         let now = Timestamp(written_at / 1000);
         if let (Some((listing, keys)), Some((_, entry))) = (own, entries.last_mut()) {
             *entry = FeedEntry::Listed { deadline: now + listing.ttl(), listing, keys };

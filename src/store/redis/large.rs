@@ -42,7 +42,9 @@ pub(super) async fn fetch_texts(
     wanted.dedup();
     let mut fetched = HashMap::new();
     for fields in wanted.chunks(TEXTS_AT_ONCE) {
-        fetched.extend(fields.iter().cloned().zip(read_texts(client, shard, fields).await?));
+        // Every write's future contains this function's, so the rare request is boxed.
+        let texts = Box::pin(read_texts(client, shard, fields)).await?;
+        fetched.extend(fields.iter().cloned().zip(texts));
     }
     for listing in listings {
         let id = listing.id.clone();

@@ -171,15 +171,20 @@ impl<'a> RedisWrite<'a> {
         let (known, asked) =
             (client.mirror.records.get(&self.target.id), client.mirror.clock.monotonic_now());
         let (reply, offered) = match (&self.kind, known) {
-            (&WriteKind::Register { listing, key, quotas }, None) if listing.details.large().is_empty() => {
+            (&WriteKind::Register { listing, key, quotas }, None)
+                if listing.details.large().is_empty() =>
+            {
                 let add = |script: &mut _| calls.add_creation(script, listing, key, quotas);
                 (batches::send(client, BatchKind::Create, self.shard(), add).await?, self.offered())
             }
             (&WriteKind::Update(update), Some(old))
-                if update.ttl_ms.is_some() && update.patch.large.is_empty() && self.target.owns(&old, update.new_key) =>
+                if update.ttl_ms.is_some()
+                    && update.patch.large.is_empty()
+                    && self.target.owns(&old, update.new_key) =>
             {
                 let is_plain = update.only_renews(&old.listing);
-                let new = (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
+                let new =
+                    (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
                 let new = new.filter(|new| new.listing != old.listing || new.keys != old.keys);
                 let add = |script: &mut _| calls.add_replacement(script, &old, new.as_ref());
                 let reply = batches::send(client, BatchKind::Replace, self.shard(), add).await?;
