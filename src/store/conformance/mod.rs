@@ -8,6 +8,7 @@ mod model;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use muster_rigs::{RedisGroup, eventually};
 use tempfile::TempDir;
 
@@ -15,8 +16,8 @@ use super::Store;
 use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
-use crate::model::{Listing, MonotonicTime};
-use crate::testing::NoObserver;
+use crate::model::{Listing, MonotonicTime, Quotas};
+use crate::testing::{NoObserver, listing};
 
 /// The TTL is long, so that the real time that a test takes never expires a listing.
 const TTL: Duration = Duration::from_secs(1000);
@@ -121,4 +122,39 @@ fn a_cluster_conforms() {
 #[test]
 fn a_sentinel_group_conforms() {
     conforms(async { Some(RedisGroup::sentinel().await) });
+}
+
+/// Registers 200 servers of many shards at the same moment. Returns the number of script calls that had more than one.
+async fn register_together(redis: RedisGroup) -> usize {
+    for primary in redis.primaries() {
+        primary.run(&[
+            "CONFIG",
+            "SET",
+            "slowlog-log-slower-than",
+            "0",
+            "slowlog-max-len",
+            "100000",
+        ]);
+    }
+    let subject = StoreUnderTest::open(Some(redis)).await;
+    let register = |n| {
+        subject.store.register(listing("game", &format!("10.0.{n}.1:1")), None, Quotas::UNLIMITED)
+    };
+    try_join_all((0..200).map(register)).await.unwrap();
+    let primaries = || subject.redis.iter().flat_map(RedisGroup::primaries);
+    assert_eq!(primaries().map(|primary| primary.keys("*:s:*").len()).sum::<usize>(), 200);
+    eventually("the mirror has them", async || subject.listings().len() == 200).await;
+
+    // An entry of the log has an id, a time, a duration, the command's arguments, and two names of the client.
+    type Logged = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+    let calls =
+        primaries().flat_map(|primary| primary.query::<Vec<Logged>>(&["SLOWLOG", "GET", "-1"]));
+    let is_record = |argument: &&Vec<u8>| String::from_utf8_lossy(argument).contains("}:s:");
+    calls.filter(|(_, _, _, arguments, ..)| arguments.iter().filter(is_record).count() > 1).count()
+}
+
+#[tokio::test]
+async fn writes_that_are_ready_together_share_calls_and_also_work_in_a_cluster() {
+    assert!(register_together(RedisGroup::single().await).await >= 200 / 32);
+    register_together(RedisGroup::cluster(false, "").await).await;
 }

@@ -1,6 +1,7 @@
--- Calls `write` for each write of a batch, and returns their replies. `write` is given the time, the numbers of keys and
--- of arguments that come before those of its write, and must publish before it changes anything else. Its reply is nil
--- if it returns false or fails. The caller then sends that write by itself, to a script that knows every case.
+-- Calls `write` for each write of a batch, and returns their replies. `write` is given the time, the numbers of
+-- keys and of arguments that come before those of its write, and must publish before it changes anything else.
+-- Its reply is nil if it returns false or fails. The caller then sends that write by itself, to a script that
+-- knows every case.
 local function each_write(key_count, argument_count, write)
   local replies, now = {}, microseconds()
   for n = 1, #KEYS / key_count do

@@ -1,5 +1,5 @@
--- For each write of a batch, renews the record if it is exactly as the caller expects, and replaces it unless `record` is
--- empty. The caller has applied the rules to its own copy, so nothing is decoded here.
+-- For each write of a batch, renews the record if it is exactly as the caller expects, and replaces it unless
+-- `record` is empty. The caller has applied the rules to its own copy, so nothing is decoded here.
 return each_write(2, 6, function(now, _, arguments)
   local expected, record, ttl = unpack(ARGV, arguments + FIRST_ARGUMENT, arguments + 6)
   if redis.call('GET', record_key) ~= expected then

@@ -4,9 +4,10 @@ local record_key, feed = KEYS[1], KEYS[2]
 local name, position, wants_unread = ARGV[1], ARGV[2], ARGV[3] == '1'
 local FIRST_ARGUMENT, MOST_UNREAD = 4, 32
 
--- Publishes a change, and returns the reply to the write. The reply has the new entry, so that the caller can apply it
--- without polling the feed. If the caller wants them, it also has the entries that the caller has not read yet. An empty
--- `listing` means that the caller's own record was stored, so the new entry's bytes need not be sent back.
+-- Publishes a change, and returns the reply to the write. The reply has the new entry, so that the caller can
+-- apply it without polling the feed. If the caller wants them, it also has the entries that the caller has not
+-- read yet. An empty `listing` means that the caller's own record was stored, so the new entry's bytes need not
+-- be sent back.
 local function reply_changed(listing, previous, now, change)
   local id = publish(feed, previous, now, change)
   if previous ~= position and wants_unread and number_of(id) - number_of(position) <= MOST_UNREAD then
