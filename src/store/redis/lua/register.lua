@@ -52,7 +52,8 @@ elseif not has_same_owner(old.fields, new.fields) then
   return { 'address_taken', old.listing, tostring(redis.call('PTTL', record_key)) }
 end
 -- A server that gives up its account starts to count against servers_per_ip.
-if old.fields[ACCOUNT] and not new.fields[ACCOUNT] and count(index, host_and_game(name)) >= tonumber(servers_per_ip) then
+if old.fields[ACCOUNT] and not new.fields[ACCOUNT]
+  and count(index, host_and_game(name)) >= tonumber(servers_per_ip) then
   return { 'servers_per_ip' }
 end
 return change_large(large, old, new.fields, FIRST_TEXT) or rewrite(old, new.keys, new.listing, true)
