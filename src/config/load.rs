@@ -297,7 +297,7 @@ mod tests {
             ),
             ("[proxy]\nhttp = \"proxy-protocol\"", "proxy.trusted is empty"),
             ("[games.a]\nttl = \"500ms\"", "games.a.ttl must be from 1s"),
-            ("games.a.check = \"udp\"", "must be \"tcp\", \"enet\" or { udp"),
+            ("games.a.check = \"udp\"", "or \"quake3\", or else { udp"),
             ("games.a.check = { udp = \"hello\" }", "bytes in hexadecimal"),
             ("games.a.publishers_only = true", "would refuse every server"),
             ("games.a.publishers = [{ name = \"x\", token = \"short\" }]", "at least 16 ASCII"),
@@ -347,7 +347,9 @@ mod tests {
 
     #[test]
     fn printed_defaults_read_back() {
-        let defaults = Settings::default();
+        let mut defaults = Settings::default();
+        // The printed file has the addresses of both listeners.
+        defaults.listen.named_in_file = [true; 2];
         assert_eq!(parse(&defaults.to_toml().unwrap(), &[]).unwrap(), defaults);
     }
 }

@@ -32,7 +32,7 @@ impl BitSlicedIndex {
 
     /// Returns the slots in `within` whose number is at least `least`.
     pub(super) fn at_least(&self, within: &FixedBitSet, least: u32) -> FixedBitSet {
-        if least >> self.0.len() != 0 {
+        if least.unbounded_shr(self.0.len() as u32) != 0 {
             return FixedBitSet::new();
         }
         // The comparison goes from the lowest bit up. After each iteration, `enough` has the slots whose low
