@@ -9,7 +9,8 @@ use super::client::RedisClient;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::scripts;
-use super::writes::{WRITE_COST, write_error};
+use super::write_call::write_error;
+use super::writes::WRITE_COST;
 use crate::model::Shard;
 use crate::store::WriteError;
 

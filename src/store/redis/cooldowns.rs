@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::client::RedisClient;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
-use super::writes::write_error;
+use super::write_call::write_error;
 use crate::model::Shard;
 use crate::store::WriteError;
 

@@ -6,10 +6,10 @@
 //!   has found, over a connection from `node`, with help from `flow_control`, `distance` and `resharding`.
 //! - Stored data: `layout` names the keys, and `scripts` assembles the files in `lua/`.
 //! - Writing: `writes` sends registrations, updates and removals, in the script calls that `write_call` builds and
-//!   `batches` joins. `upkeep` sends renewals and finds expired records.
+//!   `batches` joins, by way of `unsent_writes`. `upkeep` sends renewals and finds expired records.
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
-//!   `summary`, `feed` and `cursor` to read changes, `load` and `large` to read the full shard, and `restore` to write
-//!   back records that Redis has lost.
+//!   `summary`, `poll`, `feed` and `cursor` to read changes, `load` and `large` to read the full shard, and `restore`
+//!   to write back records that Redis has lost.
 //! - Other shared data: `moderation`, `control`, `presence`, `incidents`, `departures`, `cooldowns`, `shared` and
 //!   `broadcast`.
 
@@ -34,6 +34,7 @@ mod load;
 mod locator;
 mod moderation;
 mod node;
+mod poll;
 mod presence;
 mod resharding;
 mod restore;
@@ -41,6 +42,7 @@ mod router;
 mod scripts;
 mod shared;
 mod summary;
+mod unsent_writes;
 mod upkeep;
 mod write_call;
 mod writes;

@@ -3,17 +3,25 @@
 use std::time::Duration;
 
 use redis::ScriptInvocation;
+use tracing::{error, warn};
 
 use super::client::RedisClient;
 use super::cursor::WrittenEntries;
+use super::router::RedisFailure;
 use super::scripts;
-use super::writes::WriteKind;
 use crate::mirror::Record;
 use crate::model::{
     HeldSeats, KeyHash, KeyHashes, LargeFieldValues, Listing, MonotonicTime, Quotas, SeatChange,
     Shard,
 };
-use crate::store::{OwnershipProof, WriteError, WriteTarget, codec};
+use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget, codec};
+
+pub(super) enum WriteKind<'a> {
+    Register { listing: &'a Listing, key: Option<KeyHash>, quotas: Quotas },
+    Update(&'a ListingUpdate),
+    Remove,
+    Seats(SeatChange),
+}
 
 /// Builds the calls for one write.
 #[derive(Clone, Copy)]
@@ -177,5 +185,21 @@ impl WriteReply {
             quota => Err(quota.parse().map_or(WriteError::Unavailable, WriteError::Quota)),
         };
         Self { result, written: None }
+    }
+}
+
+/// Logs a failure of Redis, and returns what it means for the writer.
+pub(super) fn write_error(failure: RedisFailure) -> WriteError {
+    match &failure {
+        RedisFailure::Script(_) => error!("a write's script failed: {failure}"),
+        _ => warn!("a write failed: {failure}"),
+    }
+    match failure {
+        RedisFailure::Damaged(_) => WriteError::Damaged,
+        RedisFailure::Script(_) => WriteError::ScriptFailed,
+        RedisFailure::OutOfMemory => WriteError::Full,
+        RedisFailure::Unavailable(_)
+        | RedisFailure::SeveralSlots
+        | RedisFailure::Incompatible(_) => WriteError::Unavailable,
     }
 }

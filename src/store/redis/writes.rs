@@ -9,15 +9,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{error, warn};
 
-use super::batches::{self, BatchKind};
+use super::batches;
 use super::client::RedisClient;
 use super::cursor::WrittenEntries;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
-use super::router::RedisFailure;
-use super::write_call::{WriteCalls, WriteReply};
+use super::unsent_writes::BatchKind;
+use super::write_call::{WriteCalls, WriteKind, WriteReply, write_error};
 use crate::mirror::Record;
 use crate::model::{KeyHash, KeyHashes, Listing, Quotas, SeatChange, Shard};
 use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
@@ -32,13 +31,6 @@ const LONGEST_POLL_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct RedisWrite<'a> {
     target: WriteTarget,
     kind: WriteKind<'a>,
-}
-
-pub(super) enum WriteKind<'a> {
-    Register { listing: &'a Listing, key: Option<KeyHash>, quotas: Quotas },
-    Update(&'a ListingUpdate),
-    Remove,
-    Seats(SeatChange),
 }
 
 impl<'a> RedisWrite<'a> {
@@ -240,20 +232,5 @@ impl<'a> RedisWrite<'a> {
             || follower.is_recovering.load(SeqCst)
             || client.router.primary(shard).is_none();
         if may_be_lost { Err(WriteError::Unavailable) } else { Ok(()) }
-    }
-}
-
-pub(super) fn write_error(failure: RedisFailure) -> WriteError {
-    match &failure {
-        RedisFailure::Script(_) => error!("a write's script failed: {failure}"),
-        _ => warn!("a write failed: {failure}"),
-    }
-    match failure {
-        RedisFailure::Damaged(_) => WriteError::Damaged,
-        RedisFailure::Script(_) => WriteError::ScriptFailed,
-        RedisFailure::OutOfMemory => WriteError::Full,
-        RedisFailure::Unavailable(_)
-        | RedisFailure::SeveralSlots
-        | RedisFailure::Incompatible(_) => WriteError::Unavailable,
     }
 }
