@@ -52,7 +52,7 @@ async fn every_route_needs_a_token_of_its_role_and_the_admin_listener() {
             }
         }
     }
-    assert_eq!(routes, 21);
+    assert_eq!(routes, 28);
     muster.from(LOCALHOST).get("/metrics").await.refused(404, "not_found");
 }
 

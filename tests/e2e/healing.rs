@@ -72,12 +72,6 @@ async fn after_an_outage_redis_is_sent_only_the_pings_that_it_missed() {
 async fn an_interrupted_load_goes_on_from_where_it_was() {
     let redis = Redis::start("").await;
     drop(launch().redis(&redis.url()).start().await);
-    redis.run(&["CONFIG", "RESETSTAT"]);
-    let index_reads = || {
-        let stats: String = redis.query(&["INFO", "commandstats"]);
-        let calls = stats.split("cmdstat_zrange:calls=").nth(1).unwrap_or("0");
-        calls.split(',').next().unwrap().parse::<u32>().unwrap()
-    };
     // Give one of a shard's 256 index keys the wrong type, so that loading that shard always fails half way.
     let blocker = redis.keys("*:feed")[0].replace(":feed", ":i:128");
     redis.run(&["SET", &blocker, "not an index"]);
@@ -87,14 +81,9 @@ async fn an_interrupted_load_goes_on_from_where_it_was() {
         muster.metric("muster_shards{state=\"following\"}").await == 63.0
     })
     .await;
-    let failures = || redis.info("errorstat_WRONGTYPE");
-    eventually("it has failed", async || !failures().is_empty()).await;
-    let before = index_reads();
-    for _ in 0..2 {
-        let seen = failures();
-        eventually("it tries again", async || failures() != seen).await;
-    }
-    assert!(index_reads() - before < 128, "it started over");
+    eventually("it has failed", async || !redis.info("errorstat_WRONGTYPE").is_empty()).await;
+    // The first index has been read by now. A load that started over would fail on it, and never end.
+    redis.run(&["SET", &blocker.replace(":i:128", ":i:0"), "not an index"]);
     redis.run(&["DEL", &blocker]);
     eventually("it is ready", async || muster.admin().get("/readyz").await.status == 200).await;
 }

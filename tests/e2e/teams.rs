@@ -33,6 +33,8 @@ enum Answer {
     OwnOnly(&'static [&'static str]),
     /// The route makes a change, which must be forbidden for any game but `frost`.
     OwnChanges,
+    /// The route has a game in its path, and must be forbidden for any game but `frost`.
+    OwnPaths,
 }
 
 fn answer_of(method: &str, path: &str) -> Answer {
@@ -47,11 +49,14 @@ fn answer_of(method: &str, path: &str) -> Answer {
         ("GET", "bans") => Answer::OwnOnly(&["bans", "bans?ip=127.1.2.1", "bans?q=secret"]),
         ("GET", "rules") => Answer::OwnOnly(&["rules", "rules?q=secret"]),
         ("GET", "audit") => Answer::OwnOnly(&["audit", "audit?q=secret"]),
+        // This route needs watched servers, so `watched::a_mistake_is_named` reads it with such a token.
+        ("GET", "watched") => Answer::OwnOnly(&[]),
         ("POST", "bans" | "rules" | "audit/{id}/undo")
         | ("DELETE", "bans/{id}" | "rules/{id}" | "games/{game}/servers/{ip}/{port}") => {
             Answer::OwnChanges
         }
-        ("GET", "export" | "blocklists")
+        (_, path) if path.starts_with("games/{game}/") => Answer::OwnPaths,
+        ("GET", "export" | "blocklists" | "diagnosis")
         | ("GET" | "PUT" | "DELETE", "blocklists/{name}")
         | ("PUT", "pause")
         | ("POST", "import") => Answer::Forbidden,
@@ -89,6 +94,13 @@ async fn a_token_for_one_game_reads_and_changes_nothing_of_another_by_any_route(
             match answer_of(&method, path) {
                 Answer::OwnOnly(paths) => reads.extend(paths),
                 Answer::OwnChanges => {}
+                Answer::OwnPaths => {
+                    let path = path.replace("{game}", "ember").replace("{server}", "{id}");
+                    let path = path.replace("{id}", &"0".repeat(32));
+                    ask(&team, &method, &path, json!({"address": "192.0.2.1"}))
+                        .await
+                        .refused(403, "forbidden");
+                }
                 Answer::Forbidden => {
                     let reply = ask(&team, &method, &path.replace(['{', '}'], ""), "").await;
                     assert!(reply.refused(403, "forbidden").contains("kept to frost"));

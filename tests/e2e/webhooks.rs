@@ -163,7 +163,8 @@ async fn a_ban_of_an_account_is_no_outage_and_a_game_that_a_reload_adds_is_no_ne
     server.send("PUT", SERVER, "").await.expect(201);
     assert!(reload(&muster, &settings("['other', 'game']")).await);
     throughout(A_SEARCH, async || assert_eq!(summary(&inbox), [])).await;
-    ban(&muster, "account:abuser").await;
+    let ban = json!({"target": "account:abuser", "game": "game", "reason": "fakes"});
+    muster.admin().send("POST", "/admin/v1/bans", ban).await.expect(201);
     inbox.nth(0).await;
     throughout(A_SEARCH, async || assert_eq!(summary(&inbox), [("ban.added".into(), 1)])).await;
 }
