@@ -14,7 +14,8 @@ use crate::http1::{self, Connection};
 pub(in crate::compare) struct SessionOpener {
     pub relay: Relay,
     pub front_end: Muster,
-    players: Connection,
+    /// This is opened for the first session, because the front end closes a connection that sends nothing.
+    players: Option<Connection>,
     request: Vec<u8>,
     joins: Events,
 }
@@ -53,13 +54,7 @@ impl SessionOpener {
             "X-Forwarded-For: 127.0.0.1\r\n",
             &body,
         );
-        Ok(Self {
-            players: Connection::open(front_end.http).await?,
-            relay,
-            front_end,
-            request,
-            joins,
-        })
+        Ok(Self { players: None, relay, front_end, request, joins })
     }
 
     /// Opens a session, shows each side's pass from its socket, and returns the session's port.
@@ -68,7 +63,11 @@ impl SessionOpener {
         player: &UdpSocket,
         host: &UdpSocket,
     ) -> Result<SocketAddr> {
-        let offer = self.players.exchange(&self.request, 201).await;
+        let players = match &mut self.players {
+            Some(players) => players,
+            none => none.insert(Connection::open(self.front_end.http).await?),
+        };
+        let offer = players.exchange(&self.request, 201).await;
         let offer: Value = serde_json::from_slice(
             offer.with_context(|| self.front_end.process.log() + &self.relay.process.log())?,
         )?;
