@@ -19,7 +19,7 @@ SCREENS = {
 }
 CHANGES = {
     "Overview": ["Ban"],
-    "Servers": ["Unlist", "Ban", "Ban all found"],
+    "Servers": ["Unlist", "Ban", "Ban all found", "Erase a history"],
     "Bans": ["New ban", "Lift"],
     "Rules": ["New rule", "Remove"],
     "Audit": ["Undo"],

@@ -133,8 +133,12 @@ impl RouteSpec {
                 "{port}" => operation
                     .parameter("path", "port", request_schema::<NonZeroU16>())
                     .needs_bearer(),
-                "{server}" => operation.parameter("path", "server", request_schema::<String>()),
                 "{id}" => operation.parameter("path", "id", request_schema::<ReservationId>()),
+                _ if segment.starts_with('{') => operation.parameter(
+                    "path",
+                    segment.trim_matches(['{', '}']),
+                    request_schema::<String>(),
+                ),
                 _ => continue,
             };
         }
