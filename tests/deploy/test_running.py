@@ -93,6 +93,8 @@ def from_git(_):
 def test_an_installed_muster_serves_its_pages(source, tmp_path):
     # Both cases use a debug build and share a target folder, so that the dependencies are built only once.
     building = ["--debug", "--locked", "--target-dir", TARGET / "installs", "--config", "profile.dev.debug=false"]
+    # Cargo would take the other case's build of Muster itself for this one's.
+    run("cargo", "clean", "--package", "muster-tracker", "--target-dir", TARGET / "installs", cwd=ROOT)
     run("cargo", "install", *source(tmp_path), *building, "--root", tmp_path, cwd=tmp_path)
     listeners = [f"--{name}=127.0.0.1:0" for name in ("udp", "http", "https", "admin")]
     with subprocess.Popen(
