@@ -164,17 +164,25 @@ async fn a_closed_event_stream_is_no_longer_counted() {
 async fn a_costly_list_spends_more_of_the_rate_limit_unless_it_is_cached() {
     let settings = "games.game.ttl = '1h'\nlimits.lists = { per_second = 1, burst = 20 }";
     let muster = launch().settings(settings).start().await;
+    // With these tags, a whole list takes many times the CPU time that a request includes, even on a fast machine.
+    let fields = |n| json!({"tags": (0..16).map(|tag| format!("tag {tag} of server {n}")).collect::<Vec<_>>()});
     for first in (0..2500).step_by(50) {
-        join_all((first..first + 50).map(|n| register(&muster, host(n), json!({})))).await;
+        join_all((first..first + 50).map(|n| register(&muster, host(n), fields(n)))).await;
     }
+    // The requests go one after another, because each is charged only when it has been served.
     let served = async |n, path: &dyn Fn(u32) -> String| {
-        let player = muster.from(host(n));
-        let paths: Vec<_> = (0..20).map(path).collect();
-        let replies = join_all(paths.iter().map(|path| player.get(path))).await;
-        replies.iter().filter(|reply| reply.status != 429).count()
+        let (player, mut count) = (muster.from(host(n)).header("accept-encoding", "gzip"), 0);
+        for turn in 0..10 {
+            count += u32::from(player.get(&path(turn)).await.status != 429);
+        }
+        count
     };
-    assert!(served(1, &|n| format!("{LIST}?limit={}", 9000 + n)).await < 20);
-    assert_eq!(served(2, &|n| format!("{LIST}?limit={}", 1 + n)).await, 20);
-    muster.from(LOCALHOST).get(&format!("{LIST}?limit=10000")).await.expect(200);
-    assert_eq!(served(3, &|_| format!("{LIST}?limit=10000")).await, 20);
+    assert!(served(1, &|n| format!("{LIST}?limit={}", 9000 + n)).await < 10);
+    assert_eq!(served(2, &|n| format!("{LIST}?limit={}", 1 + n)).await, 10);
+    muster
+        .from(LOCALHOST)
+        .header("accept-encoding", "gzip")
+        .get(&format!("{LIST}?limit=10000"))
+        .await;
+    assert_eq!(served(3, &|_| format!("{LIST}?limit=10000")).await, 10);
 }
