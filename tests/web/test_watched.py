@@ -53,7 +53,10 @@ def expect_problem(page, text):
     expect_no_overflow(page)
 
 
-@pytest.mark.parametrize("width", [1200, 375])
+# Playwright can emulate a touch screen only in Chromium.
+@pytest.mark.parametrize(
+    ("browser_for", "width"), [("chromium", 1200), ("chromium", 375), ("firefox", 1200)], indirect=["browser_for"]
+)
 def test_an_owner_goes_from_the_form_to_the_page_of_the_server(tracker, open_page, width):
     is_phone = width == 375
     page = open_page(
