@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use indicatif::ProgressIterator;
 use muster_rigs::{ADMIN_TOKEN, Muster};
@@ -65,7 +65,9 @@ pub(super) async fn run(bench: &Bench, seed: u64) -> Result<Vec<Measurement>> {
             all.sort_by_key(|it| (it.request.is_for_admins(), key(it)));
             all[random.usize(..8)].request.changed(random)
         });
-        all.push(timer.measure(request).await?);
+        let description = request.describe();
+        let timed = timer.measure(request).await;
+        all.push(timed.with_context(|| format!("{description}\n{}", timer.muster.process.log()))?);
     }
 
     let mut measurements = Vec::new();
