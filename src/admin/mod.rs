@@ -119,7 +119,8 @@ impl AdminListener {
         // a change is never left half done.
         let (routes, runtime) = (self.routes.clone(), Handle::current());
         let answer = move || poll_after::timed(|| runtime.block_on(routes.answer(request)));
-        let mut reply = self.tracker.work().spawn_blocking(answer).await??;
+        let answering = self.tracker.work().spawn_blocking(answer);
+        let mut reply = peer.idle_deadline.postpone_during(answering).await??;
         if let Some(id) = change.get() {
             reply
                 .headers_mut()

@@ -1,10 +1,11 @@
 //! The per-connection state that handlers see: how to identify the client, and when the connection times out.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::activity::ConnectionActivity;
 use super::client_closed::ClientClosedFlag;
@@ -87,6 +88,18 @@ impl IdleDeadline {
             .fetch_max(idle_until + bytes * 1000 / Self::SLOWEST_BYTES_PER_SECOND, Relaxed);
     }
 
+    /// Runs `work`, and keeps the deadline from passing meanwhile. A client that waits for its reply is not idle.
+    pub(crate) async fn postpone_during<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            self.renew(0);
+            if let Ok(result) = timeout(self.timeout / 2, &mut work).await {
+                self.renew(0);
+                return result;
+            }
+        }
+    }
+
     /// Waits until the deadline has passed, allowing for any extensions made in the meantime.
     pub(crate) async fn passed(&self) {
         let deadline = || self.opened + Duration::from_millis(self.deadline_ms.load(Relaxed));
@@ -108,5 +121,16 @@ mod tests {
             deadline.passed().await;
             assert_eq!(deadline.opened.elapsed().as_secs(), seconds);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_idle_time_counts_from_the_end_of_long_work() {
+        let deadline = IdleDeadline::new(Duration::from_secs(65));
+        let work = deadline.postpone_during(tokio::time::sleep(Duration::from_secs(200)));
+        let closed_after = async {
+            deadline.passed().await;
+            deadline.opened.elapsed().as_secs()
+        };
+        assert_eq!(tokio::join!(work, closed_after), ((), 265));
     }
 }
