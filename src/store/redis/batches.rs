@@ -11,7 +11,7 @@ use super::client::RedisClient;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
 use super::router::RedisFailure;
-use super::unsent_writes::{BatchKey, BatchKind, BatchedReply};
+use super::write_batch_queue::{BatchedReply, BatchedWriteKind, WriteBatchKey};
 use super::write_call::write_error;
 use crate::model::Shard;
 use crate::store::WriteError;
@@ -19,22 +19,22 @@ use crate::store::WriteError;
 /// Adds a write to a batch, and waits for its reply. `add` appends the write's keys and arguments to the call.
 pub(super) async fn send(
     client: &Arc<RedisClient>,
-    kind: BatchKind,
+    kind: BatchedWriteKind,
     shard: Shard,
     add: impl FnOnce(&mut ScriptInvocation<'static>),
 ) -> BatchedReply {
     let (writer, reply) = oneshot::channel();
-    if let Some(key) = client.unsent_writes.add(kind, shard, add, writer) {
+    if let Some(key) = client.write_batch_queue.add(kind, shard, add, writer) {
         tokio::spawn(send_oldest(client.clone(), key, shard));
     }
     reply.await.unwrap_or(Err(WriteError::Unavailable))
 }
 
 /// One such task is started for each batch. It is a task of its own, so that a caller who hangs up stops no other's write.
-async fn send_oldest(client: Arc<RedisClient>, key: BatchKey, shard: Shard) {
+async fn send_oldest(client: Arc<RedisClient>, key: WriteBatchKey, shard: Shard) {
     // The other requests that are ready run first, and add their writes.
     yield_now().await;
-    let Some(batch) = client.unsent_writes.take_oldest(key) else { return };
+    let Some(batch) = client.write_batch_queue.take_oldest(key) else { return };
     let (cost, command, writers) =
         (batch.cost(), RedisCommand::Script(batch.script), batch.writers);
     let replies: Vec<_> = match client
@@ -44,7 +44,7 @@ async fn send_oldest(client: Arc<RedisClient>, key: BatchKey, shard: Shard) {
     {
         Ok(replies) => replies.into_iter().map(Ok).collect(),
         Err(RedisFailure::SeveralSlots) => {
-            client.unsent_writes.separate_shards();
+            client.write_batch_queue.separate_shards();
             vec![Ok(None); writers.len()]
         }
         Err(failure) => vec![Err(write_error(failure)); writers.len()],

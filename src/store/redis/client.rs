@@ -8,7 +8,7 @@ use super::follower_handle::FollowerHandle;
 use super::layout::KeyLayout;
 use super::locator::PrimaryLocator;
 use super::router::ShardRouter;
-use super::unsent_writes::UnsentWrites;
+use super::write_batch_queue::WriteBatchQueue;
 use crate::config::{self, RedisUrl};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
@@ -24,7 +24,7 @@ pub(in crate::store) struct RedisClient {
     pub front_end_id: RandomId,
     /// The setting `store.recovery_grace`.
     pub recovery_grace: Duration,
-    pub(super) unsent_writes: UnsentWrites,
+    pub(super) write_batch_queue: WriteBatchQueue,
     pub(super) distance: Distance,
     pub(super) followers: PerShard<FollowerHandle>,
 }
@@ -45,7 +45,7 @@ impl RedisClient {
             metrics,
             front_end_id,
             recovery_grace: settings.recovery_grace,
-            unsent_writes: UnsentWrites::default(),
+            write_batch_queue: WriteBatchQueue::default(),
             distance: Distance::default(),
             followers: PerShard::default(),
         })

@@ -6,7 +6,7 @@
 //!   has found, over a connection from `node`, with help from `flow_control`, `distance` and `resharding`.
 //! - Stored data: `layout` names the keys, and `scripts` assembles the files in `lua/`.
 //! - Writing: `writes` sends registrations, updates and removals, in the script calls that `write_call` builds and
-//!   `batches` joins, by way of `unsent_writes`. `upkeep` sends renewals and finds expired records.
+//!   `batches` joins, by way of `write_batch_queue`. `upkeep` sends renewals and finds expired records.
 //! - Reading: each shard has a `follower` task, which other code reaches through `follower_handle`. It uses
 //!   `summary`, `poll`, `feed` and `cursor` to read changes, `load` and `large` to read the full shard, and `restore`
 //!   to write back records that Redis has lost.
@@ -42,8 +42,8 @@ mod router;
 mod scripts;
 mod shared;
 mod summary;
-mod unsent_writes;
 mod upkeep;
+mod write_batch_queue;
 mod write_call;
 mod writes;
 

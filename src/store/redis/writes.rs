@@ -15,7 +15,7 @@ use super::client::RedisClient;
 use super::cursor::WrittenEntries;
 use super::flow_control::WorkClass;
 use super::node::RedisCommand;
-use super::unsent_writes::BatchKind;
+use super::write_batch_queue::BatchedWriteKind;
 use super::write_call::{WriteCalls, WriteKind, WriteReply, write_error};
 use crate::mirror::Record;
 use crate::model::{KeyHash, KeyHashes, Listing, Quotas, SeatChange, Shard};
@@ -167,7 +167,10 @@ impl<'a> RedisWrite<'a> {
                 if listing.details.large().is_empty() =>
             {
                 let add = |script: &mut _| calls.add_creation(script, listing, key, quotas);
-                (batches::send(client, BatchKind::Create, self.shard(), add).await?, self.offered())
+                (
+                    batches::send(client, BatchedWriteKind::Create, self.shard(), add).await?,
+                    self.offered(),
+                )
             }
             (&WriteKind::Update(update), Some(old))
                 if update.ttl_ms.is_some()
@@ -179,7 +182,8 @@ impl<'a> RedisWrite<'a> {
                     (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
                 let new = new.filter(|new| new.listing != old.listing || new.keys != old.keys);
                 let add = |script: &mut _| calls.add_replacement(script, &old, new.as_ref());
-                let reply = batches::send(client, BatchKind::Replace, self.shard(), add).await?;
+                let reply =
+                    batches::send(client, BatchedWriteKind::Replace, self.shard(), add).await?;
                 let Record { listing, keys, .. } = new.unwrap_or(old);
                 (reply, Some((listing, keys)))
             }

@@ -16,7 +16,7 @@ use crate::store::WriteError;
 const WRITE_COST: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum BatchKind {
+pub(super) enum BatchedWriteKind {
     Create,
     Replace,
 }
@@ -25,18 +25,18 @@ pub(super) enum BatchKind {
 pub(super) type BatchedReply = Result<Option<Vec<Vec<u8>>>, WriteError>;
 
 /// Says which writes may share a batch. It has no shard if the writes of all shards may.
-pub(super) type BatchKey = (BatchKind, Option<Shard>);
+pub(super) type WriteBatchKey = (BatchedWriteKind, Option<Shard>);
 
-pub(super) struct Batch {
+pub(super) struct WriteBatch {
     pub script: ScriptInvocation<'static>,
     pub writers: Vec<oneshot::Sender<BatchedReply>>,
 }
 
-impl Batch {
-    fn new(kind: BatchKind) -> Self {
+impl WriteBatch {
+    fn new(kind: BatchedWriteKind) -> Self {
         let script = match kind {
-            BatchKind::Create => &scripts::CREATE_ALL,
-            BatchKind::Replace => &scripts::REPLACE_ALL,
+            BatchedWriteKind::Create => &scripts::CREATE_ALL,
+            BatchedWriteKind::Replace => &scripts::REPLACE_ALL,
         };
         Self { script: script.prepare_invoke(), writers: Vec::new() }
     }
@@ -47,35 +47,35 @@ impl Batch {
 }
 
 #[derive(Default)]
-pub(super) struct UnsentWrites {
+pub(super) struct WriteBatchQueue {
     /// Only the last batch of each key can have room.
-    batches: Mutex<HashMap<BatchKey, Vec<Batch>>>,
+    batches: Mutex<HashMap<WriteBatchKey, Vec<WriteBatch>>>,
     needs_one_slot: AtomicBool,
 }
 
-impl UnsentWrites {
+impl WriteBatchQueue {
     /// Adds a write to a batch. `add` appends the write's keys and arguments to the call. If the write began a new batch,
     /// this returns the batch's key, and the caller must see that a batch of that key is sent.
     pub(super) fn add(
         &self,
-        kind: BatchKind,
+        kind: BatchedWriteKind,
         shard: Shard,
         add: impl FnOnce(&mut ScriptInvocation<'static>),
         writer: oneshot::Sender<BatchedReply>,
-    ) -> Option<BatchKey> {
+    ) -> Option<WriteBatchKey> {
         let key = (kind, self.needs_one_slot.load(Relaxed).then_some(shard));
         let mut all = self.batches.lock();
         let batches = all.entry(key).or_default();
         let with_room = batches.pop_if(|batch| batch.cost() < BATCH_COST);
         let is_new = with_room.is_none();
-        let mut batch = with_room.unwrap_or_else(|| Batch::new(kind));
+        let mut batch = with_room.unwrap_or_else(|| WriteBatch::new(kind));
         add(&mut batch.script);
         batch.writers.push(writer);
         batches.push(batch);
         is_new.then_some(key)
     }
 
-    pub(super) fn take_oldest(&self, key: BatchKey) -> Option<Batch> {
+    pub(super) fn take_oldest(&self, key: WriteBatchKey) -> Option<WriteBatch> {
         self.batches.lock().get_mut(&key).map(|batches| batches.remove(0))
     }
 
