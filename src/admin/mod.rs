@@ -113,7 +113,6 @@ impl AdminListener {
         let token = self.auth.authenticate(self.tracker.gate(), peer, request.headers()).await?;
         let change = ChangeId::default();
         request.extensions_mut().insert((self.tracker.clone(), token, change.clone()));
-        request.extensions_mut().insert(peer.idle_deadline.clone());
         // Each request runs on its own blocking thread. Its handler can then search millions of servers
         // without delaying other connections. The handler also runs to the end if the caller disconnects, so
         // a change is never left half done.

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use crate::model::{Endpoint, KeyHashes, Listing, ListingId, MonotonicTime};
+use crate::model::{Endpoint, KeyHash, KeyHashes, Listing, ListingId, MonotonicTime};
 
 /// The index of a record in its shard's arrays. A remote sender cannot choose its slot, so maps that are
 /// keyed by slot can use a fast hash with no protection against deliberate collisions.
@@ -21,9 +21,7 @@ pub(super) struct ShardRecords {
     deadlines: Vec<MonotonicTime>,
     /// A lower bound on all the deadlines. Before this time, [`Self::overdue`] need not scan them.
     earliest: MonotonicTime,
-    /// The key hashes of each slot, so that the look-up that finds a listing also finds its keys. The vector
-    /// grows only as far as the last listing that has keys.
-    keys: Vec<Option<KeyHashes>>,
+    keys: SlotKeys,
     index: HashTable<RecordSlot>,
     /// The hasher for `index`. It hashes only the endpoint and not the game, so that records can be
     /// prefetched for a batch of pings before the pings are decoded. An endpoint is listed in few games, so
@@ -83,14 +81,11 @@ impl ShardRecords {
     }
 
     pub(super) fn keys(&self, slot: RecordSlot) -> Option<KeyHashes> {
-        *self.keys.get(slot as usize)?
+        self.keys.get(slot)
     }
 
     pub(super) fn set_keys(&mut self, slot: RecordSlot, keys: Option<KeyHashes>) {
-        if keys.is_some() || (slot as usize) < self.keys.len() {
-            self.keys.resize(self.keys.len().max(slot as usize + 1), None);
-            self.keys[slot as usize] = keys;
-        }
+        self.keys.set(slot, keys);
     }
 
     /// Adds a listing and returns its slot. The caller must make sure that no listing with this id is
@@ -133,7 +128,7 @@ impl ShardRecords {
         let old = std::mem::replace(self, fresh);
         for (was, listing) in old.listings {
             let slot = self.insert(listing, old.deadlines[was]);
-            self.set_keys(slot, old.keys.get(was).copied().flatten());
+            self.set_keys(slot, old.keys.get(was as RecordSlot));
             self.pending_renewals.extend(
                 old.pending_renewals.get(&(was as RecordSlot)).map(|&wanted| (slot, wanted)),
             );
@@ -176,11 +171,41 @@ impl ShardRecords {
     }
 }
 
+/// The key hashes of a shard's records, by slot.
+#[derive(Default)]
+struct SlotKeys {
+    /// This vector grows only as far as the last listing that has a key.
+    current: Vec<Option<KeyHash>>,
+    /// Few servers ever rotate their keys, so only those have an entry here.
+    previous: FxHashMap<RecordSlot, KeyHash>,
+}
+
+impl SlotKeys {
+    fn get(&self, slot: RecordSlot) -> Option<KeyHashes> {
+        let current = (*self.current.get(slot as usize)?)?;
+        Some(KeyHashes { current, previous: self.previous.get(&slot).copied().unwrap_or(current) })
+    }
+
+    fn set(&mut self, slot: RecordSlot, keys: Option<KeyHashes>) {
+        if keys.is_some() || (slot as usize) < self.current.len() {
+            self.current.resize(self.current.len().max(slot as usize + 1), None);
+            self.current[slot as usize] = keys.map(|keys| keys.current);
+        }
+        match keys.filter(|keys| keys.previous != keys.current) {
+            Some(keys) => self.previous.insert(slot, keys.previous),
+            None => self.previous.remove(&slot),
+        };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::KeyHash;
     use crate::testing::listing;
+
+    fn rotated_keys() -> KeyHashes {
+        KeyHashes::new(KeyHash::of(b"an old key")).rotated_to(KeyHash::of(b"a new key"))
+    }
 
     #[test]
     fn a_deadline_that_is_brought_forward_is_found() {
@@ -203,7 +228,7 @@ mod tests {
             slots.insert(server(n + 1), MonotonicTime(n.into()));
         }
         slots.pending_renewals.insert(999, MonotonicTime(2));
-        let keys = Some(KeyHashes::new(KeyHash::of(b"a key")));
+        let keys = Some(rotated_keys());
         slots.set_keys(998, keys);
         (0..998).for_each(|slot| drop(slots.remove(slot)));
         for (passes, end) in [(1, 1000), (0, 2)] {
@@ -224,10 +249,13 @@ mod tests {
     fn a_listing_does_not_inherit_the_keys_of_its_slot() {
         let mut slots = ShardRecords::default();
         slots.insert(listing("game", "192.0.2.1:1"), MonotonicTime(1));
-        slots.set_keys(0, Some(KeyHashes::new(KeyHash::of(b"a key"))));
+        slots.set_keys(0, Some(rotated_keys()));
         slots.remove(0);
         let newcomer = listing("game", "192.0.2.2:1");
         slots.insert(newcomer.clone(), MonotonicTime(1));
         assert_eq!((slots.find_id(&newcomer.id), slots.keys(0)), (Some(0), None));
+        let own = Some(KeyHashes::new(KeyHash::of(b"the newcomer's key")));
+        slots.set_keys(0, own);
+        assert_eq!(slots.keys(0), own);
     }
 }

@@ -12,13 +12,11 @@ use axum::response::{IntoResponse, NoContent, Response};
 use bytes::Bytes;
 use http::StatusCode;
 use http::request::Parts;
-use hyper::body::Body as _;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::IdleDeadline;
 use super::body::{self, BodyLimit};
 use super::openapi::{DescribeOpenApi, OpenApiOperation, request_schema};
 use super::reply::{self, JSON};
@@ -86,11 +84,6 @@ impl<const KIB: usize> FromRequest<()> for FileBody<KIB> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, (): &()) -> Result<Self, Refusal> {
-        // Extend the idle deadline by the upload's size, so that the connection does not time out during it.
-        if let Some(deadline) = request.extensions().get::<IdleDeadline>() {
-            let length = request.body().size_hint().upper().unwrap_or(u64::MAX);
-            deadline.renew(length.min((KIB as u64) << 10));
-        }
         body::read(request.into_body(), BodyLimit { kib: KIB, time: UPLOAD_TIME }).await.map(Self)
     }
 }

@@ -101,10 +101,10 @@ pub(crate) fn record(listing: &Listing, keys: Option<KeyHashes>) -> Vec<u8> {
     out
 }
 
-pub(crate) fn read_record(
-    id: ListingId,
-    mut record: &[u8],
-) -> Option<(Listing, Option<KeyHashes>)> {
+/// What a stored record contains: a listing, and the hashes of its keys if it has any.
+pub(crate) type RecordContents = (Listing, Option<KeyHashes>);
+
+pub(crate) fn read_record(id: ListingId, mut record: &[u8]) -> Option<RecordContents> {
     let kind = record.try_get_u8().ok()?;
     let mut key = || record.try_get_u128().ok().map(|hash| KeyHash(hash.to_be_bytes()));
     let keys = match kind {

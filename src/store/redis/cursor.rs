@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use super::client::RedisClient;
 use super::feed::{EncodedEntry, FeedEntry, published_at};
-use crate::model::{KeyHashes, Listing, MonotonicTime, Shard, Timestamp};
+use crate::model::{MonotonicTime, Shard, Timestamp};
+use crate::store::codec::RecordContents;
 
 /// The number of entries whose times are remembered. If a failover loses more entries of one shard than this, and other
 /// front ends have meanwhile written to the new primary, the shard is reloaded instead of being restored.
@@ -28,7 +29,7 @@ pub(super) struct WrittenEntries {
     pub after: String,
     pub entries: Vec<EncodedEntry>,
     /// The record that the write has stored, if the last entry has no bytes.
-    pub own: Option<(Listing, Option<KeyHashes>)>,
+    pub own: Option<RecordContents>,
     /// The local time just before the write was sent.
     pub asked: MonotonicTime,
 }

@@ -13,7 +13,7 @@ use crate::model::Shard;
 use crate::store::WriteError;
 
 /// The flow control cost of one write in a batch.
-const WRITE_COST: u32 = 8;
+const BATCHED_WRITE_COST: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum BatchedWriteKind {
@@ -42,7 +42,7 @@ impl WriteBatch {
     }
 
     pub(super) fn cost(&self) -> u32 {
-        WRITE_COST * self.writers.len() as u32
+        BATCHED_WRITE_COST * self.writers.len() as u32
     }
 }
 

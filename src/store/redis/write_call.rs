@@ -14,7 +14,8 @@ use crate::model::{
     HeldSeats, KeyHash, KeyHashes, LargeFieldValues, Listing, MonotonicTime, Quotas, SeatChange,
     Shard,
 };
-use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget, codec};
+use crate::store::codec::{self, RecordContents};
+use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 
 pub(super) enum WriteKind<'a> {
     Register { listing: &'a Listing, key: Option<KeyHash>, quotas: Quotas },
@@ -151,7 +152,7 @@ impl WriteReply {
     pub(super) fn read(
         reply: Vec<Vec<u8>>,
         target: &WriteTarget,
-        offered: Option<(Listing, Option<KeyHashes>)>,
+        offered: Option<RecordContents>,
         asked: MonotonicTime,
     ) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap_or_default();

@@ -19,6 +19,7 @@ use super::write_batch_queue::BatchedWriteKind;
 use super::write_call::{WriteCalls, WriteKind, WriteReply, write_error};
 use crate::mirror::Record;
 use crate::model::{KeyHash, KeyHashes, Listing, Quotas, SeatChange, Shard};
+use crate::store::codec::RecordContents;
 use crate::store::{ListingUpdate, OwnershipProof, WriteError, WriteTarget};
 
 /// The flow control cost of one write: its script takes Redis about as long as this many simple commands.
@@ -160,11 +161,11 @@ impl<'a> RedisWrite<'a> {
         client: &Arc<RedisClient>,
         calls: WriteCalls<'_>,
     ) -> Result<Option<WriteReply>, WriteError> {
-        let (known, asked) =
-            (client.mirror.records.get(&self.target.id), client.mirror.clock.monotonic_now());
-        let (reply, offered) = match (&self.kind, known) {
-            (&WriteKind::Register { listing, key, quotas }, None)
-                if listing.details.large().is_empty() =>
+        let asked = client.mirror.clock.monotonic_now();
+        let known = || client.mirror.records.get(&self.target.id);
+        let (reply, offered) = match self.kind {
+            WriteKind::Register { listing, key, quotas }
+                if listing.details.large().is_empty() && known().is_none() =>
             {
                 let add = |script: &mut _| calls.add_creation(script, listing, key, quotas);
                 (
@@ -172,11 +173,12 @@ impl<'a> RedisWrite<'a> {
                     self.offered(),
                 )
             }
-            (&WriteKind::Update(update), Some(old))
-                if update.ttl_ms.is_some()
-                    && update.patch.large.is_empty()
-                    && self.target.owns(&old, update.new_key) =>
+            WriteKind::Update(update)
+                if update.ttl_ms.is_some() && update.patch.large.is_empty() =>
             {
+                let Some(old) = known().filter(|old| self.target.owns(old, update.new_key)) else {
+                    return Ok(None);
+                };
                 let is_plain = update.only_renews(&old.listing);
                 let new =
                     (!is_plain).then(|| update.clone().apply(&old, client.mirror.clock.now()));
@@ -193,7 +195,7 @@ impl<'a> RedisWrite<'a> {
     }
 
     /// Returns the record that a registration stores if its address is free.
-    fn offered(&self) -> Option<(Listing, Option<KeyHashes>)> {
+    fn offered(&self) -> Option<RecordContents> {
         let WriteKind::Register { listing, key, .. } = self.kind else { return None };
         Some((listing.clone(), key.map(KeyHashes::new)))
     }

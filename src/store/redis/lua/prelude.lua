@@ -4,7 +4,7 @@
 -- A number that is passed to Redis on every write is written as a string, because Redis takes a quarter of a
 -- simple command's time to convert one.
 
-local FEED_LENGTH, FEED_BYTES = '2048', 256 * 1024
+local FEED_LENGTH, FEED_BYTES, TRIM_INTERVAL = '2048', 256 * 1024, 16
 
 local function microseconds()
   local time = redis.call('TIME')
@@ -24,9 +24,10 @@ local function newest_id(feed)
   return newest and newest[1]
 end
 
--- Trims the feed to about FEED_BYTES. If Redis forbids MEMORY USAGE this does nothing, and only the limits on
--- the feed's length and age apply.
-local function trim_to_size(feed)
+-- Trims the feed to about FEED_LENGTH entries and FEED_BYTES. If Redis forbids MEMORY USAGE, only the limits on the
+-- feed's length and age apply.
+local function trim(feed)
+  redis.call('XTRIM', feed, 'MAXLEN', '~', FEED_LENGTH)
   local bytes = redis.pcall('MEMORY', 'USAGE', feed)
   if type(bytes) == 'number' and bytes > FEED_BYTES then
     redis.call('XTRIM', feed, 'MAXLEN', '~', math.ceil(redis.call('XLEN', feed) * FEED_BYTES / bytes))
@@ -38,9 +39,9 @@ end
 -- lost one.
 local function publish(feed, previous, now, change)
   local number = number_of(previous or '0') + 1
-  local id = redis.call('XADD', feed, 'MAXLEN', '~', FEED_LENGTH, string.format('%d-%d', number, now), 'c', change)
-  if number % 16 == 0 then
-    trim_to_size(feed)
+  local id = redis.call('XADD', feed, string.format('%d-%d', number, now), 'c', change)
+  if number % TRIM_INTERVAL == 0 then
+    trim(feed)
   end
   return id
 end
