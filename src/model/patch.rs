@@ -1,6 +1,6 @@
 //! A change to some of a listing's fields.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::{
     Account, BoundedText, HeldSeats, Hostname, JoinCode, LanAddress, LargeField, LargeFieldValue,
@@ -51,6 +51,11 @@ impl Patch {
     /// Returns details that have this patch's fields, with every other field empty.
     pub(crate) fn into_details(self) -> Arc<ServerDetails> {
         ServerDetails::blank().patched(self)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        static EMPTY: LazyLock<Patch> = LazyLock::new(Patch::default);
+        *self == *EMPTY
     }
 
     pub(crate) fn with_player_names(mut self, names: LargeFieldValue) -> Self {

@@ -260,7 +260,7 @@ impl Registry {
     pub(crate) async fn heartbeat(
         &self,
         target: &WriteTarget,
-        patch: Patch,
+        patch: Box<Patch>,
         new_key: Option<KeyHash>,
     ) -> Result<WriteResult, Refusal> {
         let ttl_ms = self.ttl_ms(&target.id.game, target.protocol);
@@ -273,7 +273,7 @@ impl Registry {
         target: &WriteTarget,
         patch: Patch,
     ) -> Result<Listing, Refusal> {
-        self.update(target, ListingUpdate { patch, ..ListingUpdate::default() })
+        self.update(target, ListingUpdate { patch: patch.into(), ..ListingUpdate::default() })
             .await
             .map(|it| it.listing)
     }
@@ -316,7 +316,8 @@ impl Registry {
         self.add_join_code(&target.id.game, &mut update.patch);
         let id = &target.id;
         self.gate.check_server(id, None)?;
-        if update.patch != Patch::default() {
+        let has_fields = !update.patch.is_empty();
+        if has_fields {
             self.keep_answer(id, &mut update.patch);
         }
         let known = || self.listing(id).map_or_else(ServerDetails::blank, |known| known.details);
@@ -325,13 +326,13 @@ impl Registry {
         if self.may_lack_room(has_large_fields) {
             left_out = self.drop_fields_without_room(&id.game, &known(), &mut update.patch, false);
         }
-        if self.gate.has_word_rules_for(known)
-            && update.patch != Patch::default()
+        if has_fields
+            && self.gate.has_word_rules_for(known)
             && let Some(names) = self.check_words(id, &update.patch.clone().into_details()).await?
         {
-            update.patch = update.patch.with_player_names(names);
+            *update.patch = update.patch.with_player_names(names);
         }
-        let second_try = has_large_fields.then(|| Box::new(update.clone()));
+        let second_try = has_large_fields.then(|| update.clone());
         let mut result = self.store.update(target, update).await;
         if let (Err(WriteError::Full), Some(mut update)) = (&result, second_try) {
             left_out.extend(self.drop_fields_without_room(
@@ -340,7 +341,7 @@ impl Registry {
                 &mut update.patch,
                 true,
             ));
-            result = self.store.update(target, *update).await;
+            result = self.store.update(target, update).await;
         }
         let listing = result.map_err(|error| self.to_refusal(error, id))?;
         self.note_left_out(id, &left_out);

@@ -215,7 +215,8 @@ pub(crate) enum OwnershipProof {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ListingUpdate {
-    pub patch: Patch,
+    /// The patch is boxed because it is large, and would be copied into each future that the update passes through.
+    pub patch: Box<Patch>,
     /// If set, this replaces the listing's key. The old key then works only to retry this same rotation.
     pub new_key: Option<KeyHash>,
     /// If set, the listing is renewed and this becomes its TTL. `None` leaves the deadline unchanged.
@@ -227,7 +228,7 @@ impl ListingUpdate {
     fn apply(self, old: &Record, now: Timestamp) -> Record {
         let details = &old.listing.details;
         let listing = Listing {
-            details: settle_seats(details, details.patched(self.patch), now),
+            details: settle_seats(details, details.patched(*self.patch), now),
             ttl_ms: self.ttl_ms.unwrap_or(old.listing.ttl_ms),
             ..old.listing.clone()
         };
@@ -237,9 +238,7 @@ impl ListingUpdate {
 
     /// Returns whether this update does nothing to `listing` but renew it, as most heartbeats do.
     fn only_renews(&self, listing: &Listing) -> bool {
-        self.ttl_ms == Some(listing.ttl_ms)
-            && self.new_key.is_none()
-            && self.patch == Patch::default()
+        self.ttl_ms == Some(listing.ttl_ms) && self.new_key.is_none() && self.patch.is_empty()
     }
 }
 

@@ -194,9 +194,13 @@ impl Watched {
 
     async fn update(&self, listing: &Listing, patch: Patch) -> Result<(), Refusal> {
         if listing.details.patched(patch.clone()) != listing.details {
-            return Box::pin(self.registry.heartbeat(&WriteTarget::of(listing), patch, None))
-                .await
-                .map(drop);
+            return Box::pin(self.registry.heartbeat(
+                &WriteTarget::of(listing),
+                patch.into(),
+                None,
+            ))
+            .await
+            .map(drop);
         }
         let (ListingId { endpoint, game }, now) = (&listing.id, self.mirror.clock.monotonic_now());
         self.registry

@@ -20,6 +20,8 @@ use crate::model::{Endpoint, smallest_by};
 /// Computing and comparing one server's sort key takes about as long as skipping this many slots in a
 /// presorted list.
 const SORTING_COST: usize = 32;
+/// A walk is given up when it has taken this many times the steps that evenly spread matches would need.
+const WALK_TOLERANCE: usize = 4;
 
 impl ServerTable {
     /// Returns, in sort order, the first `wanted` slots of `matches` whose sort key comes after `after`.
@@ -77,24 +79,45 @@ impl TopRowsSearch<'_> {
         self.wanted - self.found.len()
     }
 
-    /// Returns whether `slots` is so small that sorting it is cheaper than walking a presorted list of all
-    /// servers until enough of its members have been found.
-    fn are_few(&self, slots: &FixedBitSet) -> bool {
-        // If `slots` has n members, a walk visits about `left * servers / n` slots, and at most `servers`.
-        // Sorting costs `n * SORTING_COST`. `most` is the largest n for which sorting costs no more than
-        // both.
-        let whole_walk = self.table.rows.len() / SORTING_COST;
-        let most = whole_walk.min(self.left().saturating_mul(whole_walk).isqrt());
-        count_up_to(most + 1, slots.as_slice().iter().copied()) <= most
+    /// Returns how many slots of a presorted list of all servers are worth visiting to find enough members of
+    /// `slots`. Beyond that, it is cheaper to sort `slots`.
+    fn longest_walk(&self, slots: &FixedBitSet) -> usize {
+        let servers = self.table.rows.len();
+        let most_sorted = servers / SORTING_COST;
+        let count = count_up_to(most_sorted + 1, slots.as_slice().iter().copied());
+        if count > most_sorted {
+            return usize::MAX;
+        }
+        // The members may all come late in the list, as they do once quick play has filled the servers with the lowest
+        // addresses. The walk therefore has a limit even when it is expected to be short.
+        let expected = self.left().saturating_mul(servers) / count.max(1);
+        if expected < count * SORTING_COST { WALK_TOLERANCE * expected } else { 0 }
     }
 
-    fn walk<'a>(&mut self, slots: &FixedBitSet, runs: impl Iterator<Item = &'a [RowSlot]>) {
-        for run in runs {
+    /// Appends the members of `slots` in the order of a presorted list, whose runs `runs` returns. If sorting `slots` is
+    /// cheaper, it appends nothing and returns false.
+    fn try_walk<'a, Runs: Iterator<Item = &'a [RowSlot]>>(
+        &mut self,
+        slots: &FixedBitSet,
+        runs: impl FnOnce() -> Runs,
+    ) -> bool {
+        let (start, mut steps_left) = (self.found.len(), self.longest_walk(slots));
+        if steps_left == 0 {
+            return false;
+        }
+        for run in runs() {
+            if steps_left == 0 {
+                self.found.truncate(start);
+                return false;
+            }
             self.found.extend(run.iter().filter(|&&slot| slots.contains(slot as usize)));
             if self.found.len() >= self.wanted {
-                return self.found.truncate(self.wanted);
+                break;
             }
+            steps_left = steps_left.saturating_sub(run.len());
         }
+        self.found.truncate(self.wanted);
+        true
     }
 
     fn by_sorting(&mut self, slots: &FixedBitSet, order: ListOrder, after: Option<SortKey<&str>>) {
@@ -116,10 +139,8 @@ impl TopRowsSearch<'_> {
 
     fn by_address(&mut self, slots: &FixedBitSet, after: Option<Endpoint>) {
         let rows = &self.table.rows;
-        match self.left() {
-            0 => {}
-            _ if self.are_few(slots) => self.by_key(slots, after, |slot| rows.endpoint(slot)),
-            _ => self.walk(slots, rows.runs_after(after)),
+        if self.left() > 0 && !self.try_walk(slots, || rows.runs_after(after)) {
+            self.by_key(slots, after, |slot| rows.endpoint(slot));
         }
     }
 
@@ -134,11 +155,9 @@ impl TopRowsSearch<'_> {
             let after = after.and_then(|after| Some((after.name?, after.endpoint)));
             let (rows, mut named) = (&self.table.rows, slots.clone());
             named.intersect_with(&index.named);
-            if self.are_few(&named) {
+            let runs = || index.by_name.runs_from(index.seek_name(rows, |key| Some(key) <= after));
+            if !self.try_walk(&named, runs) {
                 self.by_key(&named, after, |slot| rows.name_key(slot));
-            } else {
-                let start = index.seek_name(rows, |key| Some(key) <= after);
-                self.walk(&named, index.by_name.runs_from(start));
             }
         }
         if self.left() > 0 {

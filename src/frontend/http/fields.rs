@@ -15,7 +15,7 @@ use crate::net::{SECRET_LENGTHS, has_secret_length};
 /// The parsed body of a write: the changes to the listing's fields, and any secrets that came with them.
 #[derive(Default)]
 pub(crate) struct WriteBody {
-    pub patch: Patch,
+    pub patch: Box<Patch>,
     pub identity: Option<Secret>,
     pub new_key: Option<KeyHash>,
 }

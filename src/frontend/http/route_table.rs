@@ -161,10 +161,7 @@ pub(crate) fn find<'a>(
     uri: &'a Uri,
     other_protocols: impl FnOnce() -> Option<GatedRoute<'a>>,
 ) -> Route<'a> {
-    // Splitting on `['/']` instead of `'/'` compares each character directly, which is faster for short
-    // segments.
-    let segments: ArrayVec<_, MAX_SEGMENTS> =
-        uri.path().trim_matches('/').splitn(MAX_SEGMENTS, ['/']).collect();
+    let segments = split(uri.path());
     let on_path = || ROUTES.iter().filter_map(|spec| Some((spec, spec.match_path(&segments)?)));
     let takes_method =
         |spec: &RouteSpec| spec.methods.is_empty() || spec.methods.contains(&method.as_str());
@@ -180,6 +177,17 @@ pub(crate) fn find<'a>(
             }
         }
     })
+}
+
+/// Splits a path into at most [`MAX_SEGMENTS`] segments. It searches the bytes, which is faster than `str::split`.
+fn split(path: &str) -> ArrayVec<&str, MAX_SEGMENTS> {
+    let (path, mut segments, mut start) = (path.trim_matches('/'), ArrayVec::new(), 0);
+    for end in memchr::memchr_iter(b'/', path.as_bytes()).take(MAX_SEGMENTS - 1) {
+        segments.push(&path[start..end]);
+        start = end + 1;
+    }
+    segments.push(&path[start..]);
+    segments
 }
 
 pub(super) static OPENAPI: LazyLock<Bytes> = LazyLock::new(|| {

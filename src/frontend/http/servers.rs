@@ -172,7 +172,7 @@ impl WritingServer {
                 if !may_replace(headers)? {
                     registry.check_replaces_nobody(&target.id, &patch, key)?;
                 }
-                registry.register(target.id, Protocol::Native, Some(key), patch).await?
+                registry.register(target.id, Protocol::Native, Some(key), *patch).await?
             }
             _ => registry.heartbeat(&target, patch, new_key).await?,
         };

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
@@ -83,8 +83,13 @@ impl ConnectionActivity {
     /// Waits until [`Self::close`] is called. Only one waker is stored, so only the task that runs the
     /// connection may await this.
     pub(crate) fn until_closed(&self) -> impl Future<Output = CloseReason> {
-        poll_fn(|context| {
-            self.0.waker.register(context.waker());
+        // This is polled for every request, so the waker is registered again only if it has changed.
+        let mut registered = Waker::noop().clone();
+        poll_fn(move |context| {
+            if !registered.will_wake(context.waker()) {
+                self.0.waker.register(context.waker());
+                registered.clone_from(context.waker());
+            }
             self.0.closed_for.get().map_or(Poll::Pending, |&reason| Poll::Ready(reason))
         })
     }

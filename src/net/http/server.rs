@@ -13,7 +13,7 @@ use http::{Method, Request, StatusCode, Version};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::{http1, http2};
-use hyper::service::service_fn;
+use hyper::service::{HttpService, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -84,6 +84,20 @@ pub(crate) async fn respond<B>(
     })
 }
 
+/// Returns the hyper service for one connection. The handler and the peer share one `Arc`, which each request clones.
+fn service<H: Handler<Incoming>>(
+    shared: Arc<(Arc<H>, Peer)>,
+) -> impl HttpService<Incoming, ResBody = ReplyBody, Error = Infallible, Future: Send + 'static> + Send
+{
+    service_fn(move |request| {
+        let shared = shared.clone();
+        async move {
+            let (handler, peer) = &*shared;
+            Ok(respond(&**handler, peer, request).await)
+        }
+    })
+}
+
 pub(crate) struct HttpServer<H> {
     handler: Arc<H>,
     stopping: CancellationToken,
@@ -112,7 +126,8 @@ impl<H: Handler<Incoming>> HttpServer<H> {
         mut stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         peer: Peer,
     ) -> Result<(), CloseReason> {
-        let peer = Arc::new(peer);
+        let shared = Arc::new((self.handler.clone(), peer));
+        let (_, peer) = &*shared;
         let connection = http1::Builder::new()
             .max_buf_size(MAX_HEADER_BYTES)
             // Keep serving after end-of-file: a game may send its request and close at once without reading
@@ -120,9 +135,9 @@ impl<H: Handler<Incoming>> HttpServer<H> {
             .half_close(true)
             .serve_connection(
                 TokioIo::new(Http1Stream::new(&mut stream, peer.client_closed.clone())),
-                self.service(&peer),
+                service(shared.clone()),
             );
-        self.drive(connection, http1::Connection::graceful_shutdown, &peer).await?;
+        self.drive(connection, http1::Connection::graceful_shutdown, peer).await?;
         // Closing a socket that has unread input sends a TCP reset, which can make the client lose the reply
         // that explains why its body was refused. So shut down the write side, and drain the input first.
         let linger = async {
@@ -142,34 +157,16 @@ impl<H: Handler<Incoming>> HttpServer<H> {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         peer: Peer,
     ) -> Result<(), CloseReason> {
-        let peer = Arc::new(peer);
+        let shared = Arc::new((self.handler.clone(), peer));
+        let (_, peer) = &*shared;
         let connection = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES as u32)
             .max_send_buf_size(32 << 10)
             .initial_stream_window_size(64 << 10)
             .initial_connection_window_size(256 << 10)
-            .serve_connection(TokioIo::new(stream), self.service(&peer));
-        self.drive(connection, http2::Connection::graceful_shutdown, &peer).await
-    }
-
-    fn service(
-        &self,
-        peer: &Arc<Peer>,
-    ) -> impl hyper::service::HttpService<
-        Incoming,
-        ResBody = ReplyBody,
-        Error = Infallible,
-        Future: Send + 'static,
-    > + Send
-    + use<H> {
-        let handler = self.handler.clone();
-        let peer = peer.clone();
-        service_fn(move |request| {
-            let handler = handler.clone();
-            let peer = peer.clone();
-            async move { Ok(respond(&*handler, &peer, request).await) }
-        })
+            .serve_connection(TokioIo::new(stream), service(shared.clone()));
+        self.drive(connection, http2::Connection::graceful_shutdown, peer).await
     }
 
     /// Runs a connection until it ends, its idle deadline passes, or the front end shuts down. On shutdown it

@@ -179,7 +179,7 @@ impl LuantiAdapter {
         let registry = self.tracker.registry();
         let known = registry.listing(&target.id).filter(|it| it.protocol == Protocol::Luanti);
         let known = known.map_or_else(ServerDetails::blank, |listing| listing.details);
-        match registry.heartbeat(target, announcement.patch(&known.meta)?, None).await {
+        match registry.heartbeat(target, announcement.patch(&known.meta)?.into(), None).await {
             // The listing is gone, so register it again. `WrongKey` means that another protocol has listed
             // this address, in which case `register` returns an error that says so.
             Err(Refusal { code: ErrorCode::NotRegistered | ErrorCode::WrongKey, .. }) => {

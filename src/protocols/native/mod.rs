@@ -141,7 +141,13 @@ impl NativeAdapter {
             if outside_port.is_some() {
                 patch.outside_port = outside_port;
             }
-            answer(tracker.registry().heartbeat(&target, patch, None).await.map(|_| Pong::Listed))
+            answer(
+                tracker
+                    .registry()
+                    .heartbeat(&target, patch.into(), None)
+                    .await
+                    .map(|_| Pong::Listed),
+            )
         })
     }
 }

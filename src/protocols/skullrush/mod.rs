@@ -151,7 +151,7 @@ impl SkullrushWriter<'_> {
         let overdue = self.registry.listing(&self.id).filter(has_lost_a_pulse);
         let target = overdue.as_ref().map_or_else(|| self.target(key), WriteTarget::of);
         let patch = Patch { last_pulse: Some(now), ..Patch::default() };
-        match self.registry.heartbeat(&target, patch, Some(new_key)).await {
+        match self.registry.heartbeat(&target, patch.into(), Some(new_key)).await {
             Err(Refusal { code: ErrorCode::NotRegistered, .. }) => {
                 self.register(initial(text(PLACEHOLDER_NAME)), new_key).await
             }

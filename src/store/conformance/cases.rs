@@ -103,7 +103,7 @@ async fn a_stable_id_takes_its_address_back_and_a_key_keeps_its_check(subject: &
     };
     let first = register(Some(1), "first", 10).await.unwrap();
     let result = ListingUpdate {
-        patch: Patch { reachable: Some(true), ..Patch::default() },
+        patch: Patch { reachable: Some(true), ..Patch::default() }.into(),
         ..ListingUpdate::default()
     };
     let checked = subject.store.update(&WriteTarget::of(&first), result).await.unwrap();
@@ -147,7 +147,7 @@ async fn a_registration_keeps_its_outside_port_and_until_it_asks_its_code(
     let first = register("AAAAAAAA").await.unwrap();
     let patch = fields("CCCCCCCC", Some(9));
     let located = subject
-        .update(&first, "key", ListingUpdate { patch, ..ListingUpdate::default() })
+        .update(&first, "key", ListingUpdate { patch: patch.into(), ..ListingUpdate::default() })
         .await
         .unwrap();
     assert_eq!(located.details, fields("AAAAAAAA", Some(9)).into_details());
@@ -155,7 +155,7 @@ async fn a_registration_keeps_its_outside_port_and_until_it_asks_its_code(
 
     let patch = Patch { replaces_code: true, ..fields("EEEEEEEE", None) };
     let replaced = subject
-        .update(&first, "key", ListingUpdate { patch, ..ListingUpdate::default() })
+        .update(&first, "key", ListingUpdate { patch: patch.into(), ..ListingUpdate::default() })
         .await
         .unwrap();
     assert_eq!(replaced.details, fields("EEEEEEEE", Some(9)).into_details());
@@ -201,7 +201,7 @@ async fn a_patch_changes_only_what_it_names(subject: &StoreUnderTest) {
         .update(
             &listing,
             "first",
-            ListingUpdate { patch: full.clone(), ..ListingUpdate::default() },
+            ListingUpdate { patch: full.clone().into(), ..ListingUpdate::default() },
         )
         .await
         .unwrap();
@@ -210,7 +210,7 @@ async fn a_patch_changes_only_what_it_names(subject: &StoreUnderTest) {
         .update(
             &listing,
             "first",
-            ListingUpdate { patch: patch.clone(), ..ListingUpdate::default() },
+            ListingUpdate { patch: patch.clone().into(), ..ListingUpdate::default() },
         )
         .await
         .unwrap();
@@ -295,7 +295,7 @@ async fn only_a_renewal_or_a_ping_puts_off_expiry(subject: &StoreUnderTest) {
     assert_ne!(renewal, RenewalResult::Unknown);
     let patch = Patch { players: Some(1), ..Patch::default() };
     subject
-        .update(&all[2], "first", ListingUpdate { patch, ..ListingUpdate::default() })
+        .update(&all[2], "first", ListingUpdate { patch: patch.into(), ..ListingUpdate::default() })
         .await
         .unwrap();
     subject.advance(TTL * 3 / 5, &all[..2]).await;
@@ -316,7 +316,7 @@ async fn unknown_fields_outlast_writes_that_do_not_replace_them(subject: &StoreU
 
     let patch = Patch { players: Some(3), reachable: Some(true), ..Patch::default() };
     subject
-        .update(&first, "first", ListingUpdate { patch, ..ListingUpdate::default() })
+        .update(&first, "first", ListingUpdate { patch: patch.into(), ..ListingUpdate::default() })
         .await
         .unwrap();
     let renewal = ListingUpdate { ttl_ms: Some(first.ttl_ms), ..ListingUpdate::default() };

@@ -179,7 +179,7 @@ async fn take(step: Step, model: &mut Model, subject: &StoreUnderTest) {
         }
         Action::Update { patch, new_key, renews } => {
             let update = ListingUpdate {
-                patch: patch.clone(),
+                patch: patch.clone().into(),
                 new_key: hash(new_key),
                 ttl_ms: renews.then_some(ttl_ms),
             };

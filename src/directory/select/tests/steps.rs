@@ -99,6 +99,17 @@ fn a_deep_page_copies_only_its_own_rows() {
 }
 
 #[test]
+fn matches_that_come_late_in_the_order_follow_an_early_one_with_no_repeat() {
+    let index = index();
+    for public_listing in [5].into_iter().chain(1941..=SERVERS).map(|port| server(port, "blue")) {
+        index.put(public_listing.endpoint, Some(public_listing));
+    }
+    let query = ListQuery { limit: 2, ..query("meta.colour=blue&sort=address") };
+    let page = run_in_steps(index.select(&query, query.limit), || ());
+    assert_eq!(Vec::from_iter(page.servers.iter().map(|it| it.endpoint.port)), [5, 1941]);
+}
+
+#[test]
 fn facets_rank_shared_values_before_the_first_of_the_distinct_ones() {
     let Facets { tag, .. } = run_in_steps(Facets::of(&index(), &Game::FIRST), || ());
     assert_eq!((tag.0.len(), &tag.0[0]), (100, &("Éred".into(), SERVERS.into())));

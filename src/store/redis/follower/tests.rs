@@ -107,7 +107,7 @@ async fn a_write_that_the_restoring_front_end_has_not_read_wins() {
     let mut writer = ShardFollower::loaded(&redis).await;
     let lease = restorer.client.layout.key(restorer.shard, "lease");
     let update = ListingUpdate {
-        patch: Patch { players: Some(5), ..Patch::default() },
+        patch: Patch { players: Some(5), ..Patch::default() }.into(),
         ..ListingUpdate::default()
     };
     RedisWrite::update(&WriteTarget::of(&server()), &update).run(&writer.client).await.unwrap();
@@ -167,7 +167,7 @@ async fn a_change_from_an_outdated_mirror_keeps_the_change_that_it_had_not_seen(
         Patch { players: Some(5), ..Patch::default() },
     ];
     for (follower, patch) in [&first, &second].into_iter().zip(patches) {
-        let update = ListingUpdate { patch, new_key: None, ttl_ms: Some(60_000) };
+        let update = ListingUpdate { patch: patch.into(), new_key: None, ttl_ms: Some(60_000) };
         RedisWrite::update(&WriteTarget::of(&server()), &update)
             .run(&follower.client)
             .await
