@@ -7,7 +7,7 @@ use super::{Ip, Network};
 
 /// One of the 64 partitions of the records, chosen by a hash of the subnet. All addresses of a subnet are in
 /// the same shard, so every quota can be checked within one shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Shard(u8);
 
 impl Shard {

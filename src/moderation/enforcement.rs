@@ -7,7 +7,7 @@
 //! To avoid removing a server twice, a front end removes only the listings in the shards whose lease it
 //! holds. It removes the rest too if their number has not fallen since its previous scan.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,8 +15,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::change::Restriction;
+use super::ranges::AddressRanges;
 use super::violation::Violation;
-use crate::mirror::Mirror;
+use crate::mirror::{Mirror, Records};
 use crate::model::{Listing, Network, Refusal, Shard};
 
 /// The delay before the first scan after a change. It gives the removals made by the admin's front end time
@@ -25,6 +26,8 @@ const FIRST_SCAN: Duration = Duration::from_millis(300);
 /// The delay between scans. It is long enough for every front end to read the change, and for the servers
 /// that they accepted before reading it to reach this front end.
 const NEXT_SCAN: Duration = Duration::from_millis(700);
+/// A scope with more networks than this is widened to all addresses, so that the queue's memory is bounded.
+const MOST_NETWORKS: usize = 4096;
 
 /// The registry operations that enforcement needs. This is a trait because the registry depends on this
 /// module, so this module cannot import it.
@@ -69,12 +72,29 @@ impl ScanScope {
         restrictions.iter().map(scope).fold(Self::Networks(Vec::new()), Self::and)
     }
 
-    /// Combines two scopes. Each network costs a pass over at least one shard, so if there are more networks
-    /// than shards, one scan of all listings is cheaper.
+    /// Returns the listings in this scope. It reads each shard at most once, however many networks there are.
+    pub(crate) fn listings<'a>(
+        &self,
+        records: &'a Records,
+    ) -> impl Iterator<Item = Listing> + use<'a> {
+        let (shards, ranges): (BTreeSet<_>, _) = match self {
+            Self::Networks(networks) => (
+                networks.iter().copied().flat_map(Shard::overlapping).collect(),
+                Some(AddressRanges::from_iter(networks.iter().copied())),
+            ),
+            Self::Everywhere => (Shard::all().collect(), None),
+        };
+        let is_inside = move |listing: &Listing| {
+            ranges.as_ref().is_none_or(|ranges| ranges.contains(listing.id.endpoint.ip))
+        };
+        shards.into_iter().flat_map(move |shard| records.select(shard, &is_inside))
+    }
+
     fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Networks(a), Self::Networks(b)) if a.len() + b.len() <= Shard::COUNT => {
-                Self::Networks([a, b].concat())
+            (Self::Networks(mut a), Self::Networks(b)) if a.len() + b.len() <= MOST_NETWORKS => {
+                a.extend(b);
+                Self::Networks(a)
             }
             _ => Self::Everywhere,
         }
@@ -92,7 +112,7 @@ pub(super) struct RescanQueue {
 impl RescanQueue {
     pub(super) fn push(&self, more: ScanScope) {
         let mut scope = self.scope.lock();
-        *scope = Some(scope.take().into_iter().fold(more, ScanScope::and));
+        *scope = Some(scope.take().into_iter().fold(more, |more, queued| queued.and(more)));
         self.pushed.notify_one();
     }
 
@@ -154,4 +174,26 @@ struct PendingScan {
     scope: ScanScope,
     /// The number of refused listings that the previous scan found in shards leased by other front ends.
     left_to_others: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::directory::GameIndex;
+    use crate::testing::listing;
+
+    #[test]
+    fn a_burst_of_bans_scans_only_the_banned_servers_and_each_of_them_once() {
+        let mirror = Mirror::new(Arc::new(GameIndex::default()));
+        for address in (0..200).flat_map(|n| [1, 2].map(|host| format!("10.0.{n}.{host}:1"))) {
+            let server = listing("game", &address);
+            mirror.records.edit_shard_of(&server.id).upsert(server, None, None);
+        }
+        let networks = (0..200).map(|n| format!("10.0.{n}.1")).chain(["10.0.0.0/23".into()]);
+        let scopes = networks.map(|network| ScanScope::Networks(vec![network.parse().unwrap()]));
+        let scope = scopes.reduce(ScanScope::and).unwrap();
+        assert_eq!(scope.listings(&mirror.records).count(), 202);
+    }
 }

@@ -138,21 +138,14 @@ fn with_cause(Hit { listing, violation }: Hit) -> (Listing, Option<IncidentCause
     (listing, Some(violation.cause()))
 }
 
+/// Returns the listings within `scope` that `check` refuses, in address order.
 fn find(
     mirror: &Mirror,
     scope: &ScanScope,
     check: impl Fn(&Listing) -> Result<(), Violation>,
 ) -> Vec<Hit> {
     let to_hit = |listing| Some(Hit { violation: check(&listing).err()?, listing });
-    match scope {
-        ScanScope::Everywhere => mirror.records.all_listings().filter_map(to_hit).collect(),
-        ScanScope::Networks(networks) => {
-            let listings = networks.iter().flat_map(|&network| mirror.records.listings_in(network));
-            // The networks may overlap, and then some listings are found twice.
-            let mut hits: Vec<_> = listings.filter_map(to_hit).collect();
-            hits.sort_unstable_by(|a, b| a.listing.id.cmp(&b.listing.id));
-            hits.dedup_by(|a, b| a.listing.id == b.listing.id);
-            hits
-        }
-    }
+    let mut hits: Vec<_> = scope.listings(&mirror.records).filter_map(to_hit).collect();
+    hits.sort_unstable_by(|a, b| a.listing.id.cmp(&b.listing.id));
+    hits
 }

@@ -19,19 +19,19 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(600);
 /// memory a minute later with the peak.
 pub(super) async fn exodus(bench: &Bench) -> Result<Vec<Measurement>> {
     let (redis, launch) =
-        (Redis::start("").await, bench.launch(&format!("games.{GAME}.ttl = \"1h\"")));
+        (Redis::start("").await, || bench.launch(&format!("games.{GAME}.ttl = \"1h\"")));
     let deployments = [
-        ("embedded", launch.start().await),
-        ("on Redis", launch.clone().redis(&redis.url()).start().await),
-        ("50,000 games of one server", launch.start().await),
+        ("embedded", launch().start().await),
+        ("on Redis", launch().redis(&redis.url()).start().await),
+        ("50,000 games of one server", launch().start().await),
     ];
     let [(_, embedded), (_, on_redis), (_, many_games)] = &deployments;
     register(embedded.http, bench.fleet, fields).await?;
     register(on_redis.http, bench.fleet, fields).await?;
     register_a_game_each(many_games, Fleet::on_loopback(50_000)?).await?;
     let peaks = deployments.each_ref().map(|(_, muster)| muster.process.resident_bytes());
-    launch.settings("allowed_games = [\"another\"]").write_settings();
     for (_, muster) in &deployments {
+        muster.launch.clone().settings("allowed_games = [\"another\"]").write_settings();
         muster.process.signal("HUP");
         within(WAIT_TIMEOUT, "all have gone", async || {
             muster.metric("muster_servers{").await == 0.0
