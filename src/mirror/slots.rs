@@ -21,7 +21,7 @@ pub(super) struct ShardRecords {
     deadlines: Vec<MonotonicTime>,
     /// A lower bound on all the deadlines. Before this time, [`Self::overdue`] need not scan them.
     earliest: MonotonicTime,
-    keys: SlotKeys,
+    keys: KeyHashesBySlot,
     index: HashTable<RecordSlot>,
     /// The hasher for `index`. It hashes only the endpoint and not the game, so that records can be
     /// prefetched for a batch of pings before the pings are decoded. An endpoint is listed in few games, so
@@ -173,14 +173,14 @@ impl ShardRecords {
 
 /// The key hashes of a shard's records, by slot.
 #[derive(Default)]
-struct SlotKeys {
+struct KeyHashesBySlot {
     /// This vector grows only as far as the last listing that has a key.
     current: Vec<Option<KeyHash>>,
     /// Few servers ever rotate their keys, so only those have an entry here.
     previous: FxHashMap<RecordSlot, KeyHash>,
 }
 
-impl SlotKeys {
+impl KeyHashesBySlot {
     fn get(&self, slot: RecordSlot) -> Option<KeyHashes> {
         let current = (*self.current.get(slot as usize)?)?;
         Some(KeyHashes { current, previous: self.previous.get(&slot).copied().unwrap_or(current) })
