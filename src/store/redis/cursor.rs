@@ -17,7 +17,7 @@ const REMEMBERED_ENTRIES: usize = 1024;
 pub(super) struct FeedCursor {
     position: String,
     /// The times of the latest entries up to the position, oldest first. After a loss, `poll.lua` finds in them the last
-    /// entry that Redis still has.
+    /// entry that Redis still has. They are kept after the loss, because a replica that has them may yet be promoted.
     read_times: VecDeque<u64>,
     /// Whether the shard is neither loading nor recovering. Only then may a write apply entries.
     pub is_following: bool,
@@ -53,8 +53,8 @@ impl FeedCursor {
         self.position = id;
     }
 
-    /// Forgets the entries that have been read, because the next one does not follow them.
-    pub(super) fn note_gap(&mut self) {
+    /// Forgets the entries that have been read, because those that came next were missed.
+    pub(super) fn forget_read_times(&mut self) {
         self.read_times.clear();
     }
 

@@ -228,11 +228,11 @@ impl ShardFollower {
         }
         match poll.continuity {
             FeedContinuity::Lost if self.load.is_none() => self.lost.add(cursor.position()),
-            FeedContinuity::Trimmed => self.begin_load(),
+            FeedContinuity::Trimmed => {
+                cursor.forget_read_times();
+                self.begin_load();
+            }
             FeedContinuity::Lost | FeedContinuity::Follows => {}
-        }
-        if poll.continuity != FeedContinuity::Follows {
-            cursor.note_gap();
         }
         for id in missing {
             cooperatively(|| self.apply(FeedEntry::Removed(id), poll)).await;

@@ -17,6 +17,12 @@ fn server() -> Listing {
     listing("game", "192.0.2.1:1")
 }
 
+/// Copies every key to a second database, which stands for a replica. `SWAPDB 0 1` then promotes it.
+fn copy_to_replica(redis: &Redis) {
+    let copy = "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end";
+    redis.run(&["EVAL", copy, "0"]);
+}
+
 /// Helpers that create a follower for the shard of `server()` and run its rounds one at a time.
 impl ShardFollower {
     async fn loaded(redis: &Redis) -> Self {
@@ -68,6 +74,14 @@ impl ShardFollower {
         self.round().await.unwrap();
     }
 
+    async fn set_players(&self, players: u16) {
+        let update = ListingUpdate {
+            patch: Patch { players: Some(players), ..Patch::default() }.into(),
+            ..ListingUpdate::default()
+        };
+        RedisWrite::update(&WriteTarget::of(&server()), &update).run(&self.client).await.unwrap();
+    }
+
     fn holds_lease(&self) -> bool {
         self.client.followers[self.shard].holds_lease.load(SeqCst)
     }
@@ -106,11 +120,7 @@ async fn a_write_that_the_restoring_front_end_has_not_read_wins() {
     let mut restorer = ShardFollower::with_the_server(&redis).await;
     let mut writer = ShardFollower::loaded(&redis).await;
     let lease = restorer.client.layout.key(restorer.shard, "lease");
-    let update = ListingUpdate {
-        patch: Patch { players: Some(5), ..Patch::default() }.into(),
-        ..ListingUpdate::default()
-    };
-    RedisWrite::update(&WriteTarget::of(&server()), &update).run(&writer.client).await.unwrap();
+    writer.set_players(5).await;
     redis.run(&["HSET", &lease, "holder", restorer.client.front_end_id.as_str(), "recovery", "1"]);
 
     let mut restore = ShardRestore::new(restorer.shard, "1", vec![server()]);
@@ -123,14 +133,13 @@ async fn a_write_that_the_restoring_front_end_has_not_read_wins() {
     assert_eq!([restorer.players(), writer.players()], [Some(5); 2]);
 }
 
-/// During a failover, one front end may still write to the old primary after another has written to the new one. Two of
-/// Redis's databases stand for the two primaries here.
+/// During a failover, one front end may still write to the old primary after another has written to the new one.
 #[tokio::test]
 async fn the_writes_on_both_sides_of_a_failover_are_kept() {
     let redis = Redis::start("").await;
     let mut late = ShardFollower::with_the_server(&redis).await;
     let mut early = ShardFollower::loaded(&redis).await;
-    redis.run(&["EVAL", "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end", "0"]);
+    copy_to_replica(&redis);
     for (follower, address) in [(&early, "192.0.2.1:2"), (&late, "192.0.2.1:3")] {
         let server = listing("game", address);
         RedisWrite::register(&server, None, Quotas::UNLIMITED).run(&follower.client).await.unwrap();
@@ -143,6 +152,21 @@ async fn the_writes_on_both_sides_of_a_failover_are_kept() {
         assert_eq!(follower.client.mirror.records.listings(follower.shard).len(), 3);
     }
     assert_eq!(redis.keys("*:s:*").len(), 3);
+}
+
+/// A primary may restart empty, be restored and take writes while Sentinel is already promoting its replica, whose data
+/// is from before the restart.
+#[tokio::test]
+async fn a_write_between_an_empty_restart_and_a_failover_is_kept() {
+    let redis = Redis::start("").await;
+    let mut follower = ShardFollower::with_the_server(&redis).await;
+    copy_to_replica(&redis);
+    redis.run(&["FLUSHDB"]);
+    follower.catch_up().await;
+    follower.set_players(5).await;
+    redis.run(&["SWAPDB", "0", "1"]);
+    follower.catch_up().await;
+    assert_eq!([follower.players(), ShardFollower::loaded(&redis).await.players()], [Some(5); 2]);
 }
 
 #[tokio::test]
