@@ -84,17 +84,20 @@ pub(crate) async fn respond<B>(
     })
 }
 
-/// Returns the hyper service for one connection. The handler and the peer share one `Arc`, which each request clones.
+/// What the requests of one connection share, so that each of them clones only one `Arc`.
+struct ConnectionContext<H> {
+    handler: Arc<H>,
+    peer: Peer,
+}
+
+/// Returns the hyper service for one connection.
 fn service<H: Handler<Incoming>>(
-    shared: Arc<(Arc<H>, Peer)>,
+    context: Arc<ConnectionContext<H>>,
 ) -> impl HttpService<Incoming, ResBody = ReplyBody, Error = Infallible, Future: Send + 'static> + Send
 {
     service_fn(move |request| {
-        let shared = shared.clone();
-        async move {
-            let (handler, peer) = &*shared;
-            Ok(respond(&**handler, peer, request).await)
-        }
+        let context = context.clone();
+        async move { Ok(respond(&*context.handler, &context.peer, request).await) }
     })
 }
 
@@ -126,8 +129,8 @@ impl<H: Handler<Incoming>> HttpServer<H> {
         mut stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         peer: Peer,
     ) -> Result<(), CloseReason> {
-        let shared = Arc::new((self.handler.clone(), peer));
-        let (_, peer) = &*shared;
+        let context = Arc::new(ConnectionContext { handler: self.handler.clone(), peer });
+        let peer = &context.peer;
         let connection = http1::Builder::new()
             .max_buf_size(MAX_HEADER_BYTES)
             // Keep serving after end-of-file: a game may send its request and close at once without reading
@@ -135,7 +138,7 @@ impl<H: Handler<Incoming>> HttpServer<H> {
             .half_close(true)
             .serve_connection(
                 TokioIo::new(Http1Stream::new(&mut stream, peer.client_closed.clone())),
-                service(shared.clone()),
+                service(context.clone()),
             );
         self.drive(connection, http1::Connection::graceful_shutdown, peer).await?;
         // Closing a socket that has unread input sends a TCP reset, which can make the client lose the reply
@@ -157,15 +160,15 @@ impl<H: Handler<Incoming>> HttpServer<H> {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         peer: Peer,
     ) -> Result<(), CloseReason> {
-        let shared = Arc::new((self.handler.clone(), peer));
-        let (_, peer) = &*shared;
+        let context = Arc::new(ConnectionContext { handler: self.handler.clone(), peer });
+        let peer = &context.peer;
         let connection = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES as u32)
             .max_send_buf_size(32 << 10)
             .initial_stream_window_size(64 << 10)
             .initial_connection_window_size(256 << 10)
-            .serve_connection(TokioIo::new(stream), service(shared.clone()));
+            .serve_connection(TokioIo::new(stream), service(context.clone()));
         self.drive(connection, http2::Connection::graceful_shutdown, peer).await
     }
 
