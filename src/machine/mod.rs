@@ -2,14 +2,17 @@
 //! file descriptors or memory.
 //!
 //! [`FileBudget`], in `files`, divides the file descriptors once, at startup. [`MemoryMonitor`], in `memory`,
-//! keeps measuring how close the process is to the memory limits that `memory_limits` finds.
+//! keeps measuring how close the process is to the memory limits that `memory_limits` finds. `allocator`
+//! returns freed memory to the system.
 
+mod allocator;
 mod files;
 mod memory;
 mod memory_limits;
 
 use std::sync::Arc;
 
+pub(crate) use self::allocator::return_freed_memory;
 pub(crate) use self::files::{FileBudget, raise_file_limit};
 pub(crate) use self::memory::{MemoryMonitor, MemoryPressure};
 

@@ -139,14 +139,14 @@ impl RescanQueue {
                 }
             };
             let Some(scope) = scope else { continue };
-            let refused = listings.refused(scope.clone()).await?;
+            let mut refused = listings.refused(scope.clone()).await?;
             let is_everywhere = matches!(scope, ScanScope::Everywhere);
             let needs_another_scan = left_before.is_none() || !refused.is_empty();
-            let (mut own, others): (Vec<_>, Vec<_>) =
-                refused.into_iter().partition(|hit| listings.is_ours(&hit.listing));
-            let left_to_others = others.len();
-            if left_before.is_some_and(|before| left_to_others >= before) {
-                own.extend(others);
+            let is_ours = |hit: &Hit| listings.is_ours(&hit.listing);
+            let left_to_others = refused.iter().filter(|hit| !is_ours(hit)).count();
+            // The other front ends unlist the servers in their own shards, unless they have made no progress.
+            if left_before.is_none_or(|before| left_to_others < before) {
+                refused.retain(is_ours);
             }
             if needs_another_scan {
                 // The full scan that is queued below makes any full scan that was queued earlier redundant.
@@ -160,7 +160,7 @@ impl RescanQueue {
                 });
             }
             // An error is ignored, because the next scan finds any listings that the store failed to remove.
-            let _ = listings.unlist(own).await;
+            let _ = listings.unlist(refused).await;
             if is_everywhere {
                 let _ = listings.remove_refused_player_names(left_before.is_none()).await;
             }

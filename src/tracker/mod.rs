@@ -25,7 +25,7 @@ use crate::directory::{Directory, GameIndex};
 use crate::gate::Gate;
 use crate::history::{History, Sampler};
 use crate::introductions::Introductions;
-use crate::machine::MachineLimits;
+use crate::machine::{MachineLimits, return_freed_memory};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::model::{MonotonicTime, Timestamp};
@@ -345,7 +345,9 @@ impl Tracker {
         tasks.start("the checks", checks.run());
         tasks.start("the directory's pruning", self.directory.clone().prune());
         tasks.start("the watch on memory", self.machine.memory.clone().watch());
-        tasks.start("the return of memory", self.clone().return_memory());
+        tasks.start_with("the return of memory", &self.directory, |it| {
+            return_freed_memory(move || it.count_all())
+        });
         tasks.start("the secret's follower", self.clone().follow_secret());
         let (bans, registry) = (&self.moderation, &self.registry);
         tasks.start_with("the bans' follower", bans, |it| async move { it.follow().await });
@@ -404,22 +406,6 @@ impl Tracker {
     pub(crate) async fn close(&self) -> anyhow::Result<()> {
         self.registry.save_departures().await;
         self.store.close().await
-    }
-
-    /// Makes the allocator return freed memory to the system whenever the number of servers has fallen by
-    /// over a quarter from its peak. The allocator would otherwise keep that memory until it is next busy,
-    /// which may never happen after most servers have left.
-    async fn return_memory(self: Arc<Self>) -> anyhow::Result<()> {
-        let mut peak = 0;
-        loop {
-            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
-            let servers = self.directory.count_all();
-            peak = peak.max(servers);
-            if servers < peak - peak / 4 {
-                peak = servers;
-                tokio::task::spawn_blocking(|| mimalloc::collect(true)).await?;
-            }
-        }
     }
 
     /// Runs forever, logging an error whenever there are more bans of operators that this front end cannot

@@ -2,6 +2,7 @@
 
 use std::net::UdpSocket;
 
+use futures_util::{StreamExt, stream};
 use muster_rigs::{LOCALHOST, eventually, host};
 use serde_json::json;
 
@@ -54,4 +55,19 @@ async fn near_the_limit_on_memory_new_servers_are_refused_and_known_ones_stay() 
     put(0).await.expect(200);
     let list = muster.from(LOCALHOST).get(&format!("{LIST}?limit=1")).await.expect(200);
     assert_eq!(list["total"], listed);
+}
+
+#[tokio::test]
+async fn the_memory_of_games_that_have_left_is_returned() {
+    let muster = launch().start().await;
+    let empty = muster.process.resident_bytes();
+    let growth = || muster.process.resident_bytes().saturating_sub(empty);
+    let register = async |n| {
+        let path = format!("/v1/games/game-{n}/servers/7777");
+        muster.from(host(n)).key(KEY).send("PUT", &path, distinct_fields(n)).await.expect(201);
+    };
+    stream::iter(0..10_000).for_each_concurrent(16, register).await;
+    let peak = growth();
+    assert!(reload(&muster, "allowed_games = ['another']").await);
+    eventually("most of it is returned", async || growth() < peak / 2).await;
 }
