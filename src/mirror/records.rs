@@ -12,7 +12,7 @@ use super::clock::StoreClock;
 use super::departures::Departures;
 use super::slots::{RecordSlot, ShardRecords};
 use crate::model::{
-    Endpoint, KeyHashes, Listing, ListingId, MonotonicTime, Network, PerShard, ServerDetails, Shard,
+    Endpoint, KeyHashes, Listing, ListingId, MonotonicTime, PerShard, ServerDetails, Shard,
 };
 
 /// An iteration over a shard briefly releases the shard's lock after this many slots, so that pings can run.
@@ -147,13 +147,6 @@ impl Records {
     /// Iterates over all listings. Only one shard's listings are copied at a time.
     pub(crate) fn all_listings(&self) -> impl Iterator<Item = Listing> {
         Shard::all().flat_map(|shard| self.listings(shard))
-    }
-
-    /// Returns the listings whose address is in `network`. Only shards that can hold such an address are
-    /// read.
-    pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
-        let is_inside = |listing: &Listing| network.contains(listing.id.endpoint.ip);
-        Shard::overlapping(network).flat_map(|shard| self.select(shard, is_inside)).collect()
     }
 
     pub(crate) fn entries(&self, shard: Shard) -> Vec<Record> {

@@ -20,7 +20,7 @@ impl Registry {
     }
 
     pub(crate) fn listings_in(&self, network: Network) -> Vec<Listing> {
-        self.mirror.records.listings_in(network)
+        ScanScope::Networks(vec![network]).listings(&self.mirror.records).collect()
     }
 
     /// Returns the listings within `scope` that `restrictions` (bans and rules) would remove. This may scan
