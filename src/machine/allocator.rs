@@ -23,15 +23,15 @@ const SMALLEST_PURGE: c_long = 64;
 /// are therefore off while the number of servers is less than half of its peak.
 pub(crate) async fn return_freed_memory(count_servers: impl Fn() -> u64) -> anyhow::Result<()> {
     mimalloc::option_set(mi_option_page_max_reclaim, PAGES_PER_THREAD);
-    let (mut peak, mut pause) = (0, None);
+    let (mut peak, mut guard) = (0, None);
     loop {
         sleep(INTERVAL).await;
         let servers = count_servers();
         peak = peak.max(servers);
         if servers < peak / 2 {
-            pause.get_or_insert_with(HugePagePause::begin);
+            guard.get_or_insert_with(HugePagesDisabledGuard::new);
         } else {
-            pause = None;
+            guard = None;
         }
         spawn_blocking(|| mimalloc::collect(false)).await?;
     }
@@ -39,15 +39,15 @@ pub(crate) async fn return_freed_memory(count_servers: impl Fn() -> u64) -> anyh
 
 /// While this exists, mimalloc splits huge pages to return parts of them, and Linux does not join the parts
 /// again. Dropping it restores the earlier settings, which the operator may have chosen.
-struct HugePagePause {
+struct HugePagesDisabledGuard {
     smallest_purge: c_long,
     #[cfg(target_os = "linux")]
     were_disabled: bool,
 }
 
-impl HugePagePause {
-    fn begin() -> Self {
-        let pause = Self {
+impl HugePagesDisabledGuard {
+    fn new() -> Self {
+        let guard = Self {
             smallest_purge: mimalloc::option_get(mi_option_arena_purge_min_size),
             #[cfg(target_os = "linux")]
             were_disabled: rustix::thread::transparent_huge_pages_are_disabled().unwrap_or(true),
@@ -56,11 +56,11 @@ impl HugePagePause {
         // If a sandbox forbids this call, less memory is returned, and nothing else changes.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::disable_transparent_huge_pages(true);
-        pause
+        guard
     }
 }
 
-impl Drop for HugePagePause {
+impl Drop for HugePagesDisabledGuard {
     fn drop(&mut self) {
         mimalloc::option_set(mi_option_arena_purge_min_size, self.smallest_purge);
         #[cfg(target_os = "linux")]
@@ -84,12 +84,12 @@ mod tests {
         tokio::spawn(return_freed_memory(move || counted.load(Relaxed)));
         for by_operator in [true, false] {
             disable_transparent_huge_pages(by_operator).unwrap();
-            for (count, is_paused) in
+            for (count, is_below_half) in
                 [(100, false), (50, false), (49, true), (0, true), (50, false)]
             {
                 servers.store(count, Relaxed);
                 sleep(2 * INTERVAL).await;
-                assert_eq!(transparent_huge_pages_are_disabled(), Ok(by_operator || is_paused));
+                assert_eq!(transparent_huge_pages_are_disabled(), Ok(by_operator || is_below_half));
             }
         }
     }
